@@ -101,9 +101,35 @@ static void resolve(Space *space, uint64_t *address)
     if (*space == SPACE_GENERIC || (*space == SPACE_GLOBAL && window == SPACE_DATA)) {
         *space = window <= SPACE_DATA ? (Space)window : SPACE_GLOBAL;
         *address -= window_of(*space);
+        *space = *space == SPACE_SHARED ? SPACE_CLUSTER : *space;
     } else if (*space != SPACE_GLOBAL) {
         *address = (uint32_t)*address;
     }
+}
+
+/* As on the card, an address says which block it is in only if the cluster has several. */
+uint32_t sim_map_address(const Machine *machine, uint64_t address, int rank)
+{
+    uint32_t offset = (uint32_t)(address & low_mask(RANK_SHIFT));
+    return machine->block_count > 1 ? offset | (uint32_t)(rank + 1) << RANK_SHIFT : offset;
+}
+
+/* The block that a shared address is in, which then becomes an offset there. */
+static ThreadBlock *find_block(Warp *warp, int lane, Space space, uint64_t *address)
+{
+    const Machine *machine = warp->machine;
+    uint64_t rank = (*address >> RANK_SHIFT) - 1;
+    if (machine->block_count == 1 || rank >= (uint64_t)machine->block_count)
+        return warp->block;
+    ThreadBlock *block = &machine->blocks[rank];
+    *address &= low_mask(RANK_SHIFT);
+    if (block == warp->block)
+        return block;
+    if (space != SPACE_CLUSTER)
+        sim_fail(warp, lane, "out of bounds: the address is in %s, but the instruction reaches only its own block",
+                 sim_describe_block(block));
+    sim_visit_block(warp, lane, block);
+    return block;
 }
 
 uint8_t *sim_host_bytes(Warp *warp, int lane, Space *space, uint64_t *address, uint64_t size, AccessKind kind,
@@ -113,10 +139,13 @@ uint8_t *sim_host_bytes(Warp *warp, int lane, Space *space, uint64_t *address, u
     const SimProgram *program = machine->program;
     resolve(space, address);
     uint8_t *bytes = machine->data;
-    uint64_t begin = 0, end = program->data.size;
+    uint64_t begin = 0, end = program->data.size, displacement = 0;
     switch (*space) {
     case SPACE_GLOBAL: return global_bytes(warp, lane, *address, size, kind, origin);
     case SPACE_SHARED:
+    case SPACE_CLUSTER:
+        displacement = find_block(warp, lane, *space, address)->shared;
+        *space = SPACE_SHARED;
         bytes = machine->shared;
         begin = SHARED_BEGIN;
         end = machine->shared_end;
@@ -136,6 +165,7 @@ uint8_t *sim_host_bytes(Warp *warp, int lane, Space *space, uint64_t *address, u
     if (!holds(begin, end, *address, size))
         sim_fail(warp, lane, "out of bounds: %s of %" PRIu64 " bytes at byte %" PRId64 " of %" PRIu64 " of %s memory",
                  access_names[kind], size, (int64_t)(*address - begin), end - begin, space_names[*space]);
+    *address += displacement;
     return bytes + *address;
 }
 
@@ -150,7 +180,7 @@ uint32_t sim_shared_range(Warp *warp, int lane, Space space, uint64_t address, u
 {
     sim_check_alignment(warp, lane, address, alignment);
     resolve(&space, &address);
-    if (space != SPACE_SHARED)
+    if (space != SPACE_SHARED && space != SPACE_CLUSTER)
         sim_fail(warp, lane, "the address 0x%" PRIx64 " is not in shared memory", address);
     sim_host_bytes(warp, lane, &space, &address, size, ACCESS_READ, 0);
     return (uint32_t)address;

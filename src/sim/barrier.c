@@ -5,12 +5,12 @@
 enum { BARRIER_SYNC, BARRIER_ARRIVE, BARRIER_REDUCE };
 enum { REDUCE_COUNT, REDUCE_ALL, REDUCE_ANY };
 
-static void release(Machine *machine, Barrier *barrier)
+static void release(ThreadBlock *block, Barrier *barrier)
 {
     const uint64_t answers[] = {(uint64_t)barrier->votes, barrier->votes == barrier->voters, barrier->votes != 0};
     FOR_LANES(index, barrier->waiting) {
-        Warp *warp = &machine->warps[index];
-        sim_join(machine, &warp->history, &barrier->history);
+        Warp *warp = &block->warps[index];
+        sim_join(warp->machine, &warp->history, &barrier->history);
         warp->state = WARP_YIELDED;
         for (int lane = 0; warp->step->result_count && lane < WARP_SIZE; lane++)
             result_row(warp, warp->step, 0)[lane] = answers[warp->step->submode];
@@ -19,31 +19,39 @@ static void release(Machine *machine, Barrier *barrier)
     barrier->arrived = barrier->votes = barrier->voters = 0;
 }
 
-static void release_if_complete(Machine *machine, Barrier *barrier)
+static int threads_needed(const ThreadBlock *block, const Barrier *barrier)
 {
-    if (barrier->arrived &&
-        barrier->arrived >= (barrier->expected ? barrier->expected : machine->live_warps * WARP_SIZE))
-        release(machine, barrier);
+    return barrier->expected ? barrier->expected : block->live_warps * WARP_SIZE;
 }
 
-void sim_release_barriers(Machine *machine)
+static void release_if_complete(ThreadBlock *block, Barrier *barrier)
+{
+    if (barrier->arrived && barrier->arrived >= threads_needed(block, barrier))
+        release(block, barrier);
+}
+
+void sim_release_barriers(ThreadBlock *block)
 {
     for (int i = 0; i < BARRIER_COUNT; i++)
-        release_if_complete(machine, &machine->barriers[i]);
+        release_if_complete(block, &block->barriers[i]);
 }
 
 void sim_fail_deadlock(const Machine *machine)
 {
     Text text = {.ctx = machine->ctx};
-    const Warp *last = machine->warps;
-    for (int i = 0; i < BARRIER_COUNT; i++) {
-        const Barrier *barrier = &machine->barriers[i];
-        if (!barrier->waiting)
-            continue;
-        last = &machine->warps[first_lane(barrier->waiting)];
-        text_printf(&text, "\n  barrier %d has %d of %d threads, at %s", i, barrier->arrived,
-                    barrier->expected ? barrier->expected : machine->live_warps * WARP_SIZE,
-                    sim_describe_step(machine, last->step));
+    const Warp *last = sim_describe_cluster_barrier(machine, &text);
+    for (const ThreadBlock *block = machine->blocks; block < machine->blocks + machine->block_count; block++) {
+        for (int i = 0; i < BARRIER_COUNT; i++) {
+            const Barrier *barrier = &block->barriers[i];
+            if (!barrier->waiting)
+                continue;
+            last = &block->warps[first_lane(barrier->waiting)];
+            text_printf(&text, "\n  barrier %d", i);
+            if (machine->block_count > 1)
+                text_printf(&text, " of %s", sim_describe_block(block));
+            text_printf(&text, " has %d of %d threads, at %s", barrier->arrived, threads_needed(block, barrier),
+                        sim_describe_step(machine, last->step));
+        }
     }
     sim_fail(last, SEVERAL_LANES, "deadlock: every warp waits at a barrier%s", text_string(&text));
 }
@@ -53,7 +61,7 @@ static void join_barrier(const Warp *warp, const Step *step, Barrier *barrier, i
 {
     const Machine *machine = warp->machine;
     uint64_t expected = step->size ? source_row(warp, step, 1)[lane] : 0;
-    if (expected % WARP_SIZE || expected > (uint64_t)machine->warp_count * WARP_SIZE)
+    if (expected % WARP_SIZE || expected > (uint64_t)machine->block_warps * WARP_SIZE)
         sim_fail(warp, lane, "a barrier cannot count %u threads", (unsigned)expected);
     if (!barrier->arrived) {
         barrier->expected = (int)expected;
@@ -76,7 +84,7 @@ static void run_barrier(Warp *warp, const Step *step, Lanes lanes)
     uint64_t number = source_row(warp, step, 0)[lane];
     if (number >= BARRIER_COUNT)
         sim_fail(warp, lane, "there is no barrier %u", (unsigned)number);
-    Barrier *barrier = &warp->machine->barriers[number];
+    Barrier *barrier = &warp->block->barriers[number];
     join_barrier(warp, step, barrier, lane);
     sim_release(warp, &barrier->history);
     if (step->mode == BARRIER_REDUCE) {
@@ -88,7 +96,7 @@ static void run_barrier(Warp *warp, const Step *step, Lanes lanes)
         barrier->waiting |= 1U << warp->index;
         warp->state = WARP_AT_BARRIER;
     }
-    release_if_complete(warp->machine, barrier);
+    release_if_complete(warp->block, barrier);
 }
 
 static void run_warp_barrier(Warp *warp, const Step *step, Lanes lanes)
@@ -104,6 +112,10 @@ static void decode_barrier(Decoder *d)
         sim_take_one(d, "sync");
         step->run = run_warp_barrier;
         sim_source(d, U32_TYPE);
+        return;
+    }
+    if (!d->opcode->variant && sim_take(d, "cluster")) {
+        sim_decode_cluster_barrier(d);
         return;
     }
     sim_take(d, "cta");

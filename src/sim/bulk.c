@@ -1,19 +1,22 @@
-/* The copy engine: cp.async.bulk and cp.reduce.async.bulk, of plain bytes or of a tensor's box. A transfer owns its
- * shared memory from when it is issued, and moves its data only when a thread waits for it. */
+/* The copy engine: cp.async.bulk and cp.reduce.async.bulk, of plain bytes or of a tensor's box, and st.async. A
+ * transfer owns its shared memory from when it is issued, and moves its data only when a thread waits for it. A
+ * multicast is one transfer for each block. */
 #include "sim/arithmetic.h"
 #include "sim/mbarrier.h"
 #include "sim/tensor_map.h"
 
-enum { LOAD, STORE, REDUCE };
+enum { LOAD, STORE, REDUCE, SEND };
+enum { MULTICAST = 1 }; /* the `mode` of a load */
 enum { BOX_ALIGNMENT = 128, NAN_FILL = 0x7FF7 };
 
 typedef struct {
-    const Step *step; /* its `submode` is LOAD, STORE or REDUCE, and its `size` the rank, or 0 for plain bytes */
+    const Step *step; /* its `submode` is one of the above, and its `size` the rank, or 0 for plain bytes */
     Warp *warp;
     int lane;
-    uint32_t shared;
+    uint32_t shared; /* a place */
     int size;
-    uint8_t *global; /* of plain bytes */
+    uint8_t *global;    /* of plain bytes */
+    uint8_t sent[UNIT]; /* by st.async */
     TensorMap map;
     int32_t corner[MAX_TENSOR_RANK];
     Mbarrier *mbarrier; /* of a load */
@@ -92,6 +95,8 @@ static void move_data(const Transfer *transfer)
     uint8_t *shared = transfer->warp->machine->shared + transfer->shared;
     if (transfer->step->size)
         walk_box(transfer, true);
+    else if (transfer->step->submode == SEND)
+        memcpy(shared, transfer->sent, (size_t)transfer->size);
     else if (transfer->step->submode == LOAD)
         memcpy(shared, transfer->global, (size_t)transfer->size);
     else
@@ -141,32 +146,89 @@ static int describe_bytes(Transfer *transfer, int source, int ordinal)
     return UNIT;
 }
 
-static void issue(Warp *warp, const Step *step, int lane)
+static void enqueue(const Transfer *transfer)
 {
-    Transfer transfer = {.step = step, .warp = warp, .lane = lane};
-    bool loads = step->submode == LOAD;
-    int alignment = (step->size ? describe_box : describe_bytes)(&transfer, loads, loads);
-    uint64_t shared = sim_address_in(warp, step, loads ? 0 : 1 + step->size, !loads, lane);
+    Machine *machine = transfer->warp->machine;
+    BulkQueue *queue = queue_of(machine);
+    PUSH(machine->ctx, queue->transfers, *transfer);
+}
+
+/* Begin a transfer whose place is known, and that completes on the mbarrier at `address`. */
+static void issue_write(Transfer *transfer, uint64_t address)
+{
+    Warp *warp = transfer->warp;
+    const ThreadBlock *block = block_holding(warp->machine, transfer->shared);
+    transfer->mbarrier = sim_find_mbarrier(warp, transfer->lane, transfer->step->space, address);
+    if (block_holding(warp->machine, transfer->mbarrier->place) != block)
+        sim_fail(warp, transfer->lane, "the data go to %s, so the mbarrier must lie there too",
+                 sim_describe_block(block));
+    sim_begin_async_write(warp, transfer->lane, transfer->shared, transfer->size, NULL);
+    /* A block that has seen the data arrive knows that this visit to it is over. */
+    if (block != warp->block)
+        sim_release(warp, &transfer->mbarrier->arriving);
+    enqueue(transfer);
+}
+
+static void place_transfer(Transfer *transfer, uint64_t address, int alignment)
+{
+    const Step *step = transfer->step;
     /* A swizzle moves units about within 128 bytes. */
-    uint64_t reach = (uint64_t)round_up(transfer.size, step->size ? swizzle_width(&transfer.map) : UNIT);
-    transfer.shared = sim_shared_range(warp, lane, SPACE_SHARED, shared, reach, alignment);
-    if (step->size)
-        walk_box(&transfer, false);
-    if (loads) {
-        uint64_t address = sim_address_in(warp, step, step->size ? 2 + step->size : 3, 2, lane);
-        transfer.mbarrier = sim_find_mbarrier(warp, lane, SPACE_SHARED, address);
-        sim_begin_async_write(warp, lane, transfer.shared, transfer.size, NULL);
-    } else {
-        sim_begin_async_read(warp, lane, transfer.shared, transfer.size);
+    uint64_t reach = (uint64_t)round_up(transfer->size, step->size ? swizzle_width(&transfer->map) : UNIT);
+    transfer->shared = sim_shared_range(transfer->warp, transfer->lane, step->space, address, reach, alignment);
+}
+
+static void issue_load(Transfer *transfer, int alignment)
+{
+    Warp *warp = transfer->warp;
+    const Machine *machine = warp->machine;
+    const Step *step = transfer->step;
+    int lane = transfer->lane, last_address = step->size ? 2 + step->size : 3;
+    uint64_t target = sim_address_in(warp, step, 0, 0, lane),
+             mbarrier = sim_address_in(warp, step, last_address, 2, lane);
+    if (step->mode != MULTICAST) {
+        place_transfer(transfer, target, alignment);
+        issue_write(transfer, mbarrier);
+        return;
     }
-    BulkQueue *queue = queue_of(warp->machine);
-    PUSH(warp->machine->ctx, queue->transfers, transfer);
+    uint32_t ranks = (uint32_t)source_row(warp, step, last_address + 1)[lane];
+    if (!ranks || ranks >> machine->block_count)
+        sim_fail(warp, lane, "the multicast mask 0x%x does not fit a cluster of %d blocks", ranks,
+                 machine->block_count);
+    FOR_LANES(rank, ranks) {
+        place_transfer(transfer, sim_map_address(machine, target, rank), alignment);
+        issue_write(transfer, sim_map_address(machine, mbarrier, rank));
+    }
 }
 
 static void run_transfer(Warp *warp, const Step *step, Lanes lanes)
 {
-    FOR_LANES(lane, lanes)
-        issue(warp, step, lane);
+    bool loads = step->submode == LOAD;
+    FOR_LANES(lane, lanes) {
+        Transfer transfer = {.step = step, .warp = warp, .lane = lane};
+        int alignment = (step->size ? describe_box : describe_bytes)(&transfer, loads, loads);
+        if (loads) {
+            issue_load(&transfer, alignment);
+        } else {
+            place_transfer(&transfer, sim_address_in(warp, step, 1 + step->size, 1, lane), alignment);
+            sim_begin_async_read(warp, lane, transfer.shared, transfer.size);
+            enqueue(&transfer);
+        }
+        if (step->size)
+            walk_box(&transfer, false);
+    }
+}
+
+static void run_send(Warp *warp, const Step *step, Lanes lanes)
+{
+    int count = source_count(step) - 2, size = step->type.bits / 8;
+    FOR_LANES(lane, lanes) {
+        Transfer transfer = {.step = step, .warp = warp, .lane = lane, .size = count * size};
+        for (int i = 0; i < count; i++)
+            store_bytes(transfer.sent + (ptrdiff_t)i * size, size, source_row(warp, step, 1 + i)[lane]);
+        transfer.shared = sim_shared_range(warp, lane, step->space, sim_address_in(warp, step, 0, 0, lane),
+                                           (uint64_t)transfer.size, transfer.size);
+        issue_write(&transfer, sim_address_in(warp, step, 1 + count, 1, lane));
+    }
 }
 
 /* Loads land newest first, and no more of them than the phase needs. */
@@ -181,7 +243,7 @@ void sim_land_bulk(Warp *waiter, Mbarrier *mbarrier)
             continue;
         move_data(transfer);
         Stamp stamp = sim_mbarrier_stamp(machine, mbarrier, transfer->step);
-        stamp.is_async = true;
+        stamp.is_async = transfer->step->submode != SEND;
         sim_end_async_write(machine, stamp, transfer->shared, transfer->size);
         sim_mbarrier_update(waiter, mbarrier, 0, transfer->size);
         memmove(transfer, transfer + 1, (size_t)(--queue->transfers.count - i) * sizeof *transfer);
@@ -245,7 +307,9 @@ static void decode_transfer(Decoder *d, bool reduces)
     if (reduces && !step->size)
         step->type = sim_take_type(d, "f16 bf16 f32 f64 b32 u32 s32 b64 u64 s64");
     sim_take_one(d, "global");
-    sim_take_one(d, loads ? "shared::cluster shared::cta" : "shared::cta");
+    step->space = sim_take_one(d, loads ? "shared::cta shared::cluster" : "shared::cta") ? SPACE_CLUSTER : SPACE_SHARED;
+    if (step->space == SPACE_CLUSTER && sim_take(d, "multicast::cluster"))
+        step->mode = MULTICAST;
     bool has_policy = sim_take_cache_hints(d);
     step->run = run_transfer;
     if (loads)
@@ -257,8 +321,26 @@ static void decode_transfer(Decoder *d, bool reduces)
         sim_source(d, U32_TYPE);
     if (loads)
         sim_address(d, SPACE_SHARED, 0);
+    if (loads && step->mode == MULTICAST)
+        sim_source(d, (DataType){KIND_BITS, 16, 1, 0});
     if (has_policy)
         sim_source(d, U64_TYPE);
+}
+
+void sim_decode_async_store(Decoder *d)
+{
+    Step *step = d->step;
+    sim_require_arch(d, 90);
+    sim_take(d, "weak");
+    sim_take_one(d, "mbarrier::complete_tx::bytes");
+    int count = 1 << (1 + sim_take_any(d, "v2 v4"));
+    step->type = sim_take_type(d, count == 4 ? "b32 u32 s32 f32" : "b32 u32 s32 f32 b64 u64 s64 f64");
+    step->space = sim_take(d, "shared::cluster") ? SPACE_CLUSTER : SPACE_GENERIC;
+    step->submode = SEND;
+    step->run = run_send;
+    sim_address(d, step->space, 0);
+    sim_sources(d, count, step->type);
+    sim_address(d, step->space, 0);
 }
 
 void sim_decode_bulk(Decoder *d, bool reduces)

@@ -110,18 +110,14 @@ static void run_assertfail(Warp *warp, const Step *step, Lanes lanes)
     Source *source = NEW(machine->ctx, Source);
     source->path = read_string(warp, lane, argument(warp, lane, 1, 8));
     Loc at = {source, (int)argument(warp, lane, 2, 4), 1, NULL};
-    fail_as(machine->ctx, FAULT_ASSERTION, step->at ? step->at : &at,
-            "assertion failed in %s of program (%u, %u, %u): %s", sim_describe_thread(machine, warp->index, lane),
-            machine->block[0], machine->block[1], machine->block[2],
-            read_string(warp, lane, argument(warp, lane, 0, 8)));
+    fail_as(machine->ctx, FAULT_ASSERTION, step->at ? step->at : &at, "assertion failed in %s: %s",
+            sim_describe_thread(warp, lane), read_string(warp, lane, argument(warp, lane, 0, 8)));
 }
 
 static void run_trap(Warp *warp, const Step *step, Lanes lanes)
 {
-    const Machine *machine = warp->machine;
-    fail_as(machine->ctx, FAULT_ASSERTION, step->at, "trap in %s of program (%u, %u, %u), at PTX line %d",
-            sim_describe_thread(machine, warp->index, first_lane(lanes)), machine->block[0], machine->block[1],
-            machine->block[2], step->line);
+    fail_as(warp->machine->ctx, FAULT_ASSERTION, step->at, "trap in %s, at PTX line %d",
+            sim_describe_thread(warp, first_lane(lanes)), step->line);
 }
 
 /* The result of vprintf is left unwritten. */

@@ -127,7 +127,7 @@ DataType sim_take_type(Decoder *d, const char *types)
 
 Space sim_take_space(Decoder *d)
 {
-    static const Space spaces[] = {SPACE_GENERIC, SPACE_GLOBAL, SPACE_SHARED, SPACE_SHARED, SPACE_SHARED,
+    static const Space spaces[] = {SPACE_GENERIC, SPACE_GLOBAL, SPACE_SHARED, SPACE_SHARED, SPACE_CLUSTER,
                                    SPACE_LOCAL,   SPACE_PARAM,  SPACE_PARAM,  SPACE_GLOBAL};
     return spaces[1 + sim_take_any(d, "global shared shared::cta shared::cluster local param param::entry const")];
 }
@@ -296,7 +296,7 @@ Space sim_address(Decoder *d, Space space, int coordinates)
             space = SPACE_LOCAL;
         if (space == SPACE_GENERIC)
             offset += window_of(base->space);
-        else if (space != base->space)
+        else if (window_of(space) != window_of(base->space))
             refuse_term(d, base, "a variable of the instruction's state space");
     }
     bool may_be_short = space != SPACE_GLOBAL && space != SPACE_GENERIC;

@@ -61,9 +61,13 @@ struct Opcode {
 /* Each ends in a row with no name. An opcode in the float table has precedence when a modifier is a float type. */
 extern const Opcode sim_integer_opcodes[], sim_float_opcodes[], sim_convert_opcodes[], sim_memory_opcodes[],
     sim_atomic_opcodes[], sim_control_opcodes[], sim_collective_opcodes[], sim_barrier_opcodes[],
-    sim_mbarrier_opcodes[], sim_copy_opcodes[], sim_matrix_opcodes[], sim_wgmma_opcodes[], sim_tensor_map_opcodes[];
+    sim_mbarrier_opcodes[], sim_copy_opcodes[], sim_matrix_opcodes[], sim_wgmma_opcodes[], sim_tensor_map_opcodes[],
+    sim_cluster_opcodes[];
 
+/* Forms of another family's opcode, once the modifier that tells them apart has been taken. */
 void sim_decode_bulk(Decoder *d, bool reduces);
+void sim_decode_async_store(Decoder *d);
+void sim_decode_cluster_barrier(Decoder *d);
 
 static const DataType PRED_TYPE = {KIND_BITS, 1, 1, 0}, U32_TYPE = {KIND_UNSIGNED, 32, 1, 0},
                       U64_TYPE = {KIND_UNSIGNED, 64, 1, 0};

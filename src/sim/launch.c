@@ -1,4 +1,4 @@
-/* Sets a launch up, runs its blocks in order, and words its findings. */
+/* Sets a launch up, runs its clusters in order, and words its findings. */
 #include <limits.h>
 
 #include "sim/memory.h"
@@ -12,24 +12,46 @@ const char *sim_describe_step(const Machine *machine, const Step *step)
     return format_string(ctx, "PTX line %d%s: %s", step->line, source, sim_quote(ctx, step->text));
 }
 
-const char *sim_describe_thread(const Machine *machine, int warp, int lane)
+const char *sim_describe_block(const ThreadBlock *block)
 {
-    if (lane == SEVERAL_LANES)
-        return format_string(machine->ctx, "warp %d", warp);
-    return format_string(machine->ctx, "thread %d", warp * WARP_SIZE + lane);
+    return format_string(block->warps->machine->ctx, "program (%u, %u, %u)", block->id[0], block->id[1], block->id[2]);
+}
+
+const char *sim_describe_peer(const Warp *reader, const Warp *warp, int lane)
+{
+    Context *ctx = warp->machine->ctx;
+    const char *who = lane == SEVERAL_LANES ? format_string(ctx, "warp %d", warp->index)
+                                            : format_string(ctx, "thread %d", warp->index * WARP_SIZE + lane);
+    return reader && reader->block == warp->block
+               ? who
+               : format_string(ctx, "%s of %s", who, sim_describe_block(warp->block));
+}
+
+const char *sim_describe_thread(const Warp *warp, int lane)
+{
+    return sim_describe_peer(NULL, warp, lane);
+}
+
+const char *sim_describe_place(const Warp *reader, uint32_t place)
+{
+    Context *ctx = reader->machine->ctx;
+    const ThreadBlock *block = block_holding(reader->machine, place);
+    uint32_t byte = place - block->shared - SHARED_BEGIN;
+    if (block == reader->block)
+        return format_string(ctx, "byte %u of shared memory", byte);
+    return format_string(ctx, "byte %u of the shared memory of %s", byte, sim_describe_block(block));
 }
 
 void sim_fail(const Warp *warp, int lane, const char *format, ...)
 {
-    const Machine *machine = warp->machine;
-    Text text = {.ctx = machine->ctx};
+    Context *ctx = warp->machine->ctx;
+    Text text = {.ctx = ctx};
     va_list args;
     va_start(args, format);
     text_vprintf(&text, format, args);
     va_end(args);
-    fail(machine->ctx, warp->step->at, "%s\n  in %s of program (%u, %u, %u), at PTX line %d: %s", text_string(&text),
-         sim_describe_thread(machine, warp->index, lane), machine->block[0], machine->block[1], machine->block[2],
-         warp->step->line, sim_quote(machine->ctx, warp->step->text));
+    fail(ctx, warp->step->at, "%s\n  in %s, at PTX line %d: %s", text_string(&text), sim_describe_thread(warp, lane),
+         warp->step->line, sim_quote(ctx, warp->step->text));
 }
 
 static void check_launch(Context *ctx, const SimProgram *program, const SimLaunch *launch)
@@ -42,6 +64,10 @@ static void check_launch(Context *ctx, const SimProgram *program, const SimLaunc
     if (launch->params_size < (size_t)program->params_size)
         fail(ctx, NULL, "%s takes %d bytes of parameters, not %zu", program->name, program->params_size,
              launch->params_size);
+    for (int axis = 0; axis < 3; axis++)
+        if (launch->grid[axis] % program->cluster[axis])
+            fail(ctx, NULL, "%s has clusters of %u blocks along axis %d, which do not divide the grid's %u",
+                 program->name, program->cluster[axis], axis, launch->grid[axis]);
     long long shared = (long long)launch->shared_bytes + program->dynamic_begin - SHARED_BEGIN;
     int limit = program->arch < 90 ? SHARED_LIMIT_80 : SHARED_LIMIT_90;
     if (launch->shared_bytes < 0 || shared > limit)
@@ -49,27 +75,50 @@ static void check_launch(Context *ctx, const SimProgram *program, const SimLaunc
                 shared, program->arch, limit);
 }
 
-static Machine *create_machine(Context *ctx, const SimProgram *program, const SimLaunch *launch)
+static void create_blocks(Machine *machine)
 {
-    Machine *machine = NEW(ctx, Machine);
-    machine->ctx = ctx;
-    machine->program = program;
-    machine->launch = launch;
-    machine->warp_count = machine->agent_count = (launch->threads + WARP_SIZE - 1) / WARP_SIZE;
+    Context *ctx = machine->ctx;
+    const SimProgram *program = machine->program;
+    machine->blocks = NEW_ARRAY(ctx, ThreadBlock, machine->block_count);
     machine->warps = NEW_ARRAY(ctx, Warp, machine->warp_count);
+    for (int rank = 0; rank < machine->block_count; rank++) {
+        ThreadBlock *block = &machine->blocks[rank];
+        block->rank = rank;
+        block->warps = &machine->warps[(ptrdiff_t)rank * machine->block_warps];
+        block->shared = (uint32_t)rank * machine->shared_span;
+    }
     for (int i = 0; i < machine->warp_count; i++) {
         Warp *warp = &machine->warps[i];
         warp->machine = machine;
-        warp->index = i;
+        warp->block = &machine->blocks[i / machine->block_warps];
+        warp->index = i % machine->block_warps;
+        warp->agent = i;
         warp->constants = program->constants;
         warp->rows = NEW_ARRAY(ctx, Row, program->registers.count);
         warp->origins = NEW_ARRAY(ctx, uint8_t, program->registers.count);
         warp->local = allocate(ctx, WARP_SIZE, (size_t)program->local_size);
     }
+}
+
+static Machine *create_machine(Context *ctx, const SimProgram *program, const SimLaunch *launch)
+{
+    enum { SWIZZLE_PERIOD = 1024 };
+    Machine *machine = NEW(ctx, Machine);
+    machine->ctx = ctx;
+    machine->program = program;
+    machine->launch = launch;
+    machine->block_count = (int)(program->cluster[0] * program->cluster[1] * program->cluster[2]);
+    machine->block_warps = (launch->threads + WARP_SIZE - 1) / WARP_SIZE;
+    machine->warp_count = machine->agent_count = machine->block_count * machine->block_warps;
+    if (machine->warp_count > MAX_CLUSTER_WARPS)
+        fail(ctx, NULL, "the simulator models at most %d warps in a cluster, but %s has %d", MAX_CLUSTER_WARPS,
+             program->name, machine->warp_count);
     machine->shared_end = (uint32_t)(program->dynamic_begin + launch->shared_bytes);
-    machine->shared = allocate(ctx, 1, machine->shared_end);
+    machine->shared_span = (uint32_t)round_up(machine->shared_end, SWIZZLE_PERIOD);
+    machine->shared = allocate(ctx, (size_t)machine->block_count, machine->shared_span);
     machine->data = duplicate(ctx, program->data.data, program->data.size);
     machine->params = duplicate(ctx, launch->params, (size_t)program->params_size);
+    create_blocks(machine);
     sim_find_extents(machine);
     sim_create_shadow(machine);
     if (launch->profile)
@@ -77,26 +126,33 @@ static Machine *create_machine(Context *ctx, const SimProgram *program, const Si
     return machine;
 }
 
+static uint32_t position_value(const Warp *warp, Position position, int axis)
+{
+    uint32_t id = warp->block->id[axis], grid = warp->machine->launch->grid[axis];
+    uint32_t cluster = warp->machine->program->cluster[axis];
+    const uint32_t values[POSITION_COUNT] = {id, grid, id / cluster, grid / cluster, id % cluster, cluster};
+    return values[position];
+}
+
 static uint64_t special_value(const Warp *warp, Special special, int lane)
 {
     const Machine *machine = warp->machine;
+    if (special >= SPECIAL_POSITIONS)
+        return position_value(warp, (special - SPECIAL_POSITIONS) / 3, (int)(special - SPECIAL_POSITIONS) % 3);
     switch (special) {
     case SPECIAL_THREAD: return (uint64_t)warp->index * WARP_SIZE + (uint64_t)lane;
     case SPECIAL_THREADS: return (uint64_t)machine->launch->threads;
     case SPECIAL_LANE: return (uint64_t)lane;
     case SPECIAL_WARP: return (uint64_t)warp->index;
-    case SPECIAL_BLOCK_X:
-    case SPECIAL_BLOCK_Y:
-    case SPECIAL_BLOCK_Z: return machine->block[special - SPECIAL_BLOCK_X];
-    case SPECIAL_GRID_X:
-    case SPECIAL_GRID_Y:
-    case SPECIAL_GRID_Z: return machine->launch->grid[special - SPECIAL_GRID_X];
+    case SPECIAL_RANK: return (uint64_t)warp->block->rank;
+    case SPECIAL_RANKS: return (uint64_t)machine->block_count;
     case SPECIAL_LANES_EQ: return (uint64_t)1 << lane;
     case SPECIAL_LANES_LT: return low_mask(lane);
     case SPECIAL_LANES_LE: return low_mask(lane + 1);
     case SPECIAL_LANES_GT: return ALL_LANES & ~low_mask(lane + 1);
     case SPECIAL_LANES_GE: return ALL_LANES & ~low_mask(lane);
-    case SPECIAL_DYNAMIC_BEGIN: return (uint64_t)machine->program->dynamic_begin;
+    case SPECIAL_DYNAMIC_BEGIN:
+        return sim_map_address(machine, (uint64_t)machine->program->dynamic_begin, warp->block->rank);
     case SPECIAL_DYNAMIC_SIZE: return (uint64_t)machine->launch->shared_bytes;
     default: return 0;
     }
@@ -126,23 +182,40 @@ static void start_warp(Warp *warp)
     warp->next = 0;
     warp->rejoin = INT_MAX;
     warp->polled = NULL;
+    warp->cluster_arrivals = warp->cluster_waits = warp->machine->cluster_barrier.phase;
 }
 
-/* Each warp runs as far as it can before the next one starts, and every round reverses their order. */
-static void run_block(Machine *machine, bool ascending)
+/* `corner` is the cluster's first block. */
+static void start_cluster(Machine *machine, const uint32_t corner[3])
 {
-    fill_with_junk(machine->shared, machine->shared_end);
+    const uint32_t *extents = machine->program->cluster;
+    for (int rank = 0; rank < machine->block_count; rank++) {
+        ThreadBlock *block = &machine->blocks[rank];
+        for (uint32_t axis = 0, rest = (uint32_t)rank; axis < 3; rest /= extents[axis++])
+            block->id[axis] = corner[axis] + rest % extents[axis];
+        block->live_warps = machine->block_warps;
+        for (int i = 0; i < BARRIER_COUNT; i++)
+            if (block->barriers[i].arrived)
+                block->barriers[i] = (Barrier){0};
+        fill_with_junk(machine->shared + block->shared, machine->shared_end);
+    }
     sim_start_clocks(machine);
     for (int i = 0; i < machine->warp_count; i++)
         start_warp(&machine->warps[i]);
     machine->stale_polls = 0;
-    for (machine->live_warps = machine->warp_count; machine->live_warps; ascending = !ascending) {
+}
+
+/* Each warp runs as far as it can before the next one starts, and every round reverses their order. */
+static void run_cluster(Machine *machine, bool ascending)
+{
+    for (int live = machine->warp_count; live; ascending = !ascending) {
         bool any_ran = false;
         for (int i = 0; i < machine->warp_count; i++) {
             Warp *warp = &machine->warps[ascending ? i : machine->warp_count - 1 - i];
             if (warp->state == WARP_YIELDED) {
                 sim_run_warp(warp);
                 any_ran = true;
+                live -= warp->state == WARP_EXITED;
             }
         }
         if (!any_ran)
@@ -153,20 +226,21 @@ static void run_block(Machine *machine, bool ascending)
     sim_finish_wgmmas(machine);
     sim_finish_bulk(machine);
     sim_finish_mbarriers(machine);
-    for (int i = 0; i < BARRIER_COUNT; i++)
-        if (machine->barriers[i].arrived)
-            machine->barriers[i] = (Barrier){0};
 }
 
 void sim_launch(Context *ctx, const SimProgram *program, const SimLaunch *launch)
 {
     check_launch(ctx, program, launch);
     Machine *machine = create_machine(ctx, program, launch);
-    uint32_t *block = machine->block;
-    for (block[2] = 0; block[2] < launch->grid[2]; block[2]++)
-        for (block[1] = 0; block[1] < launch->grid[1]; block[1]++)
-            for (block[0] = 0; block[0] < launch->grid[0]; block[0]++)
-                run_block(machine, (block[0] ^ block[1] ^ block[2]) & 1);
+    const uint32_t *extents = program->cluster;
+    for (uint32_t z = 0; z < launch->grid[2] / extents[2]; z++) {
+        for (uint32_t y = 0; y < launch->grid[1] / extents[1]; y++) {
+            for (uint32_t x = 0; x < launch->grid[0] / extents[0]; x++) {
+                start_cluster(machine, (uint32_t[]){x * extents[0], y * extents[1], z * extents[2]});
+                run_cluster(machine, (x ^ y ^ z) & 1);
+            }
+        }
+    }
     if (launch->profile)
         sim_write_profile(machine, launch->profile);
 }

@@ -1,11 +1,13 @@
-/* The state of a launch: one block at a time, and its warps. */
+/* The state of a launch: one cluster of blocks at a time, and their warps. By default a cluster is one block. */
 #ifndef NAIAD_SIM_MACHINE_H
 #define NAIAD_SIM_MACHINE_H
 
 #include "sim/program.h"
 #include "support/pages.h"
 
-enum { BARRIER_COUNT = 16, MAX_MBARRIERS = 96, MAX_AGENTS = MAX_WARPS + MAX_MBARRIERS };
+enum { BARRIER_COUNT = 16 };
+/* The most that a cluster may have. */
+enum { MAX_CLUSTER_WARPS = 64, MAX_MBARRIERS = 192, MAX_AGENTS = MAX_CLUSTER_WARPS + MAX_MBARRIERS };
 
 /* What has happened before a point of the execution. An agent is a warp, or an mbarrier that stands for the copies
  * that complete on it. Each entry is the last time, on that agent's own clock, that is covered. */
@@ -13,6 +15,15 @@ typedef struct {
     uint32_t ordered[MAX_AGENTS];
     uint32_t fenced[MAX_AGENTS]; /* and followed by a proxy fence */
 } History;
+
+/* Who did something to shared memory, and when. */
+typedef struct {
+    uint32_t time;
+    int step;
+    uint8_t agent, lane;
+    bool is_atomic;
+    bool is_async; /* made through the asynchronous proxy */
+} Stamp;
 
 /* Lanes of a diverged warp that stand at the same step. */
 typedef enum { PATH_READY, PATH_YIELDED, PATH_PARKED } PathState;
@@ -23,9 +34,10 @@ typedef struct {
     PathState state;
 } Path;
 
-typedef enum { WARP_RUNNING, WARP_YIELDED, WARP_AT_BARRIER, WARP_EXITED } WarpState;
+typedef enum { WARP_RUNNING, WARP_YIELDED, WARP_AT_BARRIER, WARP_AT_CLUSTER_BARRIER, WARP_EXITED } WarpState;
 
 typedef struct Machine Machine;
+typedef struct ThreadBlock ThreadBlock;
 typedef struct CopyQueue CopyQueue;
 typedef struct BulkQueue BulkQueue;
 typedef struct WgmmaQueue WgmmaQueue;
@@ -36,11 +48,12 @@ typedef struct Traffic Traffic;
 
 struct Warp {
     Machine *machine;
+    ThreadBlock *block;
     const Row *constants;
     Row *rows;
     uint8_t *origins; /* for each row, 1 + the parameter that the pointers in it derive from, or 0 */
     uint8_t *local;
-    int index;
+    int index, agent; /* its number in its block, and in its cluster */
     WarpState state;
     const Step *step; /* being executed */
     int next;
@@ -54,6 +67,8 @@ struct Warp {
 
     uint32_t clock;
     History history;
+    History fenced_history; /* at its last fence for the cluster, which is all that a relaxed arrival passes on */
+    uint32_t cluster_arrivals, cluster_waits;
     /* Each is NULL until it is first needed. */
     CopyQueue *copies;
     WgmmaQueue *wgmmas;
@@ -67,6 +82,21 @@ typedef struct {
     History history;
 } Barrier;
 
+struct ThreadBlock {
+    uint32_t id[3];
+    int rank;
+    Warp *warps;
+    int live_warps;
+    Barrier barriers[BARRIER_COUNT];
+    uint32_t shared;                 /* where its memory begins in the machine's */
+    Stamp visits[MAX_CLUSTER_WARPS]; /* the last access to that memory by each warp of another block */
+};
+
+typedef struct {
+    uint32_t phase;
+    History arriving, completed;
+} ClusterBarrier;
+
 /* The storage that a pointer parameter points into. */
 typedef struct {
     const char *name; /* NULL if the parameter is no pointer */
@@ -77,22 +107,24 @@ struct Machine {
     Context *ctx;
     const SimProgram *program;
     const SimLaunch *launch;
-    uint32_t block[3];
-    Warp *warps;
-    int warp_count, live_warps;
-    Barrier barriers[BARRIER_COUNT];
+    ThreadBlock *blocks;
+    Warp *warps; /* block after block */
+    int block_count, warp_count, block_warps;
+    ClusterBarrier cluster_barrier;
     uint64_t loops;
     int stale_polls; /* since anything last happened that a thread could be waiting for */
 
-    uint8_t *shared, *data, *params;
-    uint32_t shared_end;
+    /* The shared memories of all the blocks, `shared_span` apart. An offset into it is called a place. */
+    uint8_t *shared;
+    uint32_t shared_span, shared_end; /* the end is that of one block's addresses */
+    uint8_t *data, *params;
     Extent *extents;
     PageCache pages;
 
     ShadowUnit *shadow;
     int agent_count;
     uint32_t time;            /* every clock takes its next reading from here */
-    uint32_t block_start;     /* what is no later belongs to earlier blocks */
+    uint32_t cluster_start;   /* what is no later belongs to earlier clusters */
     const Step *read_junk_at; /* the block's last read of shared memory that was never written */
     /* Each is NULL until it is first needed. */
     Mbarriers *mbarriers;
@@ -168,7 +200,13 @@ enum { SEVERAL_LANES = WARP_SIZE };
 _Noreturn void sim_fail(const Warp *warp, int lane, const char *format, ...) PRINTF_LIKE(3, 4);
 /* "PTX line 7 (file:3): text" */
 const char *sim_describe_step(const Machine *machine, const Step *step);
-const char *sim_describe_thread(const Machine *machine, int warp, int lane);
+/* "thread 3 of program (1, 0, 0)" */
+const char *sim_describe_thread(const Warp *warp, int lane);
+/* The same, but silent on the program if it is that of `reader`. */
+const char *sim_describe_peer(const Warp *reader, const Warp *warp, int lane);
+/* "byte 8 of shared memory", and of which program if it is not that of `reader`. */
+const char *sim_describe_place(const Warp *reader, uint32_t place);
+const char *sim_describe_block(const ThreadBlock *block);
 
 /* warp.c */
 void sim_run_warp(Warp *warp);
@@ -186,10 +224,17 @@ bool sim_poll_is_hopeless(Warp *warp, uint64_t address);
 bool sim_gather_members(Warp *warp, const Step *step, Lanes lanes);
 
 /* barrier.c */
-void sim_release_barriers(Machine *machine);
+void sim_release_barriers(ThreadBlock *block);
 _Noreturn void sim_fail_deadlock(const Machine *machine);
 
-/* What happens to asynchronous operations that are still in flight when a block ends. */
+/* cluster.c */
+void sim_leave_cluster(Warp *warp);
+/* Check an access to the shared memory of another block. */
+void sim_visit_block(Warp *warp, int lane, ThreadBlock *block);
+/* Add a line on the cluster's barrier, and give a warp that waits there, if any does. */
+const Warp *sim_describe_cluster_barrier(const Machine *machine, Text *text);
+
+/* What happens to asynchronous operations that are still in flight when a cluster ends. */
 void sim_finish_copies(Warp *warp);
 void sim_finish_wgmmas(Machine *machine);
 void sim_finish_bulk(Machine *machine);

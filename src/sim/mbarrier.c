@@ -16,10 +16,10 @@ struct Mbarriers {
     int count;
 };
 
-static Mbarrier *mbarrier_at(const Machine *machine, uint32_t address)
+static Mbarrier *mbarrier_at(const Machine *machine, uint32_t place)
 {
     for (int i = 0; machine->mbarriers && i < machine->mbarriers->count; i++)
-        if (machine->mbarriers->items[i]->address == address)
+        if (machine->mbarriers->items[i]->place == place)
             return machine->mbarriers->items[i];
     return NULL;
 }
@@ -31,7 +31,7 @@ static Mbarrier *add_mbarrier(const Warp *warp, int lane)
         machine->mbarriers = NEW(machine->ctx, Mbarriers);
     Mbarriers *all = machine->mbarriers;
     if (all->count == MAX_MBARRIERS)
-        sim_fail(warp, lane, "the simulator models at most %d mbarriers in a block", MAX_MBARRIERS);
+        sim_fail(warp, lane, "the simulator models at most %d mbarriers in a cluster", MAX_MBARRIERS);
     if (!all->items[all->count]) {
         all->items[all->count] = NEW(machine->ctx, Mbarrier);
         all->items[all->count]->agent = machine->agent_count++;
@@ -55,26 +55,26 @@ static int checked_count(const Warp *warp, int lane, uint64_t count, uint64_t le
 static void initialize(Warp *warp, const Step *step, int lane)
 {
     Machine *machine = warp->machine;
-    uint32_t address =
+    uint32_t place =
         sim_shared_range(warp, lane, step->space, sim_address_in(warp, step, 0, 0, lane), MBARRIER_SIZE, MBARRIER_SIZE);
-    sim_note_write(warp, lane, address, MBARRIER_SIZE, NULL);
-    store_bytes(machine->shared + address, MBARRIER_SIZE, MARK);
-    Mbarrier *mbarrier = mbarrier_at(machine, address);
+    sim_note_write(warp, lane, place, MBARRIER_SIZE, NULL);
+    store_bytes(machine->shared + place, MBARRIER_SIZE, MARK);
+    Mbarrier *mbarrier = mbarrier_at(machine, place);
     if (!mbarrier)
         mbarrier = add_mbarrier(warp, lane);
     int count = checked_count(warp, lane, source_row(warp, step, 1)[lane], 1);
     *mbarrier = (Mbarrier){
-        .address = address, .agent = mbarrier->agent, .clock = ++machine->time, .expected = count, .pending = count};
+        .place = place, .agent = mbarrier->agent, .clock = ++machine->time, .expected = count, .pending = count};
 }
 
 Mbarrier *sim_find_mbarrier(Warp *warp, int lane, Space space, uint64_t address)
 {
-    uint32_t offset = sim_shared_range(warp, lane, space, address, MBARRIER_SIZE, MBARRIER_SIZE);
-    Mbarrier *mbarrier = mbarrier_at(warp->machine, offset);
-    if (!mbarrier || load_bytes(warp->machine->shared + offset, MBARRIER_SIZE) != MARK)
-        sim_fail(warp, lane, "byte %u of shared memory holds no mbarrier: %s", offset - SHARED_BEGIN,
+    uint32_t place = sim_shared_range(warp, lane, space, address, MBARRIER_SIZE, MBARRIER_SIZE);
+    Mbarrier *mbarrier = mbarrier_at(warp->machine, place);
+    if (!mbarrier || load_bytes(warp->machine->shared + place, MBARRIER_SIZE) != MARK)
+        sim_fail(warp, lane, "%s holds no mbarrier: %s", sim_describe_place(warp, place),
                  mbarrier ? "it was invalidated or overwritten" : "mbarrier.init and a barrier must come first");
-    sim_note_read(warp, lane, offset, MBARRIER_SIZE);
+    sim_note_read(warp, lane, place, MBARRIER_SIZE);
     return mbarrier;
 }
 
@@ -92,8 +92,8 @@ void sim_mbarrier_update(const Warp *warp, Mbarrier *mbarrier, int arrivals, int
     mbarrier->pending -= arrivals;
     mbarrier->bytes -= bytes;
     if (mbarrier->pending < 0)
-        sim_fail(warp, SEVERAL_LANES, "the mbarrier at byte %u gets more than its %d arrivals in one phase",
-                 mbarrier->address - SHARED_BEGIN, mbarrier->expected);
+        sim_fail(warp, SEVERAL_LANES, "the mbarrier at %s gets more than its %d arrivals in one phase",
+                 sim_describe_place(warp, mbarrier->place), mbarrier->expected);
     if (mbarrier->pending || mbarrier->bytes)
         return;
     mbarrier->phase++;
@@ -116,22 +116,24 @@ static void arrive(Warp *warp, const Step *step, int lane, Mbarrier *mbarrier)
 
 static Mbarrier *operand_mbarrier(Warp *warp, const Step *step, int lane)
 {
-    return sim_find_mbarrier(warp, lane, step->space, sim_address_in(warp, step, 0, 0, lane));
+    Mbarrier *mbarrier = sim_find_mbarrier(warp, lane, step->space, sim_address_in(warp, step, 0, 0, lane));
+    bool reads_state = step->result_count && step->slots[0] != SINK_SLOT;
+    if (reads_state && block_holding(warp->machine, mbarrier->place) != warp->block)
+        sim_fail(warp, lane, "a thread can neither wait on the mbarrier of another block nor take its state");
+    return mbarrier;
 }
 
 /* Bring in the copies that the phase still needs. */
 static void urge(Warp *warp, int lane, Mbarrier *mbarrier)
 {
-    Machine *machine = warp->machine;
     uint32_t phase = mbarrier->phase;
-    for (int i = 0; i < machine->warp_count && mbarrier->phase == phase; i++)
-        sim_land_copies(&machine->warps[i], mbarrier);
+    for (int i = 0; i < warp->machine->block_warps && mbarrier->phase == phase; i++)
+        sim_land_copies(&warp->block->warps[i], mbarrier);
     if (mbarrier->phase == phase)
         sim_land_bulk(warp, mbarrier);
-    if (mbarrier->phase == phase && sim_poll_is_hopeless(warp, mbarrier->address))
-        sim_fail(warp, lane,
-                 "deadlock: phase %u of the mbarrier at byte %u still lacks %d arrivals and %" PRId64 " bytes", phase,
-                 mbarrier->address - SHARED_BEGIN, mbarrier->pending, mbarrier->bytes);
+    if (mbarrier->phase == phase && sim_poll_is_hopeless(warp, mbarrier->place))
+        sim_fail(warp, lane, "deadlock: phase %u of the mbarrier at %s still lacks %d arrivals and %" PRId64 " bytes",
+                 phase, sim_describe_place(warp, mbarrier->place), mbarrier->pending, mbarrier->bytes);
 }
 
 /* The first try at a copy always fails. A state, like a parity, is told from the current phase by its lowest bit. */
@@ -160,8 +162,8 @@ static void update(Warp *warp, const Step *step, int lane)
 {
     Mbarrier *mbarrier = operand_mbarrier(warp, step, lane);
     if (step->mode == INVALIDATE) {
-        sim_note_write(warp, lane, mbarrier->address, MBARRIER_SIZE, NULL);
-        store_bytes(warp->machine->shared + mbarrier->address, MBARRIER_SIZE, JUNK);
+        sim_note_write(warp, lane, mbarrier->place, MBARRIER_SIZE, NULL);
+        store_bytes(warp->machine->shared + mbarrier->place, MBARRIER_SIZE, JUNK);
     } else if (step->mode <= ARRIVE_AND_DROP) {
         arrive(warp, step, lane, mbarrier);
     } else {

@@ -5,7 +5,7 @@
 #include "sim/memory.h"
 
 typedef struct {
-    uint32_t address;
+    uint32_t place;
     int agent;
     uint32_t clock;
     uint32_t phase;

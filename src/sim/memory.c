@@ -117,6 +117,10 @@ static void decode_load(Decoder *d)
 
 static void decode_store(Decoder *d)
 {
+    if (sim_take(d, "async")) {
+        sim_decode_async_store(d);
+        return;
+    }
     bool has_policy;
     int count = take_access_modifiers(d, "wb cg cs wt", &has_policy);
     d->step->run = run_store;
@@ -154,14 +158,23 @@ static void run_proxy_fence(Warp *warp, const Step *step, Lanes lanes)
     sim_fence_proxy(warp);
 }
 
-/* Memory is sequentially consistent here, so only the fence between proxies has anything to do. */
+static void run_cluster_fence(Warp *warp, const Step *step, Lanes lanes)
+{
+    (void)step, (void)lanes;
+    if (warp->machine->block_count > 1)
+        sim_release(warp, &warp->fenced_history);
+}
+
+/* Memory is sequentially consistent here, so a fence matters only between proxies, and before a relaxed arrival at
+ * the cluster's barrier. */
 static void decode_fence(Decoder *d)
 {
     d->step->run = sim_run_nothing;
     if (!sim_take(d, "proxy")) {
         sim_take_any(d, "sc acq_rel acquire release");
         sim_take(d, "mbarrier_init");
-        sim_take_one(d, "cta cluster gpu gl sys");
+        if (sim_take_one(d, "cta cluster gpu gl sys"))
+            d->step->run = run_cluster_fence;
         return;
     }
     sim_require_arch(d, 90);

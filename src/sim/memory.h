@@ -23,13 +23,21 @@ typedef struct {
 void sim_find_extents(Machine *machine);
 uint8_t sim_param_origin(const Machine *machine, uint64_t offset);
 uint64_t sim_address_in(const Warp *warp, const Step *step, int source, int ordinal, int lane);
+/* The shared address `address` as any thread of the cluster would reach it in the block of that rank. */
+uint32_t sim_map_address(const Machine *machine, uint64_t address, int rank);
 void sim_check_alignment(const Warp *warp, int lane, uint64_t address, int alignment);
-/* The host's bytes for a range, once it is known to be in bounds. A generic address is resolved in place. */
+/* The host's bytes for a range, once it is known to be in bounds. A generic address is resolved where it stands, and a
+ * shared one becomes a place. */
 uint8_t *sim_host_bytes(Warp *warp, int lane, Space *space, uint64_t *address, uint64_t size, AccessKind kind,
                         uint8_t origin);
-/* The offset of a range that must lie in shared memory. */
+/* The place of a range that must lie in shared memory. */
 uint32_t sim_shared_range(Warp *warp, int lane, Space space, uint64_t address, uint64_t size, int alignment);
 void sim_locate(Warp *warp, Access *access, Space space, int source, int ordinal);
+
+static inline ThreadBlock *block_holding(const Machine *machine, uint32_t place)
+{
+    return &machine->blocks[place / machine->shared_span];
+}
 
 static inline uint64_t load_bytes(const uint8_t *bytes, int size)
 {
@@ -62,15 +70,7 @@ static inline uint32_t swizzled(uint32_t address, int width)
 /* memory.c: a step that may be part of a spin loop looked at global memory and changed nothing. */
 void sim_poll_memory(Warp *warp, const Access *access);
 
-/* races.c: who did something to shared memory, and when. */
-typedef struct {
-    uint32_t time;
-    int step;
-    uint8_t agent, lane;
-    bool is_atomic;
-    bool is_async; /* made through the asynchronous proxy */
-} Stamp;
-
+/* races.c */
 void sim_create_shadow(Machine *machine);
 void sim_start_clocks(Machine *machine);
 void sim_join(const Machine *machine, History *into, const History *from);
@@ -81,13 +81,13 @@ Stamp sim_stamp(const Warp *warp, int lane, const Step *step);
 
 /* Each range is either aligned to its size, a power of two, or made of whole units. Writes are noted before they are
  * made; `data` may be NULL. */
-void sim_note_read(Warp *warp, int lane, uint32_t address, int size);
-void sim_note_write(Warp *warp, int lane, uint32_t address, int size, const uint8_t *data);
-void sim_note_atomic(Warp *warp, int lane, uint32_t address, int size);
-void sim_begin_async_read(Warp *warp, int lane, uint32_t address, int size);
-void sim_end_async_read(Machine *machine, Stamp stamp, uint32_t address, int size);
-void sim_begin_async_write(Warp *warp, int lane, uint32_t address, int size, const uint8_t *data);
-void sim_end_async_write(Machine *machine, Stamp stamp, uint32_t address, int size);
+void sim_note_read(Warp *warp, int lane, uint32_t place, int size);
+void sim_note_write(Warp *warp, int lane, uint32_t place, int size, const uint8_t *data);
+void sim_note_atomic(Warp *warp, int lane, uint32_t place, int size);
+void sim_begin_async_read(Warp *warp, int lane, uint32_t place, int size);
+void sim_end_async_read(Machine *machine, Stamp stamp, uint32_t place, int size);
+void sim_begin_async_write(Warp *warp, int lane, uint32_t place, int size, const uint8_t *data);
+void sim_end_async_write(Machine *machine, Stamp stamp, uint32_t place, int size);
 
 /* profile.c */
 void sim_begin_profile(Machine *machine);

@@ -304,17 +304,25 @@ static void parse_tuning(PtxParser *p)
     int which = sim_word_index(&name, "reqntid maxntid reqnctapercluster explicitcluster maxnreg minnctapersm");
     if (which < 0)
         sim_refuse(lexer, "the simulator does not model the directive .%.*s", name.size, name.text);
+    if (which == CLUSTER || which == EXPLICIT_CLUSTER)
+        sim_require_arch(&p->decoder, 90);
     if (which == EXPLICIT_CLUSTER)
         return;
-    int product = sim_expect_count(lexer, MAX_WARPS * WARP_SIZE);
-    for (int axis = 1; axis < 3 && sim_accept_mark(lexer, ','); axis++)
-        product *= sim_expect_count(lexer, MAX_WARPS * WARP_SIZE);
+    if (which == CLUSTER)
+        p->program->cluster[1] = p->program->cluster[2] = 1;
+    int product = 1;
+    for (int axis = 0; axis < 3 && (!axis || sim_accept_mark(lexer, ',')); axis++) {
+        int extent = sim_expect_count(lexer, MAX_WARPS * WARP_SIZE);
+        product *= extent;
+        if (which == CLUSTER)
+            p->program->cluster[axis] = (uint32_t)extent;
+    }
     if (which == REQUIRED)
         p->program->required_threads = product;
     else if (which == MOST)
         p->program->max_threads = product;
-    else if (which == CLUSTER && product != 1)
-        sim_refuse(lexer, "the simulator does not model clusters of several blocks");
+    else if (which == CLUSTER && (product < 1 || product > MAX_CLUSTER_BLOCKS))
+        sim_refuse(lexer, "a cluster has 1 to %d blocks, not %d", MAX_CLUSTER_BLOCKS, product);
 }
 
 static void parse_entry(PtxParser *p, const char *wanted)
@@ -393,7 +401,7 @@ static const Row *spread_constants(Context *ctx, const Decoder *d)
 const SimProgram *sim_parse(Context *ctx, const char *ptx, const char *entry)
 {
     SimProgram *program = NEW(ctx, SimProgram);
-    program->data.ctx = ctx;
+    *program = (SimProgram){.data = {.ctx = ctx}, .cluster = {1, 1, 1}};
     PUSH(ctx, program->registers, (Register){.bits = 64}); /* the sink */
     const char *text = copy_string(ctx, ptx, strlen(ptx));
     PtxParser p = {.lexer = {.ctx = ctx, .next = text, .line = 1, .statement = text, .statement_line = 1},

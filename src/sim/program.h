@@ -7,7 +7,7 @@
 #include "support/bits.h"
 #include "support/floats.h"
 
-enum { WARP_SIZE = 32, MAX_WARPS = 32 };
+enum { WARP_SIZE = 32, MAX_WARPS = 32, MAX_CLUSTER_BLOCKS = 8 };
 
 typedef uint32_t Lanes;
 #define ALL_LANES 0xFFFFFFFFU
@@ -33,17 +33,31 @@ typedef struct {
     uint8_t format; /* a FloatFormat */
 } DataType;
 
-typedef enum { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM, SPACE_DATA, SPACE_GENERIC } Space;
+/* SPACE_CLUSTER is the shared memory of any block of the cluster, and SPACE_SHARED that of the thread's own. */
+typedef enum { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM, SPACE_DATA, SPACE_GENERIC, SPACE_CLUSTER } Space;
 
 /* A generic address has its space in the top byte. SPACE_DATA holds the module's own .global and .const variables. */
 enum { SPACE_SHIFT = 56 };
 /* The card keeps the first kilobyte of shared memory for itself. */
 enum { SHARED_BEGIN = 1024 };
+/* Above this bit, a shared address has 1 + the rank of its block in the cluster, or 0 for the thread's own. */
+enum { RANK_SHIFT = 24 };
 
 static inline uint64_t window_of(Space space)
 {
-    return (uint64_t)space << SPACE_SHIFT;
+    return (uint64_t)(space == SPACE_CLUSTER ? SPACE_SHARED : space) << SPACE_SHIFT;
 }
+
+/* Where a block or its cluster lies, each followed by the extent that it lies in. */
+typedef enum {
+    BLOCK_IN_GRID,
+    BLOCKS_IN_GRID,
+    CLUSTER_IN_GRID,
+    CLUSTERS_IN_GRID,
+    BLOCK_IN_CLUSTER,
+    BLOCKS_IN_CLUSTER,
+    POSITION_COUNT
+} Position;
 
 /* Registers that are filled in when a warp starts. */
 typedef enum {
@@ -51,12 +65,8 @@ typedef enum {
     SPECIAL_THREADS,
     SPECIAL_LANE,
     SPECIAL_WARP,
-    SPECIAL_BLOCK_X,
-    SPECIAL_BLOCK_Y,
-    SPECIAL_BLOCK_Z,
-    SPECIAL_GRID_X,
-    SPECIAL_GRID_Y,
-    SPECIAL_GRID_Z,
+    SPECIAL_RANK,
+    SPECIAL_RANKS,
     SPECIAL_LANES_EQ,
     SPECIAL_LANES_LT,
     SPECIAL_LANES_LE,
@@ -66,7 +76,8 @@ typedef enum {
     SPECIAL_DYNAMIC_SIZE,
     SPECIAL_CLOCK,
     SPECIAL_CARRY,
-    SPECIAL_COUNT
+    SPECIAL_POSITIONS, /* x, y and z of each Position */
+    SPECIAL_COUNT = SPECIAL_POSITIONS + 3 * POSITION_COUNT
 } Special;
 
 enum {
@@ -140,6 +151,7 @@ struct SimProgram {
     int params_size, local_size;
     int dynamic_begin; /* the address after the static shared variables */
     int required_threads, max_threads;
+    uint32_t cluster[3]; /* its extents, in blocks */
 };
 
 /* The instruction's text on one line, shortened if need be. */

@@ -6,8 +6,8 @@
 #include "sim/memory.h"
 
 typedef struct {
+    uint64_t readers, updaters; /* the warps whose stamps count; updaters made atomic accesses */
     Stamp write;
-    uint32_t readers, updaters; /* the warps whose stamps count; updaters made atomic accesses */
     int async_reads, async_writes;
     int async_step;
     Stamp reads[]; /* for each warp */
@@ -20,12 +20,13 @@ struct ShadowUnit {
 
 static size_t cell_bytes(const Machine *machine)
 {
-    return sizeof(Cell) + (size_t)machine->warp_count * sizeof(Stamp);
+    return sizeof(Cell) +
+           (size_t)round_up(machine->warp_count, 2) * sizeof(Stamp); /* an even count keeps cells aligned */
 }
 
 void sim_create_shadow(Machine *machine)
 {
-    machine->shadow = NEW_ARRAY(machine->ctx, ShadowUnit, machine->shared_end / UNIT + 1);
+    machine->shadow = NEW_ARRAY(machine->ctx, ShadowUnit, (size_t)machine->block_count * machine->shared_span / UNIT);
 }
 
 static void split_unit(Machine *machine, ShadowUnit *unit, int cell_size)
@@ -37,26 +38,26 @@ static void split_unit(Machine *machine, ShadowUnit *unit, int cell_size)
     *unit = (ShadowUnit){cells, cell_size};
 }
 
-/* The cell at `*address`, which moves past it. */
-static inline Cell *next_cell(Machine *machine, uint32_t *address, int size)
+/* The cell at `*place`, which moves past it. */
+static inline Cell *next_cell(Machine *machine, uint32_t *place, int size)
 {
-    ShadowUnit *unit = &machine->shadow[*address / UNIT];
+    ShadowUnit *unit = &machine->shadow[*place / UNIT];
     if (!unit->cells || unit->cell_size > size)
         split_unit(machine, unit, min_int(size, UNIT));
-    size_t index = *address % UNIT >> trailing_zeros((uint64_t)unit->cell_size);
-    *address += (uint32_t)unit->cell_size;
+    size_t index = *place % UNIT >> trailing_zeros((uint64_t)unit->cell_size);
+    *place += (uint32_t)unit->cell_size;
     return (Cell *)(unit->cells + index * cell_bytes(machine));
 }
 
 void sim_start_clocks(Machine *machine)
 {
-    machine->block_start = machine->time;
+    machine->cluster_start = machine->time++; /* the next reading stands for the start itself */
     machine->read_junk_at = NULL;
     for (int i = 0; i < machine->warp_count; i++) {
         Warp *warp = &machine->warps[i];
         warp->clock = ++machine->time;
         for (int agent = 0; agent < machine->agent_count; agent++)
-            warp->history.ordered[agent] = warp->history.fenced[agent] = machine->block_start;
+            warp->history.ordered[agent] = warp->history.fenced[agent] = machine->cluster_start;
     }
 }
 
@@ -75,14 +76,14 @@ void sim_join(const Machine *machine, History *into, const History *from)
 void sim_release(Warp *warp, History *history)
 {
     sim_join(warp->machine, history, &warp->history);
-    history->ordered[warp->index] = warp->clock;
+    history->ordered[warp->agent] = warp->clock;
     warp->clock = ++warp->machine->time;
 }
 
 void sim_fence_proxy(Warp *warp)
 {
     raise_times(warp->history.fenced, warp->history.ordered, warp->machine->agent_count);
-    warp->history.fenced[warp->index] = warp->clock;
+    warp->history.fenced[warp->agent] = warp->clock;
     warp->clock = ++warp->machine->time;
 }
 
@@ -90,29 +91,29 @@ Stamp sim_stamp(const Warp *warp, int lane, const Step *step)
 {
     return (Stamp){.time = warp->clock,
                    .step = (int)(step - warp->machine->program->steps.items),
-                   .agent = (uint8_t)warp->index,
+                   .agent = (uint8_t)warp->agent,
                    .lane = (uint8_t)lane};
 }
 
 static inline bool comes_after(const Warp *warp, int lane, const Stamp *stamp)
 {
     return stamp->time <= warp->history.ordered[stamp->agent] ||
-           (stamp->agent == warp->index && stamp->lane == lane && lane != SEVERAL_LANES);
+           (stamp->agent == warp->agent && stamp->lane == lane && lane != SEVERAL_LANES);
 }
 
 /* An access, for the checks and their messages. */
 typedef struct {
     Warp *warp;
     int lane;
-    uint32_t address;
+    uint32_t place;
     const char *verb;
 } Visit;
 
 static _Noreturn void fail_against(const Visit *visit, const char *problem, const char *other, int other_step)
 {
     const Machine *machine = visit->warp->machine;
-    sim_fail(visit->warp, visit->lane, "%s: byte %u of shared memory is %s here, but %s\n  at %s", problem,
-             visit->address - SHARED_BEGIN, visit->verb, other,
+    sim_fail(visit->warp, visit->lane, "%s: %s is %s here, but %s\n  at %s", problem,
+             sim_describe_place(visit->warp, visit->place), visit->verb, other,
              sim_describe_step(machine, &machine->program->steps.items[other_step]));
 }
 
@@ -122,15 +123,15 @@ static _Noreturn void fail_race(const Visit *visit, const Stamp *other, const ch
     if (other->agent >= machine->warp_count)
         fail_against(visit, "race", "this thread has not seen the mbarrier phase of the copy that wrote it",
                      other->step);
-    const char *who = sim_describe_thread(machine, other->agent, other->lane);
+    const char *who = sim_describe_peer(visit->warp, &machine->warps[other->agent], other->lane);
     fail_against(visit, "race", format_string(machine->ctx, "%s %s it with no barrier between", who, deed),
                  other->step);
 }
 
-static void check_readers(const Visit *visit, const Cell *cell, uint32_t warps, bool skips_atomics)
+static void check_readers(const Visit *visit, const Cell *cell, uint64_t warps, bool skips_atomics)
 {
-    FOR_LANES(index, warps) {
-        const Stamp *read = &cell->reads[index];
+    for (; warps; warps &= warps - 1) {
+        const Stamp *read = &cell->reads[trailing_zeros(warps)];
         if (!(skips_atomics && read->is_atomic) && !comes_after(visit->warp, visit->lane, read))
             fail_race(visit, read, read->is_atomic ? "updated" : "read");
     }
@@ -156,13 +157,13 @@ static inline void check_readable(const Visit *visit, const Cell *cell)
     check_written(visit, cell);
     if (cell->updaters)
         check_readers(visit, cell, cell->updaters, false);
-    if (cell->write.time <= machine->block_start)
+    if (cell->write.time <= machine->cluster_start)
         machine->read_junk_at = visit->warp->step;
 }
 
 static inline void record_read(const Machine *machine, Cell *cell, Stamp stamp)
 {
-    uint32_t bit = 1U << stamp.agent;
+    uint64_t bit = (uint64_t)1 << stamp.agent;
     Stamp *last = &cell->reads[stamp.agent];
     bool is_concurrent = last->time > machine->warps[stamp.agent].history.ordered[stamp.agent];
     if ((cell->readers & bit) && last->lane != stamp.lane && is_concurrent)
@@ -172,23 +173,23 @@ static inline void record_read(const Machine *machine, Cell *cell, Stamp stamp)
     cell->updaters = stamp.is_atomic ? cell->updaters | bit : cell->updaters & ~bit;
 }
 
-void sim_note_read(Warp *warp, int lane, uint32_t address, int size)
+void sim_note_read(Warp *warp, int lane, uint32_t place, int size)
 {
-    Visit visit = {warp, lane, address, "read"};
-    for (uint32_t end = address + (uint32_t)size; address < end;) {
-        Cell *cell = next_cell(warp->machine, &address, size);
+    Visit visit = {warp, lane, place, "read"};
+    for (uint32_t end = place + (uint32_t)size; place < end;) {
+        Cell *cell = next_cell(warp->machine, &place, size);
         check_readable(&visit, cell);
         record_read(warp->machine, cell, sim_stamp(warp, lane, warp->step));
     }
 }
 
-void sim_note_atomic(Warp *warp, int lane, uint32_t address, int size)
+void sim_note_atomic(Warp *warp, int lane, uint32_t place, int size)
 {
-    Visit visit = {warp, lane, address, "updated"};
+    Visit visit = {warp, lane, place, "updated"};
     Stamp stamp = sim_stamp(warp, lane, warp->step);
     stamp.is_atomic = true;
-    for (uint32_t end = address + (uint32_t)size; address < end;) {
-        Cell *cell = next_cell(warp->machine, &address, size);
+    for (uint32_t end = place + (uint32_t)size; place < end;) {
+        Cell *cell = next_cell(warp->machine, &place, size);
         check_written(&visit, cell);
         check_not_lent(&visit, cell);
         check_readers(&visit, cell, cell->readers, true);
@@ -197,14 +198,14 @@ void sim_note_atomic(Warp *warp, int lane, uint32_t address, int size)
 }
 
 /* Threads that hold copies of one value may all write it. */
-static Cell *claim_for_writing(Visit *visit, uint32_t *address, int size, const uint8_t *data, uint32_t begin)
+static Cell *claim_for_writing(Visit *visit, uint32_t *place, int size, const uint8_t *data, uint32_t begin)
 {
     Machine *machine = visit->warp->machine;
-    visit->address = *address;
-    Cell *cell = next_cell(machine, address, size);
+    visit->place = *place;
+    Cell *cell = next_cell(machine, place, size);
     bool is_contended = cell->async_writes || !comes_after(visit->warp, visit->lane, &cell->write);
     if (is_contended && data &&
-        !memcmp(machine->shared + visit->address, data + (visit->address - begin), *address - visit->address))
+        !memcmp(machine->shared + visit->place, data + (visit->place - begin), *place - visit->place))
         return cell;
     check_written(visit, cell);
     check_not_lent(visit, cell);
@@ -213,38 +214,38 @@ static Cell *claim_for_writing(Visit *visit, uint32_t *address, int size, const 
     return cell;
 }
 
-void sim_note_write(Warp *warp, int lane, uint32_t address, int size, const uint8_t *data)
+void sim_note_write(Warp *warp, int lane, uint32_t place, int size, const uint8_t *data)
 {
-    Visit visit = {warp, lane, address, "written"};
-    for (uint32_t begin = address; address < begin + (uint32_t)size;)
-        claim_for_writing(&visit, &address, size, data, begin)->write = sim_stamp(warp, lane, warp->step);
+    Visit visit = {warp, lane, place, "written"};
+    for (uint32_t begin = place; place < begin + (uint32_t)size;)
+        claim_for_writing(&visit, &place, size, data, begin)->write = sim_stamp(warp, lane, warp->step);
 }
 
-void sim_begin_async_write(Warp *warp, int lane, uint32_t address, int size, const uint8_t *data)
+void sim_begin_async_write(Warp *warp, int lane, uint32_t place, int size, const uint8_t *data)
 {
-    Visit visit = {warp, lane, address, "written"};
-    for (uint32_t begin = address; address < begin + (uint32_t)size;) {
-        Cell *cell = claim_for_writing(&visit, &address, size, data, begin);
+    Visit visit = {warp, lane, place, "written"};
+    for (uint32_t begin = place; place < begin + (uint32_t)size;) {
+        Cell *cell = claim_for_writing(&visit, &place, size, data, begin);
         cell->async_writes++;
         cell->async_step = sim_stamp(warp, lane, warp->step).step;
     }
 }
 
-void sim_end_async_write(Machine *machine, Stamp stamp, uint32_t address, int size)
+void sim_end_async_write(Machine *machine, Stamp stamp, uint32_t place, int size)
 {
-    for (uint32_t end = address + (uint32_t)size; address < end;) {
-        Cell *cell = next_cell(machine, &address, size);
+    for (uint32_t end = place + (uint32_t)size; place < end;) {
+        Cell *cell = next_cell(machine, &place, size);
         cell->async_writes--;
         cell->write = stamp;
     }
 }
 
-void sim_begin_async_read(Warp *warp, int lane, uint32_t address, int size)
+void sim_begin_async_read(Warp *warp, int lane, uint32_t place, int size)
 {
-    Visit visit = {warp, lane, address, "read"};
-    for (uint32_t end = address + (uint32_t)size; address < end;) {
-        visit.address = address;
-        Cell *cell = next_cell(warp->machine, &address, size);
+    Visit visit = {warp, lane, place, "read"};
+    for (uint32_t end = place + (uint32_t)size; place < end;) {
+        visit.place = place;
+        Cell *cell = next_cell(warp->machine, &place, size);
         check_readable(&visit, cell);
         if (!cell->write.is_async && cell->write.time > warp->history.fenced[cell->write.agent])
             fail_against(&visit, "missing fence.proxy.async", "no proxy fence follows the ordinary write to it",
@@ -254,10 +255,10 @@ void sim_begin_async_read(Warp *warp, int lane, uint32_t address, int size)
     }
 }
 
-void sim_end_async_read(Machine *machine, Stamp stamp, uint32_t address, int size)
+void sim_end_async_read(Machine *machine, Stamp stamp, uint32_t place, int size)
 {
-    for (uint32_t end = address + (uint32_t)size; address < end;) {
-        Cell *cell = next_cell(machine, &address, size);
+    for (uint32_t end = place + (uint32_t)size; place < end;) {
+        Cell *cell = next_cell(machine, &place, size);
         cell->async_reads--;
         record_read(machine, cell, stamp);
     }

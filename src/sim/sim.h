@@ -43,7 +43,7 @@ typedef struct {
     uint64_t loop_limit;
 } SimLaunch;
 
-/* Run the whole grid, block after block. Working memory comes from `ctx`, so give each launch a fresh one. */
+/* Run the whole grid, cluster after cluster. Working memory comes from `ctx`, so give each launch a fresh one. */
 void sim_launch(Context *ctx, const SimProgram *program, const SimLaunch *launch);
 
 /* The arguments of cuTensorMapEncodeTiled, with the driver's own codes. Axis 0 is the innermost. */

@@ -12,9 +12,9 @@ static void index_table(Context *ctx, Map *map, const Opcode *opcode)
 void sim_index_opcodes(PtxParser *p)
 {
     static const Opcode *const tables[] = {
-        sim_integer_opcodes, sim_convert_opcodes,    sim_memory_opcodes,  sim_atomic_opcodes,
-        sim_control_opcodes, sim_collective_opcodes, sim_barrier_opcodes, sim_mbarrier_opcodes,
-        sim_copy_opcodes,    sim_matrix_opcodes,     sim_wgmma_opcodes,   sim_tensor_map_opcodes,
+        sim_integer_opcodes,    sim_convert_opcodes,    sim_memory_opcodes,   sim_atomic_opcodes, sim_control_opcodes,
+        sim_collective_opcodes, sim_barrier_opcodes,    sim_mbarrier_opcodes, sim_copy_opcodes,   sim_matrix_opcodes,
+        sim_wgmma_opcodes,      sim_tensor_map_opcodes, sim_cluster_opcodes,
     };
     for (int i = 0; i < COUNT_OF(tables); i++)
         index_table(p->lexer.ctx, &p->opcodes, tables[i]);
@@ -67,20 +67,21 @@ static Term number_term(PtxToken name, uint64_t value)
     return (Term){.kind = TERM_NUMBER, .token = name};
 }
 
-/* Blocks are one-dimensional, a cluster is one block, and there is one multiprocessor. */
+/* Blocks are one-dimensional, and there is one multiprocessor. */
 static Term builtin_term(PtxParser *p, PtxToken name)
 {
-    int index = sim_word_index(&name, "%tid %ntid %ctaid %nctaid %clusterid %nclusterid");
+    int index =
+        sim_word_index(&name, "%tid %ntid %ctaid %nctaid %clusterid %nclusterid %cluster_ctaid %cluster_nctaid");
     if (index >= 0) {
         PtxToken component = sim_expect(&p->lexer, PTX_DOTTED, ".x, .y or .z");
         int axis = sim_word_index(&component, "x y z");
         if (axis < 0)
             sim_refuse(&p->lexer, "%.*s has no component .%.*s", name.size, name.text, component.size, component.text);
         if (index >= 2)
-            return special_term(p, name, (index % 2 ? SPECIAL_GRID_X : SPECIAL_BLOCK_X) + axis);
+            return special_term(p, name, SPECIAL_POSITIONS + 3 * (index - 2) + axis);
         return axis ? number_term(name, (uint64_t)index) : special_term(p, name, SPECIAL_THREAD + index);
     }
-    if ((index = sim_word_index(&name, "%laneid %warpid")) >= 0)
+    if ((index = sim_word_index(&name, "%laneid %warpid %cluster_ctarank %cluster_nctarank")) >= 0)
         return special_term(p, name, SPECIAL_LANE + index);
     if ((index = sim_word_index(&name, "%lanemask_eq %lanemask_lt %lanemask_le %lanemask_gt %lanemask_ge")) >= 0)
         return special_term(p, name, SPECIAL_LANES_EQ + index);
@@ -88,8 +89,8 @@ static Term builtin_term(PtxParser *p, PtxToken name)
         return special_term(p, name, SPECIAL_CLOCK);
     if (spells(&name, "%dynamic_smem_size"))
         return special_term(p, name, SPECIAL_DYNAMIC_SIZE);
-    if ((index = sim_word_index(&name, "%smid %nsmid %cluster_ctarank %cluster_nctarank")) >= 0)
-        return number_term(name, (uint64_t)index % 2);
+    if ((index = sim_word_index(&name, "%smid %nsmid")) >= 0)
+        return number_term(name, (uint64_t)index);
     if (spells(&name, "WARP_SZ"))
         return number_term(name, WARP_SIZE);
     return (Term){.kind = spells(&name, "_") ? TERM_SINK : TERM_UNKNOWN, .token = name};

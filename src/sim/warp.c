@@ -85,8 +85,9 @@ void sim_run_exit(Warp *warp, const Step *step, Lanes lanes)
     warp->active &= ~lanes;
     if (!warp->live) {
         warp->state = WARP_EXITED;
-        warp->machine->live_warps--;
-        sim_release_barriers(warp->machine);
+        warp->block->live_warps--;
+        sim_release_barriers(warp->block);
+        sim_leave_cluster(warp);
         return;
     }
     for (int i = 0; i < warp->path_count; i++)

@@ -59,7 +59,7 @@ static bool begin_group_step(Warp *warp, const Step *step, Lanes lanes)
 {
     if (!sim_converge_whole(warp, lanes))
         return false;
-    if ((warp->index | (GROUP_WARPS - 1)) >= warp->machine->warp_count)
+    if ((warp->index | (GROUP_WARPS - 1)) >= warp->machine->block_warps)
         sim_fail(warp, SEVERAL_LANES, "the instruction needs a whole warpgroup of %d warps", GROUP_WARPS);
     trace(warp, (uint64_t)step->line);
     return true;
@@ -121,9 +121,10 @@ static void read_operand(Warp *warp, const SharedOperand *operand, DataType type
         uint32_t address = unit_address(operand, unit);
         if (address < SHARED_BEGIN || address + UNIT > machine->shared_end)
             sim_shared_range(warp, SEVERAL_LANES, SPACE_SHARED, address, UNIT, UNIT);
-        sim_begin_async_read(warp, SEVERAL_LANES, address, UNIT);
+        uint32_t place = warp->block->shared + address;
+        sim_begin_async_read(warp, SEVERAL_LANES, place, UNIT);
         float values[UNIT], *out = to.out + unit / 16 * to.block_step;
-        sim_decode_unit(type, machine->shared + address, values);
+        sim_decode_unit(type, machine->shared + place, values);
         int inner = unit % 16;
         out +=
             operand->is_transposed ? inner * to.k_step : inner / 2 * to.row_step + to.k_step * (inner % 2) * per_unit;
@@ -211,10 +212,11 @@ static void land(Warp *warp, const Flight *flight)
 {
     const Step *step = flight->step;
     Stamp stamp = sim_stamp(warp, SEVERAL_LANES, step);
+    uint32_t block = warp->block->shared;
     for (int unit = 0; unit < 2 * flight->a.count; unit++)
-        sim_end_async_read(warp->machine, stamp, unit_address(&flight->a, unit), UNIT);
+        sim_end_async_read(warp->machine, stamp, block + unit_address(&flight->a, unit), UNIT);
     for (int unit = 0; unit < 2 * flight->b.count; unit++)
-        sim_end_async_read(warp->machine, stamp, unit_address(&flight->b, unit), UNIT);
+        sim_end_async_read(warp->machine, stamp, block + unit_address(&flight->b, unit), UNIT);
     for (int i = 0; i < step->size; i++)
         if (step->slots[i] > SINK_SLOT)
             warp->wgmmas->registers[step->slots[i]].owners--;
@@ -264,7 +266,7 @@ static uint64_t trace_of(const Warp *warp)
 void sim_finish_wgmmas(Machine *machine)
 {
     for (int i = 0; i < machine->warp_count; i++) {
-        Warp *warp = &machine->warps[i], *leader = warp - i % GROUP_WARPS;
+        Warp *warp = &machine->warps[i], *leader = warp - warp->index % GROUP_WARPS;
         if (trace_of(warp) != trace_of(leader)) {
             warp->step = (trace_of(warp) ? warp : leader)->wgmmas->last;
             sim_fail(

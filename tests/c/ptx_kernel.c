@@ -18,14 +18,15 @@ static const char *module_text(Context *ctx, const PtxKernel *kernel)
                          ".version 8.4\n.target %s\n.address_size 64\n"
                          ".extern .shared .align 1024 .b8 dynamic[];\n%s\n"
                          ".visible .entry test(.param .u64 in_param, .param .u64 out_param,\n"
-                         "                     .param .align 64 .b8 map_param[128]) {\n"
+                         "                     .param .align 64 .b8 map_param[128]) %s {\n"
                          ".reg .pred p<8>; .reg .b16 h<8>; .reg .b32 r<256>, tid, smem;\n"
                          ".reg .b64 d<16>, in, out, map;\n"
                          "ld.param.u64 in, [in_param]; ld.param.u64 out, [out_param];\n"
                          "mov.b64 map, map_param; cvta.param.u64 map, map;\n"
                          "mov.u32 tid, %%tid.x; mov.u32 smem, dynamic;\n"
                          "%s\nret;\n}\n",
-                         kernel->arch == 80 ? "sm_80" : "sm_90a", or_nothing(kernel->declarations), kernel->body);
+                         kernel->arch == 80 ? "sm_80" : "sm_90a", or_nothing(kernel->declarations),
+                         or_nothing(kernel->directives), kernel->body);
 }
 
 static void append_printed(void *text, const char *data, size_t size)
@@ -179,4 +180,10 @@ PtxKernel edited_ptx(Context *ctx, PtxKernel kernel, const char *old, const char
     kernel.body =
         format_string(ctx, "%.*s%s%s", (int)(place - kernel.body), kernel.body, replacement, place + strlen(old));
     return kernel;
+}
+
+const char *report_after_edit(Context *ctx, PtxKernel kernel, const char *old, const char *replacement)
+{
+    kernel = edited_ptx(ctx, kernel, old, replacement);
+    return simulate_ptx(ctx, &kernel);
 }

@@ -9,6 +9,7 @@
 typedef struct {
     const char *body;
     const char *declarations; /* of the module; may be NULL */
+    const char *directives;   /* of the kernel; may be NULL */
     int threads, programs;    /* 0 stands for 32 and for 1 */
     int shared_bytes;
     int arch; /* 0 stands for 90 */
@@ -26,6 +27,8 @@ const char *simulate_and_compare_ptx(Context *ctx, const PtxKernel *kernel);
 
 /* The kernel with one occurrence of `old` in its body replaced. */
 PtxKernel edited_ptx(Context *ctx, PtxKernel kernel, const char *old, const char *replacement);
+/* What simulate_ptx gives for that. */
+const char *report_after_edit(Context *ctx, PtxKernel kernel, const char *old, const char *replacement);
 
 #define CHECK_RUNS(ctx, ...) check_no_report(simulate_and_compare_ptx(ctx, __VA_ARGS__), __FILE__, __LINE__)
 #define check_no_report(report, file, line) check_string(or_nothing(report), "", "the report", file, line)

@@ -21,12 +21,6 @@ static PtxKernel kernel_of(const char *body, const SimTensor *tensor)
                        .out_size = sizeof out};
 }
 
-static const char *report_after_edit(Context *ctx, PtxKernel kernel, const char *old, const char *replacement)
-{
-    kernel = edited_ptx(ctx, kernel, old, replacement);
-    return simulate_ptx(ctx, &kernel);
-}
-
 #define PLACES "mad.lo.s32 r8, tid, 16, smem; mad.wide.u32 d0, tid, 16, in; mad.wide.u32 d1, tid, 16, out;\n"
 #define COPY_OUT "ld.shared.v4.b32 {r0, r1, r2, r3}, [r8]; st.global.v4.b32 [d1], {r0, r1, r2, r3};\n"
 #define INIT_MBARRIER(count) \
