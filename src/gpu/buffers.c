@@ -59,6 +59,9 @@ static void lower_allocation(Lowering *l, const Inst *inst)
     SharedTile whole = {.element_bytes = scalar_bytes(type.scalar), .arrangement = arrangement};
     whole = give_memory(l, whole, arranged_bytes(arrangement, &type), "buffer");
     begin_access(l->code, (Access){.region = whole.region, .kind = ACCESS_REFILL});
+    /* The memory may have held something else, which the sanitizer would take for the buffer's contents. */
+    add_step(l->code, STEP_EFFECT, NULL, spell(l->code, "//sim: forget [$], %d", whole.region->bytes), 0, 1,
+             &whole.base);
 
     Buffer *state = NEW(l->ctx, Buffer);
     *state = (Buffer){.first_tag = l->copy_tags, .has_slots = true};

@@ -65,7 +65,7 @@ static void run_atomic(Warp *warp, const Step *step, Lanes lanes)
     bool changed = false;
     FOR_LANES(lane, lanes) {
         if (access.shared >> lane & 1)
-            sim_note_atomic(warp, lane, (uint32_t)access.addresses[lane], access.size);
+            sim_note_atomic(warp, lane, (uint32_t)access.addresses[lane], access.size, access.kind);
         changed |= update_lane(warp, step, &access, lane);
     }
     if (changed)

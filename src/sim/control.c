@@ -105,7 +105,8 @@ static void run_printf(Warp *warp, const Step *step, Lanes lanes)
 
 static void run_assertfail(Warp *warp, const Step *step, Lanes lanes)
 {
-    const Machine *machine = warp->machine;
+    Machine *machine = warp->machine;
+    sim_fail_on_junk(machine);
     int lane = first_lane(lanes);
     Source *source = NEW(machine->ctx, Source);
     source->path = read_string(warp, lane, argument(warp, lane, 1, 8));
@@ -116,6 +117,7 @@ static void run_assertfail(Warp *warp, const Step *step, Lanes lanes)
 
 static void run_trap(Warp *warp, const Step *step, Lanes lanes)
 {
+    sim_fail_on_junk(warp->machine);
     fail_as(warp->machine->ctx, FAULT_ASSERTION, step->at, "trap in %s, at PTX line %d",
             sim_describe_thread(warp, first_lane(lanes)), step->line);
 }

@@ -42,8 +42,20 @@ const char *sim_describe_place(const Warp *reader, uint32_t place)
     return format_string(ctx, "byte %u of the shared memory of %s", byte, sim_describe_block(block));
 }
 
+void sim_fail_on_junk(Machine *machine)
+{
+    JunkRead read = machine->junk_read;
+    if (!read.warp)
+        return;
+    machine->junk_read.warp = NULL;
+    read.warp->step = read.step;
+    sim_fail(read.warp, read.lane, "uninitialised shared memory: %s is read here, but was never written",
+             sim_describe_place(read.warp, read.place));
+}
+
 void sim_fail(const Warp *warp, int lane, const char *format, ...)
 {
+    sim_fail_on_junk(warp->machine);
     Context *ctx = warp->machine->ctx;
     Text text = {.ctx = ctx};
     va_list args;
@@ -182,6 +194,7 @@ static void start_warp(Warp *warp)
     warp->next = 0;
     warp->rejoin = INT_MAX;
     warp->polled = NULL;
+    warp->forgets = warp->block->forgets;
     warp->cluster_arrivals = warp->cluster_waits = warp->machine->cluster_barrier.phase;
 }
 
@@ -209,7 +222,7 @@ static void start_cluster(Machine *machine, const uint32_t corner[3])
 static void run_cluster(Machine *machine, bool ascending)
 {
     for (int live = machine->warp_count; live; ascending = !ascending) {
-        bool any_ran = false;
+        bool any_ran = false, has_read_junk = machine->junk_read.warp;
         for (int i = 0; i < machine->warp_count; i++) {
             Warp *warp = &machine->warps[ascending ? i : machine->warp_count - 1 - i];
             if (warp->state == WARP_YIELDED) {
@@ -218,6 +231,8 @@ static void run_cluster(Machine *machine, bool ascending)
                 live -= warp->state == WARP_EXITED;
             }
         }
+        if (has_read_junk || !live)
+            sim_fail_on_junk(machine);
         if (!any_ran)
             sim_fail_deadlock(machine);
     }

@@ -7,6 +7,9 @@
 
 enum { QUOTE_HEAD = 110, QUOTE_TAIL = 70 };
 
+/* Begins a comment whose text is an instruction for the simulator alone. */
+#define ANNOTATION "//sim:"
+
 static bool is_space(char c)
 {
     return c == ' ' || c == '\t' || c == '\n' || c == '\r';
@@ -56,7 +59,7 @@ static const char *skip_blanks(PtxLexer *lexer, const char *p)
         if (is_space(*p)) {
             lexer->line += *p++ == '\n';
         } else if (p[0] == '/' && p[1] == '/') {
-            p += strcspn(p, "\n");
+            p += strncmp(p, ANNOTATION, strlen(ANNOTATION)) ? strcspn(p, "\n") : strlen(ANNOTATION);
         } else if (p[0] == '/' && p[1] == '*') {
             const char *end = strstr(p + 2, "*/");
             if (!end)

@@ -69,6 +69,7 @@ struct Warp {
     History history;
     History fenced_history; /* at its last fence for the cluster, which is all that a relaxed arrival passes on */
     uint32_t cluster_arrivals, cluster_waits;
+    uint64_t forgets; /* executed so far */
     /* Each is NULL until it is first needed. */
     CopyQueue *copies;
     WgmmaQueue *wgmmas;
@@ -87,6 +88,7 @@ struct ThreadBlock {
     int rank;
     Warp *warps;
     int live_warps;
+    uint64_t forgets; /* the most that one of its warps has executed */
     Barrier barriers[BARRIER_COUNT];
     uint32_t shared;                 /* where its memory begins in the machine's */
     Stamp visits[MAX_CLUSTER_WARPS]; /* the last access to that memory by each warp of another block */
@@ -102,6 +104,15 @@ typedef struct {
     const char *name; /* NULL if the parameter is no pointer */
     uint64_t pointer, begin, end;
 } Extent;
+
+/* The first read of shared memory that was never written. It is reported a little later, unless a write that should
+ * have come before it turns up meanwhile, which makes it a race. */
+typedef struct {
+    Warp *warp; /* NULL if there has been none */
+    const Step *step;
+    int lane;
+    uint32_t place;
+} JunkRead;
 
 struct Machine {
     Context *ctx;
@@ -123,9 +134,9 @@ struct Machine {
 
     ShadowUnit *shadow;
     int agent_count;
-    uint32_t time;            /* every clock takes its next reading from here */
-    uint32_t cluster_start;   /* what is no later belongs to earlier clusters */
-    const Step *read_junk_at; /* the block's last read of shared memory that was never written */
+    uint32_t time;          /* every clock takes its next reading from here */
+    uint32_t cluster_start; /* what is no later belongs to earlier clusters */
+    JunkRead junk_read;
     /* Each is NULL until it is first needed. */
     Mbarriers *mbarriers;
     BulkQueue *bulk;
@@ -198,6 +209,8 @@ enum { SEVERAL_LANES = WARP_SIZE };
 
 /* launch.c: a finding, at the step that the warp is executing. */
 _Noreturn void sim_fail(const Warp *warp, int lane, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Report the junk read, if there is one. It may be the cause of anything that has gone wrong since. */
+void sim_fail_on_junk(Machine *machine);
 /* "PTX line 7 (file:3): text" */
 const char *sim_describe_step(const Machine *machine, const Step *step);
 /* "thread 3 of program (1, 0, 0)" */

@@ -18,7 +18,7 @@ static void note_shared(Warp *warp, const Step *step, const Access *access, int 
 {
     uint32_t address = (uint32_t)access->addresses[lane];
     if (step->flags & STEP_STRONG)
-        sim_note_atomic(warp, lane, address, access->size);
+        sim_note_atomic(warp, lane, address, access->size, access->kind);
     else if (data)
         sim_note_write(warp, lane, address, access->size, data);
     else
@@ -46,19 +46,6 @@ static void run_load(Warp *warp, const Step *step, Lanes lanes)
         sim_poll_memory(warp, &access);
 }
 
-/* Junk may be moved about freely, but must not become a result. */
-static void check_not_junk(const Warp *warp, const Step *step, Lanes lanes)
-{
-    const Machine *machine = warp->machine;
-    uint64_t mask = low_mask(step->type.bits);
-    for (int i = 1; i <= step->size * 8 / step->type.bits; i++) {
-        FOR_LANES(lane, lanes)
-            if ((source_row(warp, step, i)[lane] & mask) == (JUNK & mask))
-                sim_fail(warp, lane, "uninitialised shared memory reaches global memory; it was last read\n  at %s",
-                         sim_describe_step(machine, machine->read_junk_at));
-    }
-}
-
 static void run_store(Warp *warp, const Step *step, Lanes lanes)
 {
     Access access;
@@ -67,8 +54,6 @@ static void run_store(Warp *warp, const Step *step, Lanes lanes)
     access.lanes = lanes;
     sim_locate(warp, &access, step->space, 0, 0);
     int size = step->type.bits / 8;
-    if (warp->machine->read_junk_at && size > 1)
-        check_not_junk(warp, step, access.global);
     uint8_t data[WARP_SIZE][UNIT];
     for (int i = 1, offset = 0; offset < step->size; i++, offset += size) {
         const uint64_t *row = source_row(warp, step, i);
@@ -128,6 +113,26 @@ static void decode_store(Decoder *d)
     sim_sources(d, count, d->step->type);
     if (has_policy)
         sim_source(d, U64_TYPE);
+}
+
+/* All warps execute it, and the first to do so acts for them, since it may go on to write the range. */
+static void run_forget(Warp *warp, const Step *step, Lanes lanes)
+{
+    int lane = first_lane(lanes);
+    if (++warp->forgets <= warp->block->forgets)
+        return;
+    warp->block->forgets++;
+    uint64_t address = sim_address_in(warp, step, 0, 0, lane);
+    sim_forget(warp->machine, sim_shared_range(warp, lane, SPACE_SHARED, address, (uint64_t)step->size, UNIT),
+               step->size);
+}
+
+/* `//sim: forget [address], bytes;` says that a range of shared memory now belongs to a new variable. */
+static void decode_forget(Decoder *d)
+{
+    d->step->run = run_forget;
+    sim_address(d, SPACE_SHARED, 0);
+    d->step->size = (int)sim_immediate(d, 1, 1 << RANK_SHIFT);
 }
 
 LANEWISE(compute_policy, 0)
@@ -191,8 +196,13 @@ static void decode_fence(Decoder *d)
 }
 
 const Opcode sim_memory_opcodes[] = {
-    {.name = "ld", .decode = decode_load},           {.name = "ldu", .decode = decode_load},
-    {.name = "st", .decode = decode_store},          {.name = "createpolicy", .decode = decode_createpolicy},
-    {.name = "prefetch", .decode = decode_prefetch}, {.name = "fence", .decode = decode_fence},
-    {.name = "membar", .decode = decode_fence},      {0},
+    {.name = "ld", .decode = decode_load},
+    {.name = "ldu", .decode = decode_load},
+    {.name = "st", .decode = decode_store},
+    {.name = "createpolicy", .decode = decode_createpolicy},
+    {.name = "prefetch", .decode = decode_prefetch},
+    {.name = "fence", .decode = decode_fence},
+    {.name = "membar", .decode = decode_fence},
+    {.name = "forget", .decode = decode_forget},
+    {0},
 };

@@ -83,11 +83,13 @@ Stamp sim_stamp(const Warp *warp, int lane, const Step *step);
  * made; `data` may be NULL. */
 void sim_note_read(Warp *warp, int lane, uint32_t place, int size);
 void sim_note_write(Warp *warp, int lane, uint32_t place, int size, const uint8_t *data);
-void sim_note_atomic(Warp *warp, int lane, uint32_t place, int size);
+void sim_note_atomic(Warp *warp, int lane, uint32_t place, int size, AccessKind kind);
 void sim_begin_async_read(Warp *warp, int lane, uint32_t place, int size);
 void sim_end_async_read(Machine *machine, Stamp stamp, uint32_t place, int size);
 void sim_begin_async_write(Warp *warp, int lane, uint32_t place, int size, const uint8_t *data);
 void sim_end_async_write(Machine *machine, Stamp stamp, uint32_t place, int size);
+/* Make a range that begins at a unit count as never written. */
+void sim_forget(Machine *machine, uint32_t place, int size);
 
 /* profile.c */
 void sim_begin_profile(Machine *machine);

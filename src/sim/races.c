@@ -10,7 +10,8 @@ typedef struct {
     Stamp write;
     int async_reads, async_writes;
     int async_step;
-    Stamp reads[]; /* for each warp */
+    uint32_t written_in; /* 1 + the start of the last cluster that gave it a value */
+    Stamp reads[];       /* for each warp */
 } Cell;
 
 struct ShadowUnit {
@@ -52,7 +53,6 @@ static inline Cell *next_cell(Machine *machine, uint32_t *place, int size)
 void sim_start_clocks(Machine *machine)
 {
     machine->cluster_start = machine->time++; /* the next reading stands for the start itself */
-    machine->read_junk_at = NULL;
     for (int i = 0; i < machine->warp_count; i++) {
         Warp *warp = &machine->warps[i];
         warp->clock = ++machine->time;
@@ -111,7 +111,8 @@ typedef struct {
 
 static _Noreturn void fail_against(const Visit *visit, const char *problem, const char *other, int other_step)
 {
-    const Machine *machine = visit->warp->machine;
+    Machine *machine = visit->warp->machine;
+    machine->junk_read.warp = NULL;
     sim_fail(visit->warp, visit->lane, "%s: %s is %s here, but %s\n  at %s", problem,
              sim_describe_place(visit->warp, visit->place), visit->verb, other,
              sim_describe_step(machine, &machine->program->steps.items[other_step]));
@@ -151,14 +152,24 @@ static inline void check_not_lent(const Visit *visit, const Cell *cell)
         fail_against(visit, "missing wait", "an asynchronous operation is still reading it", cell->async_step);
 }
 
-static inline void check_readable(const Visit *visit, const Cell *cell)
+static inline void give_value(const Machine *machine, Cell *cell)
+{
+    cell->written_in = machine->cluster_start + 1;
+}
+
+static inline void check_has_value(const Visit *visit, const Cell *cell)
 {
     Machine *machine = visit->warp->machine;
+    if (cell->written_in <= machine->cluster_start && !machine->junk_read.warp)
+        machine->junk_read = (JunkRead){visit->warp, visit->warp->step, visit->lane, visit->place};
+}
+
+static inline void check_readable(const Visit *visit, const Cell *cell)
+{
     check_written(visit, cell);
     if (cell->updaters)
         check_readers(visit, cell, cell->updaters, false);
-    if (cell->write.time <= machine->cluster_start)
-        machine->read_junk_at = visit->warp->step;
+    check_has_value(visit, cell);
 }
 
 static inline void record_read(const Machine *machine, Cell *cell, Stamp stamp)
@@ -177,13 +188,14 @@ void sim_note_read(Warp *warp, int lane, uint32_t place, int size)
 {
     Visit visit = {warp, lane, place, "read"};
     for (uint32_t end = place + (uint32_t)size; place < end;) {
+        visit.place = place;
         Cell *cell = next_cell(warp->machine, &place, size);
         check_readable(&visit, cell);
         record_read(warp->machine, cell, sim_stamp(warp, lane, warp->step));
     }
 }
 
-void sim_note_atomic(Warp *warp, int lane, uint32_t place, int size)
+void sim_note_atomic(Warp *warp, int lane, uint32_t place, int size, AccessKind kind)
 {
     Visit visit = {warp, lane, place, "updated"};
     Stamp stamp = sim_stamp(warp, lane, warp->step);
@@ -193,6 +205,9 @@ void sim_note_atomic(Warp *warp, int lane, uint32_t place, int size)
         check_written(&visit, cell);
         check_not_lent(&visit, cell);
         check_readers(&visit, cell, cell->readers, true);
+        if (kind == ACCESS_WRITE)
+            give_value(warp->machine, cell);
+        check_has_value(&visit, cell);
         record_read(warp->machine, cell, stamp);
     }
 }
@@ -203,6 +218,7 @@ static Cell *claim_for_writing(Visit *visit, uint32_t *place, int size, const ui
     Machine *machine = visit->warp->machine;
     visit->place = *place;
     Cell *cell = next_cell(machine, place, size);
+    give_value(machine, cell);
     bool is_contended = cell->async_writes || !comes_after(visit->warp, visit->lane, &cell->write);
     if (is_contended && data &&
         !memcmp(machine->shared + visit->place, data + (visit->place - begin), *place - visit->place))
@@ -262,4 +278,10 @@ void sim_end_async_read(Machine *machine, Stamp stamp, uint32_t place, int size)
         cell->async_reads--;
         record_read(machine, cell, stamp);
     }
+}
+
+void sim_forget(Machine *machine, uint32_t place, int size)
+{
+    for (uint32_t end = place + (uint32_t)size; place < end;)
+        next_cell(machine, &place, end - place < UNIT ? 1 : UNIT)->written_in = 0;
 }

@@ -49,8 +49,26 @@ static const Case cases[] = {
     {"st.shared.b32 [smem], tid;", "race: byte 0 of shared memory is written here"},
     {"add.s32 r1, smem, tid; st.shared.b8 [r1], tid; ld.shared.b8 r0, [r1];", NULL},
     {"red.shared.add.u32 [smem], 1; ld.shared.b32 r0, [smem];", "updated it with no barrier"},
-    {MINE "ld.shared.b32 r0, [r1]; st.shared.b32 [r1], r0;", NULL},
-    {"ld.shared.b32 r0, [smem]; st.global.b32 [out], r0;", "uninitialised shared memory reaches global memory"},
+
+    {"ld.shared.b32 r0, [smem+8];", "uninitialised shared memory: byte 8 of shared memory is read here"},
+    {MINE "ld.shared.b32 r0, [r1]; st.shared.b32 [r1], r0;", "uninitialised"},
+    {MINE "st.shared.b16 [r1], 0; st.shared.b8 [r1+2], 0; ld.shared.b32 r0, [r1];",
+     "byte 131 of shared memory is read"},
+    {MINE "st.shared.b32 [r1], 0x7FA77FA7; ld.shared.b32 r0, [r1]; st.global.b32 [out], r0;", NULL},
+    {"ld.shared.b64 d0, [smem]; ld.global.b32 r0, [d0];", "uninitialised"},
+    {"ld.shared.b32 r0, [smem]; setp.ne.b32 p0, r0, 0; @p0 trap;", "uninitialised"},
+    {"ld.shared.b32 r0, [smem]; spin: setp.ne.b32 p0, r0, 0; @p0 bra spin;", "uninitialised"},
+    {"ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [smem];", "uninitialised"},
+    {"red.shared.add.u32 [smem], 1;", "uninitialised"},
+    {"st.volatile.shared.b32 [smem], 1; red.shared.add.u32 [smem], 1;", NULL},
+    {"cp.async.bulk.global.shared::cta.bulk_group [out], [smem], 16; cp.async.bulk.commit_group;"
+     "cp.async.bulk.wait_group 0;",
+     "uninitialised"},
+    {FIRST "@!p0 ld.shared.b32 r0, [smem]; @p0 st.shared.b32 [smem], 1;", "race"},
+    {MINE "st.shared.b32 [r1], 1; bar.sync 0;\n//sim: forget [smem], 130;\nld.shared.b32 r0, [smem+128];",
+     "uninitialised"},
+    {MINE "st.shared.b32 [r1], 1; bar.sync 0;\n//sim: forget [smem], 130;\nld.shared.b16 h0, [smem+130];", NULL},
+    {MINE "\n//sim: forget [smem], 256;\nst.shared.b32 [r1], 1; bar.sync 0; ld.shared.b32 r0, [smem+128];", NULL},
 
     {"setp.lt.u32 p0, tid, 32; @p0 bra other; bar.sync 0; ret; other: bar.sync 0;", "divergent barrier"},
     {FIRST "@p0 bra other; bar.sync 0; ret; other: bar.sync 0;", "divergent synchronization"},
@@ -91,6 +109,7 @@ static void test_wgmma_rules(Context *ctx)
     } edits[] = {
         {"fence.proxy.async;", "", "missing fence.proxy.async"},
         {"fence.proxy.async; bar.sync 0;", "bar.sync 0; fence.proxy.async;", ""},
+        {"st.shared.v4.b32 [r9], {0, 0, 0, 0};", "", "uninitialised"},
         {"bar.sync 0;", "", "race"},
         {"bar.sync 1;", "", "race"},
         {"wgmma.fence.sync.aligned;", "", "missing wgmma.fence"},
@@ -124,7 +143,8 @@ static void test_report(Context *ctx)
                         .threads = 64,
                         .programs = 3,
                         .shared_bytes = 4,
-                        .body = "mov.u32 r0, %ctaid.x; mad.lo.s32 r0, r0, 64, tid; setp.eq.u32 p0, r0, 170;\n"
+                        .body = "mov.u32 r0, %ctaid.x; mad.lo.s32 r0, r0, 64, tid; setp.eq.u32 p0, r0, 170;"
+                                "st.shared.b32 [smem], 0; bar.sync 0; bar.sync 0;\n"
                                 ".loc 1 10 5\n@p0 st.shared.b32 [smem], 1;\n"
                                 ".loc 1 11 9\nld.shared.b32   r0, [smem];"};
     CHECK_STRING(

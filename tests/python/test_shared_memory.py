@@ -299,6 +299,46 @@ def test_bad_views(action, error, message):
         misuse[(1,)](np.zeros(16, np.float32), 5, action)
 
 
+UNWRITTEN = """\
+from naiad.language.extra import shared
+
+@triton.jit
+def kernel(out, x, n):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    earlier = shared.allocate((64, 64), tl.float16)  # whose memory the other buffer takes over
+    earlier.copy_from(x + at)
+    ones = earlier.trans().load()
+    for trip in range(2):
+        buffer = shared.allocate((64, 64), tl.float16)
+        buffer.slice(0, 32).store(1)
+        if trip < n:
+            buffer.slice(32, 32).store(1)
+        tile = buffer.load()
+        {use}
+"""
+
+
+@pytest.mark.parametrize("simulator", ["sim", "sim:sm_80"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "tl.store(out + at, tile * 2 + ones)",
+        "tl.store(out + at, tl.dot(ones, tile))",
+        "tl.store(out + at, tl.load(x + tile.to(tl.int32)) * ones)",
+        "tl.store(out + at, ones, mask=tile > 0)",
+    ],
+)
+def test_the_sanitizer_finds_reads_of_what_was_never_written(use, simulator, monkeypatch):
+    monkeypatch.setenv("NAIAD_TARGET", simulator)
+    kernel = load_module(UNWRITTEN.format(use=use))["kernel"]
+    out, x = np.zeros(4096, np.float16), np.ones(4096, np.float16)
+    kernel[(1,)](out, x, 2)
+    assert out.all()
+    for written_trips in (0, 1):
+        with pytest.raises(naiad.InterpreterError, match=r":14:16: uninitialised shared memory"):
+            kernel[(1,)](out, x, written_trips)
+
+
 @pytest.mark.parametrize(
     ("layout", "message"),
     [
