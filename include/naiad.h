@@ -240,6 +240,11 @@ typedef struct {
     bool debug;        /* keep device_assert */
     /* "padded" or "swizzled" forces that layout in shared memory wherever the hardware allows; default: the best */
     const char *shared_layout;
+    /* The input_precision of each fp32 dot that names none; default "tf32" */
+    const char *dot_precision;
+    /* On sm_90, a launch may begin before the one ahead of it on the stream has ended. The code waits for that one
+     * before it touches memory. */
+    bool dependent_launch;
 } naiad_definition;
 
 /* Read the function and translate it, which finds every mistake that does not depend on the target. */
@@ -259,6 +264,8 @@ typedef union {
 } naiad_argument;
 
 NAIAD_API size_t naiad_kernel_argument_count(const naiad_kernel *kernel);
+/* False if argument `index` is not a pointer, or if the kernel is known never to write through it. */
+NAIAD_API bool naiad_kernel_may_write(const naiad_kernel *kernel, size_t index);
 
 /* ---- Targets and variants ---- */
 

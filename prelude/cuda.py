@@ -20,8 +20,8 @@ def smid():
 
 
 def gdc_wait():
-    """A launch never overlaps the one before it on its stream, so there is nothing to wait for."""
+    """A kernel whose launch may overlap the one before it has already waited, at its entry."""
 
 
 def gdc_launch_dependents():
-    """Only a hint: dependents start when the kernel ends."""
+    _start_dependents()

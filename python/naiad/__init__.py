@@ -1,6 +1,6 @@
 """Naiad, a compiler for the Triton kernel language: `import naiad as triton`."""
 
-from . import _hooks, _native, backends, compiler, language, runtime, testing, tools
+from . import _hooks, _native, backends, compiler, knobs, language, runtime, testing, tools
 from ._integers import cdiv, next_power_of_2
 from .compiler import CompilationError, compile
 from .errors import TritonError
@@ -39,6 +39,7 @@ __all__ = [
     "constexpr_function",
     "heuristics",
     "jit",
+    "knobs",
     "language",
     "next_power_of_2",
     "reinterpret",

@@ -9,10 +9,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import _arrays, _cuda, errors
+from . import _arrays, _cuda, errors, knobs
 from ._arrays import quick_arrays
 from ._cuda import wait
 from ._parameters import Descriptor, Variable, rebuild_tuple
+from ._watching import after_launch, before_launch
 from .language._constexpr import constexpr
 from .language._types import dtype
 from .tools.tensor_descriptor import TensorDescriptor
@@ -21,6 +22,8 @@ __all__ = [
     "Descriptor",
     "Variable",
     "adapt",
+    "after_launch",
+    "before_launch",
     "constexpr",
     "default_placement",
     "make_error",
@@ -76,7 +79,7 @@ def _as_number(value: Any) -> bool | int | float | None:
 
 def default_placement() -> tuple[int, Callable[[int], int]]:
     """The device, and what gives its stream, for a launch with no array to say."""
-    on_host = os.environ.get("NAIAD_TARGET") or os.environ.get("TRITON_INTERPRET") == "1" or not _cuda.available()
+    on_host = os.environ.get("NAIAD_TARGET") or knobs.runtime.interpret or not _cuda.available()
     return _arrays.ON_HOST if on_host else _cuda.current_device(), _cuda.current_stream
 
 

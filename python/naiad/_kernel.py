@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from . import _native
+from . import _native, knobs
 from ._host import Host, encode, function_fields
 from ._options import Options
 from ._parameters import Descriptor, Variable, leaves, table_row
@@ -40,6 +40,9 @@ class Kernel(_native.Kernel):
                 debug=options.debug,
                 cooperative=options.launch_cooperative_grid,
                 shared_layout=options.shared_layout,
+                dot_precision=options.dot_precision,
+                dependent=options.launch_pdl,
+                line_info=options.line_info,
             )
         except Exception as error:
             if host.exception is not None and not isinstance(host.exception, Exception):
@@ -51,7 +54,9 @@ class Kernel(_native.Kernel):
 
     def wrap(self, target: int, arguments: bytes | None, info: tuple[Any, ...]) -> CompiledKernel:
         """Called by the extension, once for each variant."""
-        return CompiledKernel(self, target, arguments, VariantInfo(*info))
+        compiled = CompiledKernel(self, target, arguments, VariantInfo(*info))
+        compiled._is_news = arguments is not None and knobs.runtime.jit_post_compile_hook is not None
+        return compiled
 
     def accept_equal_globals(self) -> bool:
         """After a watched variable was rebound: whether all are still worth the same. If so, watch the new objects."""

@@ -1,9 +1,10 @@
 """The options of a compilation, which a launch takes as keywords."""
 
 import operator
-import os
 from collections.abc import Mapping
 from typing import Any
+
+from . import knobs
 
 DEFAULTS: dict[str, Any] = {
     "num_warps": 4,
@@ -14,8 +15,8 @@ DEFAULTS: dict[str, Any] = {
     "shared_layout": None,
     "debug": False,
     "launch_cooperative_grid": False,
-    # Triton's permissions and diagnostics. A kernel means the same with or without them.
     "launch_pdl": False,
+    # Triton's permissions and diagnostics. A kernel means the same with or without them.
     "enable_reflect_ftz": True,
     "sanitize_overflow": True,
 }
@@ -46,9 +47,12 @@ class Options:
         self.num_stages = _count("num_stages", values["num_stages"], 0, 64)
         self.maxnreg = None if values["maxnreg"] is None else _count("maxnreg", values["maxnreg"], 1, 256)
         fusion = values["enable_fp_fusion"]
-        self.enable_fp_fusion = os.environ.get("TRITON_DEFAULT_FP_FUSION") != "0" if fusion is None else bool(fusion)
+        self.enable_fp_fusion = knobs.language.default_fp_fusion if fusion is None else bool(fusion)
         self.launch_cooperative_grid = bool(values["launch_cooperative_grid"])
-        self.debug = bool(values["debug"]) or os.environ.get("TRITON_DEBUG") == "1"
+        self.launch_pdl = bool(values["launch_pdl"])
+        self.debug = bool(values["debug"]) or knobs.runtime.debug
+        self.dot_precision = knobs.language.fp32_default
+        self.line_info = not knobs.compilation.disable_line_info
         self.shared_layout = values["shared_layout"]
         if self.shared_layout not in (None, "padded", "swizzled"):
             raise ValueError(f"shared_layout must be 'padded' or 'swizzled', not {self.shared_layout!r}")

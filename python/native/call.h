@@ -53,6 +53,9 @@ void call_end(Call *call);
 bool call_read(Call *call, const Parameter *parameter, PyObject *value, PyObject **description);
 bool call_read_option(Call *call, PyObject *name, PyObject *value);
 
+/* The stream of a call on a card: `given`, or if that is NULL the caller's current one. */
+bool call_stream(const Call *call, PyObject *given, void **stream);
+
 /* Compile for the call's place and, unless `options` is NULL, launch there. `stream` is NULL for the caller's current
  * one. Returns the CompiledKernel. */
 PyObject *call_run(Call *call, Kernel *kernel, PyObject *stream, naiad_launch_options *options);

@@ -3,23 +3,27 @@
 
 static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"host",          "function",  "values", "watched",     "num_warps",     "num_stages",
-                               "max_registers", "fp_fusion", "debug",  "cooperative", "shared_layout", NULL};
+    static char *keywords[] = {"host",          "function",      "values",    "watched",   "num_warps",
+                               "num_stages",    "max_registers", "fp_fusion", "debug",     "cooperative",
+                               "shared_layout", "dot_precision", "dependent", "line_info", NULL};
     Kernel *self = (Kernel *)object;
     PyObject *host, *function, *values, *watched;
     naiad_definition definition = {.size = sizeof definition};
-    int fp_fusion, debug, cooperative;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppz", keywords, &host, &PyTuple_Type, &function,
+    int fp_fusion, debug, cooperative, dependent, line_info;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzpp", keywords, &host, &PyTuple_Type, &function,
                                      &PyTuple_Type, &values, &PyList_Type, &watched, &definition.num_warps,
                                      &definition.num_stages, &definition.max_registers, &fp_fusion, &debug,
-                                     &cooperative, &definition.shared_layout))
+                                     &cooperative, &definition.shared_layout, &definition.dot_precision, &dependent,
+                                     &line_info))
         return -1;
     if (self->handle) {
         PyErr_SetString(PyExc_TypeError, "a kernel is translated only once");
         return -1;
     }
     definition.no_fp_fusion = !fp_fusion;
+    definition.no_line_info = !line_info;
     definition.debug = debug;
+    definition.dependent_launch = dependent;
     self->cooperative = cooperative;
     Py_XSETREF(self->watched, Py_NewRef(watched));
     Py_XSETREF(self->compiled, PyDict_New());
@@ -186,10 +190,17 @@ static PyObject *kernel_explain(PyObject *object, PyObject *args)
     return take_text(text, error);
 }
 
+static PyObject *kernel_may_write(PyObject *object, PyObject *index)
+{
+    size_t number = PyLong_AsSize_t(index);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(naiad_kernel_may_write(((Kernel *)object)->handle, number));
+}
+
 static PyMethodDef kernel_methods[] = {
     {"compile", kernel_compile, METH_VARARGS, "The CompiledKernel for a target and packed arguments, or None."},
     {"explain", kernel_explain, METH_VARARGS, "The explanation, for a target and packed arguments, perhaps as JSON."},
     {"emit", kernel_emit, METH_VARARGS, "The text of a stage, for a target and packed arguments, or None."},
+    {"may_write", kernel_may_write, METH_O, "Whether it may write through the launch's argument of this index."},
     {0},
 };
 

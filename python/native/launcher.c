@@ -183,14 +183,20 @@ static bool read_extents(const Launcher *self, PyObject *grid, int64_t *extents)
     return true;
 }
 
-static bool read_grid(const Launcher *self, PyObject *grid, PyObject *const *bound, int64_t *extents)
+static PyObject *name_arguments(const Launcher *self, PyObject *const *bound)
 {
-    if (!PyCallable_Check(grid))
-        return read_extents(self, grid, extents);
     PyObject *arguments = PyDict_Copy(self->positions); /* already of the right size */
     for (Py_ssize_t i = 0; arguments && i < self->parameter_count; i++)
         if (PyDict_SetItem(arguments, self->parameters[i].name, bound[i]) < 0)
             Py_CLEAR(arguments);
+    return arguments;
+}
+
+static bool read_grid(const Launcher *self, PyObject *grid, PyObject *const *bound, int64_t *extents)
+{
+    if (!PyCallable_Check(grid))
+        return read_extents(self, grid, extents);
+    PyObject *arguments = name_arguments(self, bound);
     PyObject *result = arguments ? PyObject_CallOneArg(grid, arguments) : NULL;
     bool read = result && read_extents(self, result, extents);
     Py_XDECREF(arguments);
@@ -215,17 +221,54 @@ static bool run_hooks(const Launcher *self, const Request *request)
     return ran;
 }
 
+/* Returns what `after_launch` takes. `grid` is NULL if nothing will be launched. */
+static PyObject *announce(const Launcher *self, const Request *request, Call *call, PyObject *const *bound,
+                          Kernel *kernel, const int64_t *grid)
+{
+    void *stream = NULL;
+    PyObject *compiled = call_run(call, kernel, NULL, NULL), *arguments = NULL, *notice = NULL;
+    if (compiled && (call->device == ON_HOST || call_stream(call, request->stream, &stream)))
+        arguments = name_arguments(self, bound);
+    if (arguments)
+        notice = PyObject_CallFunction(
+            hooks.before_launch, "ONNO", compiled,
+            grid ? Py_BuildValue("LLL", (long long)grid[0], (long long)grid[1], (long long)grid[2])
+                 : Py_NewRef(Py_None),
+            PyLong_FromVoidPtr(stream), arguments);
+    Py_XDECREF(compiled);
+    Py_XDECREF(arguments);
+    return notice;
+}
+
+/* The hooks hear of the end of a launch that fails too, so that they can close what they opened. */
+static PyObject *run_watched(const Launcher *self, const Request *request, Call *call, PyObject *const *bound,
+                             Kernel *kernel, naiad_launch_options *options)
+{
+    PyObject *notice = announce(self, request, call, bound, kernel, options ? options->grid : NULL);
+    if (!notice)
+        return NULL;
+    PyObject *compiled = call_run(call, kernel, request->stream, options), *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *result = PyObject_CallOneArg(hooks.after_launch, notice);
+    if (!compiled)
+        PyErr_Restore(type, value, traceback);
+    else if (!result)
+        Py_CLEAR(compiled);
+    Py_XDECREF(result);
+    Py_DECREF(notice);
+    return compiled;
+}
+
 static PyObject *launch_bound(Launcher *self, const Request *request, Call *call, PyObject *const *bound)
 {
     Kernel *kernel = (Kernel *)find_kernel(self, request, bound, call);
     if (!kernel)
         return NULL;
-    naiad_launch_options options = {.size = sizeof options};
+    naiad_launch_options options = {.size = sizeof options}, *launching = request->warmup ? NULL : &options;
     PyObject *compiled = NULL;
-    if (request->warmup)
-        compiled = call_run(call, kernel, NULL, NULL);
-    else if (read_grid(self, request->grid, bound, options.grid))
-        compiled = call_run(call, kernel, request->stream, &options);
+    if (!launching || read_grid(self, request->grid, bound, options.grid))
+        compiled = launches_are_watched ? run_watched(self, request, call, bound, kernel, launching)
+                                        : call_run(call, kernel, request->stream, launching);
     Py_DECREF(kernel);
     return compiled;
 }

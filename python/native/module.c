@@ -4,6 +4,7 @@
 Hooks hooks;
 Names names;
 uint64_t generation;
+bool launches_are_watched;
 
 /* Never freed: kernels may be running, or held by CUDA graphs, until the process ends. */
 static naiad_runtime *runtime;
@@ -74,6 +75,12 @@ static PyObject *restart(PyObject *module, PyObject *unused)
     return invalidate(module, unused);
 }
 
+static PyObject *watch_launches(PyObject *Py_UNUSED(module), PyObject *flag)
+{
+    launches_are_watched = flag == Py_True;
+    Py_RETURN_NONE;
+}
+
 static PyObject *cache_keep(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *key, *text;
@@ -140,6 +147,7 @@ static PyMethodDef functions[] = {
     {"restart", restart, METH_NOARGS, "Invalidate, and read the environment again."},
     {"select_device", select_device, METH_VARARGS, "Make a card current, and return the previous one or -1."},
     {"stage_name", stage_name, METH_VARARGS, "The name of a target's n-th stage, or None after the last."},
+    {"watch_launches", watch_launches, METH_O, "Whether to report each launch to the hooks."},
     {0},
 };
 

@@ -13,6 +13,8 @@
 /* The names in naiad/_hooks.py, which documents them. */
 #define HOOKS(X) \
     X(adapt) \
+    X(after_launch) \
+    X(before_launch) \
     X(constexpr) \
     X(default_placement) \
     X(Descriptor) \
@@ -57,6 +59,8 @@ extern Names names;
 
 /* Counts the events that make every cached translation stale. */
 extern uint64_t generation;
+/* Whether launches are reported to `before_launch` and `after_launch`. */
+extern bool launches_are_watched;
 
 /* The runtime for new kernels, made on first use. NULL with an exception set. */
 naiad_runtime *current_runtime(void);

@@ -19,10 +19,21 @@ static PyObject *run_on_target(Kernel *kernel, naiad_target target, const Call *
     return compiled;
 }
 
+/* As naiad/knobs.py reads a flag. */
+static bool is_set(const char *variable)
+{
+    static const char *const truths[] = {"1", "true", "on", "y", "yes", NULL};
+    const char *value = getenv(variable);
+    for (const char *const *truth = truths; value && *truth; truth++)
+        if (PyOS_stricmp(value, *truth) == 0)
+            return true;
+    return false;
+}
+
 static bool read_host_target(naiad_target *target)
 {
-    const char *name = getenv("NAIAD_TARGET"), *interpret = getenv("TRITON_INTERPRET");
-    bool interprets = interpret && strcmp(interpret, "1") == 0;
+    const char *name = getenv("NAIAD_TARGET");
+    bool interprets = is_set("TRITON_INTERPRET");
     *target = interprets ? NAIAD_TARGET_CHECK : NAIAD_TARGET_CPU;
     if (!name || !*name || interprets)
         return true;
@@ -46,7 +57,7 @@ static PyObject *run_on_host(Kernel *kernel, const Call *call, naiad_launch_opti
     return error ? raise_error(error, true) : compiled;
 }
 
-static bool read_stream(PyObject *given, const Call *call, void **stream)
+bool call_stream(const Call *call, PyObject *given, void **stream)
 {
     PyObject *handle = Py_XNewRef(given);
     if (!handle) {
@@ -81,7 +92,7 @@ static PyObject *run_in_context(Kernel *kernel, const Call *call, const naiad_la
 static PyObject *run_on_card(Kernel *kernel, PyObject *stream, const Call *call, naiad_launch_options *options)
 {
     if (options) {
-        if (!read_stream(stream, call, &options->stream))
+        if (!call_stream(call, stream, &options->stream))
             return NULL;
         options->cooperative = kernel->cooperative;
         /* Pinned host memory and a peer's memory may be within the card's reach: only the driver knows. */

@@ -24,3 +24,20 @@ int pointer_root(const Value *pointer)
         pointer = carried.init[i];
     }
 }
+
+bool may_write(const Block *block, int root)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            if (may_write(inst->blocks[i], root))
+                return true;
+        if (inst->op == OP_ASM && has_effects(inst))
+            return true;
+        if (inst->op != OP_STORE && inst->op != OP_BOX_STORE && inst->op != OP_ATOMIC && inst->op != OP_ATOMIC_CAS)
+            continue;
+        int written = pointer_root(inst->args[ARG_POINTER]);
+        if (written == root || written == ANY_ROOT || root == ANY_ROOT)
+            return true;
+    }
+    return false;
+}

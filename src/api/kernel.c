@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/roots.h"
 #include "api/handles.h"
 #include "api/signature.h"
 #include "front/front.h"
@@ -26,6 +27,7 @@ static GpuOptions read_options(Context *ctx, const naiad_definition *definition)
         .shared_layout = read_shared_layout(ctx, definition->shared_layout),
         .fuse_products = !definition->no_fp_fusion,
         .line_info = !definition->no_line_info,
+        .is_dependent = definition->dependent_launch,
     };
     if (options.num_warps < 1 || options.num_warps > MAX_WARPS || !is_power_of_two((uint64_t)options.num_warps))
         fail_as(ctx, FAULT_USAGE, NULL, "num_warps must be a power of two up to %d, not %d", MAX_WARPS,
@@ -113,11 +115,13 @@ static void translate(Context *ctx, void *data)
         .num_warps = kernel->options.num_warps,
         .no_fp_fusion = definition.no_fp_fusion,
         .debug = definition.debug,
+        .dot_precision = definition.dot_precision,
         .print = print_line,
         .print_data = kernel->runtime,
     };
     Translation translation = translate_kernel(ctx, &request);
     kernel->ir = translation.kernel;
+    kernel->options.starts_dependents = translation.starts_dependents;
     kernel->parameters = list_parameters(ctx, &translation);
     kernel->nparameters = translation.kernel->body->nparams;
 }
@@ -151,4 +155,10 @@ void naiad_kernel_free(naiad_kernel *kernel)
 size_t naiad_kernel_argument_count(const naiad_kernel *kernel)
 {
     return kernel ? (size_t)kernel->nparameters : 0;
+}
+
+bool naiad_kernel_may_write(const naiad_kernel *kernel, size_t index)
+{
+    return index < naiad_kernel_argument_count(kernel) && kernel->parameters[index].scalar == TY_PTR &&
+           may_write(kernel->ir->body, (int)index);
 }

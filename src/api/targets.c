@@ -89,6 +89,8 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
         options->arch = device->capability == 90 && !kernel->runtime->portable_code ? 90 : 80;
         options->shared_limit = device->shared_limit;
     }
+    if (options->arch < 90)
+        options->is_dependent = options->starts_dependents = false;
     c.gpu = options;
     /* Only where naiad_launch is there to see to larger grids. */
     if (!any_grid && info->runner != RUNS_NOWHERE)

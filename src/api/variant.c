@@ -102,6 +102,7 @@ static void install(Context *arena, void *data)
     info->max_programs = c->max_programs;
     info->threads = variant->code.threads = c->program.threads;
     info->shared_bytes = variant->code.shared_bytes = c->program.shared_bytes;
+    variant->code.is_dependent = c->gpu->is_dependent;
     Runner runner = target_info(arena, variant->target)->runner;
     if (runner == RUNS_SIMULATED)
         variant->simulated = sim_parse(arena, info->ptx, info->entry);

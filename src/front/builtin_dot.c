@@ -21,11 +21,12 @@ static Precision read_precision(Call *call)
         {"ieee", PRECISION_IEEE},     {"tf32", PRECISION_TF32},     {"tf32x3", PRECISION_TF32X3},
         {"bf16x3", PRECISION_BF16X3}, {"bf16x6", PRECISION_BF16X6}, {NULL, PRECISION_TF32},
     };
-    if (is_none(call->args[INPUT_PRECISION]))
-        return is_none(call->args[ALLOW_TF32]) || flag_argument(call, ALLOW_TF32) ? PRECISION_TF32 : PRECISION_IEEE;
-    if (!is_none(call->args[ALLOW_TF32]))
+    bool is_named = !is_none(call->args[INPUT_PRECISION]);
+    if (is_named && !is_none(call->args[ALLOW_TF32]))
         reject_call(call, "only one of input_precision and allow_tf32 can be given");
-    const char *given = string_argument(call, INPUT_PRECISION);
+    const char *given = is_named ? string_argument(call, INPUT_PRECISION) : call->ev->request->dot_precision;
+    if (!given)
+        return is_none(call->args[ALLOW_TF32]) || flag_argument(call, ALLOW_TF32) ? PRECISION_TF32 : PRECISION_IEEE;
     char *lower = duplicate(call->ev->ctx, given, strlen(given) + 1);
     for (char *letter = lower; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);

@@ -135,6 +135,13 @@ static Object *num_warps(Call *call)
     return new_int(call->ev, call->ev->request->num_warps);
 }
 
+/* A hint about the whole kernel: as an instruction it would be an effect, which loads could not be moved across. */
+static Object *start_dependents(Call *call)
+{
+    call->ev->starts_dependents = true;
+    return call->ev->none;
+}
+
 /* Integers wrap: `sanitize_overflow` has no effect. */
 const Builtin lanewise_builtins[] = {
     {"tl.cast", "input dtype fp_downcast_rounding? bitcast?", cast, 0},
@@ -154,5 +161,6 @@ const Builtin lanewise_builtins[] = {
     {"tl.inline_asm_elementwise", "asm constraints args dtype is_pure pack", inline_asm, 0},
     {"prelude._op", "op *operands rounding? propagate_nan? dtype?", raw_op, 0},
     {"prelude._num_warps", "", num_warps, 0},
+    {"prelude._start_dependents", "", start_dependents, 0},
     {0},
 };

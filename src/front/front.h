@@ -13,6 +13,7 @@ typedef struct {
     int value_count;
     int num_warps;
     bool no_fp_fusion, debug;
+    const char *dot_precision;
     /* Receives each line of static_print, without its newline. May be NULL. */
     void (*print)(void *data, const char *line);
     void *print_data;
@@ -28,6 +29,7 @@ typedef struct {
 typedef struct {
     Kernel *kernel;                  /* with no facts set, and with dead code still in it */
     const LaunchArgument *arguments; /* kernel->body->nparams of them */
+    bool starts_dependents;          /* it calls gdc_launch_dependents */
 } Translation;
 
 /* Fails with FAULT_INPUT, or with FAULT_ASSERTION for a static assertion. */

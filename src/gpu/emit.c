@@ -52,6 +52,15 @@ static void identify_thread(Lowering *l, int threads)
     l->shared_base = compute(c, B32, "mov.u32 $, " SHARED_SYMBOL, NULL, NULL, NULL);
 }
 
+/* Waiting ahead of every access, wherever the source does, leaves the passes free to move loads. */
+static void order_launches(Lowering *l)
+{
+    if (l->options->is_dependent)
+        add_effect(l->code, "griddepcontrol.wait");
+    if (l->options->starts_dependents)
+        add_effect(l->code, "griddepcontrol.launch_dependents");
+}
+
 static bool asks_for_block(const Inst *inst)
 {
     return inst->op == OP_BLOCK_ID;
@@ -96,6 +105,7 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
         entry.max_registers = (l.roles->attr.list[0] + 2 * l.roles->attr.list[1]) / 3;
     Text parameters = load_parameters(&l);
     identify_thread(&l, entry.threads);
+    order_launches(&l);
     lower_block(&l, kernel->body);
     for (int i = 0; i < l.maps.count; i++)
         text_printf(&parameters, ",\n\t.param .align %d .b8 __map_%d[%d]", TENSOR_MAP_ALIGNMENT, i, TENSOR_MAP_BYTES);

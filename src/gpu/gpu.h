@@ -22,8 +22,10 @@ typedef struct {
     SharedLayout shared_layout; /* to force, wherever the hardware allows */
     bool fuse_products;         /* whether ROUND_ANY lets a product fuse into a sum */
     bool line_info;
-    bool explain;   /* whether to make remarks; the code is the same */
-    uint8_t thrift; /* a Thrift; the caller raises it if the kernel does not fit */
+    bool is_dependent;      /* it may be launched before the kernel ahead of it has ended */
+    bool starts_dependents; /* the kernel behind it may be launched early */
+    bool explain;           /* whether to make remarks; the code is the same */
+    uint8_t thrift;         /* a Thrift; the caller raises it if the kernel does not fit */
 } GpuOptions;
 
 /* The entry takes the kernel's parameters in order, each as an integer of `scalar_bytes` bytes, and then its tensor

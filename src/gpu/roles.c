@@ -51,26 +51,11 @@ static void need_control(Needs *n, const Inst *inst)
         need(n, inst->args[i]);
 }
 
-static bool may_be_written(const Block *block, int root)
-{
-    FOR_INSTS(inst, block) {
-        for (int i = 0; i < inst->nblocks; i++)
-            if (may_be_written(inst->blocks[i], root))
-                return true;
-        if (inst->op != OP_STORE && inst->op != OP_BOX_STORE && inst->op != OP_ATOMIC)
-            continue;
-        int written = pointer_root(inst->args[ARG_POINTER]);
-        if (written == root || written == ANY_ROOT || root == ANY_ROOT)
-            return true;
-    }
-    return false;
-}
-
 static bool need_load(Needs *n, const Inst *load, int count)
 {
     for (int i = 0; i < count; i++)
         need(n, load->args[i]);
-    return !may_be_written(n->body, pointer_root(load->args[ARG_POINTER]));
+    return !may_write(n->body, pointer_root(load->args[ARG_POINTER]));
 }
 
 static bool can_produce(Needs *n, const Value *value)

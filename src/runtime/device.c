@@ -188,6 +188,19 @@ static void encode_map(Context *ctx, const Driver *driver, TensorMapping m, void
     driver_check(ctx, driver, status, "encode a tensor map");
 }
 
+static int enqueue(const DeviceCode *code, Extents blocks, const naiad_launch_options *options, void **parameters)
+{
+    const Driver *driver = code->device.driver;
+    unsigned x = blocks.along[0], y = blocks.along[1], z = blocks.along[2];
+    unsigned threads = (unsigned)code->threads, shared = (unsigned)code->shared_bytes;
+    if (!options->cooperative && !code->is_dependent)
+        return driver->launch(code->function, x, y, z, threads, 1, 1, shared, options->stream, parameters, NULL);
+    /* A cooperative launch may need the whole card, and so overlaps nothing. */
+    LaunchAttribute attribute = {.id = options->cooperative ? LAUNCH_COOPERATIVE : LAUNCH_DEPENDENT, .flag = true};
+    LaunchConfig config = {{x, y, z}, {threads, 1, 1}, shared, options->stream, &attribute, 1};
+    return driver->launch_configured(&config, code->function, parameters, NULL);
+}
+
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
                    const naiad_launch_options *options)
 {
@@ -215,11 +228,5 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
         *next++ = maps[i];
     }
 
-    unsigned x = blocks.along[0], y = blocks.along[1], z = blocks.along[2];
-    unsigned threads = (unsigned)code->threads, shared = (unsigned)code->shared_bytes;
-    void *stream = options->stream;
-    int status = options->cooperative
-                     ? driver->launch_cooperative(code->function, x, y, z, threads, 1, 1, shared, stream, addresses)
-                     : driver->launch(code->function, x, y, z, threads, 1, 1, shared, stream, addresses, NULL);
-    driver_check(ctx, driver, status, "launch the kernel");
+    driver_check(ctx, driver, enqueue(code, blocks, options, addresses), "launch the kernel");
 }

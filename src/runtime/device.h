@@ -22,6 +22,7 @@ typedef struct {
     CudaModule *module; /* NULL until loaded */
     CudaFunction *function;
     int threads, shared_bytes;
+    bool is_dependent; /* it waits by itself for the launch ahead of it */
     int registers, local_bytes;
 } DeviceCode;
 

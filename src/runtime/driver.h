@@ -15,7 +15,23 @@ enum { POINTER_ON_DEVICE = 3, POINTER_CARD = 9 };
 enum { FUNCTION_MAX_THREADS = 0, FUNCTION_LOCAL_BYTES = 3, FUNCTION_REGISTERS = 4, FUNCTION_DYNAMIC_SHARED = 8 };
 enum { JIT_ERROR_LOG = 5, JIT_ERROR_LOG_SIZE = 6 };
 enum { CAPTURE_RELAXED = 2 };
+enum { LAUNCH_COOPERATIVE = 2, LAUNCH_DEPENDENT = 6 };
 enum { KNOWN_CARDS = 64 };
+
+typedef struct {
+    int id;
+    union {
+        int flag;
+        uint64_t whole[8];
+    };
+} LaunchAttribute;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    LaunchAttribute *attributes;
+    unsigned nattributes;
+} LaunchConfig;
 
 /* Each returns 0 or the code of an error. */
 /* clang-format off */
@@ -44,11 +60,12 @@ enum { KNOWN_CARDS = 64 };
                                                       const uint64_t *extents, const uint64_t *strides, \
                                                       const uint32_t *box, const uint32_t *steps, int interleave, \
                                                       int swizzle, int l2_promotion, int fill) \
-    X(launch,             "cuLaunchKernel",           LAUNCH_PARAMETERS, void **extra) \
-    X(launch_cooperative, "cuLaunchCooperativeKernel", LAUNCH_PARAMETERS)
-#define LAUNCH_PARAMETERS \
-    CudaFunction *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, \
-    unsigned block_z, unsigned shared_bytes, void *stream, void **parameters
+    X(launch,             "cuLaunchKernel",           CudaFunction *function, unsigned grid_x, unsigned grid_y, \
+                                                      unsigned grid_z, unsigned block_x, unsigned block_y, \
+                                                      unsigned block_z, unsigned shared_bytes, void *stream, \
+                                                      void **parameters, void **extra) \
+    X(launch_configured,  "cuLaunchKernelEx",         const LaunchConfig *config, CudaFunction *function, \
+                                                      void **parameters, void **extra)
 /* clang-format on */
 
 typedef struct {

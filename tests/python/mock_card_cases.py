@@ -23,6 +23,7 @@ class MockState(ctypes.Structure):
         *((name, ctypes.c_int) for name in ("registers", "local_bytes", "modules", "retains", "launches")),
         ("last_stream", ctypes.c_void_p),
         ("waits", ctypes.c_int),
+        ("dependent_launches", ctypes.c_int),
     ]
 
 
@@ -175,6 +176,31 @@ def test_a_cooperative_launch_that_cannot_fit():
     x = TorchTensor()
     with pytest.raises(naiad.OutOfResources):
         add[(1000,)](x, x, 1.0, launch_cooperative_grid=True)
+
+
+@naiad.jit
+def add_in_a_chain(x):
+    tl.extra.cuda.gdc_wait()
+    value = tl.load(x)
+    tl.extra.cuda.gdc_launch_dependents()
+    tl.store(x, value + 1)
+
+
+@pytest.mark.parametrize(("card", "asked", "overlaps"), [(0, True, True), (0, False, False), (1, True, False)])
+def test_a_launch_overlaps_the_one_before_only_if_its_code_waits(card, asked, overlaps):
+    x, before = TorchTensor(card), mock.dependent_launches
+    ptx = add_in_a_chain[(1,)](x, launch_pdl=asked).asm["ptx"]
+    assert (x.values[0], mock.dependent_launches - before) == (1, overlaps)
+    assert ("griddepcontrol.wait" in ptx.partition("ld.global")[0]) == overlaps
+    assert ("griddepcontrol.launch_dependents" in ptx) == (card == 0)
+
+
+def test_a_launch_hook_is_told_the_stream_and_the_function():
+    x, told = TorchTensor(1), []
+    with naiad.knobs.runtime.scope():
+        naiad.knobs.runtime.launch_enter_hook = lambda metadata: told.append(metadata.get())
+        compiled = add[(1,)](x, x, 1.0)
+    assert told == [{"name": "add", "function": compiled.function, "stream": 101}]
 
 
 def test_timing_and_tuning_use_the_cards_clock(monkeypatch):

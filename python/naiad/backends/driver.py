@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import _cuda, _native
+from .. import _cuda, _native, knobs
 from .compiler import GPUTarget
 
 # What the host targets model: an H100 and an A100.
@@ -17,7 +17,7 @@ SIMULATED = {
 
 
 def _host_target() -> str:
-    return "check" if os.environ.get("TRITON_INTERPRET") == "1" else os.environ.get("NAIAD_TARGET", "")
+    return "check" if knobs.runtime.interpret else os.environ.get("NAIAD_TARGET", "")
 
 
 class Utilities:

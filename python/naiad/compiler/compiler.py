@@ -42,6 +42,19 @@ class KernelMetadata(NamedTuple):
     debug: bool
     enable_fp_fusion: bool
     launch_cooperative_grid: bool
+    launch_pdl: bool
+
+
+class LazyDict:
+    """What launch hooks are told. The kernel's own `launch_metadata` is called only if one of them calls `get`."""
+
+    def __init__(self, known: dict[str, Any], more: Callable[[], Mapping[str, Any]] | None) -> None:
+        self.data, self._more = known, more
+
+    def get(self) -> dict[str, Any]:
+        if self._more is not None:
+            self.data, self._more = {**self.data, **self._more()}, None
+        return self.data
 
 
 class ASTSource:
@@ -137,9 +150,11 @@ class Stages(Mapping[str, str]):
 class CompiledKernel:
     """What a launch returns. `compiled[grid](*args)` launches it again, with any arguments of the same types."""
 
-    # PyTorch passes these back to `run`.
+    # PyTorch passes these back to `run`, which takes its hooks from `knobs` instead.
     launch_enter_hook = launch_exit_hook = None
     packed_metadata = ()
+
+    _is_news = False  # to `knobs.runtime.jit_post_compile_hook`
 
     def __init__(self, kernel: "Kernel", target: int, arguments: bytes | None, info: VariantInfo) -> None:
         self._kernel, self._arguments, self._info = kernel, arguments, info
@@ -192,8 +207,12 @@ class CompiledKernel:
         with _cuda.on_current_device():
             return self._kernel.explain(_native.parse_target("gpu"), self._arguments, format == "json")
 
-    def launch_metadata(self, grid: Any, stream: int, *args: Any) -> None:
-        """For launch hooks, of which there are none. PyTorch chooses its way of calling `run` by this name."""
+    def launch_metadata(self, grid: Any, stream: int, *args: Any) -> LazyDict:
+        """What the launch hooks are told of a launch with these arguments."""
+        function = self._kernel.function
+        describe, named = function.launch_metadata, dict(zip(function.arg_names, args, strict=False))
+        more = functools.partial(describe, grid, self.metadata, named) if describe else None
+        return LazyDict({"name": self.name, "function": self.function, "stream": stream}, more)
 
     @property
     def run(self) -> Callable[..., "CompiledKernel"]:

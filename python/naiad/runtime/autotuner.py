@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
-from .. import _arrays, _cuda, testing
+from .. import _arrays, _cuda, knobs, testing
 from ..errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import cache
@@ -110,7 +110,8 @@ class Autotuner(KernelInterface[Any]):
 
         self.num_warmups, self.num_reps, self.use_cuda_graph, self._do_bench = warmup, rep, use_cuda_graph, do_bench
         # Unless told, keep results only where skipping the measurement cannot be seen.
-        self.cache_results = not (do_bench or pre_hook or post_hook) if cache_results is None else cache_results
+        by_default = knobs.autotuning.cache and not (do_bench or pre_hook or post_hook)
+        self.cache_results = by_default if cache_results is None else cache_results
 
     def _reset_and_save(self, arguments: Arguments, reset_only: bool = False) -> None:
         for name in self.reset_to_zero:
@@ -213,7 +214,7 @@ class Autotuner(KernelInterface[Any]):
                 array = _arrays.describe(value.base if isinstance(value, TensorDescriptor) else value)
                 if array and array.device >= 0:
                     place = _cuda.properties(array.device)
-        return cache.digest(cache.triton_key(), place, inner.cache_key, key, *configs)
+        return cache.digest(cache.triton_key(), place, knobs.language.fp32_default, inner.cache_key, key, *configs)
 
     def _tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
         arguments = self._named(args) | kwargs
@@ -227,7 +228,7 @@ class Autotuner(KernelInterface[Any]):
         self.configs_timings = dict(zip(configs, timings, strict=True))
         best = configs[timings.index(min(timings))]
         self.pre_hook({**arguments, **best.all_kwargs()}, reset_only=True)
-        if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
+        if knobs.autotuning.print:
             print(f"Tuned {self.base_fn.__name__} for {key}: {best}")
         return best
 

@@ -2,11 +2,10 @@
 
 import copyreg
 import functools
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar, overload
 
-from .. import _native
+from .. import _native, knobs
 from .._kernel import Kernel
 from .._options import OPTION_NAMES, UNSUPPORTED, Options
 from .._parameters import KernelParam
@@ -143,7 +142,7 @@ def jit(  # type: ignore[misc]
 
     def decorate(function: T) -> JITFunction[T]:
         kind: type[JITFunction[T]] = JITFunction
-        if os.environ.get("TRITON_INTERPRET") == "1":
+        if knobs.runtime.interpret:
             from .interpreter import InterpretedFunction
 
             kind = InterpretedFunction

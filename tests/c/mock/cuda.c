@@ -431,14 +431,23 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     return ran ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED;
 }
 
-CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                                   CUstream stream, void **parameters)
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra)
 {
-    if ((uint64_t)grid_x * grid_y * grid_z > RESIDENT_BLOCKS)
-        return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
-    return cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters,
-                          NULL);
+    uint64_t blocks = (uint64_t)config->gridDimX * config->gridDimY * config->gridDimZ;
+    for (unsigned i = 0; i < config->numAttrs; i++) {
+        const CUlaunchAttribute *attribute = &config->attrs[i];
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+            if (attribute->value.cooperative && blocks > RESIDENT_BLOCKS)
+                return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+        } else if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+            mock.dependent_launches += attribute->value.programmaticStreamSerializationAllowed;
+        } else {
+            return CUDA_ERROR_INVALID_VALUE;
+        }
+    }
+    return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                          config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream, parameters,
+                          extra);
 }
 
 /* ---- Streams and events: each launch takes a millisecond, and nothing else takes time ---- */

@@ -13,6 +13,7 @@ typedef struct {
     _Atomic int retains, launches;
     void *_Atomic last_stream;
     _Atomic int waits; /* for that stream */
+    _Atomic int dependent_launches;
 } MockCuda;
 
 MockCuda *mock_cuda(void);
