@@ -70,6 +70,16 @@ class Kernel(_native.Kernel):
         self.watched[:] = now
         return True
 
+    def written_parameters(self) -> set[str]:
+        """The names of the parameters that hold an array which the kernel may write."""
+        written, index = set(), 0
+        for name, value in zip(self.function.arg_names, self.values, strict=True):
+            for leaf in leaves(value):
+                if isinstance(leaf, (Variable, Descriptor)):
+                    written |= {name} if self.may_write(index) else set()
+                    index += 1 + 2 * len(leaf.block_shape) if isinstance(leaf, Descriptor) else 1
+        return written
+
     @functools.cached_property
     def relauncher(self) -> "Relauncher":
         return Relauncher(self)

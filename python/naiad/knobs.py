@@ -40,7 +40,7 @@ class _Setting(Generic[T]):
 
 
 class _Group:
-    __slots__ = ()
+    __slots__: tuple[str, ...] = ()  # the hooks
 
     def _settings(self) -> dict[str, _Setting[Any]]:
         return {name: item for name, item in vars(type(self)).items() if isinstance(item, _Setting)}
@@ -57,12 +57,13 @@ class _Group:
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Undo, on leaving, whatever was assigned inside."""
-        given = {name: getattr(self, name) for name, item in self._settings().items() if item.variable in os.environ}
-        hooks = {name: getattr(self, name) for name in type(self).__slots__}  # type: ignore[var-annotated]
+        settings = self._settings().items()
+        before = {name: getattr(self, name) if item.variable in os.environ else None for name, item in settings}
+        before |= {name: getattr(self, name) for name in self.__slots__}
         try:
             yield
         finally:
-            for name, value in {**dict.fromkeys(self._settings()), **given, **hooks}.items():
+            for name, value in before.items():
                 setattr(self, name, value)
 
 

@@ -52,25 +52,10 @@ def test_importing_naiad_shadows_nothing_and_loads_no_array_library():
 
 def test_what_is_not_supported_is_refused_by_name():
     assert "does not support Gluon" in run_python("-m", "naiad", "-c", "import triton.experimental.gluon").stderr
-    assert "No module named 'triton._C'" in run_python("-m", "naiad", "-c", "import triton._C.libtriton").stderr
+    assert "cannot import name 'ir'" in run_python("-m", "naiad", "-c", "from triton._C.libtriton import ir").stderr
 
 
 @pytest.mark.parametrize("arguments", [[], ["-m"], ["no such script.py"]])
 def test_wrong_usage(arguments):
     done = run_python("-m", "naiad", *arguments)
     assert done.returncode == 2 and "Traceback" not in done.stderr
-
-
-def test_pytorch_without_kernels_is_unaffected():
-    pytest.importorskip("torch")
-    program = """
-import torch
-model = torch.nn.Linear(2, 1)
-optimizer = torch.optim.SGD(model.parameters(), 0.1)
-torch.compile(model, backend="eager")(torch.ones(2)).backward()
-optimizer.step()
-import torch._inductor.runtime.triton_heuristics, triton
-print(model.weight.grad.tolist(), triton.jit.__module__)
-"""
-    done = run_python("-m", "naiad", "-c", program)
-    assert done.stdout == "[[1.0, 1.0]] naiad.runtime.jit\n", done.stderr

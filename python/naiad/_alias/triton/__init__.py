@@ -7,6 +7,7 @@ from types import ModuleType
 
 import naiad
 from naiad import *  # noqa: F403
+from naiad import _pytorch
 
 # Libraries choose their code by this number; docs/compatibility.md explains it. The file beside this package
 # declares the same to importlib.metadata, in the older format because wheels drop nested dist-info folders.
@@ -27,7 +28,7 @@ class _Submodules:
         try:
             module = importlib.import_module(own_name)
         except ModuleNotFoundError as error:
-            if error.name != own_name:
+            if not f"{own_name}.".startswith(f"{error.name}."):
                 raise
             return None
         return ModuleSpec(name, _Submodules, origin=module.__file__, loader_state=module)  # type: ignore[arg-type]
@@ -43,4 +44,5 @@ class _Submodules:
 
 
 sys.meta_path.insert(0, _Submodules)
+_pytorch.install()
 errors = naiad.errors

@@ -1,0 +1,1 @@
+"""Of Triton's extension, only what programs call directly."""
