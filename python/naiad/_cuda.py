@@ -76,6 +76,10 @@ def context_device() -> int | None:
         return None
 
 
+def in_use() -> bool:
+    return bool(active_torch()) or context_device() is not None
+
+
 def current_device() -> int:
     torch = active_torch()
     return int(torch.cuda.current_device()) if torch else context_device() or 0
@@ -130,6 +134,30 @@ def _scratch(size: int, device: int) -> Iterator[int]:
         yield address
     finally:
         _call("cuMemFree_v2", address)
+
+
+def is_capturing(stream: int) -> bool:
+    import ctypes
+
+    status = ctypes.c_int()
+    _call("cuStreamIsCapturing", stream, ctypes.byref(status))
+    return bool(status.value)
+
+
+def record_event(stream: int) -> int:
+    event = int(_query("cuEventCreate", "c_uint64", 0))
+    _call("cuEventRecord", event, stream)
+    return event
+
+
+def take_interval(start: int, end: int) -> float:
+    """Wait for two recorded events, destroy them, and return the milliseconds between them."""
+    try:
+        _call("cuEventSynchronize", end)
+        return float(_query("cuEventElapsedTime", "c_float", start, end))
+    finally:
+        _call("cuEventDestroy_v2", start)
+        _call("cuEventDestroy_v2", end)
 
 
 def time_calls(function: Callable[[], object], count: int, prepare: Callable[[], object]) -> list[float]:

@@ -71,7 +71,7 @@ def _time_on_host(function: Callable[[], object], count: int, prepare: Callable[
 
 
 def _clock() -> Callable[[Callable[[], object], int, Callable[[], object]], list[float]]:
-    return _cuda.time_calls if _cuda.active_torch() or _cuda.context_device() is not None else _time_on_host
+    return _cuda.time_calls if _cuda.in_use() else _time_on_host
 
 
 def do_bench(

@@ -10,7 +10,8 @@ import pytest
 
 import naiad
 import naiad.language as tl
-from naiad import _cuda, _native
+from naiad import _cuda, _native, profiler
+from naiad.profiler import viewer
 from naiad.runtime import driver
 
 
@@ -201,6 +202,19 @@ def test_a_launch_hook_is_told_the_stream_and_the_function():
         naiad.knobs.runtime.launch_enter_hook = lambda metadata: told.append(metadata.get())
         compiled = add[(1,)](x, x, 1.0)
     assert told == [{"name": "add", "function": compiled.function, "stream": 101}]
+
+
+def test_a_profile_has_the_cards_times_but_none_for_captured_work(tmp_path):
+    x = TorchTensor()
+    add[(1,)](x, x, 1.0)
+    profiler.start(str(tmp_path / "run"))
+    for mock.capturing in False, True, False:
+        with profiler.scope("pair"):
+            add[(1,)](x, x, 1.0)
+            add[(1,)](x, x, 1.0)
+    profiler.finalize()
+    (pair,) = viewer.parse(["count", "time/ms"], tmp_path / "run.hatchet")[0].children
+    assert (pair.values, pair.children[0].values) == ({"count": 3, "time/ms": 4}, {"count": 6, "time/ms": 4})
 
 
 def test_timing_and_tuning_use_the_cards_clock(monkeypatch):

@@ -10,4 +10,4 @@ def test_the_examples_run(tmp_path):
     (tmp_path / "examples.py").write_text("\n".join(examples))
     done = run_python(tmp_path / "examples.py")
     assert done.returncode == 0, done.stderr
-    assert re.fullmatch(r"BLOCK: \d+.* ms\n", done.stdout)
+    assert re.fullmatch(r"BLOCK: \d+.* ms\n +time/us +gbyte/s \n.*ROOT\n.*sum\n.*add\n", done.stdout)

@@ -462,6 +462,13 @@ CUresult cuStreamSynchronize(CUstream stream)
     return cuCtxSynchronize();
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    (void)stream;
+    *status = mock.capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 /* Only used to clear the card's cache, so the memory is left alone. */
 CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream)
 {
@@ -487,6 +494,11 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 {
     event->launches = mock.launches;
     return stream == mock.last_stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+    return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
 /* A driver exports the first version under the plain name, whatever a newer header makes of it. */
