@@ -8,11 +8,13 @@
 enum { PREFETCH_TRIPS = 4, PREFETCH_LANES = 2 /* share a sector */ };
 
 /* Gathers the layouts in which the ring is read. False if wgmma or the copy engine touches it. */
-static bool survey_ring(const Lowering *l, const Value *ring, const Block *block, Contest *contest)
+static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, int *uses_left, Contest *contest)
 {
-    FOR_INSTS(inst, block) {
+    for (; inst && (*uses_left || inst->parent != ring->block); inst = inst->next) {
+        for (int i = 0; i < inst->nargs; i++)
+            *uses_left -= inst->args[i] == ring;
         for (int i = 0; i < inst->nblocks; i++)
-            if (!survey_ring(l, ring, inst->blocks[i], contest))
+            if (!survey_ring(l, ring, inst->blocks[i]->first, uses_left, contest))
                 return false;
         for (int i = DOT_A; inst->op == OP_DOT && dot_unit(inst, l->options) == DOT_WGMMA && i <= DOT_B; i++)
             if (ring_read_under(inst->args[i]) && ring_read_under(inst->args[i])->args[0] == ring)
@@ -29,7 +31,7 @@ static SharedTile new_ring(Lowering *l, const Inst *inst)
 {
     const Value *ring = inst->results[0];
     Contest contest = {0};
-    SharedTile shared = survey_ring(l, ring, inst->parent, &contest)
+    SharedTile shared = survey_ring(l, ring, inst, &(int){l->uses[ring->id]}, &contest)
                             ? choose_operand_tile(l, &ring->type, inst->attr.axis, inst->attr.stages, &contest)
                             : new_operand_tile(l, &ring->type, inst->attr.axis, inst->attr.stages);
     shared.remark->purpose = "ring";

@@ -53,10 +53,7 @@ static bool is_visible(const Value *value, const Block *block)
     const Inst *through = NULL;
     for (; block && block != value->block; block = block->outer)
         through = block->owner;
-    if (through && through->parent == block)
-        while (through && through != value->def)
-            through = through->next;
-    return block && value->def->parent && through != value->def;
+    return block && value->def->parent && !(through && through->parent == block && through->order <= value->def->order);
 }
 
 static Value *share(Builder *b, Op op, const Type *type, int nargs, Value *const *args, const Attr *attr)

@@ -50,6 +50,17 @@ Inst *new_inst(Kernel *kernel, Op op, int nargs, Value *const *args, int nresult
     return inst;
 }
 
+/* Instructions mostly arrive in their order, so each takes little of the gap that it falls in. */
+static void set_order(Inst *inst)
+{
+    const uint64_t spacing = (uint64_t)1 << 32, parts = 1024;
+    uint64_t low = inst->prev ? inst->prev->order : 0;
+    inst->order = low + (inst->next ? (inst->next->order - low) / parts : spacing);
+    if (inst->order == low)
+        FOR_INSTS(each, inst->parent)
+            each->order = (each->prev ? each->prev->order : 0) + spacing;
+}
+
 void insert_inst(Block *block, Inst *before, Inst *inst)
 {
     inst->parent = block;
@@ -57,6 +68,7 @@ void insert_inst(Block *block, Inst *before, Inst *inst)
     inst->prev = before ? before->prev : block->last;
     *(inst->prev ? &inst->prev->next : &block->first) = inst;
     *(before ? &before->prev : &block->last) = inst;
+    set_order(inst);
     for (int i = 0; i < inst->nresults; i++)
         inst->results[i]->block = block;
     for (int i = 0; i < inst->nblocks; i++)

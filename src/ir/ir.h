@@ -51,6 +51,7 @@ struct Inst {
     const Loc *loc; /* may be NULL */
     Inst *prev, *next;
     Block *parent;
+    uint64_t order; /* grows along the block, with gaps */
     int nargs, nresults, nblocks;
     Value **args, **results;
     Block *blocks[2];

@@ -101,10 +101,12 @@ static void measure_lives(Coalescer *k, const Scope *scope)
     }
 }
 
+/* Shortens the chain as it goes: a sum that passes through many loops is renamed at each. */
 static Reg *current_name(const Coalescer *k, Reg *reg)
 {
-    while (k->lives[reg->id].renamed)
-        reg = k->lives[reg->id].renamed;
+    for (Life *life; (life = &k->lives[reg->id])->renamed; reg = life->renamed)
+        if (k->lives[life->renamed->id].renamed)
+            life->renamed = k->lives[life->renamed->id].renamed;
     return reg;
 }
 
