@@ -39,12 +39,12 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake
   DEPENDS ${prelude} cmake/embed_prelude.cmake
   VERBATIM)
-file(GLOB cpu_sources CONFIGURE_DEPENDS src/cpu/* src/support/*)
+file(GLOB embedded_sources CONFIGURE_DEPENDS src/cpu/* src/support/* src/runtime/*.inc)
 add_custom_command(
-  OUTPUT cpu_texts.c
-  COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${PROJECT_SOURCE_DIR}/src -DOUTPUT=cpu_texts.c
-          -P ${PROJECT_SOURCE_DIR}/cmake/embed_cpu_texts.cmake
-  DEPENDS ${cpu_sources} cmake/embed_cpu_texts.cmake
+  OUTPUT embedded_texts.c
+  COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${PROJECT_SOURCE_DIR}/src -DOUTPUT=embedded_texts.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_texts.cmake
+  DEPENDS ${embedded_sources} cmake/embed_texts.cmake
   VERBATIM)
 
 # Everything, with its internal names and headers: for the tests and the Python module.
@@ -57,7 +57,7 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/identify_build.cmake
   DEPENDS ${core_sources} ${core_headers} cmake/identify_build.cmake
   VERBATIM)
-add_library(naiad_objects OBJECT ${core_sources} prelude_files.c cpu_texts.c build_identity.c)
+add_library(naiad_objects OBJECT ${core_sources} prelude_files.c embedded_texts.c build_identity.c)
 target_include_directories(naiad_objects PRIVATE include src)
 # Kernels spend their time in these, so they are optimised alike in every kind of build.
 file(GLOB cpu_routines src/cpu/routines*.c)

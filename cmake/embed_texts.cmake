@@ -24,6 +24,7 @@ function(embed name)
   file(APPEND ${OUTPUT} "const char ${name}[] = {\n${bytes}0};\n")
 endfunction()
 
-file(WRITE ${OUTPUT} "/* Generated from the sources of the CPU back end. */\n")
+file(WRITE ${OUTPUT} "/* Generated from the sources that emitted C contains. */\n")
 embed(cpu_preamble cpu/abi.h cpu/intrinsics.h)
 embed(cpu_standalone_support cpu/standalone.inc)
+embed(gpu_standalone_support runtime/standalone.inc)

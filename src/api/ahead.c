@@ -1,19 +1,23 @@
 /* Ahead of time: choosing variants with no arguments at hand.
  *
- * Every combination of the arguments' facts would make thousands. So the choice is a few guesses at which strides are
- * 1, each on a ladder whose rungs lower the alignment of all integers together. The very last assumes nothing. */
+ * Every combination of the arguments' facts would make thousands. So there are a few guesses at which strides are 1,
+ * and under each a ladder of falling alignments. Arguments that bear on the same accesses form a group, as a matmul's K
+ * does with the strides of its operands. Each rung lowers one group at a time, and then all of them. The very last
+ * variant assumes nothing. */
 #include <limits.h>
 #include <stdlib.h>
 
 #include "api/targets.h"
+#include "opt/opt.h"
 #include "runtime/standalone.h"
 #include "support/bits.h"
 
-enum { MOST_GUESSES = 3, WIDEST_ACCESS = 16 };
+enum { MOST_GUESSES = 3, MOST_GROUPS = 3, WIDEST_ACCESS = 16 };
 
 static const struct {
     int pointers, integers;
 } rungs[] = {{16, 16}, {16, 8}, {16, 4}, {16, 2}, {16, 1}, {1, 1}};
+enum { LAST_RUNG = COUNT_OF(rungs) - 1 };
 
 typedef struct {
     naiad_kernel *kernel;
@@ -21,105 +25,246 @@ typedef struct {
     const char *name;
     VEC(StandaloneVariant) variants;
     char *header, *source;
+    Context scratch; /* holds the latest of the many compilations */
 } Export;
 
-/* `is_one` has an entry for each argument. */
-static naiad_argument *arguments_for(Context *ctx, const naiad_kernel *kernel, const bool *is_one, int rung)
+/* What a variant takes one argument to be. */
+typedef struct {
+    bool is_one;
+    int rung;
+} Premise;
+
+static Premise *copy_premises(Context *ctx, const Export *export, const Premise *premises)
+{
+    return duplicate(ctx, premises, (size_t) export->kernel->nparameters * sizeof *premises);
+}
+
+static naiad_argument *arguments_for(Context *ctx, const naiad_kernel *kernel, const Premise *premises)
 {
     naiad_argument *arguments = NEW_ARRAY(ctx, naiad_argument, kernel->nparameters);
     for (int i = 0; i < kernel->nparameters; i++) {
         const Parameter *parameter = &kernel->parameters[i];
-        int divisor = parameter->scalar == TY_PTR ? rungs[rung].pointers : rungs[rung].integers;
-        arguments[i].integer = is_one[i] ? 1 : 3 * max_int(divisor, largest_divisor(parameter->assumed));
+        int rung = premises[i].rung,
+            divisor = parameter->scalar == TY_PTR ? rungs[rung].pointers : rungs[rung].integers;
+        arguments[i].integer = premises[i].is_one ? 1 : 3 * max_int(divisor, largest_divisor(parameter->assumed));
     }
     return arguments;
 }
 
-/* ---- Guessing the strides ---- */
+/* ---- Compiling ---- */
 
 typedef struct {
-    const Export *export;
-    const bool *is_one;
-    int shortfall;
-} Trial;
+    const naiad_kernel *kernel;
+    naiad_target target;
+    const naiad_argument *arguments;
+    bool any_grid, is_trial;
+    Compilation result;
+} Order;
 
-static void run_trial(Context *ctx, void *data)
+static void compile_order(Context *ctx, void *data)
 {
-    Trial *trial = data;
-    const Export *export = trial->export;
-    const naiad_argument *arguments = arguments_for(ctx, export->kernel, trial->is_one, 0);
-    Compilation c = prepare_compilation(ctx, export->kernel, export->target, arguments, true, &(Device){0});
-    compile_with_remarks(&c);
-    trial->shortfall = 0;
-    for (int i = 0; i < c.program.remarks.count; i++)
-        if (c.program.remarks.items[i].bytes)
-            trial->shortfall += WIDEST_ACCESS - c.program.remarks.items[i].bytes;
+    Order *order = data;
+    Compilation *c = &order->result;
+    *c = prepare_compilation(ctx, order->kernel, order->target, order->arguments, true, &(Device){0});
+    c->max_programs = order->any_grid ? 0 : bound_grid(c->kernel);
+    if (!order->is_trial) {
+        compile(c);
+        return;
+    }
+    GpuOptions *roomy = duplicate(ctx, c->gpu, sizeof *roomy);
+    roomy->shared_limit = INT_MAX;
+    c->gpu = roomy;
+    compile_with_remarks(c);
 }
 
-/* The bytes by which the kernel's accesses fall short of the widest. A guess that does not compile is the worst. */
-static int shortfall(const Export *export, const bool *is_one)
+/* The result lasts until the next call. */
+static Compilation compile_aside(Context *ctx, Export *export, Order order)
 {
-    Trial trial = {export, is_one, INT_MAX};
-    attempt(run_trial, &trial, NULL);
-    return trial.shortfall;
+    Context *scratch = &export->scratch;
+    context_free(scratch);
+    if (!context_run(scratch, compile_order, &order))
+        fail_as(ctx, scratch->fault, scratch->fault_at, "%s", scratch->message);
+    return order.result;
+}
+
+/* How one access was compiled. */
+typedef struct {
+    int line, column, bytes;
+    Basis basis;
+    bool is_held_back;
+} Outcome;
+
+typedef VEC(Outcome) Outcomes;
+
+/* Trials are made for sm_80, on which no access changes how another is compiled. */
+static Outcomes try_premises(Context *ctx, Export *export, const Premise *premises)
+{
+    Order order = {export->kernel, NAIAD_TARGET_SM_80, arguments_for(ctx, export->kernel, premises), .is_trial = true};
+    Remarks remarks = compile_aside(ctx, export, order).program.remarks;
+    Outcomes outcomes = {0};
+    for (int i = 0; i < remarks.count; i++) {
+        const Remark *r = &remarks.items[i];
+        if (r->bytes && r->at)
+            PUSH(ctx, outcomes, (Outcome){r->at->line, r->at->column, r->bytes, r->basis, r->cause != NULL});
+    }
+    return outcomes;
+}
+
+static StandaloneVariant make_variant(Context *ctx, Export *export, const naiad_argument *arguments, bool any_grid)
+{
+    Compilation c =
+        compile_aside(ctx, export, (Order){export->kernel, export->target, arguments, .any_grid = any_grid});
+    LaunchPlan plan = plan_launch(ctx, export->kernel, &c, arguments);
+    naiad_variant_info info = describe_program(ctx, &c);
+    return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info)};
+}
+
+/* ---- Guessing the strides ---- */
+
+/* The bytes by which the kernel's accesses fall short of the widest. */
+static int shortfall(Context *ctx, Export *export, const Premise *premises)
+{
+    Outcomes outcomes = try_premises(ctx, export, premises);
+    int bytes = 0;
+    for (int i = 0; i < outcomes.count; i++)
+        bytes += WIDEST_ACCESS - outcomes.items[i].bytes;
+    return bytes;
+}
+
+static uint8_t facts_that_matter(const LaunchPlan *plan, int argument)
+{
+    for (int i = 0; i < plan->nguards; i++)
+        if (plan->guards[i].argument == argument)
+            return plan->guards[i].matter;
+    return 0;
 }
 
 static bool may_be_unit_stride(const LaunchPlan *plan, int argument)
 {
-    for (int i = 0; i < plan->nguards; i++)
-        if (plan->guards[i].argument == argument)
-            return plan->guards[i].matter & FACT_ONE && !plan->parameters[argument].assumed;
-    return false;
+    return facts_that_matter(plan, argument) & FACT_ONE && !plan->parameters[argument].assumed;
 }
 
-typedef VEC(const bool *) Guesses;
+typedef VEC(const Premise *) Guesses;
 
 /* Strides are customarily listed outermost first, so taking the last ones that help gives row-major arrays. The other
  * guesses each trade one of those for another that does as well, which transposes one array. */
-static Guesses guess_strides(Context *ctx, const Export *export, const LaunchPlan *plan)
+static Guesses guess_strides(Context *ctx, Export *export, const LaunchPlan *plan)
 {
     int count = plan->nparameters;
-    bool *is_one = NEW_ARRAY(ctx, bool, count);
-    int worst = shortfall(export, is_one), best = worst;
+    Premise *guess = NEW_ARRAY(ctx, Premise, count);
+    int best = shortfall(ctx, export, guess);
     for (int i = count - 1; i >= 0; i--) {
-        is_one[i] = may_be_unit_stride(plan, i);
-        int tried = is_one[i] ? shortfall(export, is_one) : best;
-        is_one[i] = tried < best;
+        guess[i].is_one = may_be_unit_stride(plan, i);
+        int tried = guess[i].is_one ? shortfall(ctx, export, guess) : best;
+        guess[i].is_one = tried < best;
         best = min_int(best, tried);
     }
     Guesses guesses = {0};
-    if (best < worst)
-        PUSH(ctx, guesses, is_one);
+    PUSH(ctx, guesses, guess);
     for (int taken = count - 1; taken >= 0; taken--) {
-        for (int other = 0; is_one[taken] && other < count && guesses.count < MOST_GUESSES; other++) {
-            if (is_one[other] || !may_be_unit_stride(plan, other))
+        for (int other = 0; guess[taken].is_one && other < count && guesses.count < MOST_GUESSES; other++) {
+            if (guess[other].is_one || !may_be_unit_stride(plan, other))
                 continue;
-            bool *traded = duplicate(ctx, is_one, (size_t)count * sizeof *is_one);
-            traded[taken] = false;
-            traded[other] = true;
-            if (shortfall(export, traded) <= best)
+            Premise *traded = copy_premises(ctx, export, guess);
+            traded[taken].is_one = false;
+            traded[other].is_one = true;
+            if (shortfall(ctx, export, traded) <= best)
                 PUSH(ctx, guesses, traded);
         }
     }
     return guesses;
 }
 
-/* ---- The variants ---- */
+/* ---- Grouping the arguments ---- */
 
-static const naiad_variant *variant_for(Context *ctx, const Export *export, const bool *is_one, int rung)
+static bool has_outcome(const Outcomes *outcomes, const Outcome *wanted)
 {
-    return obtain_variant(ctx, export->kernel, export->target, arguments_for(ctx, export->kernel, is_one, rung), true);
+    for (int i = 0; i < outcomes->count; i++) {
+        const Outcome *found = &outcomes->items[i];
+        if (found->line == wanted->line && found->column == wanted->column && found->bytes == wanted->bytes &&
+            found->basis == wanted->basis && found->is_held_back == wanted->is_held_back)
+            return true;
+    }
+    return false;
 }
 
-static void add_ladder(Context *ctx, Export *export, const bool *is_one, int first_rung)
+static void relabel(int *labels, int count, int from, int to)
 {
-    const naiad_variant *last = NULL;
-    for (int rung = first_rung; rung < COUNT_OF(rungs); rung++) {
-        const naiad_variant *variant = variant_for(ctx, export, is_one, rung);
-        if (variant != last)
-            PUSH(ctx, export->variants, (StandaloneVariant){&variant->plan, &variant->info});
-        last = variant;
+    for (int i = 0; i < count; i++)
+        labels[i] = labels[i] == from ? to : labels[i];
+}
+
+/* Labels each argument with its group, or with 0 if no access suffers when it loses its alignment. */
+static const int *group_arguments(Context *ctx, Export *export, const LaunchPlan *plan, const Premise *guess)
+{
+    Outcomes best = try_premises(ctx, export, guess);
+    int count = plan->nparameters, *labels = NEW_ARRAY(ctx, int, count + best.count), *of_accesses = labels + count;
+    for (int i = 0; i < count; i++) {
+        if (guess[i].is_one || !(facts_that_matter(plan, i) & ~(plan->parameters[i].assumed | FACT_ONE)))
+            continue;
+        Premise *lowered = copy_premises(ctx, export, guess);
+        lowered[i].rung = LAST_RUNG;
+        Outcomes worse = try_premises(ctx, export, lowered);
+        for (int j = 0; j < best.count; j++) {
+            if (has_outcome(&worse, &best.items[j]))
+                continue;
+            if (of_accesses[j])
+                relabel(labels, count + best.count, of_accesses[j], i + 1);
+            labels[i] = of_accesses[j] = i + 1;
+        }
     }
+    return labels;
+}
+
+/* ---- The variants ---- */
+
+static void add_variant(Context *ctx, Export *export, const Premise *premises, bool any_grid)
+{
+    const naiad_argument *arguments = arguments_for(ctx, export->kernel, premises);
+    for (int i = 0; i < export->variants.count; i++) {
+        const StandaloneVariant *earlier = &export->variants.items[i];
+        if (plan_suits(earlier->plan, arguments) && !(any_grid && earlier->info->max_programs))
+            return;
+    }
+    StandaloneVariant variant = make_variant(ctx, export, arguments, any_grid);
+    PUSH(ctx, export->variants, variant);
+}
+
+/* Lowers one group, or all if `group` is 0. An argument that is in none is always at the bottom. */
+static void add_rung(Context *ctx, Export *export, const Premise *guess, const int *labels, int group, int rung)
+{
+    Premise *premises = copy_premises(ctx, export, guess);
+    for (int i = 0; i < export->kernel->nparameters; i++)
+        premises[i].rung = !labels[i] ? LAST_RUNG : !group || labels[i] == group ? rung : 0;
+    add_variant(ctx, export, premises, false);
+}
+
+static void add_ladder(Context *ctx, Export *export, const LaunchPlan *plan, const Premise *guess)
+{
+    const int *labels = group_arguments(ctx, export, plan, guess);
+    add_variant(ctx, export, guess, false);
+    for (int rung = 0; rung <= LAST_RUNG; rung++) {
+        for (int i = 0, groups = 0; i < plan->nparameters && groups < MOST_GROUPS; i++) {
+            if (labels[i] == i + 1) {
+                add_rung(ctx, export, guess, labels, labels[i], rung);
+                groups++;
+            }
+        }
+        add_rung(ctx, export, guess, labels, 0, rung);
+    }
+}
+
+static void choose_variants(Context *ctx, Export *export)
+{
+    Premise *nothing = NEW_ARRAY(ctx, Premise, export->kernel->nparameters);
+    for (int i = 0; i < export->kernel->nparameters; i++)
+        nothing[i].rung = LAST_RUNG;
+    const LaunchPlan *plan = make_variant(ctx, export, arguments_for(ctx, export->kernel, nothing), true).plan;
+    Guesses guesses = guess_strides(ctx, export, plan);
+    for (int i = 0; i < guesses.count; i++)
+        add_ladder(ctx, export, plan, guesses.items[i]);
+    add_variant(ctx, export, guesses.items[0], true);
+    add_variant(ctx, export, nothing, true);
 }
 
 static void write_texts(Context *ctx, Export *export, const CpuProgram *cpu)
@@ -152,13 +297,7 @@ static void export_to_c(Context *ctx, void *data)
     }
     if (target->backend != FOR_GPU || target->runner != RUNS_NOWHERE)
         fail_as(ctx, FAULT_USAGE, NULL, "C can be written for sm_90, sm_80 or cpu, not for %s", target->name);
-
-    const bool *none = NEW_ARRAY(ctx, bool, export->kernel->nparameters);
-    int last_rung = COUNT_OF(rungs) - 1;
-    Guesses guesses = guess_strides(ctx, export, &variant_for(ctx, export, none, last_rung)->plan);
-    for (int i = 0; i < guesses.count; i++)
-        add_ladder(ctx, export, guesses.items[i], 0);
-    add_ladder(ctx, export, none, guesses.count ? last_rung : 0);
+    choose_variants(ctx, export);
     write_texts(ctx, export, NULL);
 }
 
@@ -170,6 +309,7 @@ bool naiad_emit_c(naiad_kernel *kernel, naiad_target target, const char *name, c
     Export export = {.kernel = kernel, .target = target, .name = name};
     bool done = require_handle(kernel, "kernel", error) && require_handle(name, "function's name", error) &&
                 attempt(export_to_c, &export, error);
+    context_free(&export.scratch);
     if (!done)
         free(export.header);
     *header = done ? export.header : NULL;

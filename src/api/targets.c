@@ -118,3 +118,16 @@ LaunchPlan plan_launch(Context *ctx, const naiad_kernel *kernel, const Compilati
     }
     return plan;
 }
+
+naiad_variant_info describe_program(Context *ctx, const Compilation *c)
+{
+    const GpuProgram *program = &c->program;
+    return (naiad_variant_info){
+        .entry = copy_string(ctx, program->entry, strlen(program->entry)),
+        .ptx = copy_string(ctx, program->ptx, strlen(program->ptx)),
+        .arch = c->gpu->arch,
+        .threads = program->threads,
+        .shared_bytes = program->shared_bytes,
+        .max_programs = c->max_programs,
+    };
+}

@@ -22,5 +22,7 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
                                 const naiad_argument *arguments, bool any_grid, Device *device);
 /* For the results of that compilation. It lives in `ctx`, and points to the kernel's parameters. */
 LaunchPlan plan_launch(Context *ctx, const naiad_kernel *kernel, const Compilation *c, const naiad_argument *arguments);
+/* For a GPU. Its strings live in `ctx`, and what only a card can tell is zero. */
+naiad_variant_info describe_program(Context *ctx, const Compilation *c);
 
 #endif

@@ -1,6 +1,5 @@
 /* Variants: finding one for a set of arguments, and making it when there is none. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "api/stored.h"
 #include "api/targets.h"
@@ -96,18 +95,15 @@ static void install(Context *arena, void *data)
     }
 
     naiad_variant_info *info = &variant->info;
-    info->entry = copy_string(arena, c->program.entry, strlen(c->program.entry));
-    info->ptx = copy_string(arena, c->program.ptx, strlen(c->program.ptx));
-    info->arch = c->gpu->arch;
-    info->max_programs = c->max_programs;
-    info->threads = variant->code.threads = c->program.threads;
-    info->shared_bytes = variant->code.shared_bytes = c->program.shared_bytes;
+    *info = describe_program(arena, c);
+    variant->code.threads = info->threads;
+    variant->code.shared_bytes = info->shared_bytes;
     variant->code.is_dependent = c->gpu->is_dependent;
     Runner runner = target_info(arena, variant->target)->runner;
     if (runner == RUNS_SIMULATED)
         variant->simulated = sim_parse(arena, info->ptx, info->entry);
     if (runner == RUNS_ON_CARD) {
-        device_load(arena, &variant->code, info->ptx, info->entry);
+        device_load(arena, &variant->code, &variant->plan, info->ptx, info->entry);
         info->cuda_function = variant->code.function;
         info->registers = variant->code.registers;
         info->local_bytes = variant->code.local_bytes;

@@ -1,8 +1,20 @@
 #include "runtime/device.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
+#include "support/bits.h"
+
 enum { OLDEST_CAPABILITY = 80, LOG_BYTES = 8192, PARAMETERS_ON_STACK = 128 };
+
+/* A model launches one kernel on the arrays of each layer in turn, so each map of a plan has several. */
+enum { MEMOS_PER_MAP = 32 };
+
+struct MapMemo {
+    atomic_bool in_use;
+    TensorMapping mapping;
+    char encoded[TENSOR_MAP_BYTES];
+};
 
 static int card_holding(const Driver *driver, const LaunchPlan *plan, const naiad_argument *arguments)
 {
@@ -130,9 +142,10 @@ static void load(Context *ctx, void *data)
 
 /* While any thread captures a CUDA graph, a call that may allocate would spoil the capture unless we say that it is
  * none of the graph's business. */
-void device_load(Context *ctx, DeviceCode *code, const char *ptx, const char *entry)
+void device_load(Context *ctx, DeviceCode *code, const LaunchPlan *plan, const char *ptx, const char *entry)
 {
     const Driver *driver = code->device.driver;
+    code->memos = NEW_ARRAY(ctx, MapMemo, plan->nmaps * MEMOS_PER_MAP);
     int mode = CAPTURE_RELAXED;
     driver_check(ctx, driver, driver->swap_capture_mode(&mode), "load the kernel");
     bool loaded = context_run(ctx, load, &(Loading){code, ptx, entry});
@@ -181,10 +194,32 @@ static void map_pointers(Context *ctx, const Driver *driver, const LaunchPlan *p
     }
 }
 
-static void encode_map(Context *ctx, const Driver *driver, TensorMapping m, void *encoded)
+static bool is_same_array(const TensorMapping *a, const TensorMapping *b)
 {
-    int status = driver->encode_tensor_map(encoded, m.data_type, (uint32_t)m.rank, (void *)(uintptr_t)m.base, m.extents,
-                                           m.strides, m.box, m.steps, 0, m.swizzle, m.l2_promotion, m.fill);
+    return a->rank == b->rank && a->base == b->base && !memcmp(a->extents, b->extents, sizeof a->extents) &&
+           !memcmp(a->strides, b->strides, sizeof a->strides);
+}
+
+/* No launch waits for another: a thread that finds the memo in use does without. */
+static void encode_map(Context *ctx, const DeviceCode *code, int index, const TensorMapping *m, void *encoded)
+{
+    const Driver *driver = code->device.driver;
+    MapMemo *memo = &code->memos[(size_t)index * MEMOS_PER_MAP + hash_mix(0, m->base) % MEMOS_PER_MAP];
+    bool is_ours = !atomic_exchange_explicit(&memo->in_use, true, memory_order_acquire);
+    int status = 0;
+    if (is_ours && is_same_array(&memo->mapping, m)) {
+        memcpy(encoded, memo->encoded, TENSOR_MAP_BYTES);
+    } else {
+        status =
+            driver->encode_tensor_map(encoded, m->data_type, (uint32_t)m->rank, (void *)(uintptr_t)m->base, m->extents,
+                                      m->strides, m->box, m->steps, 0, m->swizzle, m->l2_promotion, m->fill);
+        if (is_ours && !status) {
+            memo->mapping = *m;
+            memcpy(memo->encoded, encoded, TENSOR_MAP_BYTES);
+        }
+    }
+    if (is_ours)
+        atomic_store_explicit(&memo->in_use, false, memory_order_release);
     driver_check(ctx, driver, status, "encode a tensor map");
 }
 
@@ -224,7 +259,8 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     for (int axis = 0; plan->is_persistent && axis < COUNT_OF(programs.along); axis++)
         *next++ = &programs.along[axis];
     for (int i = 0; i < plan->nmaps; i++) {
-        encode_map(ctx, driver, derive_mapping(ctx, plan, &plan->maps[i], words), maps[i]);
+        TensorMapping mapping = derive_mapping(ctx, plan, &plan->maps[i], words);
+        encode_map(ctx, code, i, &mapping, maps[i]);
         *next++ = maps[i];
     }
 

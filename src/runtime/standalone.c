@@ -5,161 +5,8 @@
 
 #include "support/bits.h"
 
-/* What device.c does, for a program without this library. Its names all begin with "naiad_". */
-static const char support[] =
-    "#include <dlfcn.h>\n"
-    "#include <pthread.h>\n"
-    "#include <stdint.h>\n"
-    "#include <stdlib.h>\n"
-    "\n"
-    "enum { NAIAD_INVALID_VALUE = 1, NAIAD_OUT_OF_MEMORY = 2, NAIAD_NO_DRIVER = 35 };\n"
-    "enum { NAIAD_CAPTURE_RELAXED = 2, NAIAD_DYNAMIC_SHARED = 8, NAIAD_MULTIPROCESSORS = 16 };\n"
-    "\n"
-    "typedef struct naiad_loaded {\n"
-    "    struct naiad_loaded *next;\n"
-    "    void *context, *function;\n"
-    "    int multiprocessors;\n"
-    "} naiad_loaded;\n"
-    "\n"
-    "typedef struct {\n"
-    "    const char *ptx, *entry;\n"
-    "    unsigned threads, shared_bytes, map_count, is_persistent;\n"
-    "    naiad_loaded *loaded;\n"
-    "} naiad_code;\n"
-    "\n"
-    "typedef struct {\n"
-    "    const void *base;\n"
-    "    uint64_t extents[5], strides[4];\n"
-    "    uint32_t box[5], rank;\n"
-    "    int data_type, swizzle, l2_promotion, fill;\n"
-    "} naiad_map;\n"
-    "\n"
-    "static pthread_mutex_t naiad_lock = PTHREAD_MUTEX_INITIALIZER;\n"
-    "static int naiad_started;\n"
-    "static union {\n"
-    "    void *addresses[13];\n"
-    "    struct {\n"
-    "        int (*init)(unsigned);\n"
-    "        int (*current_context)(void **);\n"
-    "        int (*primary_context)(void **, int);\n"
-    "        int (*set_context)(void *);\n"
-    "        int (*swap_capture_mode)(int *);\n"
-    "        int (*load_module)(void **, const void *, unsigned, int *, void **);\n"
-    "        int (*unload_module)(void *);\n"
-    "        int (*module_function)(void **, void *, const char *);\n"
-    "        int (*configure_function)(void *, int, int);\n"
-    "        int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,\n"
-    "                      void **, void **);\n"
-    "        int (*encode_tensor_map)(void *, int, uint32_t, const void *, const uint64_t *, const uint64_t *,\n"
-    "                                 const uint32_t *, const uint32_t *, int, int, int, int);\n"
-    "        int (*current_card)(int *);\n"
-    "        int (*card_attribute)(int *, int, int);\n"
-    "    } call;\n"
-    "} naiad_driver;\n"
-    "\n"
-    "static int naiad_start(void)\n"
-    "{\n"
-    "    static const char *const names[] = {\n"
-    "        \"cuInit\", \"cuCtxGetCurrent\", \"cuDevicePrimaryCtxRetain\", \"cuCtxSetCurrent\",\n"
-    "        \"cuThreadExchangeStreamCaptureMode\", \"cuModuleLoadDataEx\", \"cuModuleUnload\",\n"
-    "        \"cuModuleGetFunction\", \"cuFuncSetAttribute\", \"cuLaunchKernel\", \"cuTensorMapEncodeTiled\",\n"
-    "        \"cuCtxGetDevice\", \"cuDeviceGetAttribute\",\n"
-    "    };\n"
-    "    void *library = dlopen(\"libcuda.so.1\", RTLD_LAZY);\n"
-    "    for (size_t i = 0; i < sizeof names / sizeof *names; i++)\n"
-    "        if (!library || !(naiad_driver.addresses[i] = dlsym(library, names[i])))\n"
-    "            return NAIAD_NO_DRIVER;\n"
-    "    int status = naiad_driver.call.init(0);\n"
-    "    naiad_started = !status;\n"
-    "    return status;\n"
-    "}\n"
-    "\n"
-    "static int naiad_load(naiad_code *code, void *context)\n"
-    "{\n"
-    "    int card = 0, multiprocessors = 0, status = naiad_driver.call.current_card(&card);\n"
-    "    if (status || (status = naiad_driver.call.card_attribute(&multiprocessors, NAIAD_MULTIPROCESSORS, card)))\n"
-    "        return status;\n"
-    "    naiad_loaded *loaded = (naiad_loaded *)malloc(sizeof *loaded);\n"
-    "    if (!loaded)\n"
-    "        return NAIAD_OUT_OF_MEMORY;\n"
-    "    int mode = NAIAD_CAPTURE_RELAXED;\n"
-    "    void *module = NULL;\n"
-    "    naiad_driver.call.swap_capture_mode(&mode);\n"
-    "    status = naiad_driver.call.load_module(&module, code->ptx, 0, NULL, NULL);\n"
-    "    if (!status) {\n"
-    "        status = naiad_driver.call.module_function(&loaded->function, module, code->entry);\n"
-    "        if (!status && code->shared_bytes)\n"
-    "            status = naiad_driver.call.configure_function(loaded->function, NAIAD_DYNAMIC_SHARED,\n"
-    "                                                          (int)code->shared_bytes);\n"
-    "        if (status)\n"
-    "            naiad_driver.call.unload_module(module);\n"
-    "    }\n"
-    "    naiad_driver.call.swap_capture_mode(&mode);\n"
-    "    if (status) {\n"
-    "        free(loaded);\n"
-    "        return status;\n"
-    "    }\n"
-    "    loaded->context = context;\n"
-    "    loaded->multiprocessors = multiprocessors;\n"
-    "    loaded->next = code->loaded;\n"
-    "    code->loaded = loaded;\n"
-    "    return 0;\n"
-    "}\n"
-    "\n";
-
-static const char launcher[] =
-    "/* The code that uses an optional map tests the stride itself, and any valid one will do if it is not. */\n"
-    "#define NAIAD_OPTIONAL(stride) ((stride) != 0 && (stride) % 16 == 0 && (stride) >> 40 == 0 ? (stride) : 16)\n"
-    "\n"
-    "static int naiad_find(naiad_code *code, const naiad_loaded **found)\n"
-    "{\n"
-    "    void *context = NULL;\n"
-    "    int status = naiad_started ? 0 : naiad_start();\n"
-    "    if (status || (status = naiad_driver.call.current_context(&context)))\n"
-    "        return status;\n"
-    "    if (!context && ((status = naiad_driver.call.primary_context(&context, 0)) ||\n"
-    "                     (status = naiad_driver.call.set_context(context))))\n"
-    "        return status;\n"
-    "    const naiad_loaded *loaded = code->loaded;\n"
-    "    while (loaded && loaded->context != context)\n"
-    "        loaded = loaded->next;\n"
-    "    if (!loaded && (status = naiad_load(code, context)))\n"
-    "        return status;\n"
-    "    *found = loaded ? loaded : code->loaded;\n"
-    "    return 0;\n"
-    "}\n"
-    "\n"
-    "static int naiad_run(naiad_code *code, void *stream, unsigned x, unsigned y, unsigned z, void **parameters,\n"
-    "                     const naiad_map *maps)\n"
-    "{\n"
-    "    static const uint32_t steps[] = {1, 1, 1, 1, 1};\n"
-    "    __attribute__((aligned(128))) char encoded[NAIAD_MAPS + 1][128];\n"
-    "    if (!x || !y || !z)\n"
-    "        return 0;\n"
-    "    const naiad_loaded *loaded = NULL;\n"
-    "    unsigned grid[] = {x, y, z};\n"
-    "    void **next = parameters + NAIAD_ARGUMENTS;\n"
-    "    pthread_mutex_lock(&naiad_lock);\n"
-    "    int status = naiad_find(code, &loaded);\n"
-    "    pthread_mutex_unlock(&naiad_lock);\n"
-    "    if (!status && code->is_persistent) {\n"
-    "        uint64_t programs = (uint64_t)x * y * z, most = (uint64_t)loaded->multiprocessors;\n"
-    "        x = (unsigned)(programs < most ? programs : most);\n"
-    "        y = z = 1;\n"
-    "        for (int axis = 0; axis < 3; axis++)\n"
-    "            *next++ = &grid[axis];\n"
-    "    }\n"
-    "    for (unsigned i = 0; !status && i < code->map_count; i++, maps++) {\n"
-    "        *next++ = encoded[i];\n"
-    "        status = naiad_driver.call.encode_tensor_map(encoded[i], maps->data_type, maps->rank, maps->base,\n"
-    "                                                     maps->extents, maps->strides, maps->box, steps, 0,\n"
-    "                                                     maps->swizzle, maps->l2_promotion, maps->fill);\n"
-    "    }\n"
-    "    if (status)\n"
-    "        return status;\n"
-    "    return naiad_driver.call.launch(loaded->function, x, y, z, code->threads, 1, 1, code->shared_bytes, stream,\n"
-    "                                    parameters, NULL);\n"
-    "}\n";
+/* The text of standalone.inc, which the build generates. */
+extern const char gpu_standalone_support[];
 
 /* Floats that C lacks are passed as their bits. */
 static const char *const c_types[TY_COUNT] = {
@@ -252,15 +99,13 @@ void write_standalone_header(Text *out, const Standalone *standalone)
     text_add(out, ";\n\n#endif\n");
 }
 
-static void add_products(Text *out, const HostProduct *products, int count, int scale, const char *macro)
+static void add_products(Text *out, const HostProduct *products, int count, int scale)
 {
     text_add(out, count ? "{" : "{0");
     for (int i = 0; i < count; i++) {
-        text_printf(out, "%s%s(UINT64_C(%" PRIu64 ")", i ? ", " : "", macro,
-                    (uint64_t)products[i].constant * (uint64_t)scale);
+        text_printf(out, "%sUINT64_C(%" PRIu64 ")", i ? ", " : "", (uint64_t)products[i].constant * (uint64_t)scale);
         for (int j = 0; j < products[i].count; j++)
             text_printf(out, " * (uint64_t)arg%d", products[i].parameters[j]);
-        text_add(out, ")");
     }
     text_add(out, "}, ");
 }
@@ -269,18 +114,20 @@ static void add_map(Text *out, const LaunchPlan *plan, const TensorMapPlan *map)
 {
     TensorMapping fixed = fixed_mapping(plan, map);
     text_printf(out, "            {arg%d, ", map->base);
-    add_products(out, map->extents, map->rank, 1, "");
-    add_products(out, map->strides + 1, map->rank - 1, scalar_bytes(plan->parameters[map->base].pointee),
-                 map->optional ? "NAIAD_OPTIONAL" : "");
+    add_products(out, map->extents, map->rank, 1);
+    add_products(out, map->strides + 1, map->rank - 1, scalar_bytes(plan->parameters[map->base].pointee));
     for (int axis = 0; axis < map->rank; axis++)
         text_printf(out, "%s%d", axis ? ", " : "{", map->box[axis]);
-    text_printf(out, "}, %d, %d, %d, %d, %d},\n", fixed.rank, fixed.data_type, fixed.swizzle, fixed.l2_promotion,
-                fixed.fill);
+    text_printf(out, "}, %d, %d, %d, %d, %d, %d},\n", fixed.rank, fixed.data_type, fixed.swizzle, fixed.l2_promotion,
+                fixed.fill, map->optional);
 }
 
-static void add_dispatch(Text *out, const LaunchPlan *plan, int index)
+static void add_dispatch(Text *out, const StandaloneVariant *variant, int code)
 {
+    const LaunchPlan *plan = variant->plan;
     Text test = {.ctx = out->ctx};
+    if (variant->info->max_programs)
+        text_printf(&test, "grid_x <= %d", variant->info->max_programs);
     for (int i = 0; i < plan->nguards; i++) {
         const Guard *guard = &plan->guards[i];
         if (guard->hold)
@@ -288,13 +135,13 @@ static void add_dispatch(Text *out, const LaunchPlan *plan, int index)
                         test.size ? " &&\n        " : "", guard->argument, largest_divisor(guard->hold));
     }
     text_printf(out, "    if (%s) {\n", test.size ? text_string(&test) : "1");
-    text_add(out, plan->nmaps ? "        const naiad_map maps[] = {\n" : "");
+    text_add(out, plan->nmaps ? "        naiad_map maps[] = {\n" : "");
     for (int i = 0; i < plan->nmaps; i++)
         add_map(out, plan, &plan->maps[i]);
     text_add(out, plan->nmaps ? "        };\n" : "");
     text_printf(out,
                 "        return naiad_run(&naiad_codes[%d], stream, grid_x, grid_y, grid_z, parameters, %s);\n    }\n",
-                index, plan->nmaps ? "maps" : "NULL");
+                code, plan->nmaps ? "maps" : "NULL");
 }
 
 static void add_cpu_source(Text *out, const Standalone *standalone)
@@ -311,41 +158,59 @@ static void add_cpu_source(Text *out, const Standalone *standalone)
                 standalone->cpu->scratch_bytes);
 }
 
-void write_standalone_source(Text *out, const Standalone *standalone)
+static void add_code(Text *out, const StandaloneVariant *variant)
 {
-    add_preamble(out, standalone);
-    if (standalone->cpu) {
-        add_cpu_source(out, standalone);
-        return;
+    const naiad_variant_info *info = variant->info;
+    text_add(out, "    {");
+    add_string_literal(out, info->ptx);
+    text_add(out, ",\n     ");
+    add_string_literal(out, info->entry);
+    text_printf(out, ", %d, %d, %d, %d, NULL},\n", info->threads, info->shared_bytes, variant->plan->nmaps,
+                variant->plan->is_persistent);
+}
+
+/* Gives each variant's place in the table. Those that came to the same code share one. */
+static const int *add_codes(Text *out, const Standalone *standalone)
+{
+    const StandaloneVariant *variants = standalone->variants;
+    int *places = NEW_ARRAY(out->ctx, int, standalone->nvariants);
+    text_add(out, "\n#pragma GCC diagnostic ignored \"-Woverlength-strings\"\nstatic naiad_code naiad_codes[] = {\n");
+    for (int i = 0, count = 0; i < standalone->nvariants; i++) {
+        int first = 0;
+        while (strcmp(variants[first].info->ptx, variants[i].info->ptx) != 0)
+            first++;
+        places[i] = first < i ? places[first] : count++;
+        if (first == i)
+            add_code(out, &variants[i]);
     }
-    text_add(out, "#include <stdbool.h>\n");
-    text_add(out, support);
-    int most_maps = 0;
+    text_add(out, "};\n\n");
+    return places;
+}
+
+static void add_gpu_source(Text *out, const Standalone *standalone)
+{
+    int count = standalone->kernel->body->nparams, most_maps = 0;
     for (int i = 0; i < standalone->nvariants; i++)
         most_maps = max_int(most_maps, standalone->variants[i].plan->nmaps);
-    text_printf(out, "enum { NAIAD_ARGUMENTS = %d, NAIAD_MAPS = %d };\n\n", standalone->kernel->body->nparams,
-                most_maps);
-    text_add(out, launcher);
+    text_printf(out, "enum { NAIAD_ARGUMENTS = %d, NAIAD_MAPS = %d };\n\n%s", count, most_maps, gpu_standalone_support);
+    const int *places = add_codes(out, standalone);
 
-    text_add(out, "\n#pragma GCC diagnostic ignored \"-Woverlength-strings\"\nstatic naiad_code naiad_codes[] = {\n");
-    for (int i = 0; i < standalone->nvariants; i++) {
-        const naiad_variant_info *info = standalone->variants[i].info;
-        text_add(out, "    {");
-        add_string_literal(out, info->ptx);
-        text_add(out, ",\n     ");
-        add_string_literal(out, info->entry);
-        const LaunchPlan *plan = standalone->variants[i].plan;
-        text_printf(out, ", %d, %d, %d, %d, NULL},\n", info->threads, info->shared_bytes, plan->nmaps,
-                    plan->is_persistent);
-    }
-    text_add(out, "};\n\n#ifdef __cplusplus\nextern \"C\"\n#endif\n");
-
+    text_add(out, "#ifdef __cplusplus\nextern \"C\"\n#endif\n");
     add_prototype(out, standalone);
     text_add(out, "\n{\n    void *parameters[NAIAD_ARGUMENTS + 3 + NAIAD_MAPS] = {");
-    for (int i = 0; i < standalone->kernel->body->nparams; i++)
+    for (int i = 0; i < count; i++)
         text_printf(out, "&arg%d, ", i);
     text_add(out, "NULL};\n");
     for (int i = 0; i < standalone->nvariants; i++)
-        add_dispatch(out, standalone->variants[i].plan, i);
+        add_dispatch(out, &standalone->variants[i], places[i]);
     text_add(out, "    return NAIAD_INVALID_VALUE;\n}\n");
+}
+
+void write_standalone_source(Text *out, const Standalone *standalone)
+{
+    add_preamble(out, standalone);
+    if (standalone->cpu)
+        add_cpu_source(out, standalone);
+    else
+        add_gpu_source(out, standalone);
 }

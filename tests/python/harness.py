@@ -20,6 +20,7 @@ from naiad.language._types import from_signature
 from naiad.tools.tensor_descriptor import TensorDescriptor
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"))
 HOST_TARGETS = ("check", "sim", "sim:sm_80", "cpu")
 CARD_TARGETS = ("gpu", "gpu:sm_80")
 
@@ -39,6 +40,17 @@ def run_python(*arguments, cwd=None, extra_path=None, **environment):
     return subprocess.run(
         [sys.executable, *map(str, arguments)], cwd=cwd, env=environment, capture_output=True, text=True
     )
+
+
+def run(*command, status=0, cwd=None, stdin=None, **environment):
+    """Run a program, which must end with this status."""
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, input=stdin, env=os.environ | environment)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def run_tool(*words, **options):
+    return run(BUILD / "naiad", *words, **options)
 
 
 class Assembler:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from mock_driver import mock_state
 
 import naiad
 import naiad.language as tl
@@ -14,23 +15,8 @@ from naiad import _cuda, _native, profiler
 from naiad.profiler import viewer
 from naiad.runtime import driver
 
-
-class MockState(ctypes.Structure):
-    """MockCuda of tests/c/mock/mock.h"""
-
-    _fields_ = [
-        ("capturing", ctypes.c_bool),
-        ("assembler_error", ctypes.c_char_p),
-        *((name, ctypes.c_int) for name in ("registers", "local_bytes", "modules", "retains", "launches")),
-        ("last_stream", ctypes.c_void_p),
-        ("waits", ctypes.c_int),
-        ("dependent_launches", ctypes.c_int),
-    ]
-
-
 library = ctypes.CDLL("libcuda.so.1")
-library.mock_cuda.restype = ctypes.POINTER(MockState)
-mock = library.mock_cuda().contents
+mock = mock_state()
 
 
 class CardArray:

@@ -1,27 +1,28 @@
 """Arrays on a card: against the mock driver anywhere, and with the real libraries where there is a card."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, run_python
+from harness import run_python
+from mock_driver import MOCK_FOLDER, needs_mock, run_cases
 
 import naiad
 import naiad.language as tl
 from naiad import _cuda
 
-MOCK_FOLDER = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"), "mock")
-needs_mock = pytest.mark.skipif(not (MOCK_FOLDER / "libcuda.so.1").exists(), reason="the mock driver needs cuda.h")
 needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")
 
 
 @needs_mock
 def test_against_the_mock_driver():
-    cases = Path(__file__).with_name("mock_card_cases.py")
-    options = "-q", "--noconftest", "-p", "no:cacheprovider"
-    done = run_python("-m", "pytest", *options, cases, LD_LIBRARY_PATH=str(MOCK_FOLDER), MOCK_CUDA_CARDS="90,80")
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_cases(Path(__file__).with_name("mock_card_cases.py"), LD_LIBRARY_PATH=str(MOCK_FOLDER), MOCK_CUDA_CARDS="90,80")
+
+
+@pytest.mark.parametrize("driver", [pytest.param("mock", marks=needs_mock), pytest.param("gpu", marks=needs_card)])
+def test_ahead_of_time(driver):
+    environment = {"LD_LIBRARY_PATH": str(MOCK_FOLDER)} if driver == "mock" else {}
+    run_cases(Path(__file__).with_name("ahead_of_time_cases.py"), NAIAD_VERIFY="0", **environment)
 
 
 @needs_mock

@@ -1,31 +1,18 @@
-"""The naiad command, the installed library and ahead-of-time C, used from outside as their users would."""
+"""The naiad command and the installed library, used from outside as their users would."""
 
 import ctypes
 import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from harness import BUILD, ROOT, run
+from harness import run_tool as naiad
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"))
 SCALE = ROOT / "examples" / "scale.py"
 KERNEL = ["--kernel", "scale", "--signature", "*fp32:16, fp32, i32:16, 1024"]
-needs_mock = pytest.mark.skipif(not (BUILD / "mock").exists(), reason="the mock driver needs cuda.h")
-
-
-def run(*command, status=0, cwd=None, stdin=None, **environment):
-    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, input=stdin, env=os.environ | environment)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
-
-
-def naiad(*words, **options):
-    return run(BUILD / "naiad", *words, **options)
 
 
 def test_options_reach_the_code():
@@ -177,86 +164,6 @@ def test_missing_driver():
         assert "needs NVIDIA's CUDA driver" in naiad("compile", SCALE, *KERNEL, "--target", "gpu", status=1).stderr
     else:
         pytest.skip("this machine has a driver")
-
-
-# ---- Ahead of time ----
-
-AWKWARD_KERNEL = '''
-import triton
-import triton.language as tl
-
-@triton.jit
-def größe(int, new, half, flag, stream, BLOCK: tl.constexpr):
-    i = tl.arange(0, BLOCK)
-    tl.device_assert(stream < 1000, """*/ "quoted" \\\\ ??/ é
-#error""")
-    tl.store(new + i, tl.load(int + i, i < stream) * half.to(tl.float32) + flag, i < stream)
-'''
-
-CALLER = """
-import ctypes as c, sys
-cuda, grow = c.CDLL("libcuda.so.1"), c.CDLL(sys.argv[1]).grow
-grow.argtypes = [c.c_void_p, c.c_uint, c.c_uint, c.c_uint, c.c_void_p, c.c_void_p, c.c_uint16, c.c_bool, c.c_int32]
-def aligned():
-    storage = (c.c_float * 600)()
-    return (c.c_float * 590).from_buffer(storage, -c.addressof(storage) % 16)
-source, TWO = aligned(), 0x4000
-source[:] = range(590)
-for shift in range(4):
-    for n in (0, 1, 496, 504, 508, 510, 511):
-        out = aligned()
-        assert grow(None, 1, 1, 1, c.addressof(source) + 4 * shift, out, TWO, True, n) == 0
-        assert out[:] == [2 * (i + shift) + 1 if i < n else 0 for i in range(590)]
-assert grow(None, 1, 1, 1, source, c.addressof(out) + 4, TWO, True, 16) == 1
-assert grow(None, 1, 0, 1, source, None, TWO, True, 16) == 0
-"""
-
-
-@needs_mock
-@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
-def test_ahead_of_time_is_right_for_every_alignment(target, tmp_path):
-    (tmp_path / "kernel.py").write_text(AWKWARD_KERNEL)
-    kernel = ["--kernel", "größe", "--signature", "*fp32, *fp32:16, fp16, i1, i32, 512", "--debug"]
-    naiad("compile", "kernel.py", *kernel, "--target", target, "--emit", "c", "-o", "./grow.c", cwd=tmp_path)
-    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-include", "grow.h"]
-    run("cc", "-std=c99", *strict, "-shared", "-fPIC", "grow.c", "-o", "grow.so", "-ldl", cwd=tmp_path)
-    run("c++", "-x", "c++", *strict, "-fsyntax-only", "grow.c", cwd=tmp_path)
-    run(sys.executable, "-c", CALLER, tmp_path / "grow.so", LD_LIBRARY_PATH=str(BUILD / "mock"))
-
-
-STRIDED_KERNEL = """
-import triton
-import triton.language as tl
-
-@triton.jit
-def move(X, Y, x_row, x_column, y_row, y_column):
-    r, c = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
-    tl.store(Y + r * y_row + c * y_column, tl.load(X + r * x_row + c * x_column))
-"""
-
-STRIDED_CALLER = """
-import ctypes as c, itertools, sys
-import numpy as np
-move = c.CDLL(sys.argv[1]).move
-move.argtypes = [c.c_void_p, *[c.c_uint] * 3, c.c_void_p, c.c_void_p, *[c.c_int32] * 4]
-views = [lambda a: a[:32, :32], lambda a: a[:32, :32].T, lambda a: a[:32, 1:65:2], lambda a: a[1:33, 1:33]]
-for source, destination, width in itertools.product(views, views, (80, 81)):
-    whole = np.arange(40 * width, dtype=np.int32).reshape(40, width)
-    x, y = source(whole), destination(np.zeros_like(whole))
-    assert move(None, 1, 1, 1, x.ctypes.data, y.ctypes.data, *(step // 4 for step in x.strides + y.strides)) == 0
-    assert np.array_equal(x, y)
-"""
-
-
-@needs_mock
-def test_ahead_of_time_finds_unit_strides(tmp_path):
-    kernel = ["--kernel", "move", "--signature", "*i32, *i32, i32, i32, i32, i32"]
-    naiad("compile", "-", *kernel, "--emit", "c", "-o", "move", cwd=tmp_path, stdin=STRIDED_KERNEL)
-    tests = re.findall(r"\n    if \(([^{;]*)\) \{", (tmp_path / "move.c").read_text().split("int move(")[1])
-    guesses = {"".join(re.findall(r"arg(\d) == 1", test)) for test in tests}
-    assert guesses == {"35", "34", "25", ""} and tests[-1] == "1"
-    run("cc", "-shared", "-fPIC", "move.c", "-o", "move.so", "-ldl", cwd=tmp_path)
-    run(sys.executable, "-c", STRIDED_CALLER, tmp_path / "move.so", LD_LIBRARY_PATH=str(BUILD / "mock"))
 
 
 # ---- Installed ----

@@ -24,11 +24,12 @@
 enum { MAX_CARDS = 8, MAX_CONTEXT_DEPTH = 8, MAX_BLOCKS = 4096, FREE_SHARED_BYTES = 48 << 10, RESIDENT_BLOCKS = 132 };
 
 struct CUctx_st {
-    int card;
+    int card, resets;
 };
 
 struct CUfunc_st {
     CUcontext context;
+    int resets; /* of the context, when this was loaded */
     const char *ptx;
     const SimProgram *program;
     int shared_limit;
@@ -47,7 +48,7 @@ typedef struct {
 } Allocation;
 
 static MockCuda mock;
-static struct CUctx_st primary_contexts[MAX_CARDS] = {{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}};
+static struct CUctx_st primary_contexts[MAX_CARDS] = {{0, 0}, {1, 0}, {2, 0}, {3, 0}, {4, 0}, {5, 0}, {6, 0}, {7, 0}};
 static pthread_mutex_t allocations_lock = PTHREAD_MUTEX_INITIALIZER;
 static Allocation allocations[MAX_BLOCKS];
 static _Thread_local CUcontext contexts[MAX_CONTEXT_DEPTH];
@@ -140,6 +141,21 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice card)
 CUresult cuCtxGetCurrent(CUcontext *context)
 {
     *context = contexts[depth];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *number)
+{
+    if (!context)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    *number = context->card + MAX_CARDS * (unsigned long long)context->resets;
+    return CUDA_SUCCESS;
+}
+
+/* The context keeps its address, and loses its functions. */
+CUresult cuDevicePrimaryCtxReset(CUdevice card)
+{
+    primary_contexts[card].resets++;
     return CUDA_SUCCESS;
 }
 
@@ -265,6 +281,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
         return CUDA_ERROR_INVALID_CONTEXT;
     if ((uintptr_t)map % 64 || rank < 1 || rank > 5)
         return CUDA_ERROR_INVALID_VALUE;
+    mock.encoded_maps++;
     SimTensor tensor = {(int)type,
                         (int)rank,
                         base,
@@ -327,7 +344,7 @@ CUresult cuModuleLoadDataEx(CUmodule *result, const void *image, unsigned count,
     if (!module)
         return CUDA_ERROR_OUT_OF_MEMORY;
     module->ptx = image;
-    module->function = (struct CUfunc_st){.context = contexts[depth], .shared_limit = FREE_SHARED_BYTES};
+    module->function = (struct CUfunc_st){contexts[depth], contexts[depth]->resets, .shared_limit = FREE_SHARED_BYTES};
     if (!context_run(&module->arena, assemble, module)) {
         write_log(module->arena.message, count, options, values);
         free_module(module);
@@ -410,13 +427,14 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra)
 {
-    if (contexts[depth] != function->context)
+    if (contexts[depth] != function->context || function->resets != function->context->resets)
         return CUDA_ERROR_INVALID_HANDLE;
     if (!grid_x || !grid_y || !grid_z || block_y != 1 || block_z != 1 || extra ||
         shared_bytes > (unsigned)function->shared_limit)
         return CUDA_ERROR_INVALID_VALUE;
     mock.launches++;
     mock.last_stream = stream;
+    mock.last_ptx = function->ptx;
     if (getenv("MOCK_CUDA_IDLE"))
         return CUDA_SUCCESS;
 

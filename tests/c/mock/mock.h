@@ -14,6 +14,8 @@ typedef struct {
     void *_Atomic last_stream;
     _Atomic int waits; /* for that stream */
     _Atomic int dependent_launches;
+    _Atomic int encoded_maps;
+    const char *_Atomic last_ptx; /* that was launched */
 } MockCuda;
 
 MockCuda *mock_cuda(void);

@@ -5,6 +5,7 @@
 
 #include "api_fixtures.h"
 #include "ir/builder.h"
+#include "mock.h"
 #include "runtime/device.h"
 #include "runtime/host.h"
 #include "runtime/standalone.h"
@@ -70,7 +71,7 @@ static void check_box(int blocks)
     CHECK(out[THREADS] == (float)blocks && out[THREADS + 1] == 5 && out[THREADS + 2] == 6 && out[THREADS + 3] == 7);
     for (int i = 0; i < THREADS; i++) {
         int row = 2 + i / 8, column = 8 + (i % 8 ^ i / 32 * 4);
-        CHECK(row < ROWS && column < 4 * QUADS ? out[i] == in[row][column] : isnan(out[i]));
+        CHECK(row < arguments[2].integer && column < 4 * QUADS ? out[i] == in[row][column] : isnan(out[i]));
     }
     memset(out, 0, sizeof out);
 }
@@ -93,8 +94,15 @@ static void launch_on_card(Context *ctx)
 {
     Driver driver = driver_load(ctx);
     DeviceCode code = {device_open(ctx, &driver, &plan, NULL), .threads = THREADS, .shared_bytes = SHARED_BYTES};
-    device_load(ctx, &code, ptx, "copy");
-    device_launch(ctx, &code, &plan, arguments, &options);
+    device_load(ctx, &code, &plan, ptx, "copy");
+    /* A map is encoded again only when the array that it describes changes. */
+    static const int rows[] = {ROWS, ROWS, ROWS - 3, ROWS - 3, ROWS}, encoded[] = {1, 1, 2, 2, 3};
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        arguments[2].integer = rows[i];
+        device_launch(ctx, &code, &plan, arguments, &options);
+        check_box(132);
+        CHECK_INT(mock_cuda()->encoded_maps, encoded[i]);
+    }
     device_unload(&code);
 }
 
@@ -113,7 +121,7 @@ static void launch_ahead_of_time(Context *ctx, const Kernel *kernel)
     REQUIRE(symbol);
     int (*copy)(void *, unsigned, unsigned, unsigned, float *, float *, int32_t, int16_t);
     memcpy(&copy, &symbol, sizeof symbol);
-    CHECK_INT(copy(NULL, 5, 6, 7, in[0], out, -ROWS, QUADS), 1);
+    CHECK_INT(copy(NULL, 5, 6, 7, in[0], out, -ROWS, QUADS), !map.optional);
     CHECK_INT(copy(NULL, 5, 6, 7, in[0], out, ROWS, QUADS), 0);
     remove_tree(directory.text);
 }
@@ -127,7 +135,6 @@ static void run_tests(Context *ctx, void *data)
     simulate(ctx, arguments);
     check_box(3);
     launch_on_card(ctx);
-    check_box(132);
     launch_ahead_of_time(ctx, kernel);
     check_box(132);
 

@@ -1,0 +1,188 @@
+"""Functions written by `naiad compile --emit c`, on a card or the mock driver. test_cards.py runs this."""
+
+import ctypes
+import itertools
+import runpy
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from harness import ROOT, CardCopies, run, run_tool
+from mock_driver import mock_state
+
+import naiad
+import naiad.language as tl
+from naiad import _cuda, _native
+
+sys.modules.update({"triton": naiad, "triton.language": tl})
+mock = mock_state()
+needs_mock = pytest.mark.skipif(mock is None, reason="only the mock tells what was launched")
+_native.select_device(0)
+TARGETS = ["sm_80", "sm_90"] if _cuda._query("cuDeviceGetAttribute", "c_int", 75, 0) == 9 else ["sm_80"]
+INVALID_VALUE = 1
+KERNELS = ROOT / "bench/kernels.py"
+MATMUL = ["--kernel", "matmul", "--signature", "*fp16, *fp16, *fp16," + "i32," * 8 + "64, 64, 64"]
+
+
+def build(folder, source, *options):
+    """The function, which takes host arrays and copies them to the card and back."""
+    if isinstance(source, str):
+        (folder / "kernel.py").write_text(source)
+        source = "kernel.py"
+    run_tool("compile", source, *options, "--emit", "c", "-o", "./function.c", cwd=folder)
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-include", "function.h"]
+    run("cc", "-std=c99", *strict, "-shared", "-fPIC", "function.c", "-o", "function.so", "-ldl", cwd=folder)
+    run("c++", "-x", "c++", *strict, "-fsyntax-only", "function.c", cwd=folder)
+    function = ctypes.CDLL(str(folder / "function.so")).function
+
+    def call(grid, *arguments):
+        copies = CardCopies()
+        moved = [ctypes.c_void_p(x.data_ptr()) if hasattr(x, "data_ptr") else x for x in copies.replace(arguments)]
+        status = function(None, *(*grid, 1, 1)[:3], *moved)
+        copies.copy_back()
+        return status
+
+    return call
+
+
+def skewed(values, skew):
+    """A copy that starts `skew` elements after a multiple of 16 bytes."""
+    storage = np.zeros(values.size + 32, values.dtype)
+    start = -storage.ctypes.data % 16 // values.itemsize + skew
+    view = storage[start : start + values.size].reshape(values.shape)
+    view[:] = values
+    return view
+
+
+def steps(array):
+    return [stride // array.itemsize for stride in array.strides]
+
+
+AWKWARD_KERNEL = '''
+import triton
+import triton.language as tl
+
+@triton.jit
+def größe(int, new, half, flag, stream, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.device_assert(stream < 1000, """*/ "quoted" \\\\ ??/ é
+#error""")
+    tl.store(new + i, tl.load(int + i, i < stream) * half.to(tl.float32) + flag, i < stream)
+'''
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_awkward_names_and_every_alignment(target, tmp_path):
+    kernel = ["--kernel", "größe", "--signature", "*fp32, *fp32:16, fp16, i1, i32, 512", "--debug"]
+    grow = build(tmp_path, AWKWARD_KERNEL, *kernel, "--target", target)
+    values, two = np.arange(590, dtype=np.float32), 0x4000
+    for skew, n in itertools.product(range(4), (0, 1, 496, 504, 508, 510, 511)):
+        out = skewed(0 * values, 0)
+        assert grow((1,), skewed(values, skew), out, two, True, n) == 0
+        assert np.array_equal(out, np.where(values < n, 2 * values + 1, 0))
+    assert grow((1,), values, skewed(values, 1), two, True, 16) == INVALID_VALUE
+    assert grow((1, 1 << 16), values, out, two, True, 16) == INVALID_VALUE
+    assert grow((1, 0), values, None, two, True, 16) == 0
+
+
+STRIDED_KERNEL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def move(X, Y, x_row, x_column, y_row, y_column):
+    r, c = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    tl.store(Y + r * y_row + c * y_column, tl.load(X + r * x_row + c * x_column))
+"""
+
+
+def test_any_strides(tmp_path):
+    move = build(tmp_path, STRIDED_KERNEL, "--kernel", "move", "--signature", "*i32, *i32, i32, i32, i32, i32")
+    views = [lambda a: a[:32, :32], lambda a: a[:32, :32].T, lambda a: a[:32, 1:65:2], lambda a: a[1:33, 1:33]]
+    for source, destination, width in itertools.product(views, views, (80, 81)):
+        whole = np.arange(40 * width, dtype=np.int32).reshape(40, width)
+        x, y = source(whole), destination(np.zeros_like(whole))
+        assert move((1,), x, y, *steps(x), *steps(y)) == 0
+        assert np.array_equal(x, y)
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def matmul(request, tmp_path_factory):
+    function = build(tmp_path_factory.mktemp("matmul"), KERNELS, *MATMUL, "--target", request.param)
+    return SimpleNamespace(call=function, target=request.param)
+
+
+def matmul_arguments(m, n, k, transposed="", skews=(0, 0, 0)):
+    random = np.random.default_rng(m * n * k)
+    a, b = (random.integers(-2, 3, shape).astype(np.float16) for shape in ((m, k), (k, n)))
+    a = skewed(a.T, skews[0]).T if "a" in transposed else skewed(a, skews[0])
+    b = skewed(b.T, skews[1]).T if "b" in transposed else skewed(b, skews[1])
+    c = skewed(np.zeros((m, n), np.float16), skews[2])
+    return (naiad.cdiv(m, 64) * naiad.cdiv(n, 64),), a, b, c, m, n, k, *steps(a), *steps(b), n
+
+
+SHAPES = [(64, 64, 128), (67, 64, 128), (64, 72, 136), (64, 64, 132), (64, 64, 129), (64, 66, 128), (64, 65, 128)]
+
+
+@pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
+def test_matmul_of_any_shape_and_alignment(matmul, transposed):
+    cases = [(shape, (0, 0, 0)) for shape in [*SHAPES, (65, 67, 130)]]
+    for shape, skews in cases + [(SHAPES[0], skews) for skews in ((1, 0, 0), (0, 2, 0), (0, 0, 4))]:
+        arguments = matmul_arguments(*shape, transposed, skews)
+        assert matmul.call(*arguments) == 0
+        a, b, c = arguments[1:4]
+        assert np.array_equal(c, a.astype(np.float32) @ b), (shape, skews)
+
+
+def launched_by_python(kernel, grid, *arguments):
+    copies = CardCopies()
+    ptx = kernel[grid](*copies.replace(arguments)).asm["ptx"]
+    copies.copy_back()
+    return ptx
+
+
+@needs_mock
+@pytest.mark.parametrize("transposed", ["", "b"])
+def test_a_call_runs_the_code_that_a_launch_from_python_would(matmul, transposed, monkeypatch):
+    monkeypatch.setenv("MOCK_CUDA_IDLE", "1")
+    monkeypatch.setenv("NAIAD_ARCH", matmul.target)
+    _native.restart()
+    kernel = runpy.run_path(str(KERNELS))["matmul"]
+    for shape in SHAPES:
+        arguments = matmul_arguments(*shape, transposed)
+        assert matmul.call(*arguments) == 0
+        assert mock.last_ptx.decode() == launched_by_python(kernel, *arguments, 64, 64, 64), shape
+
+
+DIVIDING_KERNEL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def rows(X, Y):
+    i = tl.program_id(0) * 65536 + tl.arange(0, 512)
+    tl.store(Y + i % 512, tl.load(X + i % 64))
+"""
+
+
+@needs_mock
+def test_a_grid_beyond_the_limit_gets_code_without_one(tmp_path, monkeypatch):
+    rows = build(tmp_path, DIVIDING_KERNEL, "--kernel", "rows", "--signature", "*i32, *i32")
+    x, y = skewed(np.arange(64, dtype=np.int32), 0), skewed(np.zeros(512, np.int32), 0)
+    assert rows((2,), x, y) == 0 and np.array_equal(y, np.tile(x, 8))
+    limited = mock.last_ptx
+    monkeypatch.setenv("MOCK_CUDA_IDLE", "1")
+    assert rows((1 << 14,), x, y) == 0 and mock.last_ptx == limited
+    assert rows(((1 << 14) + 1,), x, y) == 0 and mock.last_ptx != limited
+
+
+def test_after_the_card_is_reset(tmp_path):
+    """Last, since the reset takes with it whatever other tests have loaded."""
+    move = build(tmp_path, STRIDED_KERNEL, "--kernel", "move", "--signature", "*i32, *i32, 32, 1, 32, 1")
+    for _ in range(2):
+        x = np.arange(1024, dtype=np.int32)
+        y = np.zeros_like(x)
+        assert move((1,), x, y) == 0 and np.array_equal(x, y)
+        _cuda._call("cuDevicePrimaryCtxReset_v2", 0)
+        _cuda._call("cuCtxSetCurrent", _cuda._query("cuDevicePrimaryCtxRetain", "c_void_p", 0))
