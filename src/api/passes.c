@@ -48,6 +48,7 @@ static const Stage gpu_stages[] = {
     {"pipelined",   .gpu_pass = gpu_pipeline},
     {"copied",      .pass = gpu_make_copies},
     {"final",       .pass = remove_dead_code},
+    {"in_place",    .gpu_pass = gpu_read_in_place},
     {"layouts",     .finish = print_layouts},
     {"ptx",         .finish = emit_ptx},
     {0},

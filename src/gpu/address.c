@@ -29,17 +29,36 @@ static bool may_carry_into(const Sum *sum, int bit)
     return largest >> bit;
 }
 
-static void insert_gaps(Code *c, Sum *sum, const Gaps *gaps)
+static Reg *padded(Code *c, Reg *offset, const Gaps *gaps)
+{
+    Reg *moved = offset;
+    for (int bit = 0; bit < OFFSET_BITS; bit++)
+        if (gaps->after[bit])
+            moved = int_add(c, moved, mul_constant(c, shift_by(c, offset, -bit), gaps->after[bit]));
+    return moved;
+}
+
+/* Taking gaps out by subtraction would lose the known bits, so each field between two of them is scaled instead. */
+static Reg *compacted(Code *c, Reg *offset, const Gaps *gaps)
+{
+    Reg *moved = constant(c, B32, 0);
+    for (int low = 0, high = 1; high <= OFFSET_BITS; high++) {
+        if (high < OFFSET_BITS && !gaps->after[high])
+            continue;
+        Reg *field = and_constant(c, shift_by(c, offset, -low), low_mask(high - low));
+        moved = int_add(c, moved, mul_constant(c, field, with_gaps(gaps, 1U << low)));
+        low = high;
+    }
+    return moved;
+}
+
+static void insert_gaps(Code *c, Sum *sum, const Gaps *gaps, Reg *(*insert)(Code *, Reg *, const Gaps *))
 {
     for (int bit = 0; bit < OFFSET_BITS; bit++)
         if (gaps->after[bit] && may_carry_into(sum, bit))
             add_up(c, sum);
-    for (int i = 0; i < sum->count; i++) {
-        Reg *offset = sum->part[i];
-        for (int bit = 0; bit < OFFSET_BITS; bit++)
-            if (gaps->after[bit])
-                sum->part[i] = int_add(c, sum->part[i], mul_constant(c, shift_by(c, offset, -bit), gaps->after[bit]));
-    }
+    for (int i = 0; i < sum->count; i++)
+        sum->part[i] = insert(c, sum->part[i], gaps);
 }
 
 static Reg *exclusive_or(Code *c, Reg *x, Reg *y)
@@ -76,8 +95,8 @@ Reg *shared_address(Lowering *l, const SharedTile *shared, Reg *thread_offset, u
     if (!arrangement)
         return int_add(c, shared->base, xor_constant(c, thread_offset, fixed));
     Sum sum = {{shared->origin, xor_constant(c, thread_offset, flips), constant(c, B32, fixed ^ flips)}, 3};
-    insert_gaps(c, &sum, &arrangement->compaction);
-    insert_gaps(c, &sum, &arrangement->padding);
+    insert_gaps(c, &sum, &arrangement->compaction, compacted);
+    insert_gaps(c, &sum, &arrangement->padding, padded);
     if (arrangement->swizzle_mask)
         return int_add(c, shared->base, swizzled(c, &sum, arrangement));
     Reg *address = shared->base;

@@ -38,16 +38,19 @@ int bytes_needed(const SharedTile *shared, uint32_t bits, int copies)
 }
 
 /* An instruction counts as one more, so that a gap is not worth cutting vectors for. */
+static int passes_for_use(const Lowering *l, const SharedUse *use, const SharedTile *shared, bool with_conflicts)
+{
+    Transfer t = plan_transfer(l, &use->layout, shared, use->is_write);
+    int transactions = max_int((shared->element_bytes << t.vector.count) / BANK_BYTES, 1);
+    return (register_count(&use->layout) >> t.vector.count) *
+           (1 + transactions * (with_conflicts ? conflict_ways(shared, &t) : 1));
+}
+
 static int count_passes(const Lowering *l, const Contest *contest, const SharedTile *shared, bool with_conflicts)
 {
     int passes = 0;
-    for (int i = 0; i < contest->uses.count; i++) {
-        const SharedUse *use = &contest->uses.items[i];
-        Transfer t = plan_transfer(l, &use->layout, shared, use->is_write);
-        int transactions = max_int((shared->element_bytes << t.vector.count) / BANK_BYTES, 1);
-        passes += (register_count(&use->layout) >> t.vector.count) *
-                  (1 + transactions * (with_conflicts ? conflict_ways(shared, &t) : 1));
-    }
+    for (int i = 0; i < contest->uses.count; i++)
+        passes += passes_for_use(l, &contest->uses.items[i], shared, with_conflicts);
     return passes;
 }
 
@@ -103,4 +106,83 @@ SharedTile choose_operand_tile(Lowering *l, const Type *type, int inner_axis, in
         }
     }
     return give_memory(l, contest->best, bytes_needed(&contest->best, contest->bits, copies), "operand");
+}
+
+/* ---- A kernel's own buffers ---- */
+
+SharedTile shape_view(SharedTile whole, const BufferAccess *access)
+{
+    Type type = buffer_type(access->buffer);
+    for (int axis = 0; axis < access->tile->rank; axis++) {
+        for (int n = 0; axis_bit(access->tile, axis, n); n++)
+            whole.offsets.image[trailing_zeros(axis_bit(access->tile, axis, n))] =
+                offset_stride(&type, access->axes[axis]) << n;
+        if (access->axes[axis] > access->axes[whole.inner_axis])
+            whole.inner_axis = axis;
+    }
+    whole.longest_run = longest_run(whole.arrangement);
+    return whole;
+}
+
+static int64_t passes_in_block(const Lowering *l, const Value *buffer, const SharedTile *whole, const Block *block)
+{
+    enum { GUESSED_TRIPS = 8, MAX_PASSES = 1 << 30 };
+    int64_t passes = 0;
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            passes += passes_in_block(l, buffer, whole, inst->blocks[i]) * (is_loop(inst) ? GUESSED_TRIPS : 1);
+        BufferAccess access = is_buffer_access(inst) ? buffer_access(inst) : (BufferAccess){0};
+        if (access.buffer != buffer)
+            continue;
+        bool is_write = inst->op != OP_BUFFER_LOAD;
+        Layout layout = inst->op == OP_BUFFER_COPY
+                            ? access_layout(l->plan, inst)
+                            : natural_layout(l->plan, is_write ? inst->args[0] : inst->results[0]);
+        SharedTile view = shape_view(*whole, &access);
+        passes += passes_for_use(l, &(SharedUse){layout, is_write}, &view, true);
+    }
+    return passes < MAX_PASSES ? passes : MAX_PASSES;
+}
+
+typedef struct {
+    const Inst *allocation;
+    const Arrangement *best;
+    bool is_forced;
+    int64_t passes;
+} BufferContest;
+
+/* Rivals come in order of size. */
+static void offer_arrangement(const Lowering *l, BufferContest *contest, const char *layout)
+{
+    const Inst *inst = contest->allocation;
+    Type type = buffer_type(inst->results[0]);
+    Arrangement *rival = NEW(l->ctx, Arrangement);
+    *rival = arrange_buffer(l->ctx, inst->loc, &type, layout);
+    SharedTile whole = {.element_bytes = scalar_bytes(type.scalar), .arrangement = rival};
+    bool is_forced = kind_of_layout(&whole) == l->options->shared_layout;
+    int64_t passes = passes_in_block(l, inst->results[0], &whole, inst->parent);
+    if (!contest->best || (is_forced != contest->is_forced ? is_forced : passes < contest->passes))
+        *contest = (BufferContest){inst, rival, is_forced, passes};
+}
+
+const Arrangement *choose_arrangement(const Lowering *l, const Inst *allocation)
+{
+    Type type = buffer_type(allocation->results[0]);
+    if (allocation->attr.by_engine) {
+        Arrangement panels = arrange_in_panels(&type);
+        return duplicate(l->ctx, &panels, sizeof panels);
+    }
+    BufferContest contest = {.allocation = allocation};
+    offer_arrangement(l, &contest, allocation->attr.text ? allocation->attr.text : "plain");
+    if (allocation->attr.text)
+        return contest.best;
+    if (can_swizzle(&type))
+        offer_arrangement(l, &contest, "swizzled");
+    int bytes = scalar_bytes(type.scalar), row = type.shape[type.rank - 1] * bytes;
+    int interval = min_int(max_int(row & -row, BANK_ROW_BYTES) / bytes, MAX_TILE_ELEMENTS);
+    bool has_room =
+        l->options->shared_layout == SHARED_ANY ? !l->options->thrift : l->options->shared_layout == SHARED_PADDED;
+    for (int gap = max_int(bytes, BANK_BYTES); has_room && gap < BANK_ROW_BYTES; gap *= 2)
+        offer_arrangement(l, &contest, format_string(l->ctx, "%d:+%d", interval, gap / bytes));
+    return contest.best;
 }

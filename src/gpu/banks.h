@@ -35,4 +35,9 @@ int bytes_needed(const SharedTile *shared, uint32_t bits, int copies);
 /* A tile whose rows run along `inner_axis`, for these uses, none of them by wgmma or the copy engine. */
 SharedTile choose_operand_tile(Lowering *l, const Type *type, int inner_axis, int copies, Contest *contest);
 
+/* The layout of a BUFFER: the one that it names, or else the best for its accesses. */
+const Arrangement *choose_arrangement(const Lowering *l, const Inst *allocation);
+/* A buffer with the axes of one of its views, but not yet moved to its corner. */
+SharedTile shape_view(SharedTile whole, const BufferAccess *access);
+
 #endif

@@ -4,10 +4,12 @@
  * and should wait for no others. Indices are often known only at run time, so that is when it is decided: each copy is
  * a group of its own, and one register remembers which slots the last eight went to, a byte each. */
 #include "gpu/banks.h"
+#include "gpu/in_place.h"
 
 #define RECENT_COPIES "__recent_copies"
+#define EACH_BYTE INT64_C(0x0101010101010101)
 
-enum { REMEMBERED = 8, TAGS = 0x80 };
+enum { REMEMBERED = 8, TAGS = 0x80, SWIZZLE_PERIOD = 1024 };
 
 struct Buffer {
     int first_tag;
@@ -25,14 +27,6 @@ static void survey_accesses(Buffer *state, const Value *buffer, const Block *blo
         state->has_copies |= access.buffer == buffer && inst->op == OP_BUFFER_COPY;
         state->has_slots &= access.buffer != buffer || extent_in_buffer(&access, 0) == 1;
     }
-}
-
-static const char *default_layout(const Lowering *l, const Type *type)
-{
-    int bytes = scalar_bytes(type->scalar), row = type->shape[type->rank - 1] * bytes;
-    if (l->options->shared_layout != SHARED_PADDED)
-        return can_swizzle(type) ? "swizzled" : "plain";
-    return format_string(l->ctx, "%d:+%d", max_int(row & -row, BANK_ROW_BYTES) / bytes, VECTOR_BYTES / bytes);
 }
 
 static void start_remembering(Lowering *l)
@@ -53,11 +47,11 @@ static void lower_allocation(Lowering *l, const Inst *inst)
 {
     const Value *buffer = inst->results[0];
     Type type = buffer_type(buffer);
-    Arrangement *arrangement = NEW(l->ctx, Arrangement);
-    *arrangement =
-        arrange_buffer(l->ctx, inst->loc, &type, inst->attr.text ? inst->attr.text : default_layout(l, &type));
+    const Arrangement *arrangement = choose_arrangement(l, inst);
     SharedTile whole = {.element_bytes = scalar_bytes(type.scalar), .arrangement = arrangement};
     whole = give_memory(l, whole, arranged_bytes(arrangement, &type), "buffer");
+    if (inst->attr.by_engine)
+        whole.region->alignment = SWIZZLE_PERIOD;
     begin_access(l->code, (Access){.region = whole.region, .kind = ACCESS_REFILL});
     /* The memory may have held something else, which the sanitizer would take for the buffer's contents. */
     add_step(l->code, STEP_EFFECT, NULL, spell(l->code, "//sim: forget [$], %d", whole.region->bytes), 0, 1,
@@ -75,19 +69,22 @@ static void lower_allocation(Lowering *l, const Inst *inst)
 static SharedTile view_of(Lowering *l, const BufferAccess *access)
 {
     Type type = buffer_type(access->buffer);
-    SharedTile view = l->values[access->buffer->id].shared;
+    SharedTile view = shape_view(l->values[access->buffer->id].shared, access);
     for (int axis = 0; axis < type.rank; axis++)
         view = moved_by(l, view, mul_constant(l->code, scalar_of(l, access->corner[axis]), offset_stride(&type, axis)));
-    for (int axis = 0; axis < access->tile->rank; axis++) {
-        for (int n = 0; axis_bit(access->tile, axis, n); n++)
-            view.offsets.image[trailing_zeros(axis_bit(access->tile, axis, n))] =
-                offset_stride(&type, access->axes[axis]) << n;
-        if (access->axes[axis] > access->axes[view.inner_axis])
-            view.inner_axis = axis;
-    }
     uint64_t origin = view.origin->is_constant ? view.origin->bits : view.origin->ones;
-    view.longest_run = (int)lowest_bit((uint32_t)origin | (uint32_t)longest_run(view.arrangement));
+    view.longest_run = (int)lowest_bit((uint32_t)origin | (uint32_t)view.longest_run);
     return view;
+}
+
+/* A view that is made of whole panels, as wgmma takes them. */
+static SharedTile as_panels(Lowering *l, const SharedTile *view, const Type *type)
+{
+    SharedTile panels = swizzled_panels(type, view->inner_axis);
+    panels.region = view->region;
+    panels.remark = view->remark;
+    panels.base = shared_address(l, view, constant(l->code, B32, 0), 0);
+    return panels;
 }
 
 /* ---- Waiting for copies ---- */
@@ -104,21 +101,30 @@ static Reg *tag_of(Lowering *l, const BufferAccess *access)
                   false);
 }
 
-static void wait_for_tag(Lowering *l, Reg *tag)
+/* The top bit is set in the first byte of the recent copies that holds the tag, and in none before it. */
+static Reg *find_tag(Lowering *l, Reg *tag)
 {
     Code *c = l->code;
-    Reg *operands[] = {variable(c, B64), mul_constant(c, tag, 0x0101010101010101)};
+    Reg *operands[] = {variable(c, B64), mul_constant(c, tag, EACH_BYTE)};
     add_step(c, STEP_EFFECT, NULL, "xor.b64 $, " RECENT_COPIES ", $", 1, 2, operands);
-    for (int younger = 0; younger < REMEMBERED; younger++) {
-        Reg *is_ours = no_bit_of(c, operands[0], (uint64_t)0xFF << 8 * younger);
-        add_step(c, STEP_EFFECT, is_ours, spell(c, "cp.async.wait_group %d", younger), 0, 0, NULL);
-    }
+    Reg *inverse = xor_constant(c, operands[0], UINT64_MAX);
+    return compute(c, B64, "and.b64", add_constant(c, operands[0], -EACH_BYTE), inverse, NULL);
+}
+
+/* `found` may be NULL. */
+static void wait_for_found(Lowering *l, Reg *found)
+{
+    Code *c = l->code;
+    for (int younger = 0; found && younger < REMEMBERED; younger++)
+        add_step(c, STEP_EFFECT, any_bit_of(c, found, (uint64_t)0x80 << 8 * younger),
+                 spell(c, "cp.async.wait_group %d", younger), 0, 0, NULL);
+    add_effect(c, spell(c, "cp.async.wait_group %d", REMEMBERED));
 }
 
 /* The accesses that follow this one are waited for with it, as far as they can be, so that one barrier serves all. */
 static void wait_for_run(Lowering *l, const Inst *first)
 {
-    Reg *last_tag = NULL;
+    Reg *last_tag = NULL, *found = NULL;
     for (const Inst *inst = first; inst && !inst->nblocks && !is_buffer(inst); inst = inst->next) {
         if (!is_buffer_access(inst))
             continue;
@@ -130,19 +136,19 @@ static void wait_for_run(Lowering *l, const Inst *first)
         if (!tag || lowered->buffer->copying == first)
             break;
         if (tag != last_tag)
-            wait_for_tag(l, tag);
+            found = found ? compute(l->code, B64, "or.b64", found, find_tag(l, tag), NULL) : find_tag(l, tag);
         last_tag = tag;
         lowered->buffer->copying = inst->op == OP_BUFFER_COPY ? first : lowered->buffer->copying;
         end_access(l->code, (Access){.region = lowered->shared.region, .kind = ACCESS_LANDED});
         l->accesses_waited_for++;
     }
-    add_effect(l->code, spell(l->code, "cp.async.wait_group %d", REMEMBERED));
+    wait_for_found(l, found);
 }
 
 static void lower_copy(Lowering *l, const Inst *inst, const BufferAccess *access, const SharedTile *view)
 {
     Reg *tag = tag_of(l, access);
-    start_copy(l, inst, view, ACCESS_WRITE);
+    start_copy(l, inst, view, overtakes_wgmma(inst) ? ACCESS_OVERTAKE : ACCESS_WRITE);
     add_effect(l->code, "cp.async.commit_group");
     add_step(l->code, STEP_EFFECT, NULL, "mad.lo.u64 " RECENT_COPIES ", " RECENT_COPIES ", 256, $", 0, 1, &tag);
 }
@@ -159,6 +165,9 @@ static void lower_access(Lowering *l, const Inst *inst)
     Scalar scalar = access.tile->scalar;
     if (inst->op == OP_BUFFER_COPY) {
         lower_copy(l, inst, &access, &view);
+    } else if (stays_shared(inst)) {
+        l->values[inst->results[0]->id] = (Lowered){
+            .shared = inst->attr.by_engine ? as_panels(l, &view, access.tile) : view, .scope = l->code->scope};
     } else if (inst->op == OP_BUFFER_LOAD) {
         Layout layout = natural_layout(l->plan, inst->results[0]);
         define(l, inst->results[0], from_storage(l, read_shared(l, &view, &layout), scalar));

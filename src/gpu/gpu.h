@@ -53,6 +53,7 @@ void gpu_legalize(Kernel *kernel, const GpuOptions *options);
 void gpu_orient_dots(Kernel *kernel, const GpuOptions *options);
 void gpu_pipeline(Kernel *kernel, const GpuOptions *options);
 void gpu_make_copies(Kernel *kernel);
+void gpu_read_in_place(Kernel *kernel, const GpuOptions *options);
 
 /* The IR with the layout of each tile. */
 void gpu_print_layouts(Text *out, Kernel *kernel, const GpuOptions *options);

@@ -107,7 +107,8 @@ Layout access_layout(const Plan *plan, const Inst *access)
 const Inst *ring_read_under(Value *operand)
 {
     int axis = 0;
-    return defined_by(under_permutes(operand, &axis), OP_RING_READ);
+    const Inst *inst = under_permutes(operand, &axis)->def;
+    return inst && stays_shared(inst) ? inst : NULL;
 }
 
 bool takes_registers(const Plan *plan, const Inst *dot)
@@ -317,7 +318,7 @@ static void place_block(const Plan *plan, const Block *block)
             place_control(plan, inst);
         } else if (!inst->nresults || inst->op == OP_IOTA || inst->op == OP_RING) {
             continue;
-        } else if (inst->op == OP_RING_READ) {
+        } else if (stays_shared(inst)) {
             place_of(plan, inst->results[0])->data_bits = tile_mask(&inst->results[0]->type);
         } else if (has_flag(inst, VIEW) || inst->op == OP_CONCAT) {
             place_view(plan, inst);

@@ -54,7 +54,12 @@ Chain address_chain(const Plan *plan, const Value *pointer);
 int widest_vector_bits(const Plan *plan, const Inst *access, const Chain *chain);
 /* Whether the A of a wgmma is given in registers. */
 bool takes_registers(const Plan *plan, const Inst *dot);
-/* The RING_READ that a dot's operand is, perhaps permuted, or NULL. */
+/* Whether its result is left in shared memory, and read from there in whatever layout is asked for. */
+static inline bool stays_shared(const Inst *inst)
+{
+    return inst->op == OP_RING_READ || (inst->op == OP_BUFFER_LOAD && inst->attr.in_place);
+}
+/* The instruction of that kind whose result a dot's operand is, perhaps permuted, or NULL. */
 const Inst *ring_read_under(Value *operand);
 
 #endif

@@ -163,7 +163,7 @@ Tile request(Lowering *l, const Value *value, const Layout *layout)
             return renamed(l, &known->tile, layout);
 
     KnownTile *known = NEW(l->ctx, KnownTile);
-    if (is_anchored || value->def->op == OP_RING_READ)
+    if (is_anchored || stays_shared(value->def))
         *known = moved_tile(l, value, layout);
     else
         *known = (KnownTile){.tile = compute_tile(l, value->def, layout), .scope = l->code->scope};

@@ -113,12 +113,8 @@ bool can_swizzle(const Type *buffer)
 }
 
 /* The chunks of a row trade places, so that one column of chunks in eight rows covers all the banks. */
-static void swizzle(Context *ctx, const Loc *at, const Type *buffer, Arrangement *arrangement)
+static void swizzle(Arrangement *arrangement, int row)
 {
-    int row = row_bytes(buffer);
-    if (!can_swizzle(buffer))
-        fail(ctx, at, "a swizzled buffer needs rows of 32, 64, 128, ... bytes, but those of %s have %d",
-             type_text(ctx, buffer), row);
     arrangement->swizzle_shift = trailing_zeros((uint64_t)max_int(row, BANK_ROW_BYTES) / SWIZZLE_CHUNK);
     arrangement->swizzle_mask = (uint32_t)(min_int(row / SWIZZLE_CHUNK, SWIZZLE_ROWS) - 1) * SWIZZLE_CHUNK;
 }
@@ -148,19 +144,45 @@ static void read_padding(Context *ctx, const Loc *at, const Type *buffer, const 
     }
 }
 
+/* Make a step of `from` bytes in an offset one of `to` bytes. Smaller steps must be settled first. */
+static void set_stride(Gaps *compaction, uint32_t from, int to)
+{
+    compaction->after[trailing_zeros(from)] += to - (int)with_gaps(compaction, from);
+}
+
+/* For the first `axes` axes. */
+static void compact_axes(Gaps *compaction, const Type *buffer, int axes)
+{
+    int compact = scalar_bytes(buffer->scalar);
+    for (int axis = buffer->rank - 1; axis >= 0; compact *= buffer->shape[axis--])
+        if (axis < axes && buffer->shape[axis] > 1)
+            set_stride(compaction, offset_stride(buffer, axis), compact);
+}
+
 Arrangement arrange_buffer(Context *ctx, const Loc *at, const Type *buffer, const char *layout)
 {
     Arrangement arrangement = {0};
-    int compact = scalar_bytes(buffer->scalar);
-    for (int axis = buffer->rank - 1; axis >= 0; compact *= buffer->shape[axis--]) {
-        uint32_t stride = offset_stride(buffer, axis);
-        if (buffer->shape[axis] > 1)
-            arrangement.compaction.after[trailing_zeros(stride)] =
-                compact - (int)with_gaps(&arrangement.compaction, stride);
-    }
-    if (!strcmp(layout, "swizzled"))
-        swizzle(ctx, at, buffer, &arrangement);
-    else if (strcmp(layout, "plain") != 0)
+    compact_axes(&arrangement.compaction, buffer, buffer->rank);
+    if (!strcmp(layout, "swizzled")) {
+        if (!can_swizzle(buffer))
+            fail(ctx, at, "a swizzled buffer needs rows of 32, 64, 128, ... bytes, but those of %s have %d",
+                 type_text(ctx, buffer), row_bytes(buffer));
+        swizzle(&arrangement, row_bytes(buffer));
+    } else if (strcmp(layout, "plain") != 0) {
         read_padding(ctx, at, buffer, layout, &arrangement.padding);
+    }
+    return arrangement;
+}
+
+Arrangement arrange_in_panels(const Type *buffer)
+{
+    Arrangement arrangement = {0};
+    int row = row_bytes(buffer), panel_row = min_int(row, BANK_ROW_BYTES);
+    if (row > panel_row) {
+        set_stride(&arrangement.compaction, BANK_ROW_BYTES, panel_row * buffer->shape[buffer->rank - 2]);
+        set_stride(&arrangement.compaction, (uint32_t)row, panel_row);
+    }
+    compact_axes(&arrangement.compaction, buffer, buffer->rank - 2);
+    swizzle(&arrangement, panel_row);
     return arrangement;
 }

@@ -42,6 +42,8 @@ typedef struct {
 
 /* `layout` is "plain", "swizzled" or a list of "interval:+padding" in elements; anything else fails the context. */
 Arrangement arrange_buffer(Context *ctx, const Loc *at, const Type *buffer, const char *layout);
+/* Swizzled as wgmma needs: rows longer than 128 bytes are cut up, and each matrix is stored panel after panel. */
+Arrangement arrange_in_panels(const Type *buffer);
 bool can_swizzle(const Type *buffer);
 /* What one step along an axis adds to an offset. */
 uint32_t offset_stride(const Type *buffer, int axis);

@@ -33,7 +33,7 @@ typedef struct {
     AtomicKind atomic;
     MemoryOrder order;
     MemoryScope scope;
-    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, likely;
+    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, in_place, likely;
 } Attr;
 
 typedef struct {

@@ -100,7 +100,8 @@ enum {
      * a pointer to its elements. attr.text, if any, is its layout in shared memory: see buffer.h. */ \
     X(BUFFER,       "buffer",       0,        EFFECT) \
     /* A box within a BUFFER: after any operands named here come the buffer and, for each of its axes, an i32 start. \
-     * Axis i of the tile runs along axis attr.list[i] of the buffer. */ \
+     * Axis i of the tile runs along axis attr.list[i] of the buffer. On a GPU, attr.in_place leaves a loaded tile \
+     * where it is for dots to read; attr.by_engine, here and on the BUFFER, says that wgmma does. */ \
     X(BUFFER_LOAD,  "buffer_load",  VARIADIC, EFFECT) \
     X(BUFFER_STORE, "buffer_store", VARIADIC, EFFECT) /* value */ \
     /* Made by the GPU back end. A copy means a LOAD and a BUFFER_STORE; a drain follows a buffer's last use. */ \

@@ -41,6 +41,7 @@ const AttrField attr_fields[] = {
     {"hex", FIELD_FLAG, offsetof(Attr, hex), NULL},
     {"descriptor", FIELD_FLAG, offsetof(Attr, descriptor), NULL},
     {"by_engine", FIELD_FLAG, offsetof(Attr, by_engine), NULL},
+    {"in_place", FIELD_FLAG, offsetof(Attr, in_place), NULL},
     {"likely", FIELD_FLAG, offsetof(Attr, likely), NULL},
     {0},
 };

@@ -54,12 +54,13 @@ typedef struct {
 typedef enum {
     ACCESS_READ,
     ACCESS_WRITE,
-    ACCESS_REFILL,  /* starts a copy into a slot of a ring other than the one that this trip reads */
-    ACCESS_CLAIM,   /* the same where a pipe has seen to the ring's own readers */
-    ACCESS_RELEASE, /* this warp must have finished reading the slots of earlier trips */
-    ACCESS_ADVANCE, /* a new trip starts on a ring */
-    ACCESS_LANDED,  /* this thread's copies into a ring have arrived */
-    ACCESS_FENCE,   /* an atomic that orders all the global accesses of the program */
+    ACCESS_REFILL,   /* starts a copy into a slot of a ring other than the one that this trip reads */
+    ACCESS_CLAIM,    /* the same where a pipe has seen to the ring's own readers */
+    ACCESS_OVERTAKE, /* a write that the wgmmas of this trip do not read */
+    ACCESS_RELEASE,  /* this warp must have finished reading the slots of earlier trips */
+    ACCESS_ADVANCE,  /* a new trip starts on a ring */
+    ACCESS_LANDED,   /* this thread's copies into a ring have arrived */
+    ACCESS_FENCE,    /* an atomic that orders all the global accesses of the program */
 } AccessKind;
 
 typedef struct {

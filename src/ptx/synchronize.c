@@ -161,6 +161,8 @@ static bool needs_barrier(const State *state, const Access *access)
 {
     if (access->kind == ACCESS_RELEASE)
         return false;
+    if (access->kind == ACCESS_OVERTAKE)
+        return needs_barrier(state, &(Access){.region = access->region, .kind = ACCESS_WRITE});
     for (int i = 0; i < state->npending; i++)
         if (conflicts(&state->pending[i], access))
             return true;
@@ -355,8 +357,14 @@ static void walk(Synchronizer *s, Scope *scope, State *state)
 {
     FOR_STEPS(step, scope) {
         int keep = state->nflights ? groups_to_keep(s, state, step) : -1;
+        /* The barrier that a write needs after its wait may be there already. */
+        bool writes = step->kind == STEP_BEGIN_ACCESS &&
+                      (step->access.kind == ACCESS_WRITE || step->access.kind == ACCESS_OVERTAKE);
+        Step *barrier = writes && step->prev && step->prev->kind == STEP_BARRIER ? step->prev : NULL;
         if (keep >= 0)
-            wait_before(s, scope, step, state, keep);
+            wait_before(s, scope, barrier ? barrier : step, state, keep);
+        if (keep >= 0 && barrier)
+            pass_barrier(s, state, barrier);
         if (step->inner[0] && step->inner[0]->flags & SCOPE_DIVERGENT)
             continue;
         switch (step->kind) {

@@ -48,6 +48,22 @@ def test_planted_conflicts_are_counted(layout, ways, profiled):
     assert (buffer["ways"], passes, conflicts) == (ways, 2 * ways, 2 * (ways - 1))
 
 
+@pytest.mark.parametrize(
+    ("axis", "kind", "layout", "ways"),
+    [(0, None, "plain", 1), (1, None, "padded", 1), (1, "swizzled", "swizzled", 4), (0, "padded", "padded", 1)],
+)
+def test_a_buffer_with_no_layout_gets_the_best(axis, kind, layout, ways, profiled):
+    @naiad.jit
+    def line(out, axis: tl.constexpr):
+        tile = shared.allocate((32, 32), tl.int32)
+        tile.index(5, axis).store(tl.arange(0, 32))
+        tl.store(out + tl.arange(0, 32), tile.index(5, axis).load())
+
+    out = np.zeros(32, np.int32)
+    (buffer,), passes, _ = profiled(line, out, axis, num_warps=1, shared_layout=kind)
+    assert (buffer["layout"], passes, out.tolist()) == (layout, 2 * ways, list(range(32)))
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("kind", [None, "padded", "swizzled"])
 def test_transposes_have_no_conflicts(kind, dtype, profiled):

@@ -1,5 +1,6 @@
 """Scratch buffers, their views and their layouts. Expected positions come from NumPy and the documented formulas."""
 
+import json
 import math
 import runpy
 
@@ -243,6 +244,94 @@ def test_more_copies_than_are_remembered(target):
         np.testing.assert_array_equal(out, x[chosen, ::-1])
 
 
+PRODUCTS = """\
+from naiad.language.extra import shared
+
+@triton.jit
+def grid(view):
+    return tl.arange(0, view.shape[0])[:, None] * view.shape[1] + tl.arange(0, view.shape[1])[None, :]
+
+@triton.jit
+def kernel(out, x, n):
+    a = shared.allocate({a_shape}, x.dtype.element_ty, {layouts[0]!r}, {orders[0]})
+    b = shared.allocate({b_shape}, x.dtype.element_ty, {layouts[1]!r}, {orders[1]})
+    for i in tl.static_range({slots}):
+        {a}.copy_from(x + 16 * i + grid({a}))
+        {b}.copy_from(x + 48 * i + grid({b}))
+    total = tl.zeros({shape}, {total})
+    p, q = {a}.load(), {b}.load()
+    for trip in range(n):
+{body}
+    tl.store(out + grid(total), total)
+"""
+
+
+def random_products(random):
+    """A loop of loads, dots and writes in any order, on two rings of any layout, and the arrays for it."""
+    dtype = np.dtype(random.choice(["f2", "f2", "f2", "f4", "i1"]))
+    m, n, slots = (
+        int(random.choice([32, 64, 64, 128])),
+        int(random.choice([16, 32, 64, 128])),
+        int(random.integers(2, 5)),
+    )
+    k = int(random.choice([32, 64, 128, 256])) // dtype.itemsize
+    n = max(n, 32 // dtype.itemsize)
+    while slots * (m + n) * k * dtype.itemsize > 1 << 17:
+        k //= 2
+    if random.random() < 0.7:
+        fields = dict(a_shape=(slots, m, k), b_shape=(slots, k, n), a="a.index(i)", b="b.index(i)")
+        orders = [[2, 1, 0], [1, 2, 0]]
+    else:
+        fields = dict(a_shape=(slots * m, k), b_shape=(n * slots, k), a=f"a.slice(i * {m}, {m})")
+        fields["b"], orders = f"b.slice({n} * i, {n}).trans()", [[1, 0], [1, 0]]
+    lines = []
+    for _ in range(random.integers(1, 4)):
+        lines.append(f"i = (trip + {random.integers(4)}) % {slots}")
+        loads = random.choice([f"p, q = {fields['a']}.load(), {fields['b']}.load()", f"q = {fields['b']}.load()"])
+        view = fields[random.choice(["a", "b"])]
+        write = random.choice([f"copy_from(x + 32 * trip + grid({view}))"] * 3 + ["store(trip)"])
+        steps = [loads, "total = tl.dot(p, q, total, out_dtype=total.dtype)"]
+        steps.insert(
+            random.choice([0, 1, 2, 2]), f"j, i = i, (i + {random.integers(3)}) % {slots}; {view}.{write}; i = j"
+        )
+        lines += steps
+    fields["layouts"] = [[None, None, "swizzled", [(64, 16)]][random.integers(4)] for _ in range(2)]
+    fields["orders"] = [orders[random.integers(2)] for _ in range(2)]
+    total, body = "tl.int32" if dtype.kind == "i" else "tl.float32", "\n".join(" " * 8 + line for line in lines)
+    text = PRODUCTS.format(**fields, slots=slots, shape=(m, n), total=total, body=body)
+    return text, np.zeros((m, n), np.float32), random.integers(-3, 4, 1 << 16).astype(dtype)
+
+
+@pytest.mark.parametrize("seed", range(10, 18))
+def test_random_products_agree_with_the_interpreter(seed, target, monkeypatch):
+    text, got, x = random_products(np.random.default_rng(seed))
+    kernel, want = load_module(text)["kernel"], got.copy()
+    kernel[(1,)](got, x, 5, num_warps=4 << seed % 2)
+    with monkeypatch.context() as patch:
+        patch.setenv("NAIAD_TARGET", "check")
+        patch.setattr(naiad.JITFunction, "run", PLAIN_RUN)
+        kernel[(1,)](want, x, 5)
+    np.testing.assert_array_equal(got, want, err_msg=text)
+
+
+@pytest.mark.parametrize("columns", [16, 32, 64, 256])
+def test_wgmma_needs_no_copy_of_a_buffer(columns, monkeypatch):
+    @naiad.jit
+    def kernel(out, x, y, N: tl.constexpr):
+        rows, at = tl.arange(0, 64)[:, None], tl.arange(0, N)[None, :]
+        a, b = shared.allocate((64, 64), tl.float16), shared.allocate((64, N), tl.float16)
+        a.copy_from(x + rows * 64 + rows.T)
+        b.copy_from(y + rows * N + at)
+        tl.store(out + rows * N + at, tl.dot(a.trans().load(), b.load()))
+
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    x, y = (np.random.default_rng(n).integers(-3, 4, (64, n)).astype(np.float16) for n in (64, columns))
+    out = np.zeros((64, columns), np.float32)
+    ranges = json.loads(kernel[(1,)](out, x, y, columns).explain("json"))["shared"]
+    np.testing.assert_array_equal(out, x.T.astype(np.float32) @ y)
+    assert [each["kind"] for each in ranges if each["kind"] != "conversion"] == ["buffer", "buffer"]
+
+
 def test_the_example(target, capsys):
     runpy.run_path(ROOT / "examples/ring_matmul.py", run_name="__main__")
     assert capsys.readouterr().out == "right\n"
@@ -334,8 +423,9 @@ def test_the_sanitizer_finds_reads_of_what_was_never_written(use, simulator, mon
     out, x = np.zeros(4096, np.float16), np.ones(4096, np.float16)
     kernel[(1,)](out, x, 2)
     assert out.all()
+    line = "15:28" if "dot" in use else "14:16"  # a dot reads the buffer itself
     for written_trips in (0, 1):
-        with pytest.raises(naiad.InterpreterError, match=r":14:16: uninitialised shared memory"):
+        with pytest.raises(naiad.InterpreterError, match=f":{line}: uninitialised shared memory"):
             kernel[(1,)](out, x, written_trips)
 
 
