@@ -1,6 +1,7 @@
 """The autotuner, heuristics and timing. A scripted clock stands in for measurement, so that speed plays no part."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import naiad
 import naiad.language as tl
 from naiad import testing
-from naiad.runtime import Autotuner
+from naiad.runtime import Autotuner, autotuner
 from naiad.runtime.errors import AutotunerError
 
 
@@ -60,6 +61,15 @@ def test_the_quickest_is_found_once_for_each_key(rig):
     rig.total = rig.total.astype(np.int64)
     rig.launch(tuned, 6)
     assert rig.timed == [1, 4, 8] * 3
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_run_shows_its_progress_on_a_terminal(rig, is_terminal, monkeypatch, capsys):
+    monkeypatch.setattr(autotuner, "PROGRESS_AFTER_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    rig.launch(rig.tune(configs(1, 4)), 5)
+    lines = [f"\r{task} accumulate: 1 of 2\r{task} accumulate: 2 of 2\r\033[K" for task in ("Compiling", "Timing")]
+    assert capsys.readouterr() == ("", "".join(lines) if is_terminal else "")
 
 
 def test_reset_to_zero(rig):

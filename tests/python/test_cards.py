@@ -1,5 +1,6 @@
 """Arrays on a card: against the mock driver anywhere, and with the real libraries where there is a card."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ from mock_driver import MOCK_FOLDER, needs_mock, run_cases
 
 import naiad
 import naiad.language as tl
-from naiad import _cuda
+from naiad import _cuda, profiler
+from naiad.profiler import viewer
 
 needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")
 
@@ -94,6 +96,54 @@ def test_gpu_timing_and_tuning():
     for measure in naiad.testing.do_bench, naiad.testing.do_bench_cudagraph:
         low, high = measure(launch, rep=1, quantiles=[0.2, 0.8])
         assert 0 < low <= high
+
+
+@naiad.jit
+def mirror(source, destination, n, BLOCK: tl.constexpr = 256):
+    tl.extra.cuda.gdc_launch_dependents()
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.extra.cuda.gdc_wait()
+    tl.store(destination + i, tl.load(source + n - 1 - i) + 1)
+
+
+@needs_card
+def test_gpu_dependent_launches_see_all_that_came_before():
+    torch = pytest.importorskip("torch")
+    x, y = torch.zeros(2, 1 << 16, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for source, destination in [(x, y), (y, x)] * 100:
+            mirror[(len(x) // 256,)](source, destination, len(x), launch_pdl=True)
+    graph.replay()
+    assert (x == 200).all()
+
+
+@needs_card
+def test_gpu_threads_on_their_own_streams():
+    torch = pytest.importorskip("torch")
+
+    def count_to(total):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x = torch.zeros(1000, device="cuda", dtype=torch.int16)
+            for _ in range(total):
+                increment[(4,)](x, 1000)
+            return x.unique().tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(count_to, [100, 200, 300, 400])) == [[100], [200], [300], [400]]
+
+
+@needs_card
+def test_gpu_profilers_see_the_kernel_by_its_name(tmp_path):
+    torch = pytest.importorskip("torch")
+    x = torch.zeros(1000, device="cuda")
+    profiler.start(str(tmp_path / "run"))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+        increment[(4,)](x, 1000)
+        profiler.finalize()
+    assert "increment" in [event.name for event in trace.events()]
+    (launch,) = viewer.parse(["time/us"], tmp_path / "run.hatchet")[0].children
+    assert launch.name == "increment" and launch.values["time/us"] > 0
 
 
 @needs_card

@@ -7,9 +7,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from .. import _arrays, _cuda, knobs, testing
 from ..errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources
@@ -20,6 +20,7 @@ from .jit import JITFunction, KernelInterface
 __all__ = ["Autotuner", "AutotunerError", "Config", "Heuristics", "OutOfResources", "autotune", "heuristics"]
 
 Arguments = dict[str, Any]
+T = TypeVar("T")
 
 QUANTILES = 0.5, 0.2, 0.8
 WARMUP_MS, MEASURE_MS = 5, 20
@@ -27,6 +28,20 @@ PROGRESS_AFTER_SECONDS = 2
 
 _tuning = threading.RLock()  # two threads would spoil each other's timings
 _dtype_name = functools.cache(str)
+
+
+def _with_progress(task: str, items: Sequence[T]) -> Iterator[T]:
+    """On a terminal, count the items off once they have taken a while, and leave no trace at the end."""
+    start, shown = time.perf_counter(), False
+    try:
+        for number, item in enumerate(items, 1):
+            if time.perf_counter() - start >= PROGRESS_AFTER_SECONDS and sys.stderr and sys.stderr.isatty():
+                print(f"\r{task}: {number} of {len(items)}", end="", file=sys.stderr, flush=True)
+                shown = True
+            yield item
+    finally:
+        if shown:
+            print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
 class Config:
@@ -169,7 +184,7 @@ class Autotuner(KernelInterface[Any]):
     def _compile_in_parallel(self, configs: Sequence[Config], args: tuple[Any, ...], kwargs: Arguments) -> None:
         """A candidate that fails here fails again when it is timed, and is dealt with there."""
         import copy
-        from concurrent.futures import ThreadPoolExecutor
+        from concurrent.futures import Future, ThreadPoolExecutor
 
         inner = self.fn
         while type(inner) is Heuristics:
@@ -180,27 +195,28 @@ class Autotuner(KernelInterface[Any]):
         def freeze(value: Any) -> Any:  # the next candidate's hook may change a descriptor
             return copy.deepcopy(value, {id(value.base): value.base}) if isinstance(value, TensorDescriptor) else value
 
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            for config in configs:
-                keywords = {**self._keywords(config, kwargs), "warmup": True}
-                if config.pre_hook and self._has_descriptor((*args, *kwargs.values())):
-                    config.pre_hook(self._named(args) | keywords)
-                pool.submit(self.fn.run, *map(freeze, args), **{name: freeze(v) for name, v in keywords.items()})
+        def submit(config: Config) -> Future[Any]:
+            keywords = {**self._keywords(config, kwargs), "warmup": True}
+            if config.pre_hook and self._has_descriptor((*args, *kwargs.values())):
+                config.pre_hook(self._named(args) | keywords)
+            return pool.submit(self.fn.run, *map(freeze, args), **{name: freeze(v) for name, v in keywords.items()})
+
+        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        try:
+            for future in _with_progress(f"Compiling {self.base_fn.__name__}", [submit(config) for config in configs]):
+                future.exception()
+        finally:
+            pool.shutdown(cancel_futures=True)  # after an interrupt, the rest are not wanted
 
     @staticmethod
     def _has_descriptor(values: Iterable[Any]) -> bool:
         return any(isinstance(value, TensorDescriptor) for value in values)
 
     def _measure(self, configs: Sequence[Config], args: tuple[Any, ...], kwargs: Arguments) -> list[Any]:
-        start, timings, shown = time.perf_counter(), [], False
+        start = time.perf_counter()
         self._compile_in_parallel(configs, args, kwargs)
-        for number, config in enumerate(configs, 1):
-            if time.perf_counter() - start > PROGRESS_AFTER_SECONDS and sys.stderr and sys.stderr.isatty():
-                print(f"\rTuning {self.base_fn.__name__}: {number} of {len(configs)}", end="", file=sys.stderr)
-                shown = True
-            timings.append(self._bench(*args, config=config, **kwargs))
-        if shown:
-            print("\r\033[K", end="", file=sys.stderr)
+        shown = _with_progress(f"Timing {self.base_fn.__name__}", configs)
+        timings = [self._bench(*args, config=config, **kwargs) for config in shown]
         self.bench_time = time.perf_counter() - start
         return timings
 
