@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -151,14 +152,17 @@ static void shrink_folder(Context *ctx, const Cache *cache, int folder, uint64_t
     }
 }
 
-/* Errors are left for whoever then opens the file. */
-static void make_folders_above(char *path)
+/* Returns the errno of the first that could not be made. Only opening the file will tell whether that matters. */
+static int make_folders_above(char *path)
 {
+    int error = 0;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(path, S_IRWXU);
+        if (mkdir(path, S_IRWXU) && errno != EEXIST && !error)
+            error = errno;
         *slash = '/';
     }
+    return error;
 }
 
 /* ---- Writing ---- */
@@ -174,20 +178,29 @@ static int write_all(int file, const void *data, size_t size)
     return 0;
 }
 
+/* Writing past the limit would raise a signal that ends the process. */
+static bool may_write_file_of(uint64_t size)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) || size <= limit.rlim_cur;
+}
+
 /* There is no fsync: what a power cut leaves half written fails its checksum. */
 int cache_write(Context *ctx, const Cache *cache, const Digest *key, Bytes contents)
 {
     uint64_t size = sizeof(Header) + contents.size, share = cache->limit / FOLDERS;
     if (!cache->directory[0] || size > share)
         return 0;
+    if (!may_write_file_of(size))
+        return EFBIG;
     shrink_folder(ctx, cache, folder_of(key), share - size);
 
     const char *path = entry_path(ctx, cache, key), *pattern = format_string(ctx, "%s.XXXXXX", path);
     char *temporary = duplicate(ctx, pattern, strlen(pattern) + 1);
-    make_folders_above(temporary);
+    int folder_error = make_folders_above(temporary);
     int file = mkstemp(temporary);
     if (file < 0)
-        return errno;
+        return errno == ENOENT && folder_error ? folder_error : errno;
 
     Header header = header_for(key, contents);
     int error = write_all(file, &header, sizeof header);

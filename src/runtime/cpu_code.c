@@ -1,3 +1,4 @@
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for memfd_create */
 #include "runtime/cpu_code.h"
 
 #include <dlfcn.h>
@@ -7,13 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/text.h"
-
-extern char **environ;
 
 /* So that a loop which only copies keeps more loads in flight. */
 #define UNROLL_SHORT_LOOPS "-funroll-loops --param=max-unroll-times=4 --param=max-unrolled-insns=24"
@@ -40,22 +41,39 @@ Digest cpu_code_key(Context *ctx, const CpuToolchain *toolchain, const char *sou
 
 typedef struct {
     const CpuToolchain *toolchain;
+    const char *place; /* the directory above */
     const char *source_path, *object_path, *log_path;
     const char *source;
     Bytes object;
     void *library;
 } Workshop;
 
+static bool is_full(const char *directory)
+{
+    enum { ROOM_NEEDED = 8 << 20 };
+    struct statvfs disk;
+    return !statvfs(directory, &disk) && (uint64_t)disk.f_bavail * disk.f_frsize < ROOM_NEEDED;
+}
+
+/* A job whose logs have filled the disk still has memory. */
+static const char *choose_place(const CpuToolchain *toolchain)
+{
+    static const char in_memory[] = "/dev/shm";
+    bool moves = is_full(toolchain->temporary) && !access(in_memory, W_OK) && !is_full(in_memory);
+    return moves ? in_memory : toolchain->temporary;
+}
+
 static void in_workshop(Context *ctx, Workshop *shop, void (*job)(Context *ctx, void *shop))
 {
-    char *directory = (char *)format_string(ctx, "%s/naiad-XXXXXX", shop->toolchain->temporary);
+    shop->place = choose_place(shop->toolchain);
+    char *directory = (char *)format_string(ctx, "%s/naiad-XXXXXX", shop->place);
     const char **paths[] = {&shop->source_path, &shop->object_path, &shop->log_path};
     char *names[] = {(char *)format_string(ctx, "%s/kernel.c", directory),
                      (char *)format_string(ctx, "%s/kernel.so", directory),
                      (char *)format_string(ctx, "%s/log", directory)};
     if (!mkdtemp(directory))
-        fail_as(ctx, FAULT_SYSTEM, NULL, "cannot make a directory in %s: %s; set TMPDIR to a writable one",
-                shop->toolchain->temporary, strerror(errno));
+        fail_as(ctx, FAULT_SYSTEM, NULL, "cannot make a directory in %s: %s; set TMPDIR to a writable one", shop->place,
+                strerror(errno));
     for (int i = 0; i < COUNT_OF(paths); i++)
         *paths[i] = memcpy(names[i], directory, strlen(directory));
     bool done = context_run(ctx, job, shop);
@@ -100,6 +118,19 @@ static void add_words(Context *ctx, Words *words, const char *text)
     }
 }
 
+/* The compiler makes temporary files of its own. */
+static char **compiler_environment(Context *ctx, const Workshop *shop)
+{
+    static const char prefix[] = "TMPDIR=";
+    Words variables = {0};
+    PUSH(ctx, variables, (char *)format_string(ctx, "%s%s", prefix, shop->place));
+    for (char **variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, prefix, strlen(prefix)) != 0)
+            PUSH(ctx, variables, *variable);
+    PUSH(ctx, variables, NULL);
+    return variables.items;
+}
+
 /* Returns 0 once the compiler has run, or the errno of why it could not start. */
 static int run_compiler(Context *ctx, const Workshop *shop, const char *command, int *status)
 {
@@ -110,6 +141,7 @@ static int run_compiler(Context *ctx, const Workshop *shop, const char *command,
     PUSH(ctx, words, (char *)shop->object_path);
     add_words(ctx, &words, options[shop->toolchain->level]);
     PUSH(ctx, words, NULL);
+    char **environment = compiler_environment(ctx, shop);
 
     posix_spawn_file_actions_t actions;
     pid_t child = 0;
@@ -118,7 +150,7 @@ static int run_compiler(Context *ctx, const Workshop *shop, const char *command,
         return error;
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, shop->log_path, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    error = posix_spawnp(&child, words.items[0], &actions, NULL, words.items, environ);
+    error = posix_spawnp(&child, words.items[0], &actions, NULL, words.items, environment);
     posix_spawn_file_actions_destroy(&actions);
     /* A process that ignores SIGCHLD gets no status, and then the object alone tells. */
     while (!error && waitpid(child, status, 0) < 0 && errno == EINTR)
@@ -157,14 +189,33 @@ Bytes cpu_compile(Context *ctx, const CpuToolchain *toolchain, const char *sourc
 
 /* ---- Loading ---- */
 
+/* For a place where no code may run. The loader knows a library by its path, so the link gives it one of its own. */
+static void *open_from_memory(const Workshop *shop)
+{
+    int file = memfd_create("kernel.so", MFD_CLOEXEC);
+    if (file < 0)
+        return NULL;
+    char path[sizeof "/proc/self/fd/" + sizeof "2147483647"];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    bool is_linked = write(file, shop->object.data, shop->object.size) == (ssize_t)shop->object.size &&
+                     !unlink(shop->object_path) && !symlink(path, shop->object_path);
+    void *library = is_linked ? dlopen(shop->object_path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    close(file);
+    return library;
+}
+
 static void open_object(Context *ctx, void *data)
 {
     Workshop *shop = data;
     write_file(ctx, shop->object_path, shop->object);
     shop->library = dlopen(shop->object_path, RTLD_NOW | RTLD_LOCAL);
+    if (shop->library)
+        return;
+    const char *reason = format_string(ctx, "%s", dlerror());
+    shop->library = open_from_memory(shop);
     if (!shop->library)
-        fail_as(ctx, FAULT_SYSTEM, NULL, "cannot load a compiled kernel: %s; TMPDIR must be a place where code may run",
-                dlerror());
+        fail_as(ctx, FAULT_SYSTEM, NULL, "cannot load a compiled kernel: %s; set TMPDIR to a place where code may run",
+                reason);
 }
 
 void cpu_load(Context *ctx, const CpuToolchain *toolchain, CpuCode *code, const CpuProgram *program, Bytes object)

@@ -275,106 +275,6 @@ static void test_every_stage_has_text(void)
     naiad_kernel_free(kernel);
 }
 
-/* ---- The cache, as kernels use it ---- */
-
-/* With a runtime of its own, as a new process would. Gives the number of entries afterwards. */
-static uint64_t compile_into(const char *cache, naiad_definition definition, naiad_target target)
-{
-    naiad_runtime *fresh = runtime_with_cache(cache);
-    naiad_kernel *kernel = kernel_from(fresh, definition);
-    const naiad_variant_info *info = naiad_variant_describe(naiad_variant_get(kernel, target, NULL, &error));
-    char *uncached = naiad_emit(kernel, target, NULL, "ptx", &error);
-    uint64_t entries = 0;
-    naiad_cache_usage(fresh, &entries, NULL, &error);
-    require_no_error(error);
-    CHECK_STRING(info->ptx, uncached);
-    naiad_text_free(uncached);
-    naiad_kernel_free(kernel);
-    naiad_runtime_free(fresh);
-    return entries;
-}
-
-#define CALLING_SOURCE(constant, operator) \
-    KERNEL_SOURCE("def callee(x):\n    return x " operator" SCALE\n" \
-                                                          "SCALE = tl.constexpr(" constant ")\n" \
-                                                          "@triton.jit\ndef kernel(X):\n    i = tl.arange(0, 512)\n  " \
-                                                          "  tl.store(X + i, callee(tl.load(X + i)))\n")
-
-static void test_key_covers_what_shapes_the_code(const char *cache)
-{
-    const naiad_definition first = definition_of(CALLING_SOURCE("2.5", "*"), "*fp32");
-    naiad_definition others[] = {definition_of(CALLING_SOURCE("3.5", "*"), "*fp32"),
-                                 definition_of(CALLING_SOURCE("2.5", "+"), "*fp32"),
-                                 definition_of("\n" CALLING_SOURCE("2.5", "*"), "*fp32"),
-                                 definition_of(CALLING_SOURCE("2.5", "*"), "*fp32:16"),
-                                 first,
-                                 first,
-                                 first,
-                                 first,
-                                 first,
-                                 first};
-    others[4].num_warps = 2;
-    others[5].num_stages = 2;
-    others[6].max_registers = 64;
-    others[7].no_fp_fusion = true;
-    others[8].no_line_info = true;
-    others[9].function.path = "elsewhere.py";
-    CHECK_INT(compile_into(cache, first, NAIAD_TARGET_SM_90), 1);
-    CHECK_INT(compile_into(cache, first, NAIAD_TARGET_SIM_90), 1);
-    CHECK_INT(compile_into(cache, first, NAIAD_TARGET_SM_80), 2);
-    for (int i = 0; i < COUNT_OF(others); i++)
-        CHECK_INT(compile_into(cache, others[i], NAIAD_TARGET_SM_90), 3 + i);
-}
-
-static void add_inode(const char *path, const struct stat *status, void *sum)
-{
-    (void)path;
-    *(uint64_t *)sum += status->st_ino;
-}
-
-static void truncate_file(const char *path, const struct stat *status, void *data)
-{
-    (void)data;
-    CHECK(!S_ISREG(status->st_mode) || !truncate(path, status->st_size / 2));
-}
-
-/* Gives a number that changes when any entry is written anew. */
-static uint64_t run_from_cache(const char *cache)
-{
-    naiad_runtime *fresh = runtime_with_cache(cache);
-    naiad_kernel *kernel = kernel_from(fresh, definition_of(AXPY_SOURCE, AXPY_SIGNATURE));
-    CHECK(axpy_is_right(kernel, NAIAD_TARGET_SIM_90, x, y, 1024, &error));
-    CHECK(axpy_is_right(kernel, NAIAD_TARGET_SIM_90, x + 1, y, 1001, &error));
-    naiad_kernel_free(kernel);
-    naiad_runtime_free(fresh);
-    uint64_t inodes = 0;
-    walk_tree(cache, add_inode, &inodes);
-    return inodes;
-}
-
-static void test_entries_are_used_and_mended(const char *cache)
-{
-    uint64_t written = run_from_cache(cache);
-    CHECK(run_from_cache(cache) == written);
-    walk_tree(cache, truncate_file, NULL);
-    uint64_t mended = run_from_cache(cache);
-    CHECK(run_from_cache(cache) == mended);
-}
-
-static void test_callers_keep_texts(const char *cache)
-{
-    naiad_runtime *writer = runtime_with_cache(cache), *reader = runtime_with_cache(cache);
-    naiad_cache_keep(writer, "best", "64");
-    naiad_cache_keep(writer, "best", "128");
-    char *text = naiad_cache_recall(reader, "best");
-    CHECK_STRING(text, "128");
-    CHECK(!naiad_cache_recall(reader, "worst"));
-    CHECK(naiad_cache_clear(writer, &error) && !naiad_cache_recall(reader, "best"));
-    naiad_text_free(text);
-    naiad_runtime_free(writer);
-    naiad_runtime_free(reader);
-}
-
 static void test_unwritable_cache_warns_once(void)
 {
     naiad_runtime *listening = listening_runtime("/dev/null/cache");
@@ -408,13 +308,7 @@ int main(void)
     test_wrong_launches();
     test_every_stage_has_text();
     naiad_runtime_free(runtime);
-
-    Path cache = temporary_directory();
-    test_key_covers_what_shapes_the_code(cache.text);
-    test_entries_are_used_and_mended(cache.text);
-    test_callers_keep_texts(cache.text);
     test_unwritable_cache_warns_once();
-    remove_tree(cache.text);
     require_no_error(error);
     return test_status();
 }

@@ -118,16 +118,21 @@ static void test_clearing_spares_other_files(Context *ctx, Cache *cache)
     CHECK(!access(theirs.text, F_OK));
 }
 
-static void test_full_disk_leaves_nothing(Context *ctx, Cache *cache)
+static void test_a_failed_write_leaves_nothing(Context *ctx, Cache *cache)
 {
     struct rlimit before;
     getrlimit(RLIMIT_FSIZE, &before);
-    signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, before.rlim_max});
     int error = put(ctx, cache, 1);
     setrlimit(RLIMIT_FSIZE, &before);
     CHECK(error);
     Path left = only_file(cache);
+    CHECK_STRING(left.text, "");
+
+    put(ctx, cache, 1);
+    Path entry = only_file(cache);
+    CHECK(!unlink(entry.text) && !mkdir(entry.text, S_IRWXU) && put(ctx, cache, 1));
+    left = only_file(cache);
     CHECK_STRING(left.text, "");
 }
 
@@ -165,7 +170,7 @@ static void run_tests(Context *ctx, void *data)
     (void)data;
     static void (*const tests[])(Context *, Cache *) = {
         test_damage_reads_as_absent,      test_what_others_could_write_is_ignored, test_limit_drops_the_least_used,
-        test_clearing_spares_other_files, test_full_disk_leaves_nothing,           test_processes_killed_at_random,
+        test_clearing_spares_other_files, test_a_failed_write_leaves_nothing,      test_processes_killed_at_random,
     };
     for (int i = 0; i < COUNT_OF(tests); i++) {
         Path root = temporary_directory(), directory = path_in(root.text, "not/made/yet");

@@ -377,6 +377,13 @@ def test_a_broken_toolchain_is_explained(settings, variables, message):
         fill[(1,)](np.zeros(8, np.int32))
 
 
+def test_a_full_disk_is_no_obstacle(settings):
+    settings(NAIAD_CACHE_DIR="", TMPDIR="/proc")  # which has no blocks free
+    x = np.zeros(8, np.int32)
+    fill[(1,)](x)
+    assert (x == 7).all()
+
+
 @naiad.jit
 def assemble(x_ptr):
     tl.store(x_ptr, tl.inline_asm_elementwise("mov.b32 $0, 1;", "=r", [], tl.int32, True, 1))
