@@ -54,11 +54,15 @@ static int count_passes(const Lowering *l, const Contest *contest, const SharedT
     return passes;
 }
 
+bool has_conflicts(const Lowering *l, const Contest *contest)
+{
+    return count_passes(l, contest, &contest->best, true) > count_passes(l, contest, &contest->best, false);
+}
+
 bool wants_padding(const Lowering *l, const Contest *contest)
 {
-    if (l->options->shared_layout != SHARED_ANY)
-        return l->options->shared_layout == SHARED_PADDED;
-    return count_passes(l, contest, &contest->best, true) > count_passes(l, contest, &contest->best, false);
+    SharedLayout forced = l->options->shared_layout;
+    return forced == SHARED_ANY ? has_conflicts(l, contest) : forced == SHARED_PADDED;
 }
 
 void offer(const Lowering *l, Contest *contest, const SharedTile *rival)

@@ -23,6 +23,7 @@ int conflict_ways(const SharedTile *shared, const Transfer *transfer);
 /* Make `rival` the best if it is of the kind that the options force, or takes fewer passes, or as many and less room.
  */
 void offer(const Lowering *l, Contest *contest, const SharedTile *rival);
+bool has_conflicts(const Lowering *l, const Contest *contest);
 /* Whether a padded rival could win. */
 bool wants_padding(const Lowering *l, const Contest *contest);
 /* The tile with `gap` bytes after every `interval`. */

@@ -161,9 +161,9 @@ typedef struct {
     uint32_t reading; /* the bits that vary within one of the reader's transactions */
 } BankBits;
 
-static BankBits bank_bits(const Lowering *l, const Exchange *e)
+static BankBits bank_bits(const Lowering *l, const Exchange *e, Chain start)
 {
-    BankBits banks = {.order = cheapest_start(l, e)};
+    BankBits banks = {.order = start};
     SharedTile trial = laid_out(e, banks.order);
     Transfer write = plan_transfer(l, e->from, &trial, true), read = plan_transfer(l, e->to, &trial, false);
     banks.start = banks.order.count;
@@ -203,10 +203,16 @@ static void offer_padded_exchanges(const Lowering *l, const Exchange *e, const B
 
 static SharedTile new_exchange_tile(Lowering *l, const Exchange *e)
 {
-    BankBits banks = bank_bits(l, e);
+    BankBits banks = bank_bits(l, e, cheapest_start(l, e));
     SharedUse uses[] = {{*e->from, true}, {*e->to, false}};
     Contest contest = {
         .bits = e->bits, .uses = {.items = uses, .count = COUNT_OF(uses)}, .best = swizzled_exchange(e, &banks)};
+    /* The start that takes the fewest instructions may leave conflicts that another would not. */
+    for (int i = 0; i < 2 * START_KINDS && has_conflicts(l, &contest); i++) {
+        BankBits others = bank_bits(l, e, starting_bits(e, i % 2 ? e->from : e->to, i / 2));
+        SharedTile rival = swizzled_exchange(e, &others);
+        offer(l, &contest, &rival);
+    }
     if (wants_padding(l, &contest))
         offer_padded_exchanges(l, e, &banks, &contest);
     return give_memory(l, contest.best, bytes_needed(&contest.best, e->bits, 1), "conversion");

@@ -189,21 +189,52 @@ static const char *transfer_text(Lowering *l, const Transfer *t, int element_byt
     return spell(c, is_write ? "%s [$+$], %s" : "%s %s, [$+$]", opcode, data);
 }
 
+/* Where the layout is fixed and two lanes would write one bank, those with `lane` set can take their registers in
+ * another order, with the index bit `swapped` flipped. That costs a select for each word. */
+typedef struct {
+    uint32_t lane, swapped; /* index bits; 0 if there is no skew */
+    SharedTile shared;      /* as the addresses then see it */
+} Skew;
+
+static Skew plan_skew(const Lowering *l, const Layout *layout, const SharedTile *shared, const Transfer *t)
+{
+    Skew none = {.shared = *shared};
+    bool has_words = shared->element_bytes << t->vector.count >= BANK_BYTES;
+    if (t->is_matrix || shared->arrangement || !has_words || uniform_scope(l->code) != l->code->scope)
+        return none;
+    int ways = conflict_ways(shared, t);
+    for (int i = 0; ways > 1 && i < LANE_BITS; i++) {
+        FOR_BITS(bit, t->phase[i] ? layout->registers & ~chain_mask(&t->vector, t->vector.count) : 0) {
+            Skew skew = {t->phase[i], bit, *shared};
+            skew.shared.offsets.image[trailing_zeros(skew.lane)] ^= map_bits(&shared->offsets, bit);
+            if (conflict_ways(&skew.shared, t) < ways)
+                return skew;
+        }
+    }
+    return none;
+}
+
 void move_to_shared(Lowering *l, const SharedTile *shared, const Tile *tile)
 {
     const Layout *layout = &tile->layout;
     int bytes = shared->element_bytes;
     Transfer t = plan_transfer(l, layout, shared, true);
-    note_conflicts(l, shared, &t);
+    Skew skew = plan_skew(l, layout, shared, &t);
+    note_conflicts(l, &skew.shared, &t);
     Layout addressing = addressing_layout(&t, layout, bytes);
-    Reg *offset = thread_image(l, &addressing, &shared->offsets), *owns = is_owner(l, layout);
+    Reg *offset = thread_image(l, &addressing, &skew.shared.offsets), *owns = is_owner(l, layout);
+    Reg *swaps = skew.lane ? any_bit_of(l->code, thread_image(l, layout, NULL), skew.lane) : NULL;
     const char *text = transfer_text(l, &t, bytes, true);
     int words = words_in(&t.vector, bytes);
     FOR_SUBSETS(first, layout->registers & ~chain_mask(&t.vector, t.vector.count)) {
         Reg *operands[6];
         split_address(l->code, shared_address(l, shared, offset, first | layout->offset), operands);
-        for (int i = 0; i < words; i++)
-            operands[2 + i] = word_of(l, tile, bytes, first, &t.vector, i);
+        for (int i = 0; i < words; i++) {
+            Reg *word = word_of(l, tile, bytes, first, &t.vector, i);
+            operands[2 + i] =
+                swaps ? choose(l->code, swaps, word_of(l, tile, bytes, first ^ skew.swapped, &t.vector, i), word)
+                      : word;
+        }
         add_step(l->code, STEP_EFFECT, owns, text, 0, 2 + words, operands);
     }
 }

@@ -11,6 +11,7 @@ from test_command_line import naiad as command
 import naiad
 import naiad.language as tl
 from naiad.language.extra import shared
+from naiad.tools.tensor_descriptor import TensorDescriptor
 
 
 @pytest.fixture
@@ -101,6 +102,33 @@ def test_rings_are_padded_where_that_saves_passes(dtype, kind, layouts, has_conf
     np.testing.assert_array_equal(out, (a @ b).sum(0))
     assert {each["layout"] for each in ranges if each["kind"] == "ring"} == layouts
     assert (conflicts > 0) == any(each["ways"] > 1 for each in ranges) == has_conflicts
+
+
+def test_a_thin_accumulator_leaves_with_no_conflicts(profiled):
+    @naiad.jit
+    def product(out, a, b):
+        tl.store(out + grid(16, 64), tl.dot(tl.load(a + grid(16, 64)), tl.load(b + grid(64, 64))).to(tl.float16))
+
+    a, b = (np.random.default_rng(0).integers(-3, 4, (rows, 64)).astype(np.float16) for rows in (16, 64))
+    out = np.zeros_like(a)
+    *_, conflicts = profiled(product, out, a, b)
+    assert (conflicts, out.tolist()) == (0, (a @ b).tolist())
+
+
+def test_a_transposed_accumulator_reaches_the_copy_engine_with_no_conflicts(profiled, monkeypatch):
+    @naiad.jit
+    def product(out, a, b, trips):
+        total = tl.zeros((64, 64), tl.float32)
+        for i in range(trips):
+            total = tl.dot(tl.load(a + 2048 * i + grid(64, 32)), tl.load(b + 2048 * i + grid(32, 64)), total)
+        out.store([0, 0], total)
+
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    a, b = (np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32) for shape in ((5, 64, 32), (5, 32, 64)))
+    out = np.zeros((64, 64), np.float32)
+    ranges, _, conflicts = profiled(product, TensorDescriptor.from_tensor(out, [64, 64]), a, b, 5)
+    np.testing.assert_array_equal(out, (a @ b).sum(0))
+    assert (conflicts, ranges[-1]["kind"]) == (0, "operand")
 
 
 def test_an_unknown_kind_is_refused():
