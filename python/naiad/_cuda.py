@@ -80,6 +80,22 @@ def in_use() -> bool:
     return bool(active_torch()) or context_device() is not None
 
 
+def only_device_in_use() -> int | None:
+    """The card that the process works on, if there is just one. Any thread may ask, and the driver is not started."""
+    import ctypes
+
+    def is_active(device: int) -> bool:
+        active = ctypes.c_int()
+        _call("cuDevicePrimaryCtxGetState", device, ctypes.byref(ctypes.c_uint()), ctypes.byref(active))
+        return bool(active.value)
+
+    try:
+        devices = [device for device in range(_query("cuDeviceGetCount", "c_int")) if is_active(device)]
+    except RuntimeError:
+        return None
+    return devices[0] if len(devices) == 1 else None
+
+
 def current_device() -> int:
     torch = active_torch()
     return int(torch.cuda.current_device()) if torch else context_device() or 0

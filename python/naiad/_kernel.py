@@ -1,22 +1,27 @@
 """A jit function translated for one set of constants, argument types and options."""
 
 import functools
+import os
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from . import _native, knobs
+from . import _cuda, _native, knobs
 from ._host import Host, encode, function_fields
 from ._options import Options
 from ._parameters import Descriptor, Variable, leaves, table_row
 from .compiler.compiler import ASTSource, CompiledKernel, VariantInfo
 
 if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
     from .runtime.jit import JITFunction
 
 
 class Kernel(_native.Kernel):
     """`values` has an entry for each parameter: a Variable, a Descriptor, a constant or a tuple of these."""
+
+    is_from_signature = False  # made by `compile`, not by a launch
 
     def __init__(self, function: "JITFunction[Any]", values: tuple[Any, ...], options: Options) -> None:
         self.function, self.values, self.options = function, values, options
@@ -50,7 +55,7 @@ class Kernel(_native.Kernel):
             raise error from host.exception
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kernel, (self.function, self.values, self.options)
+        return _revive if self.is_from_signature else Kernel, (self.function, self.values, self.options)
 
     def wrap(self, target: int, arguments: bytes | None, info: tuple[Any, ...]) -> CompiledKernel:
         """Called by the extension, once for each variant."""
@@ -83,6 +88,30 @@ class Kernel(_native.Kernel):
     @functools.cached_property
     def relauncher(self) -> "Relauncher":
         return Relauncher(self)
+
+
+@functools.cache
+def _assemblers() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(len(os.sched_getaffinity(0)), "naiad")
+
+
+def _assemble(kernel: Kernel, device: int) -> None:
+    _native.select_device(device)
+    kernel.compile(_native.parse_target("gpu"), None)
+
+
+def _revive(function: "JITFunction[Any]", values: tuple[Any, ...], options: Options) -> Kernel:
+    """A kernel that another process compiled for this one, as PyTorch's workers do, is assembled in the background.
+
+    Nobody waits for the result: loading the kernel finds the code made, or meets the same error.
+    """
+    kernel = Kernel(function, values, options)
+    kernel.is_from_signature = True
+    if (device := _cuda.only_device_in_use()) is not None:
+        _assemblers().submit(_assemble, kernel, device)
+    return kernel
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -86,9 +86,25 @@ Device device_open(Context *ctx, Driver *driver, const LaunchPlan *plan, const n
     return device;
 }
 
-/* The driver's linker could give us a cubin to keep, but it assembles relocatable code, in which one division is an
- * external call that serialises every wgmma. Loading the PTX gives what ptxas would, and the driver caches that. */
-static void assemble(Context *ctx, DeviceCode *code, const char *ptx, const char *entry)
+/* The driver assembles libraries in parallel, but only one module at a time. */
+static bool load_as_library(DeviceCode *code, const char *ptx)
+{
+    const Driver *driver = code->device.driver;
+    CudaLibrary *library = NULL;
+    CudaModule *module = NULL;
+    if (driver->load_library(&library, ptx, NULL, NULL, 0, NULL, NULL, 0))
+        return false;
+    if (driver->library_module(&module, library)) {
+        driver->unload_library(library);
+        return false;
+    }
+    code->library = library;
+    code->module = module;
+    return true;
+}
+
+/* This way has a log of errors. A library would hold on to the log's buffer, for contexts that it enters later. */
+static void load_as_module(Context *ctx, DeviceCode *code, const char *ptx, const char *entry)
 {
     const Driver *driver = code->device.driver;
     char log[LOG_BYTES] = "";
@@ -104,7 +120,16 @@ static void assemble(Context *ctx, DeviceCode *code, const char *ptx, const char
     }
     driver_check(ctx, driver, status, "load the kernel");
     code->module = module;
-    driver_check(ctx, driver, driver->module_function(&code->function, module, entry), "load the kernel");
+}
+
+/* The driver's linker could give us a cubin to keep, but it assembles relocatable code, in which one division is an
+ * external call that serialises every wgmma. Loading the PTX gives what ptxas would, and the driver caches that. */
+static void assemble(Context *ctx, DeviceCode *code, const char *ptx, const char *entry)
+{
+    const Driver *driver = code->device.driver;
+    if (!load_as_library(code, ptx))
+        load_as_module(ctx, code, ptx, entry);
+    driver_check(ctx, driver, driver->module_function(&code->function, code->module, entry), "load the kernel");
 }
 
 static int function_attribute(Context *ctx, const DeviceCode *code, int attribute)
@@ -162,7 +187,10 @@ void device_unload(DeviceCode *code)
         return;
     int mode = CAPTURE_RELAXED;
     if (!driver->swap_capture_mode(&mode)) {
-        driver->unload_module(code->module);
+        if (code->library)
+            driver->unload_library(code->library);
+        else
+            driver->unload_module(code->module);
         driver->swap_capture_mode(&mode);
     }
     CudaContext *popped = NULL;

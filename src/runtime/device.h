@@ -21,7 +21,8 @@ typedef struct MapMemo MapMemo;
 
 typedef struct {
     Device device;
-    CudaModule *module; /* NULL until loaded */
+    CudaLibrary *library; /* if there is one, it owns the module */
+    CudaModule *module;   /* NULL until loaded */
     CudaFunction *function;
     int threads, shared_bytes;
     bool is_dependent; /* it waits by itself for the launch ahead of it */

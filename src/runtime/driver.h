@@ -6,6 +6,7 @@
 #include "support/context.h"
 
 typedef struct CudaContext CudaContext;
+typedef struct CudaLibrary CudaLibrary;
 typedef struct CudaModule CudaModule;
 typedef struct CudaFunction CudaFunction;
 
@@ -50,6 +51,11 @@ typedef struct {
     X(current_card,       "cuCtxGetDevice",           int *card) \
     X(pointer_attribute,  "cuPointerGetAttribute",    void *value, int attribute, unsigned long long address) \
     X(swap_capture_mode,  "cuThreadExchangeStreamCaptureMode", int *mode) \
+    X(load_library,       "cuLibraryLoadData",        CudaLibrary **library, const void *image, int *jit_options, \
+                                                      void **jit_values, unsigned jit_count, int *options, \
+                                                      void **values, unsigned count) \
+    X(unload_library,     "cuLibraryUnload",          CudaLibrary *library) \
+    X(library_module,     "cuLibraryGetModule",       CudaModule **module, CudaLibrary *library) \
     X(load_module,        "cuModuleLoadDataEx",       CudaModule **module, const void *image, unsigned count, \
                                                       int *options, void **values) \
     X(unload_module,      "cuModuleUnload",           CudaModule *module) \

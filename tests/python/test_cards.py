@@ -28,6 +28,33 @@ def test_ahead_of_time(driver):
 
 
 @needs_mock
+@pytest.mark.parametrize(("cards", "assembled"), [((), 0), ((1,), 1), ((0, 1), 0)])
+def test_a_kernel_from_a_compile_worker_is_assembled_ahead_if_its_card_is_known(cards, assembled, tmp_path):
+    program = f"""
+import pickle, naiad, naiad.language as tl, mock_driver
+from naiad import _kernel, _native, backends, compiler
+@naiad.jit
+def put(out):
+    tl.store(out, 1)
+target = backends.compiler.GPUTarget("cuda", 80, 32)
+sent = pickle.dumps(naiad.compile(compiler.ASTSource(put, dict(out="*i32")), target))
+for card in {cards}:
+    _native.select_device(card)
+compiled = pickle.loads(sent)
+_kernel._assemblers().shutdown()
+print(mock_driver.mock_state().modules)
+compiled._init_handles()
+print(mock_driver.mock_state().modules)
+"""
+    script = tmp_path / "parent.py"
+    script.write_text(program)
+    done = run_python(
+        script, extra_path=Path(__file__).parent, LD_LIBRARY_PATH=str(MOCK_FOLDER), MOCK_CUDA_CARDS="90,80"
+    )
+    assert done.stdout.split() == [str(assembled), "1"], done.stderr
+
+
+@needs_mock
 def test_a_driver_with_no_card(tmp_path):
     program = """
 import naiad, naiad.language as tl, types

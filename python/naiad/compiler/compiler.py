@@ -237,6 +237,7 @@ def compile(
         raise TypeError(f"compile() takes an ASTSource, not {type(src).__name__}: Naiad does not read Triton's IR")
     backend = make_backend(target or driver.active.get_current_target())
     kernel = src.fn._make_kernel(src._values(), Options(options or {}))
+    kernel.is_from_signature = True
     compiled: CompiledKernel = kernel.compile(_native.parse_target(backend._target_name), None)
     compiled.src = src
     return compiled

@@ -49,6 +49,7 @@ typedef struct {
 
 static MockCuda mock;
 static struct CUctx_st primary_contexts[MAX_CARDS] = {{0, 0}, {1, 0}, {2, 0}, {3, 0}, {4, 0}, {5, 0}, {6, 0}, {7, 0}};
+static _Atomic bool is_retained[MAX_CARDS];
 static pthread_mutex_t allocations_lock = PTHREAD_MUTEX_INITIALIZER;
 static Allocation allocations[MAX_BLOCKS];
 static _Thread_local CUcontext contexts[MAX_CONTEXT_DEPTH];
@@ -109,6 +110,13 @@ CUresult cuDeviceGet(CUdevice *card, int ordinal)
     return ordinal < MAX_CARDS && capability(ordinal) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
+CUresult cuDeviceGetCount(int *count)
+{
+    for (*count = 0; *count < MAX_CARDS && capability(*count);)
+        ++*count;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetName(char *name, int size, CUdevice card)
 {
     snprintf(name, (size_t)size, "mock sm_%d card", capability(card));
@@ -134,7 +142,15 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice card)
 {
     mock.retains++;
+    is_retained[card] = true;
     *context = &primary_contexts[card];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice card, unsigned *flags, int *active)
+{
+    *flags = 0;
+    *active = is_retained[card];
     return CUDA_SUCCESS;
 }
 
@@ -364,6 +380,29 @@ CUresult cuModuleUnload(CUmodule module)
     mock.modules--;
     free_module(module);
     return CUDA_SUCCESS;
+}
+
+/* A library is its one module, in the context that loads it. */
+CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *jit_options, void **jit_values,
+                           unsigned jit_count, CUlibraryOption *options, void **values, unsigned count)
+{
+    (void)options, (void)values;
+    CUmodule module = NULL;
+    CUresult status =
+        count ? CUDA_ERROR_INVALID_VALUE : cuModuleLoadDataEx(&module, code, jit_count, jit_options, jit_values);
+    *library = (CUlibrary)module;
+    return status;
+}
+
+CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library)
+{
+    *module = (CUmodule)library;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryUnload(CUlibrary library)
+{
+    return cuModuleUnload((CUmodule)library);
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
