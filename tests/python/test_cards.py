@@ -145,6 +145,24 @@ def test_gpu_dependent_launches_see_all_that_came_before():
     assert (x == 200).all()
 
 
+@naiad.jit
+def meet(arrived, seen):
+    tl.atomic_add(arrived, 1)
+    while tl.atomic_add(arrived, 0) < tl.num_programs(0):
+        pass
+    tl.store(seen + tl.program_id(0), tl.atomic_add(arrived, 0))
+
+
+@needs_card
+def test_gpu_cooperative_programs_can_wait_for_each_other():
+    torch = pytest.importorskip("torch")
+    arrived, seen = torch.zeros(2, 32, device="cuda", dtype=torch.int32)
+    meet[(32,)](arrived, seen, launch_cooperative_grid=True)
+    assert seen.tolist() == [32] * 32
+    with pytest.raises(naiad.OutOfResources):
+        increment[(1 << 20,)](seen, 0, launch_cooperative_grid=True)
+
+
 @needs_card
 def test_gpu_threads_on_their_own_streams():
     torch = pytest.importorskip("torch")

@@ -35,6 +35,7 @@ class _Session:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.scopes: list[tuple[str, list[Frame], Stopwatch | None]] = []
+        self.launch: tuple[list[Frame], Stopwatch] | None = None
 
 
 _sessions: dict[int, _Session] = {}
@@ -137,8 +138,10 @@ def _enter_launch(metadata: LazyDict) -> None:
     for session in _active():
         told = metadata.get() if session.describes_launches else plain
         frames.append(_frame(session, told["name"], {key: told[key] for key in LAUNCH_METRICS if key in told}))
-    _thread.scopes.append((plain["name"], frames, Stopwatch(plain["stream"] if plain["function"] else None)))
+    _thread.launch = frames, Stopwatch(plain["stream"] if plain["function"] else None)
 
 
 def _exit_launch(metadata: LazyDict) -> None:
-    exit_scope()
+    if _thread.launch:  # not if another thread began the profile in the middle of this launch
+        (frames, stopwatch), _thread.launch = _thread.launch, None
+        stopwatch.stop(frames)
