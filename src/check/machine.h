@@ -11,6 +11,7 @@ typedef struct {
     uint64_t *elements;
     int count;
     const CheckBuffer *origin; /* of pointers: a buffer that they derive from, or NULL if any may not */
+    bool has_other_origins;    /* some may derive from another buffer */
     void *work;                /* memory that the defining instruction keeps from one run to the next */
 } Cell;
 

@@ -34,15 +34,23 @@ static _Noreturn void refuse(const Access *a, int index, const char *fault, cons
                     format_string(a->m->ctx, "%s %s of %s %s", fault, verb, scalar_name(a->type->scalar), detail));
 }
 
+/* Arguments may be views of one storage. */
+static bool may_reach(const Access *a, const CheckBuffer *buffer)
+{
+    return cell_of(a->m, a->inst->args[ARG_POINTER])->has_other_origins ||
+           lies_in(buffer, a->m->launch->args[a->origin->param], 1) || buffer == a->origin;
+}
+
 static void find_buffer(Access *a, int index, uint64_t address)
 {
     const CheckLaunch *launch = a->m->launch;
     for (a->recent = launch->buffers; a->recent < launch->buffers + launch->nbuffers; a->recent++)
-        if (lies_in(a->recent, address, a->size))
+        if (lies_in(a->recent, address, a->size) && may_reach(a, a->recent))
             return;
     const CheckBuffer *origin = a->origin;
     refuse(a, index, "out-of-bounds",
-           format_string(a->m->ctx, "at byte %" PRId64 " of '%s', which has %" PRIu64 " bytes",
+           format_string(a->m->ctx, "at index %" PRId64 ", at byte %" PRId64 " of '%s', which has %" PRIu64 " bytes",
+                         (int64_t)(address - launch->args[origin->param]) / (int64_t)a->size,
                          (int64_t)(address - origin->begin), origin->name ? origin->name : "an argument",
                          origin->size));
 }

@@ -34,6 +34,7 @@ static void assign(Machine *m, int count, Value *const *to, Value *const *from)
         const Cell *source = cell_of(m, from[i]);
         memcpy(target->elements, source->elements, (size_t)source->count * sizeof(uint64_t));
         target->origin = source->origin;
+        target->has_other_origins = source->has_other_origins;
     }
 }
 
@@ -182,17 +183,19 @@ static void execute(Machine *m, const Inst *inst)
     }
 }
 
-static const CheckBuffer *origin_of_result(const Machine *m, const Inst *inst)
+static void trace_origin(const Machine *m, const Inst *inst, Cell *result)
 {
-    const CheckBuffer *origin = NULL;
+    result->origin = NULL;
+    result->has_other_origins = false;
     for (int i = inst->nargs - 1; i >= 0 && inst->op != OP_ASM; i--) {
         if (inst->args[i]->type.scalar != TY_PTR)
             continue;
-        origin = cell_of(m, inst->args[i])->origin;
-        if (!origin)
+        const Cell *source = cell_of(m, inst->args[i]);
+        result->has_other_origins |= source->has_other_origins || (result->origin && result->origin != source->origin);
+        result->origin = source->origin;
+        if (!result->origin)
             break;
     }
-    return origin;
 }
 
 void run_block(Machine *m, const Block *block)
@@ -201,7 +204,7 @@ void run_block(Machine *m, const Block *block)
         execute(m, inst);
         for (int i = 0; i < inst->nresults && inst->op != OP_RING && inst->op != OP_PIPE; i++) {
             if (inst->results[i]->type.scalar == TY_PTR && !inst->nblocks)
-                cell_of(m, inst->results[i])->origin = origin_of_result(m, inst);
+                trace_origin(m, inst, cell_of(m, inst->results[i]));
             announce(m, inst->results[i]);
         }
     }

@@ -70,8 +70,13 @@ static SharedTile view_of(Lowering *l, const BufferAccess *access)
 {
     Type type = buffer_type(access->buffer);
     SharedTile view = shape_view(l->values[access->buffer->id].shared, access);
-    for (int axis = 0; axis < type.rank; axis++)
-        view = moved_by(l, view, mul_constant(l->code, scalar_of(l, access->corner[axis]), offset_stride(&type, axis)));
+    for (int axis = 0; axis < type.rank; axis++) {
+        Reg *start = scalar_of(l, access->corner[axis]);
+        int most = type.shape[axis] - extent_in_buffer(access, axis);
+        if ((start->is_constant ? start->bits : start->ones) > (uint64_t)most)
+            add_step(l->code, STEP_EFFECT, NULL, spell(l->code, "//sim: limit $, %d", most), 0, 1, &start);
+        view = moved_by(l, view, mul_constant(l->code, start, offset_stride(&type, axis)));
+    }
     uint64_t origin = view.origin->is_constant ? view.origin->bits : view.origin->ones;
     view.longest_run = (int)lowest_bit((uint32_t)origin | (uint32_t)view.longest_run);
     return view;

@@ -125,7 +125,8 @@ void host_simulate(Context *ctx, const SimProgram *program, int threads, int sha
     for (int i = 0; i < plan->nparameters; i++) {
         const naiad_buffer *buffer = buffer_of(launch, i);
         if (buffer)
-            buffers[run.buffer_count++] = (SimBuffer){plan->parameters[i].name, buffer->begin, buffer->bytes};
+            buffers[run.buffer_count++] = (SimBuffer){plan->parameters[i].name, buffer->begin, buffer->bytes,
+                                                      scalar_bytes(plan->parameters[i].pointee)};
     }
     sim_launch(ctx, program, &run);
     print(run.print_user, profile.data, profile.size);

@@ -15,8 +15,10 @@ static Extent find_extent(const SimLaunch *launch, uint64_t pointer)
         uint64_t begin = (uintptr_t)buffer->base, end = begin + buffer->size;
         if (!begin || pointer < begin || pointer >= end + !buffer->size)
             continue;
-        if (!extent.name || (begin == pointer && extent.begin != pointer))
+        if (!extent.name || (begin == pointer && extent.begin != pointer)) {
             extent.name = buffer->name ? buffer->name : "an argument";
+            extent.element_size = buffer->element_size;
+        }
         extent.begin = begin < extent.begin ? begin : extent.begin;
         extent.end = end > extent.end ? end : extent.end;
     }
@@ -41,6 +43,18 @@ uint8_t sim_param_origin(const Machine *machine, uint64_t offset)
     return 0;
 }
 
+uint8_t sim_pointer_origin(const Machine *machine, uint64_t pointer)
+{
+    uint8_t origin = 0;
+    for (int i = min_int(machine->program->params.count, UINT8_MAX) - 1; i >= 0; i--) {
+        const Extent *extent = &machine->extents[i];
+        if (extent->name &&
+            (extent->pointer == pointer || (!origin && pointer >= extent->begin && pointer < extent->end)))
+            origin = (uint8_t)(i + 1);
+    }
+    return origin;
+}
+
 static bool holds(uint64_t begin, uint64_t end, uint64_t address, uint64_t size)
 {
     return address >= begin && address <= end && size <= end - address;
@@ -53,14 +67,26 @@ static bool allows(uint64_t begin, uint64_t end, uint64_t address, uint64_t size
     return holds(reaches_buffer ? begin / UNIT * UNIT : begin, end, address, size);
 }
 
+/* Names the element of an access that lies outside and nearest to the storage. */
+static const char *describe_index(Context *ctx, const Extent *extent, uint64_t address, uint64_t size)
+{
+    int64_t element = extent->element_size, first = (int64_t)(address - extent->pointer), end = first + (int64_t)size;
+    int64_t low = (int64_t)(extent->begin - extent->pointer), high = (int64_t)(extent->end - extent->pointer);
+    if (!element)
+        return "";
+    int64_t byte = first < low ? (end < low ? end : low) - element : first > high ? first : high;
+    return format_string(ctx, " and has no index %" PRId64, byte / element);
+}
+
 static _Noreturn void fail_outside(const Warp *warp, int lane, const Extent *extent, uint64_t address, uint64_t size,
                                    AccessKind kind)
 {
     sim_fail(warp, lane,
              "out of bounds: %s of %" PRIu64 " bytes at byte %" PRId64 " of '%s', whose storage spans bytes %" PRId64
-             " up to %" PRId64,
+             " up to %" PRId64 "%s",
              access_names[kind], size, (int64_t)(address - extent->pointer), extent->name,
-             (int64_t)(extent->begin - extent->pointer), (int64_t)(extent->end - extent->pointer));
+             (int64_t)(extent->begin - extent->pointer), (int64_t)(extent->end - extent->pointer),
+             describe_index(warp->machine->ctx, extent, address, size));
 }
 
 /* A pointer of unknown origin may not straddle the end of a buffer, nor leave the memory of the process. */
@@ -194,15 +220,15 @@ uint64_t sim_address_in(const Warp *warp, const Step *step, int source, int ordi
 void sim_locate(Warp *warp, Access *access, Space space, int source, int ordinal)
 {
     const Step *step = warp->step;
-    uint8_t origin = origin_of(warp, step->slots[step->result_count + source]);
+    Slot base = step->slots[step->result_count + source];
     access->global = access->shared = 0;
     FOR_LANES(lane, access->lanes) {
         Space actual = space;
         uint64_t *address = &access->addresses[lane];
         *address = sim_address_in(warp, step, source, ordinal, lane);
         sim_check_alignment(warp, lane, *address, access->size);
-        access->bytes[lane] =
-            sim_host_bytes(warp, lane, &actual, address, (uint64_t)access->size, access->kind, origin);
+        access->bytes[lane] = sim_host_bytes(warp, lane, &actual, address, (uint64_t)access->size, access->kind,
+                                             origin_of(warp, base, lane));
         access->global |= (Lanes)(actual == SPACE_GLOBAL) << lane;
         access->shared |= (Lanes)(actual == SPACE_SHARED) << lane;
     }

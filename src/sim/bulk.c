@@ -70,6 +70,7 @@ static void walk_box(const Transfer *transfer, bool moves_data)
 {
     const TensorMap *map = &transfer->map;
     bool loads = transfer->step->submode == LOAD;
+    uint8_t origin = sim_pointer_origin(transfer->warp->machine, map->base);
     for (int offset = 0; offset < transfer->size; offset += UNIT) {
         uint64_t address;
         int inside = locate_unit(transfer, offset, &address);
@@ -78,7 +79,7 @@ static void walk_box(const Transfer *transfer, bool moves_data)
             transfer->warp->machine->shared + swizzled(transfer->shared + (uint32_t)offset, swizzle_width(map));
         if (!moves_data && inside) {
             sim_host_bytes(transfer->warp, transfer->lane, &(Space){SPACE_GLOBAL}, &address,
-                           loads ? (uint64_t)inside : UNIT, loads ? ACCESS_READ : ACCESS_WRITE, 0);
+                           loads ? (uint64_t)inside : UNIT, loads ? ACCESS_READ : ACCESS_WRITE, origin);
         } else if (moves_data && loads) {
             for (int i = inside; i < UNIT; i++)
                 shared[i] = map->oob_fill ? (uint8_t)(NAN_FILL >> i % 2 * 8) : 0;
@@ -142,7 +143,7 @@ static int describe_bytes(Transfer *transfer, int source, int ordinal)
     transfer->size = (int)size;
     transfer->global =
         sim_host_bytes(warp, lane, &(Space){SPACE_GLOBAL}, &address, size,
-                       step->submode == LOAD ? ACCESS_READ : ACCESS_WRITE, origin_of(warp, step->slots[source]));
+                       step->submode == LOAD ? ACCESS_READ : ACCESS_WRITE, origin_of(warp, step->slots[source], lane));
     return UNIT;
 }
 

@@ -62,8 +62,8 @@ static void issue(Warp *warp, const Step *step, int lane, uint32_t target, Acces
         uint64_t *address = &reads->addresses[lane];
         *address = sim_address_in(warp, step, 1, 1, lane);
         sim_check_alignment(warp, lane, *address, step->size);
-        copy.source =
-            sim_host_bytes(warp, lane, &space, address, source_size, ACCESS_READ, origin_of(warp, step->slots[1]));
+        copy.source = sim_host_bytes(warp, lane, &space, address, source_size, ACCESS_READ,
+                                     origin_of(warp, step->slots[1], lane));
         reads->global |= 1U << lane;
     }
     uint8_t data[UNIT];

@@ -107,7 +107,7 @@ static void create_blocks(Machine *machine)
         warp->agent = i;
         warp->constants = program->constants;
         warp->rows = NEW_ARRAY(ctx, Row, program->registers.count);
-        warp->origins = NEW_ARRAY(ctx, uint8_t, program->registers.count);
+        warp->origins = NEW_ARRAY(ctx, Origins, program->registers.count);
         warp->local = allocate(ctx, WARP_SIZE, (size_t)program->local_size);
     }
 }
@@ -187,7 +187,7 @@ static void start_warp(Warp *warp)
     for (int i = 0; i < SPECIAL_COUNT; i++)
         for (int lane = 0; program->specials[i] && lane < WARP_SIZE; lane++)
             warp->rows[program->specials[i]][lane] = special_value(warp, i, lane);
-    memset(warp->origins, 0, (size_t)program->registers.count);
+    memset(warp->origins, 0, (size_t)program->registers.count * sizeof(Origins));
     fill_with_junk(warp->local, (size_t)program->local_size * WARP_SIZE);
     warp->live = warp->active = (Lanes)low_mask(warp->machine->launch->threads - warp->index * WARP_SIZE);
     warp->state = WARP_YIELDED;

@@ -36,6 +36,11 @@ typedef struct {
 
 typedef enum { WARP_RUNNING, WARP_YIELDED, WARP_AT_BARRIER, WARP_AT_CLUSTER_BARRIER, WARP_EXITED } WarpState;
 
+/* For each lane, 1 + the parameter that its pointer derives from, or 0. */
+typedef struct {
+    uint8_t lanes[WARP_SIZE];
+} Origins;
+
 typedef struct Machine Machine;
 typedef struct ThreadBlock ThreadBlock;
 typedef struct CopyQueue CopyQueue;
@@ -51,7 +56,7 @@ struct Warp {
     ThreadBlock *block;
     const Row *constants;
     Row *rows;
-    uint8_t *origins; /* for each row, 1 + the parameter that the pointers in it derive from, or 0 */
+    Origins *origins; /* for each row */
     uint8_t *local;
     int index, agent; /* its number in its block, and in its cluster */
     WarpState state;
@@ -103,6 +108,7 @@ typedef struct {
 typedef struct {
     const char *name; /* NULL if the parameter is no pointer */
     uint64_t pointer, begin, end;
+    int element_size;
 } Extent;
 
 /* The first read of shared memory that was never written. It is reported a little later, unless a write that should
@@ -162,13 +168,13 @@ static inline int source_count(const Step *step)
 /* For writing anything but a pointer of known origin. */
 static inline uint64_t *result_row(Warp *warp, const Step *step, int index)
 {
-    warp->origins[step->slots[index]] = 0;
+    warp->origins[step->slots[index]] = (Origins){0};
     return warp->rows[step->slots[index]];
 }
 
-static inline uint8_t origin_of(const Warp *warp, Slot slot)
+static inline uint8_t origin_of(const Warp *warp, Slot slot, int lane)
 {
-    return slot < 0 ? 0 : warp->origins[slot];
+    return slot < 0 ? 0 : warp->origins[slot].lanes[lane];
 }
 
 static inline int first_lane(Lanes lanes)

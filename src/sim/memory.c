@@ -41,7 +41,8 @@ static void run_load(Warp *warp, const Step *step, Lanes lanes)
             row[lane] = extend(step->type, load_bytes(access.bytes[lane] + offset, size)) & step->result_mask;
     }
     if (step->space == SPACE_PARAM && size == 8 && lanes == warp->live)
-        warp->origins[step->slots[0]] = sim_param_origin(warp->machine, access.addresses[first_lane(lanes)]);
+        memset(&warp->origins[step->slots[0]], sim_param_origin(warp->machine, access.addresses[first_lane(lanes)]),
+               sizeof(Origins));
     if (step->flags & STEP_STRONG)
         sim_poll_memory(warp, &access);
 }
@@ -135,6 +136,24 @@ static void decode_forget(Decoder *d)
     d->step->size = (int)sim_immediate(d, 1, 1 << RANK_SHIFT);
 }
 
+static void run_limit(Warp *warp, const Step *step, Lanes lanes)
+{
+    FOR_LANES(lane, lanes) {
+        int64_t start = sign_extend(source_row(warp, step, 0)[lane], 32);
+        if (start < 0 || start > step->size)
+            sim_fail(warp, lane, "out of bounds: a view of a buffer starts at index %d, and must start at 0 to %d",
+                     (int)start, step->size);
+    }
+}
+
+/* `//sim: limit start, most;` guards an index that, out of range, would only land in another variable. */
+static void decode_limit(Decoder *d)
+{
+    d->step->run = run_limit;
+    sim_source(d, U32_TYPE);
+    d->step->size = (int)sim_immediate(d, 0, INT32_MAX);
+}
+
 LANEWISE(compute_policy, 0)
 
 static void decode_createpolicy(Decoder *d)
@@ -196,13 +215,9 @@ static void decode_fence(Decoder *d)
 }
 
 const Opcode sim_memory_opcodes[] = {
-    {.name = "ld", .decode = decode_load},
-    {.name = "ldu", .decode = decode_load},
-    {.name = "st", .decode = decode_store},
-    {.name = "createpolicy", .decode = decode_createpolicy},
-    {.name = "prefetch", .decode = decode_prefetch},
-    {.name = "fence", .decode = decode_fence},
-    {.name = "membar", .decode = decode_fence},
-    {.name = "forget", .decode = decode_forget},
-    {0},
+    {.name = "ld", .decode = decode_load},           {.name = "ldu", .decode = decode_load},
+    {.name = "st", .decode = decode_store},          {.name = "createpolicy", .decode = decode_createpolicy},
+    {.name = "prefetch", .decode = decode_prefetch}, {.name = "fence", .decode = decode_fence},
+    {.name = "membar", .decode = decode_fence},      {.name = "forget", .decode = decode_forget},
+    {.name = "limit", .decode = decode_limit},       {0},
 };

@@ -22,6 +22,8 @@ typedef struct {
 /* address.c. `source` counts among the step's sources, and `ordinal` among its addresses. */
 void sim_find_extents(Machine *machine);
 uint8_t sim_param_origin(const Machine *machine, uint64_t offset);
+/* For a pointer that has not passed through registers: the parameter that holds it, or else one into its storage. */
+uint8_t sim_pointer_origin(const Machine *machine, uint64_t pointer);
 uint64_t sim_address_in(const Warp *warp, const Step *step, int source, int ordinal, int lane);
 /* The shared address `address` as any thread of the cluster would reach it in the block of that rank. */
 uint32_t sim_map_address(const Machine *machine, uint64_t address, int rank);

@@ -22,6 +22,7 @@ typedef struct {
     const char *name;
     const void *base;
     size_t size;
+    int element_size; /* for messages; may be 0 */
 } SimBuffer;
 
 typedef struct {

@@ -135,7 +135,7 @@ static uint8_t *map_bytes(Warp *warp, int lane, Space space, int operand, Access
     uint64_t address = sim_address_in(warp, warp->step, operand, operand, lane);
     sim_check_alignment(warp, lane, address, SIM_TENSOR_MAP_SIZE);
     return sim_host_bytes(warp, lane, &space, &address, SIM_TENSOR_MAP_SIZE, kind,
-                          origin_of(warp, warp->step->slots[operand]));
+                          origin_of(warp, warp->step->slots[operand], lane));
 }
 
 static void run_replace(Warp *warp, const Step *step, Lanes lanes)

@@ -146,25 +146,33 @@ void sim_write_row(Warp *warp, const Step *step, int index, const uint64_t *valu
 }
 
 /* Arithmetic does not say which operand is the pointer, so take the one that lies nearest to the result. */
-static uint8_t inherit_origin(const Warp *warp, const Step *step, const uint64_t *result, Lanes lanes)
+static Slot nearest_source(const Warp *warp, const Step *step, const uint64_t *result, int lane)
 {
     const Slot *sources = step->slots + 1;
-    uint8_t origin = 0;
-    if (step->flags & STEP_SELECTS) {
-        origin = origin_of(warp, sources[0]) == origin_of(warp, sources[1]) ? origin_of(warp, sources[0]) : 0;
-    } else {
-        int lane = first_lane(lanes);
-        uint64_t nearest = UINT64_MAX;
-        for (int i = 0; i < source_count(step); i++) {
-            uint64_t distance = result[lane] - read_row(warp, sources[i])[lane];
-            distance = distance >> 63 ? -distance : distance;
-            if (distance < nearest) {
-                nearest = distance;
-                origin = origin_of(warp, sources[i]);
-            }
+    Slot found = ZERO_SLOT;
+    uint64_t nearest = UINT64_MAX;
+    for (int i = 0; i < source_count(step); i++) {
+        uint64_t distance = result[lane] - read_row(warp, sources[i])[lane];
+        distance = distance >> 63 ? -distance : distance;
+        if (distance < nearest) {
+            nearest = distance;
+            found = sources[i];
         }
     }
-    return lanes == warp->live || origin == warp->origins[step->slots[0]] ? origin : 0;
+    return found;
+}
+
+static Origins inherit_origins(const Warp *warp, const Step *step, const uint64_t *result, Lanes lanes)
+{
+    bool selects = step->flags & STEP_SELECTS;
+    Slot source = selects ? ZERO_SLOT : nearest_source(warp, step, result, first_lane(lanes));
+    if (lanes == ALL_LANES && !selects)
+        return source < 0 ? (Origins){0} : warp->origins[source];
+    Origins origins = warp->origins[step->slots[0]];
+    FOR_LANES(lane, lanes)
+        origins.lanes[lane] =
+            origin_of(warp, selects ? step->slots[source_row(warp, step, 2)[lane] ? 1 : 2] : source, lane);
+    return origins;
 }
 
 static void compute(const Warp *warp, const Step *step, uint64_t *result)
@@ -180,9 +188,10 @@ void sim_run_lanewise(Warp *warp, const Step *step, Lanes lanes)
 {
     Row result;
     compute(warp, step, result);
-    uint8_t origin = step->flags & (STEP_ADDRESSES | STEP_SELECTS) ? inherit_origin(warp, step, result, lanes) : 0;
+    Origins origins =
+        step->flags & (STEP_ADDRESSES | STEP_SELECTS) ? inherit_origins(warp, step, result, lanes) : (Origins){0};
     sim_write_row(warp, step, 0, result, lanes);
-    warp->origins[step->slots[0]] = origin;
+    warp->origins[step->slots[0]] = origins;
 }
 
 /* The computed value is cut into results of `size` bits each, lowest first. */

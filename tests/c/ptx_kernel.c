@@ -41,7 +41,7 @@ static void simulate(Context *ctx, void *data)
     const char *problem = kernel->tensor ? sim_encode_tensor_map(params.map, kernel->tensor) : NULL;
     if (problem)
         fail(ctx, NULL, "%s", problem);
-    const SimBuffer buffers[] = {{"in", kernel->in, kernel->in_size}, {"out", kernel->out, kernel->out_size}};
+    const SimBuffer buffers[] = {{"in", kernel->in, kernel->in_size, 4}, {"out", kernel->out, kernel->out_size, 4}};
     SimLaunch launch = {.grid = {kernel->programs ? (uint32_t)kernel->programs : 1, 1, 1},
                         .threads = kernel->threads ? kernel->threads : 32,
                         .shared_bytes = kernel->shared_bytes,

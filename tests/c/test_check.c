@@ -130,8 +130,9 @@ static void bad_accesses_are_caught(Context *ctx)
 {
     const char *shifted = "%q: *i32[8] = addptr %at, %ns\n store %q, %all, %x";
     CHECK(!failure(ctx, shifted, 8));
-    CHECK_CONTAINS(failure(ctx, shifted, 9), "test.ir:15:2: out-of-bounds store of i32 at byte 64 of 'memory', which "
-                                             "has 64 bytes (in element [7] of program (0, 0, 0))");
+    CHECK_CONTAINS(failure(ctx, shifted, 9),
+                   "test.ir:15:2: out-of-bounds store of i32 at index 16, at byte 64 of 'memory', which "
+                   "has 64 bytes (in element [7] of program (0, 0, 0))");
     CHECK_CONTAINS(failure(ctx, shifted, -1), "at byte -4 of 'memory'");
     const char *wild = "%a: i64 = cast %n\n %q: *i32 = bitcast %a\n %v: i32 = load %q, %yes, %0";
     CHECK_CONTAINS(failure(ctx, wild, 0), "at address 0x0, which this process may not read");

@@ -388,6 +388,13 @@ def test_bad_views(action, error, message):
         misuse[(1,)](np.zeros(16, np.float32), 5, action)
 
 
+@pytest.mark.parametrize("index", [-1, 3])
+def test_the_sanitizer_finds_a_view_that_leaves_its_buffer(index, monkeypatch):
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    with pytest.raises(naiad.InterpreterError, match=f"starts at index {index}, and must start at 0 to 2"):
+        misuse[(1,)](np.zeros(16, np.float32), index, index_too_far_at_run_time)
+
+
 UNWRITTEN = """\
 from naiad.language.extra import shared
 
