@@ -6,6 +6,7 @@ enum {
     MIN_SHARING_LANE_BITS = 3,
     PATCH_WIDTH_BITS = 2,
     MAX_RING_SEARCH = 5,
+    MAX_SIBLING_SEARCH = 64,
     FORWARD_SWEEPS = 3, /* enough for a pull to get round two nested loops */
 };
 
@@ -156,6 +157,17 @@ static Wish or_default(const Plan *plan, Wish wish, const Type *type)
     return wish.pull ? wish : (Wish){PULL_LOOSE, default_layout(plan, type)};
 }
 
+/* A reduction that is spread over its axis again is at home where it was made. */
+static Wish spread_reduction(const Plan *plan, const Inst *broadcast)
+{
+    const Inst *reshape = defined_by(broadcast->args[0], OP_RESHAPE);
+    const Inst *reduce = reshape ? defined_by(reshape->args[0], OP_REDUCE) : NULL;
+    if (!reduce || !same_shape(&reduce->args[0]->type, &broadcast->results[0]->type) ||
+        broadcast->args[0]->type.shape[reduce->attr.axis] != 1)
+        return (Wish){0};
+    return (Wish){PULL_LOOSE, combining_layout_of(plan, reduce)};
+}
+
 static void place_view(const Plan *plan, const Inst *inst)
 {
     const Value *result = inst->results[0];
@@ -166,8 +178,10 @@ static void place_view(const Plan *plan, const Inst *inst)
         place->data_bits |= map_bits(&back, place_of(plan, inst->args[i])->data_bits);
         place->depth = max_int(place->depth, place_of(plan, inst->args[i])->depth + 1);
     }
-    if (inst->op == OP_BROADCAST)
+    if (inst->op == OP_BROADCAST) {
+        place->home = spread_reduction(plan, inst);
         return;
+    }
     place->home = strongest_operand(plan, inst);
     place->home.layout = map_layout(&place->home.layout, &back);
     place->home.layout.registers |= tile_mask(&result->type) & ~covered_bits(&place->home.layout);
@@ -233,10 +247,24 @@ static Layout patch_layout(const Plan *plan, const Type *type)
     return layout;
 }
 
+/* An earlier reduction or scan of the same kind of tile, or NULL. Their results are likely to meet, as keys and their
+ * indices do in a sort. */
+static const Inst *sibling_of(const Inst *inst)
+{
+    const Inst *other = inst->prev;
+    for (int i = 0; other && i < MAX_SIBLING_SEARCH; i++, other = other->prev)
+        if (other->op == inst->op && other->attr.axis == inst->attr.axis &&
+            same_shape(&other->args[0]->type, &inst->args[0]->type))
+            return other;
+    return NULL;
+}
+
 static Wish combining_layout(const Plan *plan, const Inst *inst)
 {
     const Value *first = inst->args[0];
     Wish wish = strongest_operand(plan, inst);
+    if (!wish.pull && sibling_of(inst))
+        return (Wish){PULL_LOOSE, combining_layout_of(plan, sibling_of(inst))};
     if (!wish.pull && first->type.rank > 1 && !reads_ring(first, MAX_RING_SEARCH))
         return (Wish){PULL_LOOSE, patch_layout(plan, &first->type)};
     return or_default(plan, wish, &first->type);
