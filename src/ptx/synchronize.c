@@ -251,7 +251,10 @@ static void strengthen_last_wait(Step *before)
 
 static void wait_before(Synchronizer *s, Scope *scope, Step *before, State *state, int keep)
 {
-    insert_before(s, scope, before, STEP_WAIT)->keep = keep;
+    Step *wait = insert_before(s, scope, before, STEP_WAIT);
+    wait->keep = keep;
+    if (!keep)
+        strengthen_last_wait(wait);
     retire(state, keep);
 }
 
