@@ -45,6 +45,7 @@ static const Stage gpu_stages[] = {
     {"oriented",    .gpu_pass = gpu_orient_dots},
     {"hoisted",     .pass = hoist_invariants},
     {"optimized",   .pass = remove_dead_code},
+    {"ahead",       .gpu_pass = gpu_load_ahead},
     {"pipelined",   .gpu_pass = gpu_pipeline},
     {"copied",      .pass = gpu_make_copies},
     {"final",       .pass = remove_dead_code},
@@ -166,9 +167,9 @@ static void run_to_end(Context *ctx, void *compilation)
 }
 
 /* How much shared memory a kernel needs is known only at the end, so one that does not fit is compiled again. */
-static void fit_options(Compilation *c)
+static void fit_memory(Context *ctx, void *compilation)
 {
-    Context *ctx = c->kernel->ctx;
+    Compilation *c = compilation;
     const Kernel *original = c->kernel;
     GpuOptions *options = duplicate(ctx, c->gpu, sizeof *options);
     for (c->gpu = options;; options->thrift++) {
@@ -178,6 +179,23 @@ static void fit_options(Compilation *c)
         if (ctx->fault != FAULT_RESOURCES || options->thrift == THRIFT_NO_RINGS)
             fail_as(ctx, ctx->fault, ctx->fault_at, "%s", ctx->message);
     }
+}
+
+/* The same goes for registers. */
+static void fit_options(Compilation *c)
+{
+    Context *ctx = c->kernel->ctx;
+    Compilation wider = *c;
+    GpuOptions options = *c->gpu;
+    fit_memory(ctx, c);
+    options.num_warps = gpu_better_warps(wider.kernel, &options, c->program.registers);
+    if (options.num_warps == c->gpu->num_warps)
+        return;
+    wider.gpu = &options;
+    if (context_run(ctx, fit_memory, &wider))
+        *c = wider;
+    else if (ctx->fault != FAULT_RESOURCES)
+        fail_as(ctx, ctx->fault, ctx->fault_at, "%s", ctx->message);
 }
 
 void compile(Compilation *c)

@@ -8,7 +8,7 @@
 extern const char build_identity[];
 
 _Static_assert(sizeof(GpuOptions) == 32, "a new option belongs in compilation_key");
-_Static_assert(sizeof(GpuProgram) == 72, "a new result belongs in pack_results and unpack_results");
+_Static_assert(sizeof(GpuProgram) == 80, "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
 {

@@ -66,7 +66,7 @@ static bool asks_for_block(const Inst *inst)
     return inst->op == OP_BLOCK_ID;
 }
 
-static void check_registers(const Lowering *l, Entry *entry)
+static int check_registers(const Lowering *l, Entry *entry)
 {
     enum { CROWDED_REGISTERS = 255, MARGIN_OF_ERROR = 4 };
     int peak = peak_registers(l->code, l->roles ? l->consumers : l->code->root);
@@ -75,6 +75,7 @@ static void check_registers(const Lowering *l, Entry *entry)
     entry->is_crowded = peak > CROWDED_REGISTERS;
     if (l->roles && l->roles->attr.list[1] && peak > l->roles->attr.list[1] + MARGIN_OF_ERROR)
         fail_as(l->ctx, FAULT_RESOURCES, NULL, "%s has no registers to spare for a producer", l->kernel->name);
+    return peak;
 }
 
 GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
@@ -113,7 +114,7 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
 
     remove_unused_steps(&code);
     coalesce_moves(&code);
-    check_registers(&l, &entry);
+    int registers = check_registers(&l, &entry);
     int shared_bytes = allocate_shared(&code);
     if (shared_bytes > options->shared_limit)
         fail_as(ctx, FAULT_RESOURCES, NULL,
@@ -123,6 +124,7 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
     return (GpuProgram){.ptx = print_code(&code, &entry),
                         .entry = entry.name,
                         .threads = entry.threads,
+                        .registers = registers,
                         .shared_bytes = shared_bytes,
                         .maps = l.maps.items,
                         .nmaps = l.maps.count,

@@ -34,6 +34,7 @@ typedef struct {
     const char *ptx;
     const char *entry;
     int threads;
+    int registers;    /* an estimate of what a thread needs, for the compiler alone */
     int shared_bytes; /* dynamic */
     const TensorMapPlan *maps;
     int nmaps;
@@ -51,9 +52,13 @@ void gpu_thin_packed_loads(Kernel *kernel, const GpuOptions *options);
 void gpu_scale_maxima(Kernel *kernel, const GpuOptions *options);
 void gpu_legalize(Kernel *kernel, const GpuOptions *options);
 void gpu_orient_dots(Kernel *kernel, const GpuOptions *options);
+void gpu_load_ahead(Kernel *kernel, const GpuOptions *options);
 void gpu_pipeline(Kernel *kernel, const GpuOptions *options);
 void gpu_make_copies(Kernel *kernel);
 void gpu_read_in_place(Kernel *kernel, const GpuOptions *options);
+
+/* More warps than the options say, if a thread would need so many `registers` that it must spill. */
+int gpu_better_warps(const Kernel *kernel, const GpuOptions *options, int registers);
 
 /* The IR with the layout of each tile. */
 void gpu_print_layouts(Text *out, Kernel *kernel, const GpuOptions *options);

@@ -4,7 +4,8 @@
  *     repeat stages - 1 times: fill the next slot
  *     for each trip:           wait; read this trip's slot; dot; fill the slot of the trip before; the rest
  *
- * A fill is skipped once its trip is past the end, so nothing is read that the loop would not have read. */
+ * A fill is skipped once its trip is past the end, so nothing is read that the loop would not have read. A loop with
+ * no more trips than slots has them all filled in front of it. */
 #include "gpu/streams.h"
 
 enum { AHEAD_INDEX, AHEAD_VALID, AHEAD_CARRIED };
@@ -20,11 +21,9 @@ static Value *bound(const Pipeline *line, int which)
     return rewritten(line->r, line->stream->loop->args[which]);
 }
 
-/* Whether the loop has a trip at `index`, or one step further. */
-static Value *has_trip(const Pipeline *line, Value *index, bool one_further)
+Value *build_has_trip(Builder *b, Value *index, Value *stop, Value *step, bool one_further)
 {
-    Builder *b = &line->r->b;
-    Value *stop = bound(line, FOR_STOP), *step = bound(line, FOR_STEP), *zero = build_int(b, step->type, 0);
+    Value *zero = build_int(b, step->type, 0);
     Value *rises = build_binary(b, OP_LT, zero, step), *falls = build_binary(b, OP_LT, step, zero);
     if (!one_further)
         return build_binary(b, OP_OR, build_binary(b, OP_AND, rises, build_binary(b, OP_LT, index, stop)),
@@ -33,6 +32,11 @@ static Value *has_trip(const Pipeline *line, Value *index, bool one_further)
     Value *left = build_select(b, rises, build_binary(b, OP_SUB, stop, index), build_binary(b, OP_SUB, index, stop));
     Value *stride = build_select(b, rises, step, build_binary(b, OP_SUB, zero, step));
     return build_binary(b, OP_LT, build_cast(b, stride, natural), build_cast(b, left, natural));
+}
+
+static Value *has_trip(const Pipeline *line, Value *index, bool one_further)
+{
+    return build_has_trip(&line->r->b, index, bound(line, FOR_STOP), bound(line, FOR_STEP), one_further);
 }
 
 static Values first_state(const Pipeline *line)
@@ -102,10 +106,15 @@ static Value *number(const Pipeline *line, int n)
     return build_int(&line->r->b, scalar_type(TY_I32), n);
 }
 
+static int trips_ahead(const Stream *stream)
+{
+    return stream->stages - !stream->is_preloaded;
+}
+
 static Values build_prologue(const Pipeline *line)
 {
     Values args = {0}, state = first_state(line);
-    const int bounds[] = {0, line->stream->stages - 1, 1};
+    const int bounds[] = {0, trips_ahead(line->stream), 1};
     for (int i = 0; i < COUNT_OF(bounds); i++)
         PUSH(line->ctx, args, number(line, bounds[i]));
     append_all(line->ctx, &args, &state);
@@ -120,7 +129,40 @@ static void refill(const Pipeline *line, Values *state, Value *last_slot)
 {
     if (line->stream->pipe)
         build_ring_op(&line->r->b, line->stream, OP_PIPE_RELEASE, NULL);
-    run_ahead(line, state, last_slot);
+    if (line->stream->is_preloaded)
+        build_inst(&line->r->b, OP_RING_COMMIT, 0, NULL, 0, NULL, NULL); /* a wait counts groups, even empty ones */
+    else
+        run_ahead(line, state, last_slot);
+}
+
+/* Whether anything but a dot's sum takes `value` before the first wgmma of a trip has started. */
+static bool is_read_early(const Stream *stream, const Block *block, const Value *value)
+{
+    for (const Inst *inst = block->first; inst && inst != stream->first_wgmma->next; inst = inst->next) {
+        for (int i = 0; i < inst->nargs; i++)
+            if (inst->args[i] == value && !(inst->op == OP_DOT && i == DOT_C))
+                return true;
+        for (int i = 0; i < inst->nblocks; i++)
+            if (is_read_early(stream, inst->blocks[i], value))
+                return true;
+    }
+    return false;
+}
+
+/* The slot to fill is free only when the last trip's wgmmas have finished. If they may run on into this trip, its own
+ * first is started before the fill waits for them. Otherwise NULL: the sooner a fill starts, the better. */
+static const Inst *inst_before_refill(const Stream *stream)
+{
+    const Inst *last = stream->body->last;
+    while (last && last->op != OP_DOT && last->op != OP_IF)
+        last = last->prev;
+    if (!stream->first_wgmma || last->op == OP_IF)
+        return stream->first_wgmma;
+    for (int i = 0; i < stream->carried.count; i++)
+        if (stream->carried.next[i] == last->results[0] &&
+            !is_read_early(stream, stream->body, stream->carried.param[i]))
+            return stream->first_wgmma;
+    return NULL;
 }
 
 static void build_loop(const Pipeline *line, Values state)
@@ -144,13 +186,13 @@ static void build_loop(const Pipeline *line, Values state)
     if (stream->pipe)
         slot = build_ring_op(b, stream, OP_PIPE_WAIT, NULL);
     else
-        build_ring_op(b, stream, OP_RING_WAIT, &(Attr){.stages = stream->stages - 2});
-    /* The slot to fill is free only when the last trip's wgmma has finished, so this trip's is started first. */
-    if (!stream->first_wgmma)
+        build_ring_op(b, stream, OP_RING_WAIT, &(Attr){.stages = trips_ahead(stream) - 1});
+    const Inst *refill_after = inst_before_refill(stream);
+    if (!refill_after)
         refill(line, &state, last_slot);
     for (Inst *inst = stream->body->first; inst != stream->body->last; inst = inst->next) {
         build_consumer_inst(r, stream, inst, slot);
-        if (inst == stream->first_wgmma)
+        if (inst == refill_after)
             refill(line, &state, last_slot);
     }
     for (int i = 0; i < stream->carried.count; i++)

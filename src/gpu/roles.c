@@ -81,8 +81,7 @@ static bool can_produce(Needs *n, const Value *value)
     return has_flag(inst, PURE) && inst->op != OP_DOT && inst->op != OP_ASM;
 }
 
-/* Whatever else has an effect may be a way for programs to signal to each other, or may name the thread. */
-static bool may_signal(const Inst *inst)
+bool may_signal(const Inst *inst)
 {
     if (inst->op == OP_ATOMIC)
         return inst->attr.atomic != ATOMIC_ADD || !scalar_is_float(inst->results[0]->type.scalar);

@@ -44,8 +44,7 @@ bool slice_carries(const Stream *stream, int i)
 
 /* ---- The slice ---- */
 
-/* Whether a read of `root` may move to an earlier trip of a loop with this block in it. */
-static bool may_run_ahead(const Block *block, int root)
+bool may_run_ahead(const Block *block, int root)
 {
     FOR_INSTS(inst, block) {
         if (is_loop(inst) || inst->attr.is_volatile)
@@ -183,14 +182,13 @@ static void serve_operand(const Finder *f, Stream *stream, const Inst *dot, int 
 
 /* ---- The copy engine ---- */
 
-static bool has_few_trips(const Inst *loop)
+static uint64_t most_trips(const Inst *loop)
 {
     uint64_t bounds[FOR_CARRIED];
     for (int i = 0; i < FOR_CARRIED; i++)
         if (!constant_bits(loop->args[i], &bounds[i]))
-            return false;
-    return count_trips(loop->args[0]->type.scalar, bounds[FOR_START], bounds[FOR_STOP], bounds[FOR_STEP]) <
-           MIN_BULK_TRIPS;
+            return UINT64_MAX;
+    return count_trips(loop->args[0]->type.scalar, bounds[FOR_START], bounds[FOR_STOP], bounds[FOR_STEP]);
 }
 
 static bool has_bulk_shape(const Finder *f, const Feed *feed, const Access *access)
@@ -213,7 +211,7 @@ static void consider_bulk(Finder *f, Stream *stream, Feed *feed)
     const Inst *load = feed->load;
     const Access *access = access_of(&f->accesses, load);
     int root = pointer_root(load->args[ARG_POINTER]);
-    bool pays = load->attr.descriptor || (stream->first_wgmma && !has_few_trips(stream->loop));
+    bool pays = load->attr.descriptor || (stream->first_wgmma && most_trips(stream->loop) >= MIN_BULK_TRIPS);
     if (!pays || !access || root == ANY_ROOT || f->bulk_feeds == MAX_STREAM_MAPS || !has_bulk_shape(f, feed, access))
         return;
     Value *array = f->kernel->body->params[root];
@@ -267,6 +265,9 @@ static Stream *plan_stream(Finder *f, Inst *loop)
     /* `num_stages` is advice: a ring that does not fit is shortened. */
     int available = f->options->shared_limit - SCRATCH_BYTES - stream->other_bytes;
     stream->stages = stream->stage_bytes ? min_int(stages_asked(loop, f->options), available / stream->stage_bytes) : 0;
+    stream->is_preloaded = stream->stages >= 2 && !stream->has_bulk && most_trips(loop) <= (uint64_t)stream->stages;
+    if (stream->is_preloaded)
+        stream->stages = (int)most_trips(loop);
     return stream;
 }
 

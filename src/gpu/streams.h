@@ -32,8 +32,9 @@ typedef struct {
     int stage_bytes, other_bytes; /* of shared memory: one slot of each ring, and operands that are in none */
     const Inst *first_wgmma;      /* that reads a ring, if any */
     bool has_bulk;
-    bool is_ragged; /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
-    Value *pipe;    /* a new value, if the rings are guarded by barriers in shared memory */
+    bool is_preloaded; /* it has a slot for every trip */
+    bool is_ragged;    /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
+    Value *pipe;       /* a new value, if the rings are guarded by barriers in shared memory */
 } Stream;
 
 typedef struct {
@@ -49,6 +50,9 @@ Feed *feed_of(const Stream *stream, const Value *tile);
 /* Whether the slice needs carried value `i`. */
 bool slice_carries(const Stream *stream, int i);
 
+/* Whether a read of `root` may move to an earlier trip of a loop with this block in it. */
+bool may_run_ahead(const Block *block, int root);
+
 /* Of a bulk feed: whether its row numbers are taken modulo something. */
 bool has_wrapping_rows(const Feed *feed);
 
@@ -62,11 +66,15 @@ void build_fills(Rewriter *r, const Stream *stream, Value *slot);
 Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr);
 /* An instruction of the body, a streamed load becoming a read of `slot`. */
 void build_consumer_inst(Rewriter *r, const Stream *stream, Inst *inst, Value *slot);
+/* Whether a FOR has a trip at `index`, or one step after the trip at `index`. */
+Value *build_has_trip(Builder *b, Value *index, Value *stop, Value *step, bool one_further);
 /* `args` are a FOR's operands. */
 Block *open_for(Builder *b, const Values *args);
 Value **close_for(Builder *b, const Values *args, const Values *next, int stages);
 Type *types_of(Context *ctx, const Values *values);
 
+/* Whether it has an effect that may be a way for programs to signal to each other, or may name the thread. */
+bool may_signal(const Inst *inst);
 /* Rewrite the kernel with a producer warpgroup, if that is safe and likely to pay. */
 bool assign_roles(Kernel *kernel, Streams *streams);
 

@@ -1,0 +1,123 @@
+"""Loops whose loads the GPU back end starts early, and kernels that it gives other warps or layouts than it might."""
+
+import re
+
+import numpy as np
+import pytest
+
+import naiad
+import naiad.language as tl
+
+
+def small_integers(shape, dtype, seed=0):
+    return np.random.default_rng(seed).integers(-2, 3, shape).astype(dtype)
+
+
+@naiad.jit
+def chunked_recurrence(keys, values, decays, states, first, stop, step):
+    """Two states that decay by a scalar and a vector, and are stored before each chunk is added."""
+    i = tl.arange(0, 64)
+    square = i[:, None] * 64 + i[None, :]
+    upper, lower = tl.zeros((64, 64), tl.float32), tl.zeros((64, 64), tl.float32)
+    for chunk in range(first, stop, step):
+        tl.store(states + square, upper)
+        tl.store(states + 4096 + square, lower)
+        states += 8192
+        k, v = tl.load(keys + chunk * 4096 + square), tl.load(values + chunk * 4096 + square)
+        upper = tl.dot(k, v, upper * tl.load(decays + chunk * 64))
+        lower = tl.dot(v, k, lower * tl.load(decays + chunk * 64 + i, i < 60, 1.0)[:, None])
+
+
+@pytest.mark.parametrize(("chunks", "stages"), [(range(4), 2), (range(3, -1, -2), 3), (range(4, 4), 2)])
+def test_a_recurrence_reads_only_its_own_chunks(ptx_target, chunks, stages):
+    keys, values = (small_integers((4, 64, 64), np.float16, seed) for seed in range(2))
+    decays, states = small_integers((4, 64), np.float32), np.zeros((4, 2, 64, 64), np.float32)
+    chunked_recurrence[(1,)](keys, values, decays, states, chunks.start, chunks.stop, chunks.step, num_stages=stages)
+    upper = lower = np.zeros((64, 64), np.float32)
+    for stored, chunk in zip(states, chunks, strict=False):
+        np.testing.assert_array_equal(stored, [upper, lower])
+        upper = upper * decays[chunk, 0] + keys[chunk] @ values[chunk]
+        lower = lower * np.where(np.arange(64) < 60, decays[chunk], 1)[:, None] + values[chunk] @ keys[chunk]
+
+
+@naiad.jit
+def scaled_by_last_trip(a_ptr, scale_ptr, out_ptr, trips):
+    i = tl.arange(0, 16)
+    square = i[:, None] * 16 + i[None, :]
+    total = tl.zeros((16, 16), tl.float32)
+    for trip in range(trips):
+        a = tl.load(a_ptr + trip * 256 + square)
+        total = tl.dot(a, a, total * tl.load(scale_ptr + trip))
+        tl.store(scale_ptr + trip + 1, trip + 2.0)
+    tl.store(out_ptr + square, total)
+
+
+def test_a_load_waits_for_what_its_loop_stores(ptx_target):
+    a, out = small_integers((3, 16, 16), np.float16), np.zeros((16, 16), np.float32)
+    scaled_by_last_trip[(1,)](a, np.zeros(4, np.float32), out, 3)
+    np.testing.assert_array_equal(out, (a[0] @ a[0] * 2 + a[1] @ a[1]) * 3 + a[2] @ a[2])
+
+
+@naiad.jit
+def short_products(a_ptr, b_ptr, out_ptr, repeats, TRIPS: tl.constexpr):
+    i, k = tl.arange(0, 64), tl.arange(0, 16)
+    for repeat in range(repeats):
+        total = tl.zeros((64, 64), tl.float32)
+        for trip in range(TRIPS):
+            a = tl.load(a_ptr + (repeat * TRIPS + trip) * 1024 + i[:, None] * 16 + k[None, :])
+            total = tl.dot(a, tl.load(b_ptr + trip * 1024 + k[:, None] * 64 + i[None, :]), total)
+        tl.store(out_ptr + repeat * 4096 + i[:, None] * 64 + i[None, :], total)
+
+
+@pytest.mark.parametrize(("trips", "stages"), [(2, 2), (2, 4), (3, 3), (3, 2)])
+def test_a_ring_with_a_slot_for_every_trip(ptx_target, trips, stages):
+    a, b = small_integers((2, trips, 64, 16), np.float16), small_integers((trips, 16, 64), np.float16, 1)
+    out = np.zeros((2, 64, 64), np.float32)
+    short_products[(1,)](a, b, out, 2, trips, num_stages=stages)
+    np.testing.assert_array_equal(out, (a @ b).sum(1))
+
+
+@naiad.jit
+def centre(x_ptr, out_ptr, ticket_ptr, N: tl.constexpr):
+    x = tl.load(x_ptr + tl.arange(0, N))
+    tl.store(out_ptr + tl.arange(0, N), x - tl.max(x))
+    if ticket_ptr is not None:
+        tl.atomic_add(ticket_ptr, 1)
+
+
+@pytest.mark.parametrize(("signals", "threads"), [(False, 64), (True, 32)])
+def test_a_kernel_that_would_spill_gets_more_warps_unless_it_may_signal(ptx_target, signals, threads):
+    x, out = small_integers(16384, np.float32), np.zeros(16384, np.float32)
+    compiled = centre[(1,)](x, out, np.zeros(1, np.int32) if signals else None, len(x), num_warps=1)
+    np.testing.assert_array_equal(out, x - x.max())
+    launched = int(re.search(r"\.reqntid (\d+)", compiled.asm["ptx"])[1])
+    assert launched == threads if signals else launched >= threads
+    assert compiled.metadata.num_warps == 1
+
+
+@naiad.jit
+def pick(x, side, shape: tl.constexpr):
+    chosen = tl.sum(tl.reshape(x, shape) * (tl.arange(0, 2)[None, :, None] == side), 1)
+    return tl.reshape(tl.broadcast_to(chosen[:, None, :], shape), x.shape)
+
+
+@naiad.jit
+def merge_with_places(keys_ptr, places_ptr):
+    """One bitonic merge, in which the places start from no load."""
+    i = tl.arange(0, 512)
+    keys, places = tl.load(keys_ptr + i), i % 128
+    for level in tl.static_range(7):
+        shape: tl.constexpr = (4 << level, 2, 64 >> level)
+        left, right = pick(keys, 0, shape), pick(keys, 1, shape)
+        keys ^= tl.where(left > right, left ^ right, 0)
+        places ^= tl.where(left > right, pick(places, 0, shape) ^ pick(places, 1, shape), 0)
+    tl.store(keys_ptr + i, keys)
+    tl.store(places_ptr + i, places)
+
+
+def test_places_that_follow_their_keys_stay_in_the_layout_of_the_keys(ptx_target):
+    keys = np.tile(np.r_[0:128:2, 127:0:-2], (4, 1)).astype(np.int32)
+    places, expected = np.zeros((4, 128), np.int64), np.argsort(keys)
+    compiled = merge_with_places[(1,)](keys, places)
+    np.testing.assert_array_equal(places, expected)
+    assert compiled.asm["ptx"].count("bar.sync") <= 2
