@@ -8,6 +8,8 @@ from typing import Any
 
 from . import _native
 
+FLUSH_BYTES = 256 << 20  # writing so many leaves nothing else in the L2 cache
+
 # Members of CUdevice_attribute.
 ATTRIBUTES = {
     "warpSize": 10,
@@ -178,8 +180,7 @@ def take_interval(start: int, end: int) -> float:
 
 def time_calls(function: Callable[[], object], count: int, prepare: Callable[[], object]) -> list[float]:
     """The card's time for each of `count` calls, in milliseconds, each begun with a cold L2 cache."""
-    flush_size = 256 << 20
-    with on_current_device() as device, _scratch(flush_size, device) as flush, contextlib.ExitStack() as cleanup:
+    with on_current_device() as device, _scratch(FLUSH_BYTES, device) as flush, contextlib.ExitStack() as cleanup:
         stream = current_stream(device)
         events = [_query("cuEventCreate", "c_uint64", 0) for _ in range(2 * count)]
         for event in events:
@@ -187,7 +188,7 @@ def time_calls(function: Callable[[], object], count: int, prepare: Callable[[],
         pairs = list(zip(events[::2], events[1::2], strict=True))
         for start, end in pairs:
             prepare()
-            _call("cuMemsetD32Async", flush, 0, flush_size // 4, stream)
+            _call("cuMemsetD32Async", flush, 0, FLUSH_BYTES // 4, stream)
             _call("cuEventRecord", start, stream)
             function()
             _call("cuEventRecord", end, stream)

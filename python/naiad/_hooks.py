@@ -35,6 +35,7 @@ __all__ = [
 
 ADAPTED_ARRAY, ADAPTED_NUMBER, ADAPTED_CONSTANT, ADAPTED_DESCRIPTOR = range(4)
 
+DRIVER_ERROR = 5
 # By naiad_error_kind: the exception while compiling, and while running.
 EXCEPTIONS: dict[int, tuple[type[Exception], type[Exception]]] = {
     1: (errors.CompilationError, errors.InterpreterError),
@@ -87,6 +88,8 @@ def make_error(
     kind: int, message: str, report: str, path: str | None, line: int, column: int, while_running: int
 ) -> Exception:
     """The exception for a naiad_error."""
+    if kind == DRIVER_ERROR and message.startswith("the CUDA driver cannot assemble"):
+        return errors.PTXASError(report)
     error = EXCEPTIONS.get(kind, (RuntimeError, RuntimeError))[while_running](report)
     if isinstance(error, errors.CompilationError):
         error.error_message, error.filename, error.line, error.column = message, path, line, column

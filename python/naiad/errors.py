@@ -23,6 +23,10 @@ class OutOfResources(TritonError):
     """The kernel does not fit the hardware. Smaller tiles or fewer stages may."""
 
 
+class PTXASError(TritonError, RuntimeError):
+    """The driver's assembler refused the PTX, as it may if the kernel has inline assembly."""
+
+
 class InterpreterError(TritonError, RuntimeError):
     """A kernel that ran on the host went wrong: it strayed from an array, say, or failed a `device_assert`."""
 

@@ -159,6 +159,16 @@ def test_warmup_and_relaunch_on_a_given_stream():
     assert (x.values[:5].tolist(), mock.last_stream) == ([10, 11, 12, 13, 4], 77)
 
 
+def test_code_that_the_driver_refuses():
+    x = TorchTensor()
+    mock.assembler_error = b"line 7: unknown symbol"
+    try:
+        with pytest.raises(naiad.errors.PTXASError, match="unknown symbol"):
+            add[(1,)](x, x, 1.0, N=2, num_warps=16)
+    finally:
+        mock.assembler_error = None
+
+
 def test_a_cooperative_launch_that_cannot_fit():
     x = TorchTensor()
     with pytest.raises(naiad.OutOfResources):

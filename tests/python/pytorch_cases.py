@@ -82,6 +82,13 @@ def test_inductor_finds_what_it_imports():
     assert triton_heuristics.CompiledKernel is triton.compiler.CompiledKernel and triton_compat.knobs is triton.knobs
 
 
+def test_what_a_benchmark_of_ones_own_clears_the_cache_with():
+    cache = triton.runtime.driver.active.get_empty_cache_for_benchmark()
+    cache[-1] = 1
+    triton.runtime.driver.active.clear_cache(cache)
+    assert cache.nbytes > 100e6 and cache[-1] == 0
+
+
 def test_the_binding_of_cublas():
     a, b, c = torch.arange(6.0).view(2, 3), torch.ones(4, 3), torch.empty(2, 4)
     nvidia.cublas.CublasLt(torch.empty(16, dtype=torch.uint8)).matmul(a, b, c)

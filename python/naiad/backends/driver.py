@@ -67,6 +67,15 @@ class CudaDriver:
 
         return torch.cuda if _cuda.available() else torch.cpu
 
+    def get_empty_cache_for_benchmark(self) -> Any:
+        """A PyTorch tensor that is larger than any card's L2 cache, for `clear_cache`."""
+        import torch
+
+        return torch.empty(_cuda.FLUSH_BYTES // 4, dtype=torch.int32, device=self.get_active_torch_device())
+
+    def clear_cache(self, cache: Any) -> None:
+        cache.zero_()
+
     def get_benchmarker(self) -> Callable[..., Any]:
         from ..testing import do_bench
 

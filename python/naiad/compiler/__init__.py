@@ -1,7 +1,16 @@
 """Compiling without launching, and the compiled kernel."""
 
 from . import compiler, errors
-from .compiler import ASTSource, CompiledKernel, compile, make_backend
+from .compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend
 from .errors import CompilationError
 
-__all__ = ["ASTSource", "CompilationError", "CompiledKernel", "compile", "compiler", "errors", "make_backend"]
+__all__ = [
+    "ASTSource",
+    "CompilationError",
+    "CompiledKernel",
+    "LazyDict",
+    "compile",
+    "compiler",
+    "errors",
+    "make_backend",
+]

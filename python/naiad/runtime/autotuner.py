@@ -12,12 +12,21 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from .. import _arrays, _cuda, knobs, testing
-from ..errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources
+from ..errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources, PTXASError
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import cache
 from .jit import JITFunction, KernelInterface
 
-__all__ = ["Autotuner", "AutotunerError", "Config", "Heuristics", "OutOfResources", "autotune", "heuristics"]
+__all__ = [
+    "Autotuner",
+    "AutotunerError",
+    "Config",
+    "Heuristics",
+    "OutOfResources",
+    "PTXASError",
+    "autotune",
+    "heuristics",
+]
 
 Arguments = dict[str, Any]
 T = TypeVar("T")
@@ -178,7 +187,7 @@ class Autotuner(KernelInterface[Any]):
 
         try:
             return self.do_bench(call, quantiles=QUANTILES)
-        except (OutOfResources, CompileTimeAssertionFailure):
+        except (OutOfResources, CompileTimeAssertionFailure, PTXASError):
             return [math.inf] * len(QUANTILES)
 
     def _compile_in_parallel(self, configs: Sequence[Config], args: tuple[Any, ...], kwargs: Arguments) -> None:
