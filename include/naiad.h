@@ -89,6 +89,9 @@ typedef struct {
     void *message_data;
     /* The most that the cache may hold. Default: $NAIAD_CACHE_LIMIT, else 256 MiB. */
     uint64_t cache_limit;
+    /* Code that is loaded on a card stays there for good, and equal code is loaded only once. A kernel may then be
+     * freed at any time, as a garbage collector would. */
+    bool keep_code;
 } naiad_runtime_options;
 
 /* `options` may be NULL. Environment variables are read here and never again. The CUDA driver is loaded at the
@@ -250,8 +253,8 @@ typedef struct {
 /* Read the function and translate it, which finds every mistake that does not depend on the target. */
 NAIAD_API naiad_kernel *naiad_kernel_create(naiad_runtime *runtime, const naiad_definition *definition,
                                             naiad_error **error);
-/* Frees its variants too: their CUDA contexts must still exist, their launches must have finished, and no CUDA graph
- * may still hold one. Accepts NULL. */
+/* Frees its variants too. Unless the runtime has `keep_code`, their CUDA contexts must still exist, their launches must
+ * have finished, and no CUDA graph may still hold one. Accepts NULL. */
 NAIAD_API void naiad_kernel_free(naiad_kernel *kernel);
 
 /* A launch takes one argument for each NAIAD_VARIABLE and 1 + 2 * rank for each NAIAD_DESCRIPTOR, in the order of the

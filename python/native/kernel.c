@@ -54,9 +54,7 @@ static void kernel_dealloc(PyObject *object)
     Kernel *self = (Kernel *)object;
     PyObject_GC_UnTrack(object);
     kernel_clear(object);
-    /* Code that reached a card stays: it may still be running, or be part of a CUDA graph. */
-    if (!self->on_gpu)
-        naiad_kernel_free(self->handle);
+    naiad_kernel_free(self->handle);
     Py_TYPE(object)->tp_free(object);
 }
 
@@ -83,8 +81,6 @@ static naiad_variant *get_variant(Kernel *kernel, naiad_target target, const nai
     PyEval_RestoreThread(thread);
     if (!variant)
         raise_error(error, false);
-    else if (target == NAIAD_TARGET_GPU)
-        kernel->on_gpu = true;
     return variant;
 }
 

@@ -43,7 +43,7 @@ static void on_message(void *Py_UNUSED(data), naiad_message_kind kind, const cha
 naiad_runtime *current_runtime(void)
 {
     if (!runtime) {
-        naiad_runtime_options options = {.size = sizeof options, .on_message = on_message};
+        naiad_runtime_options options = {.size = sizeof options, .on_message = on_message, .keep_code = true};
         naiad_error *error = NULL;
         runtime = naiad_runtime_create(&options, &error);
         if (!runtime)

@@ -83,7 +83,6 @@ typedef struct {
     PyObject_HEAD naiad_kernel *handle;
     naiad_runtime *runtime;
     bool cooperative;
-    bool on_gpu;
     PyObject *watched;  /* a list of (dictionary, name, value) and (cell, None, value) */
     PyObject *compiled; /* a variant's address to its CompiledKernel */
     const naiad_variant *last_variant;

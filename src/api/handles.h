@@ -9,7 +9,7 @@
 #include "naiad.h"
 #include "runtime/cache.h"
 #include "runtime/cpu_launch.h"
-#include "runtime/device.h"
+#include "runtime/resident.h"
 #include "sim/sim.h"
 
 /* Each handle owns an arena, which is only read once the handle is published. */
@@ -25,6 +25,8 @@ struct naiad_runtime {
     pthread_mutex_t driver_lock;
     atomic_bool has_driver;
     Driver driver;
+    bool keeps_code;
+    Residents residents;
 };
 
 struct naiad_kernel {

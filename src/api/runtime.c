@@ -113,6 +113,7 @@ static void set_up(Context *ctx, void *data)
     const char *arch = read_arch(ctx);
     runtime->portable_code = !strcmp(arch, "sm_80");
     set_up_processor(ctx, &runtime->processor, arch);
+    runtime->keeps_code = options.keep_code;
     runtime->on_message = options.on_message;
     runtime->message_data = options.message_data;
     runtime->cache.directory =
@@ -126,6 +127,7 @@ naiad_runtime *naiad_runtime_create(const naiad_runtime_options *options, naiad_
     if (!runtime)
         return NULL;
     pthread_mutex_init(&runtime->driver_lock, NULL);
+    residents_init(&runtime->residents);
     if (attempt_in(&runtime->arena, set_up, &(Setup){runtime, options}, error))
         return runtime;
     naiad_runtime_free(runtime);
@@ -137,6 +139,7 @@ void naiad_runtime_free(naiad_runtime *runtime)
     if (!runtime)
         return;
     pthread_mutex_destroy(&runtime->driver_lock);
+    residents_free(&runtime->residents);
     context_free(&runtime->arena);
     free(runtime);
 }

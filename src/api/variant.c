@@ -78,6 +78,23 @@ static void build_or_recall(Context *ctx, Request *request)
     request->cache_error = cache_write(ctx, &runtime->cache, &key, request->object);
 }
 
+static void load_on_card(Context *arena, naiad_variant *variant, const GpuOptions *options)
+{
+    naiad_variant_info *info = &variant->info;
+    DeviceCode *code = &variant->code;
+    code->threads = info->threads;
+    code->shared_bytes = info->shared_bytes;
+    code->is_dependent = options->is_dependent;
+    code->memos = new_map_memos(arena, &variant->plan);
+    if (variant->runtime->keeps_code)
+        resident_load(arena, &variant->runtime->residents, code, info->ptx, info->entry);
+    else
+        device_load(arena, code, info->ptx, info->entry);
+    info->cuda_function = code->function.handle;
+    info->registers = code->function.registers;
+    info->local_bytes = code->function.local_bytes;
+}
+
 /* Move what a launch needs into the variant's own arena, and load it. */
 static void install(Context *arena, void *data)
 {
@@ -96,18 +113,11 @@ static void install(Context *arena, void *data)
 
     naiad_variant_info *info = &variant->info;
     *info = describe_program(arena, c);
-    variant->code.threads = info->threads;
-    variant->code.shared_bytes = info->shared_bytes;
-    variant->code.is_dependent = c->gpu->is_dependent;
     Runner runner = target_info(arena, variant->target)->runner;
     if (runner == RUNS_SIMULATED)
         variant->simulated = sim_parse(arena, info->ptx, info->entry);
-    if (runner == RUNS_ON_CARD) {
-        device_load(arena, &variant->code, &variant->plan, info->ptx, info->entry);
-        info->cuda_function = variant->code.function;
-        info->registers = variant->code.registers;
-        info->local_bytes = variant->code.local_bytes;
-    }
+    if (runner == RUNS_ON_CARD)
+        load_on_card(arena, variant, c->gpu);
 }
 
 static void make_variant(Context *ctx, void *data)

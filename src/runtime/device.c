@@ -129,14 +129,15 @@ static void assemble(Context *ctx, DeviceCode *code, const char *ptx, const char
     const Driver *driver = code->device.driver;
     if (!load_as_library(code, ptx))
         load_as_module(ctx, code, ptx, entry);
-    driver_check(ctx, driver, driver->module_function(&code->function, code->module, entry), "load the kernel");
+    driver_check(ctx, driver, driver->module_function(&code->function.handle, code->module, entry), "load the kernel");
 }
 
 static int function_attribute(Context *ctx, const DeviceCode *code, int attribute)
 {
     const Driver *driver = code->device.driver;
     int value = 0;
-    driver_check(ctx, driver, driver->function_attribute(&value, attribute, code->function), "inspect the kernel");
+    driver_check(ctx, driver, driver->function_attribute(&value, attribute, code->function.handle),
+                 "inspect the kernel");
     return value;
 }
 
@@ -152,25 +153,24 @@ static void load(Context *ctx, void *data)
     const Driver *driver = code->device.driver;
     assemble(ctx, code, loading->ptx, loading->entry);
 
-    code->registers = function_attribute(ctx, code, FUNCTION_REGISTERS);
-    code->local_bytes = function_attribute(ctx, code, FUNCTION_LOCAL_BYTES);
+    code->function.registers = function_attribute(ctx, code, FUNCTION_REGISTERS);
+    code->function.local_bytes = function_attribute(ctx, code, FUNCTION_LOCAL_BYTES);
     int max_threads = function_attribute(ctx, code, FUNCTION_MAX_THREADS);
     if (code->threads > max_threads)
         fail_as(ctx, FAULT_RESOURCES, NULL,
                 "out of registers: '%s' takes %d for each thread, which allows %d threads and not %d", loading->entry,
-                code->registers, max_threads, code->threads);
+                code->function.registers, max_threads, code->threads);
     if (code->shared_bytes)
         driver_check(ctx, driver,
-                     driver->configure_function(code->function, FUNCTION_DYNAMIC_SHARED, code->shared_bytes),
+                     driver->configure_function(code->function.handle, FUNCTION_DYNAMIC_SHARED, code->shared_bytes),
                      "reserve the kernel's shared memory");
 }
 
 /* While any thread captures a CUDA graph, a call that may allocate would spoil the capture unless we say that it is
  * none of the graph's business. */
-void device_load(Context *ctx, DeviceCode *code, const LaunchPlan *plan, const char *ptx, const char *entry)
+void device_load(Context *ctx, DeviceCode *code, const char *ptx, const char *entry)
 {
     const Driver *driver = code->device.driver;
-    code->memos = NEW_ARRAY(ctx, MapMemo, plan->nmaps * MEMOS_PER_MAP);
     int mode = CAPTURE_RELAXED;
     driver_check(ctx, driver, driver->swap_capture_mode(&mode), "load the kernel");
     bool loaded = context_run(ctx, load, &(Loading){code, ptx, entry});
@@ -222,6 +222,11 @@ static void map_pointers(Context *ctx, const Driver *driver, const LaunchPlan *p
     }
 }
 
+MapMemo *new_map_memos(Context *ctx, const LaunchPlan *plan)
+{
+    return NEW_ARRAY(ctx, MapMemo, plan->nmaps * MEMOS_PER_MAP);
+}
+
 static bool is_same_array(const TensorMapping *a, const TensorMapping *b)
 {
     return a->rank == b->rank && a->base == b->base && !memcmp(a->extents, b->extents, sizeof a->extents) &&
@@ -257,11 +262,11 @@ static int enqueue(const DeviceCode *code, Extents blocks, const naiad_launch_op
     unsigned x = blocks.along[0], y = blocks.along[1], z = blocks.along[2];
     unsigned threads = (unsigned)code->threads, shared = (unsigned)code->shared_bytes;
     if (!options->cooperative && !code->is_dependent)
-        return driver->launch(code->function, x, y, z, threads, 1, 1, shared, options->stream, parameters, NULL);
+        return driver->launch(code->function.handle, x, y, z, threads, 1, 1, shared, options->stream, parameters, NULL);
     /* A cooperative launch may need the whole card, and so overlaps nothing. */
     LaunchAttribute attribute = {.id = options->cooperative ? LAUNCH_COOPERATIVE : LAUNCH_DEPENDENT, .flag = true};
     LaunchConfig config = {{x, y, z}, {threads, 1, 1}, shared, options->stream, &attribute, 1};
-    return driver->launch_configured(&config, code->function, parameters, NULL);
+    return driver->launch_configured(&config, code->function.handle, parameters, NULL);
 }
 
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,

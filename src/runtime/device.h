@@ -17,22 +17,27 @@ Device device_open(Context *ctx, Driver *driver, const LaunchPlan *plan, const n
 /* Put the thread on a card, and return the one it was on, or -1. */
 int device_select(Context *ctx, Driver *driver, int ordinal);
 
+typedef struct {
+    CudaFunction *handle;
+    int registers, local_bytes;
+} LoadedFunction;
+
+/* The tensor maps of recent launches. */
 typedef struct MapMemo MapMemo;
+MapMemo *new_map_memos(Context *ctx, const LaunchPlan *plan);
 
 typedef struct {
     Device device;
     CudaLibrary *library; /* if there is one, it owns the module */
     CudaModule *module;   /* NULL until loaded */
-    CudaFunction *function;
+    LoadedFunction function;
     int threads, shared_bytes;
     bool is_dependent; /* it waits by itself for the launch ahead of it */
-    int registers, local_bytes;
-    MapMemo *memos; /* the tensor maps of recent launches */
+    MapMemo *memos;
 } DeviceCode;
 
-/* Assemble and load, given the code's device, threads and shared memory. Unload it even if this fails. `ctx` must
- * last as long as the code. */
-void device_load(Context *ctx, DeviceCode *code, const LaunchPlan *plan, const char *ptx, const char *entry);
+/* Assemble and load, given the code's device, threads and shared memory. Unload it even if this fails. */
+void device_load(Context *ctx, DeviceCode *code, const char *ptx, const char *entry);
 void device_unload(DeviceCode *code);
 
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,

@@ -45,6 +45,7 @@ typedef struct {
     X(card_attribute,     "cuDeviceGetAttribute",     int *value, int attribute, int card) \
     X(primary_context,    "cuDevicePrimaryCtxRetain", CudaContext **context, int card) \
     X(current_context,    "cuCtxGetCurrent",          CudaContext **context) \
+    X(context_number,     "cuCtxGetId",               CudaContext *context, unsigned long long *number) \
     X(set_context,        "cuCtxSetCurrent",          CudaContext *context) \
     X(push_context,       "cuCtxPushCurrent_v2",      CudaContext *context) \
     X(pop_context,        "cuCtxPopCurrent_v2",       CudaContext **context) \

@@ -215,6 +215,24 @@ static void test_large_shared_memory(void)
     naiad_kernel_free(kernel);
 }
 
+/* Last, since it leaves code behind. */
+static void test_kept_code_is_loaded_once_in_each_context(void)
+{
+    naiad_runtime_options options = {.size = sizeof options, .cache_directory = "", .keep_code = true};
+    naiad_runtime *keeping = naiad_runtime_create(&options, &error);
+    int modules = 0;
+    for (int round = 0; round < 6; round++) {
+        if (round == 3)
+            cuDevicePrimaryCtxReset(0);
+        naiad_kernel *kernel = kernel_from(keeping, definition_of(AXPY_SOURCE, AXPY_SIGNATURE));
+        CHECK(runs_on(0, kernel));
+        naiad_kernel_free(kernel);
+        modules += round % 3 == 0;
+        CHECK_INT(mock_cuda()->modules, modules);
+    }
+    naiad_runtime_free(keeping);
+}
+
 int main(void)
 {
     static void (*const tests[])(void) = {
@@ -234,6 +252,7 @@ int main(void)
         CHECK_INT(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
         CHECK_INT(mock_cuda()->modules, 0);
     }
+    test_kept_code_is_loaded_once_in_each_context();
     naiad_runtime_free(runtime);
     return test_status();
 }

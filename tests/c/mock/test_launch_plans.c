@@ -94,7 +94,8 @@ static void launch_on_card(Context *ctx)
 {
     Driver driver = driver_load(ctx);
     DeviceCode code = {device_open(ctx, &driver, &plan, NULL), .threads = THREADS, .shared_bytes = SHARED_BYTES};
-    device_load(ctx, &code, &plan, ptx, "copy");
+    code.memos = new_map_memos(ctx, &plan);
+    device_load(ctx, &code, ptx, "copy");
     /* A map is encoded again only when the array that it describes changes. */
     static const int rows[] = {ROWS, ROWS, ROWS - 3, ROWS - 3, ROWS}, encoded[] = {1, 1, 2, 2, 3};
     for (int i = 0; i < COUNT_OF(rows); i++) {

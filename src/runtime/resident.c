@@ -1,0 +1,59 @@
+#include "runtime/resident.h"
+
+#include <string.h>
+
+#include "support/sha256.h"
+
+/* A context is known by its number, since a new one may get the address of an old. */
+typedef struct {
+    Digest ptx;
+    unsigned long long context;
+    int threads, shared_bytes;
+} Key;
+
+typedef struct {
+    Residents *residents;
+    Key key;
+    LoadedFunction function;
+} Arrival;
+
+void residents_init(Residents *residents)
+{
+    *residents = (Residents){0};
+    pthread_mutex_init(&residents->lock, NULL);
+}
+
+void residents_free(Residents *residents)
+{
+    pthread_mutex_destroy(&residents->lock);
+    context_free(&residents->arena);
+}
+
+static void record(Context *arena, void *data)
+{
+    const Arrival *arrival = data;
+    LoadedFunction *function = duplicate(arena, &arrival->function, sizeof *function);
+    *map_slot(arena, &arrival->residents->functions, &arrival->key, sizeof arrival->key) = function;
+}
+
+void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const char *ptx, const char *entry)
+{
+    const Driver *driver = code->device.driver;
+    Key key = {sha256(ptx, strlen(ptx)), 0, code->threads, code->shared_bytes};
+    driver_check(ctx, driver, driver->context_number(code->device.context, &key.context), "find the CUDA context");
+    pthread_mutex_lock(&residents->lock);
+    const LoadedFunction *known = map_get(&residents->functions, &key, sizeof key);
+    pthread_mutex_unlock(&residents->lock);
+    if (known) {
+        code->function = *known;
+        return;
+    }
+
+    device_load(ctx, code, ptx, entry);
+    code->library = NULL;
+    code->module = NULL;
+    /* If there is no memory for the record, the code is only loaded again next time. */
+    pthread_mutex_lock(&residents->lock);
+    context_run(&residents->arena, record, &(Arrival){residents, key, code->function});
+    pthread_mutex_unlock(&residents->lock);
+}

@@ -1,0 +1,23 @@
+/* Code that stays on a card for good, for a host that cannot tell when the last launch or graph has done with it.
+ * Equal code is loaded once, so making the same kernel over and over costs nothing. */
+#ifndef NAIAD_RUNTIME_RESIDENT_H
+#define NAIAD_RUNTIME_RESIDENT_H
+
+#include <pthread.h>
+
+#include "runtime/device.h"
+#include "support/map.h"
+
+typedef struct {
+    pthread_mutex_t lock;
+    Context arena;
+    Map functions;
+} Residents;
+
+void residents_init(Residents *residents);
+void residents_free(Residents *residents); /* leaves the code where it is */
+
+/* As device_load, but unloading the code will then do nothing. */
+void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const char *ptx, const char *entry);
+
+#endif
