@@ -25,19 +25,26 @@ int pointer_root(const Value *pointer)
     }
 }
 
+uint64_t root_bit(int root)
+{
+    return root == ANY_ROOT ? UINT64_MAX : root < 63 ? (uint64_t)1 << root : LATER_ROOTS;
+}
+
+uint64_t written_roots(const Block *block)
+{
+    uint64_t roots = 0;
+    FOR_INSTS(inst, block) {
+        if (inst->op == OP_STORE || inst->op == OP_BOX_STORE || inst->op == OP_ATOMIC || inst->op == OP_ATOMIC_CAS)
+            roots |= root_bit(pointer_root(inst->args[ARG_POINTER]));
+        if (inst->op == OP_ASM && has_effects(inst))
+            roots |= root_bit(ANY_ROOT);
+        for (int i = 0; i < inst->nblocks; i++)
+            roots |= written_roots(inst->blocks[i]);
+    }
+    return roots;
+}
+
 bool may_write(const Block *block, int root)
 {
-    FOR_INSTS(inst, block) {
-        for (int i = 0; i < inst->nblocks; i++)
-            if (may_write(inst->blocks[i], root))
-                return true;
-        if (inst->op == OP_ASM && has_effects(inst))
-            return true;
-        if (inst->op != OP_STORE && inst->op != OP_BOX_STORE && inst->op != OP_ATOMIC && inst->op != OP_ATOMIC_CAS)
-            continue;
-        int written = pointer_root(inst->args[ARG_POINTER]);
-        if (written == root || written == ANY_ROOT || root == ANY_ROOT)
-            return true;
-    }
-    return false;
+    return written_roots(block) & root_bit(root);
 }

@@ -11,4 +11,11 @@ int pointer_root(const Value *pointer);
 /* Whether anything in the block may write to what `root` points into. It may be ANY_ROOT. */
 bool may_write(const Block *block, int root);
 
+/* A set of roots has a bit for each parameter. The last bit stands for all later ones too. */
+#define LATER_ROOTS ((uint64_t)1 << 63)
+/* The set of one root, or of all for ANY_ROOT. */
+uint64_t root_bit(int root);
+/* All that may_write holds of. */
+uint64_t written_roots(const Block *block);
+
 #endif

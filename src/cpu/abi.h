@@ -6,31 +6,41 @@
 
 #define CPU_ENTRY_NAME "naiad_program"
 
-enum { CPU_TILE_ALIGNMENT = 64 };
+enum {
+    CPU_TILE_ALIGNMENT = 64,
+    /* The scratch memory of a kernel with dots begins with their workspace, which lasts from program to program. */
+    CPU_WORKSPACE_BYTES = 9 << 19,
+    CPU_CLEARED_BYTES = 64, /* of any scratch memory: so many are zero before a thread's first program of a launch */
+};
+
 typedef enum { CPU_SUM, CPU_MAX, CPU_MIN } CpuReduction;
 
-typedef enum { CPU_NATIVE, CPU_FP16, CPU_BF16 } CpuElement;
+typedef enum { CPU_FP32, CPU_FP64, CPU_FP16, CPU_BF16 } CpuElement;
+/* A tile is about to be overwritten. Nothing writes a constant array during the launch. */
+typedef enum { CPU_TILE, CPU_ARRAY, CPU_CONSTANT_ARRAY } CpuPlace;
 
 typedef struct {
     const void *data;
     int64_t down, across; /* the strides, in elements */
-    int continues;        /* the next dot will probably take the matrix that follows along k */
-    CpuElement element;   /* the dot's own type, or one for a dot of fp32 to widen */
-    float *spare;         /* room for the widened matrix */
+    CpuElement element;
+    CpuPlace place;
 } CpuMatrix;
 
-/* out[m,n] = a[m,k] times b[k,n] plus c[m,n]. `c` may be `out`, or null for zeros. */
+/* out[m,n] = a[m,k] times b[k,n] plus c[m,n], in fp64 if the operands are, and else in fp32. `c` may be `out`, or null
+ * for zeros. With k = 0 nothing is done. */
 typedef struct {
     void *out;
     CpuMatrix a, b;
     const void *c;
     int m, n, k;
+    void *workspace;
 } CpuDot;
 
 /* Compiled once with the library, and not again with each kernel. Tiles are dense and row-major. */
 typedef struct {
-    void (*dot_f32)(const CpuDot *dot);
-    void (*dot_f64)(const CpuDot *dot);
+    void (*dot)(const CpuDot *dot);
+    /* `pending` is a dot into the same place that is still to be done. Join `dot` to it, or do it and keep `dot`. */
+    void (*defer_dot)(CpuDot *pending, const CpuDot *dot);
     /* Each along the rows. */
     void (*reduce_f32)(CpuReduction reduction, float *out, const float *in, int rows, int columns);
     void (*cumsum_f32)(float *out, const float *in, int rows, int columns);
@@ -48,7 +58,7 @@ typedef struct {
 typedef struct CpuCall {
     const uint64_t *arguments; /* the bits of each */
     int grid[3];
-    uint64_t apart; /* bit i: the array of argument i is known to overlap that of no other */
+    uint64_t apart; /* bit i: argument i is known to overlap no other, unless the kernel writes neither */
     const CpuRoutines *routines;
     void (*print)(const struct CpuCall *call, const char *format, ...); /* one line, without its end */
 } CpuCall;

@@ -38,30 +38,58 @@ static void require(Builder *b, Value **all, Op comparison, Value *x, Value *y)
     *all = build_binary(b, OP_AND, *all, build_binary(b, comparison, x, y));
 }
 
-/* Fill in the operands of a BOX_LOAD, and return the condition on which it equals the access. */
-static Value *describe_box(Rewriter *r, const Access *access, bool transposed, Value **box)
+/* An operand that may be borrowed. */
+typedef struct {
+    Value *box[BOX_AXES + 2 * BOX_ARGS_PER_AXIS]; /* the operands of its BOX_LOAD */
+    Value *is_plain;                              /* that is the tile, but for its end along k */
+    Value *end, *is_whole;                        /* along k */
+    bool ends_in_zeros;
+} Loan;
+
+/* `side` is 0 for a, and 1 for b. */
+static Loan describe_loan(Rewriter *r, const Access *access, const Value *operand, int side)
 {
     Builder *b = &r->b;
-    Value *whole = build_binary(b, OP_AND, rewritten(r, access->exact), rewritten(r, access->enabled));
-    Value *zero = build_int(b, scalar_type(TY_I64), 0), *corner = rewritten(r, access->base);
+    bool transposed = false;
+    for (const Value *view = operand; view->def->op != OP_LOAD; view = view->def->args[0])
+        transposed ^= view->def->op == OP_PERMUTE && view->def->attr.list[0];
+    Value *exact = rewritten(r, access->exact), *corner = rewritten(r, access->base);
+    Value *zero = build_int(b, scalar_type(TY_I64), 0);
+    Loan loan = {.is_plain = build_binary(b, OP_AND, exact, rewritten(r, access->enabled)),
+                 .ends_in_zeros = is_constant(access->value, 0)};
     for (int i = 0; i < 2; i++) {
         const AccessAxis *axis = &access->axes[i];
         Value *extent = build_int(b, zero->type, access->type.shape[i]), *offset = rewritten(r, axis->offset);
-        require(b, &whole, OP_EQ, rewritten(r, axis->first), zero);
-        require(b, &whole, OP_EQ, rewritten(r, axis->end), extent);
+        Value *end = rewritten(r, axis->end);
+        require(b, &loan.is_plain, OP_EQ, rewritten(r, axis->first), zero);
+        if ((i ^ transposed) == side) {
+            require(b, &loan.is_plain, OP_EQ, end, extent);
+        } else {
+            loan.end = end;
+            loan.is_whole = build_binary(b, OP_EQ, end, extent);
+        }
         if (axis->modulus)
-            require(b, &whole, OP_LE, build_binary(b, OP_ADD, offset, extent), rewritten(r, axis->modulus));
-        Value **args = box + BOX_AXES + (i ^ transposed) * BOX_ARGS_PER_AXIS;
-        bool ends_in_zeros = is_constant(access->value, 0);
-        args[BOX_EXTENT] =
-            ends_in_zeros ? build_select(b, rewritten(r, access->exact), rewritten(r, axis->end), extent) : extent;
+            require(b, &loan.is_plain, OP_LE, build_binary(b, OP_ADD, offset, extent), rewritten(r, axis->modulus));
+        Value **args = loan.box + BOX_AXES + (i ^ transposed) * BOX_ARGS_PER_AXIS;
+        args[BOX_EXTENT] = loan.ends_in_zeros ? build_select(b, exact, end, extent) : extent;
         args[BOX_STRIDE] = rewritten(r, axis->stride);
         args[BOX_OFFSET] = zero;
         corner = build_binary(b, OP_ADDPTR, corner, build_binary(b, OP_MUL, offset, args[BOX_STRIDE]));
     }
-    box[BOX_BASE] = corner;
-    box[BOX_VALUE] = build_bits(b, element_type(access->type), 0);
-    return whole;
+    loan.box[BOX_BASE] = corner;
+    loan.box[BOX_VALUE] = build_bits(b, element_type(access->type), 0);
+    return loan;
+}
+
+/* The dot then stops at that end, and so reads nothing that is masked. */
+static Value *end_together(Builder *b, const Loan *loans)
+{
+    if (!loans[0].ends_in_zeros || !loans[1].ends_in_zeros)
+        return build_int(b, scalar_type(TY_I1), 0);
+    Value *together = build_binary(b, OP_AND, loans[0].is_plain, loans[1].is_plain);
+    require(b, &together, OP_EQ, loans[0].end, loans[1].end);
+    require(b, &together, OP_LT, build_int(b, loans[0].end->type, 0), loans[0].end);
+    return together;
 }
 
 static Value *copy_chain(Rewriter *r, const Value *operand)
@@ -72,23 +100,20 @@ static Value *copy_chain(Rewriter *r, const Value *operand)
     return rewritten(r, operand);
 }
 
-static Value *borrow(Rewriter *r, const Access *access, const Value *operand)
+static Value *borrow(Rewriter *r, const Loan *loan, Value *together, const Value *operand)
 {
     Builder *b = &r->b;
-    bool transposed = false;
-    for (const Value *view = operand; view->def->op != OP_LOAD; view = view->def->args[0])
-        transposed ^= view->def->op == OP_PERMUTE && view->def->attr.list[0];
-    Value *box[BOX_AXES + 2 * BOX_ARGS_PER_AXIS], *whole = describe_box(r, access, transposed, box);
-    Type type = with_scalar(operand->type, access->type.scalar);
+    Value *is_borrowed = build_binary(b, OP_OR, together, build_binary(b, OP_AND, loan->is_plain, loan->is_whole));
+    Type type = with_scalar(operand->type, loan->box[BOX_VALUE]->type.scalar);
     Block *outer = b->block, *branches[2];
     for (int i = 0; i < 2; i++) {
         b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
-        Value *tile = i ? copy_chain(r, operand) : build(b, OP_BOX_LOAD, type, COUNT_OF(box), box, NULL);
+        Value *tile = i ? copy_chain(r, operand) : build(b, OP_BOX_LOAD, type, COUNT_OF(loan->box), loan->box, NULL);
         tile = build_cast(b, tile, operand->type.scalar);
         build_yield(b, 1, &tile);
     }
     b->block = outer;
-    Inst *choice = build_inst(b, OP_IF, 1, &whole, 1, &operand->type, NULL);
+    Inst *choice = build_inst(b, OP_IF, 1, &is_borrowed, 1, &operand->type, NULL);
     for (int i = 0; i < 2; i++)
         attach_block(choice, branches[i]);
     return choice->results[0];
@@ -97,11 +122,18 @@ static Value *borrow(Rewriter *r, const Access *access, const Value *operand)
 static bool borrow_operands(Rewriter *r, Inst *inst)
 {
     const Borrower *borrower = r->data;
-    for (int i = 0; inst->op == OP_DOT && i < 2; i++) {
+    if (inst->op != OP_DOT)
+        return false;
+    Loan loans[2] = {0};
+    for (int i = 0; i < 2; i++) {
         const Inst *load = find_load(borrower, inst, inst->args[i]);
         if (load)
-            rewrite_as(r, inst->args[i], borrow(r, access_of(&borrower->accesses, load), inst->args[i]));
+            loans[i] = describe_loan(r, access_of(&borrower->accesses, load), inst->args[i], i);
     }
+    Value *together = end_together(&r->b, loans);
+    for (int i = 0; i < 2; i++)
+        if (loans[i].is_plain)
+            rewrite_as(r, inst->args[i], borrow(r, &loans[i], together, inst->args[i]));
     return false;
 }
 
@@ -110,9 +142,14 @@ static bool is_dot(const Inst *inst)
     return inst->op == OP_DOT;
 }
 
+bool has_dots(const Kernel *kernel)
+{
+    return any_inst(kernel->body, is_dot);
+}
+
 void cpu_borrow_operands(Kernel *kernel)
 {
-    if (!any_inst(kernel->body, is_dot))
+    if (!has_dots(kernel))
         return;
     Borrower borrower = {.uses = count_uses(kernel)};
     borrower.accesses = describe_accesses(kernel);

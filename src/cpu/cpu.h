@@ -16,7 +16,8 @@ typedef struct {
     size_t scratch_bytes;
     uint64_t work; /* roughly the elements that one program computes; a loop counts as many trips */
     bool prints;
-    uint64_t written; /* the bits of CpuCall.apart that it looks at */
+    uint64_t written; /* the arguments that it may write through, as written_roots gives them */
+    uint64_t asked;   /* the bits of CpuCall.apart that it looks at */
     const CpuAssertion *assertions;
     int nassertions;
 } CpuProgram;
@@ -26,6 +27,7 @@ void cpu_legalize(Kernel *kernel);
 /* Where a dot's operand is loaded just for it, give it `if (whole) BOX_LOAD else LOAD`. Such a box is never copied: the
  * dot, which follows at once, reads it where it lies. In either branch, the tile is zero beyond the box's extents. */
 void cpu_borrow_operands(Kernel *kernel);
+bool has_dots(const Kernel *kernel);
 CpuProgram cpu_emit(const Kernel *kernel);
 
 /* The text of standalone.inc, with all that it includes. */

@@ -1,48 +1,63 @@
-/* The product of matrices of one Element, for vector_routines.inc. A piece of b is packed into panels that stay in the
- * first-level cache. Then a few rows of a, read where they lie, meet each panel, with their sums in registers. */
+/* The product of matrices of one Element, for vector_routines.inc. A piece of b is packed into panels. Then a few rows
+ * of a, mostly read where they lie, meet each panel, with their sums in registers. */
 #define WIDTH ((ptrdiff_t)(VECTOR_BYTES / sizeof(Element)))
 #define PANEL_WIDTH (BLOCK_VECTORS * WIDTH)
+#define PIECE_WIDTH ((ptrdiff_t)(PIECE_ROW_BYTES / sizeof(Element)))
 
 /* Each inclusion has functions of its own. */
 #define multiply NAMED(multiply)
+#define multiply_step NAMED(multiply_step)
 #define multiply_rows NAMED(multiply_rows)
 #define multiply_block NAMED(multiply_block)
+#define multiply_edge NAMED(multiply_edge)
 #define panel_width NAMED(panel_width)
-#define submatrix NAMED(submatrix)
-#define pack_panel NAMED(pack_panel)
+#define pack_rows NAMED(pack_rows)
+#define pack_piece NAMED(pack_piece)
+#define multiply_band NAMED(multiply_band)
 #define multiply_piece NAMED(multiply_piece)
-#define multiply_narrow NAMED(multiply_narrow)
 #define multiply_matrices NAMED(multiply_matrices)
+
+TARGET_INLINE void multiply_step(Vector sums[][BLOCK_VECTORS], const Element *const *a, int step, const Element *b,
+ int rows, int vectors)
+{
+    Vector across[BLOCK_VECTORS];
+    UNROLLED(v, vectors)
+        across[v] = *(const Vector *)(b + (step * vectors + v) * WIDTH);
+    UNROLLED(r, rows) {
+        Vector factor = a[r][step] - (Vector){0};
+        UNROLLED(v, vectors)
+            ADD_PRODUCT(sums[r][v], factor, across[v]);
+    }
+}
 
 TARGET_INLINE void multiply(const Block *block, int rows, int vectors)
 {
     Element *out = block->out;
-    const Element *a = block->a.data, *b = block->panel, *c = block->c;
-    ptrdiff_t pitch = block->pitch, down = block->a.down, step = block->a.across;
-    Vector sums[BLOCK_ROWS][BLOCK_VECTORS], across[BLOCK_VECTORS];
+    const Element *a[BLOCK_ROWS], *b = block->panel, *c = block->c;
+    ptrdiff_t pitch = block->pitch, left = block->depth;
+    Vector sums[BLOCK_ROWS][BLOCK_VECTORS];
     UNROLLED(r, rows)
         UNROLLED(v, vectors)
             sums[r][v] = c ? *(const Vector *)(c + r * pitch + v * WIDTH) : (Vector){0};
-    for (ptrdiff_t left = block->depth; left > 0; left -= PREFETCH_DEPTH) {
-        UNROLLED(i, PREFETCH_BURST)
-            prefetch_some(block->ahead);
-        const Element *end = b + (left < PREFETCH_DEPTH ? left : PREFETCH_DEPTH) * vectors * WIDTH;
-        for (; b != end; b += vectors * WIDTH, a += step) {
-            UNROLLED(v, vectors)
-                across[v] = *(const Vector *)(b + v * WIDTH);
-            UNROLLED(r, rows) {
-                Vector factor = a[r * down] - (Vector){0};
-                UNROLLED(v, vectors)
-                    sums[r][v] = MULTIPLY_ADD(factor, across[v], sums[r][v]);
-            }
-        }
+    UNROLLED(r, rows)
+        a[r] = (const Element *)block->a + r * block->down;
+    for (; left >= UNROLLED_STEPS; left -= UNROLLED_STEPS, b += UNROLLED_STEPS * vectors * WIDTH) {
+        UNROLLED(i, UNROLLED_STEPS)
+            multiply_step(sums, a, i, b, rows, vectors);
+        UNROLLED(r, rows)
+            ADVANCE(a[r], UNROLLED_STEPS);
+    }
+    for (; left; left--, b += vectors * WIDTH) {
+        multiply_step(sums, a, 0, b, rows, vectors);
+        UNROLLED(r, rows)
+            ADVANCE(a[r], 1);
     }
     UNROLLED(r, rows)
         UNROLLED(v, vectors)
             *(Vector *)(out + r * pitch + v * WIDTH) = sums[r][v];
 }
 
-TARGET_INLINE void multiply_rows(const Block *block, int rows, int vectors)
+TARGET_INLINE void multiply_rows(const Block *block, ptrdiff_t rows, int vectors)
 {
     if (rows == BLOCK_ROWS)
         multiply(block, BLOCK_ROWS, vectors);
@@ -53,7 +68,7 @@ TARGET_INLINE void multiply_rows(const Block *block, int rows, int vectors)
 }
 
 /* Apart, so that the registers are all its own. */
-static __attribute__((noinline)) TARGET void multiply_block(const Block *block, int rows, ptrdiff_t width)
+static __attribute__((noinline)) TARGET void multiply_block(const Block *block, ptrdiff_t rows, ptrdiff_t width)
 {
     if (width == PANEL_WIDTH)
         multiply_rows(block, rows, BLOCK_VECTORS);
@@ -63,97 +78,122 @@ static __attribute__((noinline)) TARGET void multiply_block(const Block *block, 
         multiply_rows(block, rows, 1);
 }
 
+/* The last columns, which do not fill a vector. */
+static __attribute__((noinline)) TARGET void multiply_edge(Block block, ptrdiff_t rows, ptrdiff_t columns)
+{
+    Element sums[BLOCK_ROWS][WIDTH] = {{0}}, *out = block.out;
+    ptrdiff_t pitch = block.pitch;
+    for (ptrdiff_t r = 0; block.c && r < rows; r++)
+        memcpy(sums[r], (const Element *)block.c + r * pitch, (size_t)columns * sizeof(Element));
+    block.c = block.out = sums;
+    block.pitch = WIDTH;
+    multiply_block(&block, rows, WIDTH);
+    for (ptrdiff_t r = 0; r < rows; r++)
+        memcpy(out + r * pitch, sums[r], (size_t)columns * sizeof(Element));
+}
+
 TARGET_INLINE ptrdiff_t panel_width(ptrdiff_t columns_left)
 {
     return columns_left >= PANEL_WIDTH ? PANEL_WIDTH : columns_left >= 2 * WIDTH ? 2 * WIDTH : WIDTH;
 }
 
-TARGET_INLINE CpuMatrix submatrix(CpuMatrix matrix, ptrdiff_t row, ptrdiff_t column)
+/* Row by row, since each may lie on a page of its own. `columns` is a multiple of PANEL_WIDTH. */
+TARGET_INLINE void pack_rows(Element *packed, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns)
 {
-    matrix.data = (const Element *)matrix.data + row * matrix.down + column * matrix.across;
-    return matrix;
-}
-
-TARGET_INLINE void pack_panel(Element *panel, CpuMatrix b, ptrdiff_t depth, ptrdiff_t width)
-{
-    const Element *in = b.data;
-    if (b.across == 1) {
-        for (ptrdiff_t k = 0; k < depth; k++)
-            UNROLLED(v, BLOCK_VECTORS)
-                if (v * WIDTH < width)
-                    *(Vector *)(panel + k * width + v * WIDTH) = *(const Vector *)(in + k * b.down + v * WIDTH);
-    } else if (b.down == 1) {
-        transpose_matrix(panel, in, b.across, (int)width, (int)depth, sizeof(Element));
-    } else {
-        for (ptrdiff_t k = 0; k < depth; k++)
-            for (ptrdiff_t j = 0; j < width; j++)
-                panel[k * width + j] = in[k * b.down + j * b.across];
-    }
-}
-
-/* `columns` is a multiple of WIDTH. */
-static TARGET void multiply_piece(Block piece, CpuMatrix b, int rows, ptrdiff_t columns)
-{
-    _Alignas(CPU_TILE_ALIGNMENT) Element packed[PACKED_BYTES / sizeof(Element) + PIECE_DEPTH * PANEL_WIDTH];
-    for (ptrdiff_t left = 0; left < columns; left += panel_width(columns - left))
-        pack_panel(packed + left * piece.depth, submatrix(b, 0, left), piece.depth, panel_width(columns - left));
-    for (int top = 0, height; top < rows; top += height) {
-        height = rows - top >= BLOCK_ROWS && rows - top != 8 ? BLOCK_ROWS : rows - top >= 4 ? 4 : 1;
-        Block block = piece;
-        block.a = submatrix(piece.a, top, 0);
-        for (ptrdiff_t left = 0, width; left < columns; left += width) {
-            width = panel_width(columns - left);
-            block.out = (Element *)piece.out + top * piece.pitch + left;
-            block.c = piece.c ? (const Element *)piece.c + top * piece.pitch + left : NULL;
-            block.panel = packed + left * piece.depth;
-            multiply_block(&block, height, width);
+    const Element *row = b.data;
+    for (ptrdiff_t k = 0; k < depth && columns; k++, row += b.down) {
+        for (ptrdiff_t left = 0; left < columns; left += PANEL_WIDTH) {
+            UNROLLED(v, BLOCK_VECTORS) {
+                if (v * VECTOR_BYTES % CACHE_LINE == 0)
+                    prefetch(row + left + v * WIDTH, ROWS_AHEAD * b.down * (ptrdiff_t)sizeof(Element));
+                *(Vector *)(packed + left * depth + k * PANEL_WIDTH + v * WIDTH) =
+                    *(const Vector *)(row + left + v * WIDTH);
+            }
         }
     }
 }
 
-static TARGET void multiply_narrow(const CpuDot *dot, ptrdiff_t left)
+static TARGET void pack_piece(Element *packed, const CpuDot *piece)
 {
-    const Element *a = dot->a.data, *b = dot->b.data, *c = dot->c;
-    for (ptrdiff_t i = 0; i < dot->m; i++) {
-        for (ptrdiff_t j = left; j < dot->n; j++) {
-            Element sum = c ? c[i * dot->n + j] : 0;
-            for (ptrdiff_t k = 0; k < dot->k; k++)
-                sum += a[i * dot->a.down + k * dot->a.across] * b[k * dot->b.down + j * dot->b.across];
-            ((Element *)dot->out)[i * dot->n + j] = sum;
+    Workspace *w = piece->workspace;
+    CpuMatrix b = piece->b;
+    if (element_bytes(b.element) != sizeof(Element))
+        b = stage_matrix(w->widened, b, piece->k, piece->n);
+    ptrdiff_t left = b.across == 1 ? piece->n - piece->n % PANEL_WIDTH : 0, size = sizeof(Element);
+    pack_rows(packed, b, piece->k, left);
+    for (ptrdiff_t width; left < piece->n; left += width) {
+        width = panel_width(piece->n - left);
+        Element *panel = packed + left * piece->k;
+        if (b.down == 1 && width <= piece->n - left) {
+            transpose_rows(panel, width, submatrix(b, 0, left).data, b.across, (int)width, piece->k, (int)size);
+            continue;
+        }
+        for (ptrdiff_t k = 0; k < piece->k; k++) {
+            *(Vector *)(panel + (k + 1) * width - WIDTH) = (Vector){0};
+            stage_row((char *)(panel + k * width), submatrix(b, k, left), lesser(width, piece->n - left));
         }
     }
 }
 
-static TARGET void multiply_matrices(const CpuDot *given)
+/* `a` holds the rows of the piece from `top` on. The sums' rows are `pitch` elements apart. */
+TARGET_INLINE void multiply_band(const CpuDot *piece, ptrdiff_t pitch, const Element *packed, CpuMatrix a,
+                                 ptrdiff_t top, ptrdiff_t rows)
 {
-    CpuDot widened = *given, *dot = &widened;
-    Prefetch ahead[] = {plan_prefetch(dot->a, dot->k * dot->a.across, dot->m, dot->k, sizeof(Element)),
-                        plan_prefetch(dot->b, dot->k * dot->b.down, dot->k, dot->n, sizeof(Element))};
-    dot->a = widen_matrix(dot->a, dot->m, dot->k);
-    dot->b = widen_matrix(dot->b, dot->k, dot->n);
-    ptrdiff_t columns = dot->n - dot->n % WIDTH;
-    for (ptrdiff_t done = 0; done < dot->k; done += PIECE_DEPTH) {
-        ptrdiff_t depth = dot->k - done < PIECE_DEPTH ? dot->k - done : PIECE_DEPTH;
-        ptrdiff_t most = round_up(PACKED_BYTES / (depth * (ptrdiff_t)sizeof(Element)), PANEL_WIDTH);
-        const Element *c = done ? dot->out : dot->c;
-        for (ptrdiff_t left = 0; left < columns; left += most) {
-            Block piece = {(Element *)dot->out + left,
-                           c ? c + left : NULL,
-                           dot->n,
-                           submatrix(dot->a, 0, done),
-                           NULL,
-                           depth,
-                           ahead};
-            multiply_piece(piece, submatrix(dot->b, done, left), dot->m, columns - left < most ? columns - left : most);
+    Block block = {.pitch = pitch, .down = a.down, .depth = piece->k};
+    for (ptrdiff_t done = 0, height; done < rows; done += height) {
+        height = block_height(rows - done);
+        block.a = (const Element *)a.data + done * a.down;
+        if (a.place != CPU_TILE && done + height < rows)
+            prefetch_block(submatrix(a, done + height, 0), piece->k);
+        for (ptrdiff_t left = 0, width; left < piece->n; left += width) {
+            width = panel_width(piece->n - left);
+            block.out = (Element *)piece->out + (top + done) * pitch + left;
+            block.c = piece->c ? (const Element *)piece->c + (top + done) * pitch + left : NULL;
+            block.panel = packed + left * piece->k;
+            if (width <= piece->n - left)
+                multiply_block(&block, height, width);
+            else
+                multiply_edge(block, height, piece->n - left);
         }
     }
-    if (columns < dot->n)
-        multiply_narrow(dot, columns);
+}
+
+TARGET_INLINE void multiply_piece(const CpuDot *piece, ptrdiff_t pitch)
+{
+    Workspace *w = piece->workspace;
+    bool is_packed;
+    uint64_t bytes = (uint64_t)(piece->k * round_up(piece->n, WIDTH)) * sizeof(Element);
+    Element *packed = place_piece(w, piece->b, piece->k, piece->n, bytes, &is_packed);
+    if (!is_packed)
+        pack_piece(packed, piece);
+    bool is_staged = element_bytes(piece->a.element) != sizeof(Element) || piece->a.across != 1;
+    for (ptrdiff_t top = 0, rows; top < piece->m; top += rows) {
+        rows = is_staged ? lesser(piece->m - top, PIECE_WIDTH) : piece->m;
+        CpuMatrix a = submatrix(piece->a, top, 0);
+        multiply_band(piece, pitch, packed, is_staged ? stage_band(w, a, rows, piece->k) : a, top, rows);
+    }
+}
+
+static TARGET void multiply_matrices(const CpuDot *dot)
+{
+    CpuDot piece = *dot;
+    for (ptrdiff_t done = 0; done < dot->k; done += piece.k) {
+        piece.k = (int)piece_depth(dot->k - done);
+        piece.a = submatrix(dot->a, 0, done);
+        for (ptrdiff_t left = 0; left < dot->n; left += PIECE_WIDTH) {
+            piece.n = (int)lesser(dot->n - left, PIECE_WIDTH);
+            piece.b = submatrix(dot->b, done, left);
+            piece.out = (Element *)dot->out + left;
+            piece.c = done ? piece.out : dot->c ? (const Element *)dot->c + left : NULL;
+            multiply_piece(&piece, dot->n);
+        }
+    }
 }
 
 #undef WIDTH
 #undef PANEL_WIDTH
+#undef PIECE_WIDTH
 #undef Element
 #undef Vector
-#undef MULTIPLY_ADD
+#undef ADD_PRODUCT
 #undef NAMED

@@ -1,6 +1,7 @@
 /* The function for one program, and its control flow. Scalars are variables, and stored tiles lie in scratch memory. */
 #include <limits.h>
 
+#include "analysis/roots.h"
 #include "cpu/emitter.h"
 #include "ir/buffer.h"
 #include "support/bits.h"
@@ -131,12 +132,14 @@ static void open_while(Emitter *e, const Inst *loop)
 static void emit_loop(Emitter *e, const Inst *loop)
 {
     begin_carrying(e, loop);
+    begin_deferring_dots(e, loop);
     uint64_t trips = e->trips;
     e->trips *= trips < MOST_TRIPS ? GUESSED_TRIPS : 1;
     (loop->op == OP_FOR ? open_for : open_while)(e, loop);
     emit_block(e, loop->blocks[loop->nblocks - 1]);
     carry_over(e, loop);
     c_line(e, "}");
+    finish_deferred_dots(e, loop);
     e->trips = trips;
 }
 
@@ -212,6 +215,11 @@ CpuProgram cpu_emit(const Kernel *kernel)
     Text out = {.ctx = kernel->ctx};
     Emitter emitter = {.ctx = kernel->ctx, .fusion = plan_fusion(kernel), .out = &out, .trips = 1}, *e = &emitter;
     e->homes = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
+    e->pending_dots = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
+    e->uses = count_uses(kernel);
+    e->program.written = written_roots(kernel->body);
+    if (has_dots(kernel))
+        PUSH(e->ctx, e->leases, (Lease){0, CPU_WORKSPACE_BYTES, INT_MAX});
     text_printf(&out, "/* The kernel %s. It needs -fwrapv -ffp-contract=off. */\n%s\n", kernel->name, cpu_preamble);
     c_line(e, "CpuOutcome " CPU_ENTRY_NAME "(const CpuCall *call, char *scratch, int x, int y, int z)");
     c_line(e, "{");

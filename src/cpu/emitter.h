@@ -19,6 +19,8 @@ typedef struct {
     int position;       /* of the instruction being emitted */
     uint64_t trips;     /* a guess at how often it runs */
     const char **homes; /* by value id: a scalar's expression, or a pointer to a stored tile */
+    const char **pending_dots; /* by the id of a dot's result: the CpuDot to which it is deferred, if any */
+    const int *uses; /* by value id */
     VEC(Lease) leases;  /* of scratch memory, in the order of their addresses */
     VEC(CpuAssertion) assertions;
     CpuProgram program;
@@ -37,6 +39,10 @@ const char *new_c_name(Emitter *e, char prefix);
 const char *new_variable(Emitter *e, const char *type, const char *expression);
 const char *c_type(Scalar scalar);
 const char *c_memory_type(Scalar scalar);
+/* The CpuElement of a float of 16 bits or more. */
+const char *element_name(Scalar scalar);
+/* The test of one root's bit in CpuCall.apart. */
+const char *is_apart_text(Emitter *e, uint64_t root);
 /* The number of elements times `index`, added to `sum`, either of which may be "0". */
 const char *add_scaled(Emitter *e, const char *sum, const char *index, int elements);
 /* Declares a pointer to scratch memory that nothing else uses until after the instruction at `last_use`. */
@@ -73,12 +79,18 @@ void emit_store(Emitter *e, const Inst *store);
 /* An atomic, or a load that is volatile or of a scalar. */
 void emit_single_accesses(Emitter *e, const Inst *inst);
 
-/* ---- tiles.c ---- */
+/* ---- dots.c ---- */
 
 /* The BOX_LOAD of an IF that cpu_borrow_operands made, or NULL. `inst` may be NULL. */
 const Inst *borrowed_box(const Inst *inst);
 void emit_borrowing(Emitter *e, const Inst *choice);
 void emit_dot(Emitter *e, const Inst *dot);
+/* In front of a loop whose carried values have their homes, and behind it. */
+void begin_deferring_dots(Emitter *e, const Inst *loop);
+void finish_deferred_dots(Emitter *e, const Inst *loop);
+
+/* ---- tiles.c ---- */
+
 void emit_combination(Emitter *e, const Inst *inst);
 void emit_transposition(Emitter *e, const Inst *permute);
 void emit_concat(Emitter *e, const Inst *concat);

@@ -71,11 +71,8 @@ static void store_elements(Emitter *e, const Inst *store, const char *staged)
 /* Whether the array that is written is none of those that the nest reads. */
 static const char *arrays_are_apart(Nest *nest, const Inst *store)
 {
-    int root = pointer_root(store->args[ARG_POINTER]);
-    if (root == ANY_ROOT || root >= 63 || nest->roots >> root & 1)
-        return "0";
-    nest->e->program.written |= (uint64_t)1 << root;
-    return TEXT(nest->e, "call->apart >> %d & 1", root);
+    uint64_t root = root_bit(pointer_root(store->args[ARG_POINTER]));
+    return root & (nest->roots | LATER_ROOTS) ? "0" : is_apart_text(nest->e, root);
 }
 
 /* Whether the whole tile is one contiguous run, which spoils none of its own loads. */

@@ -186,8 +186,7 @@ static Term compute_load(Nest *nest, const Inst *load, const Term *operands)
     Emitter *e = nest->e;
     Scalar scalar = load->results[0]->type.scalar;
     Term address = operands[ARG_POINTER], mask = operands[ARG_MASK], other = operands[ARG_VALUE];
-    int root = pointer_root(load->args[ARG_POINTER]);
-    nest->roots |= root == ANY_ROOT ? UINT64_MAX : (uint64_t)1 << min_int(root, 63);
+    nest->roots |= root_bit(pointer_root(load->args[ARG_POINTER]));
     const char *otherwise = lane_text(nest, other, scalar), *loaded;
     if (address.kind == LINEAR && mask.kind == UNIFORM) {
         loaded = stream_load(nest, scalar, address, mask, other.kind == UNIFORM ? otherwise : "0");

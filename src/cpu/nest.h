@@ -46,7 +46,7 @@ typedef struct {
     VEC(Stream) streams;
     bool has_runs;
     bool reads_anywhere; /* some load is no stream */
-    uint64_t roots;      /* bit i: a load may go through argument i; the last bit stands for all later ones too */
+    uint64_t roots;      /* of the loads */
     /* For the user to set. Without a `guard`, the lanes always run. */
     bool in_order;
     const char *guard, *afterwards;

@@ -9,7 +9,7 @@
 
 #define LIST(...) __VA_ARGS__
 #define DEFINE_TRANSPOSE(bits, low_halves, high_halves) \
-    static void transpose##bits(uint##bits##_t *out, const uint##bits##_t *in, ptrdiff_t pitch, ptrdiff_t rows, \
+    static void transpose##bits(uint##bits##_t *out, ptrdiff_t out_pitch, const uint##bits##_t *in, ptrdiff_t pitch, ptrdiff_t rows, \
                                 ptrdiff_t columns) \
     { \
         enum { SIDE = 128 / (bits) }; \
@@ -29,12 +29,12 @@
                         now[r] = next[r]; \
                 } \
                 UNROLLED(r, SIDE) \
-                    *(Row *)(out + (j + r) * rows + i) = now[r]; \
+                    *(Row *)(out + (j + r) * out_pitch + i) = now[r]; \
             } \
         } \
         for (ptrdiff_t i = 0; i < rows; i++) \
             for (ptrdiff_t j = i < whole_rows ? whole_columns : 0; j < columns; j++) \
-                out[j * rows + i] = in[i * pitch + j]; \
+                out[j * out_pitch + i] = in[i * pitch + j]; \
     }
 
 DEFINE_TRANSPOSE(8, (0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
@@ -43,20 +43,14 @@ DEFINE_TRANSPOSE(16, (0, 8, 1, 9, 2, 10, 3, 11), (4, 12, 5, 13, 6, 14, 7, 15))
 DEFINE_TRANSPOSE(32, (0, 4, 1, 5), (2, 6, 3, 7))
 DEFINE_TRANSPOSE(64, (0, 2), (1, 3))
 
-void transpose_matrix(void *out, const void *in, int64_t pitch, int rows, int columns, int size)
+void transpose_matrix(void *out, int64_t out_pitch, const void *in, int64_t pitch, int rows, int columns, int size)
 {
     switch (size) {
-    case 1: transpose8(out, in, pitch, rows, columns); break;
-    case 2: transpose16(out, in, pitch, rows, columns); break;
-    case 4: transpose32(out, in, pitch, rows, columns); break;
-    default: transpose64(out, in, pitch, rows, columns);
+    case 1: transpose8(out, out_pitch, in, pitch, rows, columns); break;
+    case 2: transpose16(out, out_pitch, in, pitch, rows, columns); break;
+    case 4: transpose32(out, out_pitch, in, pitch, rows, columns); break;
+    default: transpose64(out, out_pitch, in, pitch, rows, columns);
     }
-}
-
-static void transpose(void *out, const void *in, int count, int rows, int columns, int size)
-{
-    for (ptrdiff_t i = 0, bytes = (ptrdiff_t)rows * columns * size; i < count; i++)
-        transpose_matrix((char *)out + i * bytes, (const char *)in + i * bytes, columns, rows, columns, size);
 }
 
 /* ---- Copying ---- */
@@ -76,7 +70,7 @@ static inline void copy_elements(char *out, int64_t out_step, const char *in, in
         memcpy(out + done * out_step, in + done * in_step, size);
 }
 
-static void copy(void *out, int64_t out_step, const void *in, int64_t in_step, int count, int size)
+void copy_strided(void *out, int64_t out_step, const void *in, int64_t in_step, int count, int size)
 {
     if (out_step == size && in_step == size) {
         memcpy(out, in, (size_t)count * (size_t)size);
@@ -115,5 +109,5 @@ static uint64_t from_int(int format, int rounding, uint64_t x, int is_signed)
 void install_common_routines(CpuRoutines *routines)
 {
     *routines = (CpuRoutines){
-        .transpose = transpose, .copy = copy, .compute = compute, .from_float = from_float, .from_int = from_int};
+        .copy = copy_strided, .compute = compute, .from_float = from_float, .from_int = from_int};
 }

@@ -13,11 +13,20 @@
 
 /* It may lie at any address, and among elements of any type. */
 #define VECTOR_OF(bytes) __attribute__((vector_size(bytes), aligned(1), may_alias))
-/* A loop that leaves arrays of vectors in registers. */
+/* A loop that leaves arrays of vectors in registers. Told a count, clang would unroll before it knows the bound. */
+#ifdef __clang__
+#define UNROLLED(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
+#else
 #define UNROLLED(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
+#endif
 
-/* The rows of `in` lie `pitch` elements apart; `out` is dense. */
-void transpose_matrix(void *out, const void *in, int64_t pitch, int rows, int columns, int size);
+/* Hides the sum from the compiler, which would otherwise keep one pointer, and spill a table of offsets from it. */
+#define ADVANCE(pointer, count) __asm__("" : "=r"(pointer) : "0"((pointer) + (count)))
+
+/* Pitches are the distances of rows, in elements. The extents are those of `in`. */
+void transpose_matrix(void *out, int64_t out_pitch, const void *in, int64_t pitch, int rows, int columns, int size);
+/* CpuRoutines.copy */
+void copy_strided(void *out, int64_t out_step, const void *in, int64_t in_step, int count, int size);
 
 /* First this, and then one of the others. */
 void install_common_routines(CpuRoutines *routines);

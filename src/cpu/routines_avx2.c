@@ -1,16 +1,14 @@
 #include "cpu/routines.h"
 
 #ifdef __x86_64__
-#include <immintrin.h>
-
 #define TARGET __attribute__((target("avx2,fma,f16c")))
 #define INSTALL install_avx2_routines
 #define VECTOR_BYTES 32
 #define BLOCK_VECTORS 2
-#define MULTIPLY_ADD_F32 _mm256_fmadd_ps
-#define MULTIPLY_ADD_F64 _mm256_fmadd_pd
 #define GREATER _mm256_max_ps
 #define WIDEN_FP16(x) _mm256_cvtph_ps((__m128i)(x))
+
+#include "cpu/x86.h"
 
 #include "cpu/vector_routines.inc"
 #endif

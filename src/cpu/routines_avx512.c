@@ -1,16 +1,14 @@
 #include "cpu/routines.h"
 
 #ifdef __x86_64__
-#include <immintrin.h>
-
 #define TARGET __attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,fma")))
 #define INSTALL install_avx512_routines
 #define VECTOR_BYTES 64
 #define BLOCK_VECTORS 4
-#define MULTIPLY_ADD_F32 _mm512_fmadd_ps
-#define MULTIPLY_ADD_F64 _mm512_fmadd_pd
 #define GREATER _mm512_max_ps
 #define WIDEN_FP16(x) _mm512_cvtph_ps((__m256i)(x))
+
+#include "cpu/x86.h"
 
 #include "cpu/vector_routines.inc"
 #endif

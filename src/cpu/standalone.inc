@@ -17,6 +17,7 @@
 #pragma GCC diagnostic ignored "-Wsign-compare"
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 
+#define copy_strided OWN(copy_strided)
 #define float_compute OWN(float_compute)
 #define float_decode OWN(float_decode)
 #define float_encode OWN(float_encode)
@@ -74,6 +75,8 @@ static int naiad_run(const uint64_t *arguments, size_t scratch_bytes, unsigned x
 #pragma omp parallel if (programs > 1) reduction(max : status)
     {
         char *scratch = aligned_alloc(CPU_TILE_ALIGNMENT, scratch_bytes + CPU_TILE_ALIGNMENT);
+        if (scratch)
+            memset(scratch, 0, CPU_CLEARED_BYTES);
 #pragma omp for schedule(guided)
         for (int64_t i = 0; i < programs; i++) {
             if (!scratch)

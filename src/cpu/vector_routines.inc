@@ -3,9 +3,10 @@
  *   INSTALL           the name of the function that offers the routines
  *   VECTOR_BYTES
  *   BLOCK_VECTORS     how many vectors wide a block of six rows of sums may be, and still stay in registers
- *   MULTIPLY_ADD_F32, MULTIPLY_ADD_F64
+ *   ADD_PRODUCT_F32(sum, x, y), ADD_PRODUCT_F64(sum, x, y)
  *   GREATER(x, y)     x > y ? x : y, in each lane of fp32
- *   WIDEN_FP16(x)     from Halves to Floats */
+ *   WIDEN_FP16(x)     from Halves to Floats
+ *   TRANSPOSE_8_BY_4  if it has something better for words than transpose_matrix */
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,63 +27,7 @@ typedef int32_t QuadIndices VECTOR_OF(16);
 
 enum { LANES = VECTOR_BYTES / sizeof(float), CHAINS = 4 /* independent ones, to hide the latency of an add */ };
 
-/* ---- Dots ---- */
-
-enum {
-    BLOCK_ROWS = 6,
-    PIECE_DEPTH = 128,
-    PACKED_BYTES = 16 << 10,
-    CACHE_LINE = 64,
-    /* So many prefetches every so many steps: in longer bursts they would stall the multipliers. Wider panels take
-     * fewer steps in all, and so need more. */
-    PREFETCH_BURST = BLOCK_VECTORS / 2,
-    PREFETCH_DEPTH = 16 / PREFETCH_BURST,
-    PREFETCH_BYTES = 4 * CACHE_LINE,
-};
-
-/* Rows of memory that are still to be fetched. Distances are in bytes. */
-typedef struct {
-    uintptr_t row, pitch, length, done;
-    ptrdiff_t rows;
-} Prefetch;
-
-typedef struct {
-    void *out;
-    const void *c;
-    ptrdiff_t pitch; /* of both */
-    CpuMatrix a;
-    const void *panel;
-    ptrdiff_t depth;
-    Prefetch *ahead; /* two */
-} Block;
-
-/* For the matrix of the same shape that begins `skip` elements further on. */
-TARGET_INLINE Prefetch plan_prefetch(CpuMatrix matrix, ptrdiff_t skip, ptrdiff_t rows, ptrdiff_t columns,
-                                     ptrdiff_t size)
-{
-    size = matrix.element == CPU_NATIVE ? size : 2;
-    if (!matrix.continues || (matrix.across != 1 && matrix.down != 1))
-        return (Prefetch){0};
-    bool by_rows = matrix.across == 1;
-    return (Prefetch){(uintptr_t)matrix.data + (uintptr_t)(skip * size),
-                      (uintptr_t)((by_rows ? matrix.down : matrix.across) * size),
-                      (uintptr_t)((by_rows ? columns : rows) * size), 0, by_rows ? rows : columns};
-}
-
-TARGET_INLINE void prefetch_some(Prefetch *ahead)
-{
-    Prefetch *p = ahead[0].rows ? &ahead[0] : &ahead[1];
-    if (!p->rows)
-        return;
-    uintptr_t at = p->row + p->done, last = p->row + p->length - 1;
-    UNROLLED(line, PREFETCH_BYTES / CACHE_LINE + 1) {
-        __builtin_prefetch((const void *)(at < last ? at : last), 0, 2);
-        at += CACHE_LINE;
-    }
-    p->done += PREFETCH_BYTES;
-    if (p->done >= p->length)
-        *p = (Prefetch){p->row + p->pitch, p->pitch, p->length, 0, p->rows - 1};
-}
+/* ---- Floats of 16 bits ---- */
 
 TARGET_INLINE Floats widen_vector(CpuElement element, Halves x)
 {
@@ -91,38 +36,75 @@ TARGET_INLINE Floats widen_vector(CpuElement element, Halves x)
     return (Floats)(__builtin_convertvector(x, Unsigneds) << 16);
 }
 
-/* Along its contiguous axis; packing will transpose it if need be. */
-static TARGET CpuMatrix widen_matrix(CpuMatrix in, ptrdiff_t rows, ptrdiff_t columns)
+static TARGET void widen_run(CpuElement element, float *out, const void *in, int64_t step, int count)
 {
-    if (in.element == CPU_NATIVE)
-        return in;
-    if (in.down == 1 && in.across != 1) {
-        CpuMatrix turned = {in.data, in.across, 1, .element = in.element, .spare = in.spare};
-        return (CpuMatrix){.data = widen_matrix(turned, columns, rows).data, .down = 1, .across = rows};
-    }
-    for (ptrdiff_t i = 0; i < rows; i++) {
-        const uint16_t *from = (const uint16_t *)in.data + i * in.down;
-        float *to = in.spare + i * columns;
-        ptrdiff_t j = 0;
-        for (; in.across == 1 && j + LANES <= columns; j += LANES)
-            *(Floats *)(to + j) = widen_vector(in.element, *(const Halves *)(from + j));
-        for (; j < columns; j++)
-            to[j] = widen_vector(in.element, (Halves){from[j * in.across]})[0];
-    }
-    return (CpuMatrix){.data = in.spare, .down = columns, .across = 1};
+    int done = 0;
+    for (; step == 2 && done + LANES <= count; done += LANES)
+        *(Floats *)(out + done) = widen_vector(element, *(const Halves *)((const uint16_t *)in + done));
+    for (; done < count; done++)
+        out[done] = widen_vector(element, (Halves){*(const uint16_t *)((const char *)in + done * step)})[0];
 }
+
+/* ---- Transposing ---- */
+
+/* As transpose_matrix. */
+static TARGET void transpose_rows(void *out, int64_t out_pitch, const void *in, int64_t pitch, int rows, int columns,
+                                  int size)
+{
+    int done = 0;
+#ifdef TRANSPOSE_8_BY_4
+    for (; size == 4 && columns % 4 == 0 && done + 8 <= rows; done += 8)
+        for (ptrdiff_t j = 0; j < columns; j += 4)
+            TRANSPOSE_8_BY_4((float *)out + j * out_pitch + done, out_pitch, (const float *)in + done * pitch + j, pitch);
+#endif
+    if (done < rows)
+        transpose_matrix((char *)out + (ptrdiff_t)done * size, out_pitch, (const char *)in + done * pitch * size, pitch,
+                         rows - done, columns, size);
+}
+
+static TARGET void transpose(void *out, const void *in, int count, int rows, int columns, int size)
+{
+    for (ptrdiff_t i = 0, bytes = (ptrdiff_t)rows * columns * size; i < count; i++)
+        transpose_rows((char *)out + i * bytes, rows, (const char *)in + i * bytes, columns, rows, columns, size);
+}
+
+/* ---- Dots ---- */
+
+#include "cpu/dot_operands.inc"
 
 #define Element float
 #define Vector Floats
-#define MULTIPLY_ADD MULTIPLY_ADD_F32
+#define ADD_PRODUCT ADD_PRODUCT_F32
 #define NAMED(name) name##_f32
 #include "cpu/dot.inc"
 
 #define Element double
 #define Vector Doubles
-#define MULTIPLY_ADD MULTIPLY_ADD_F64
+#define ADD_PRODUCT ADD_PRODUCT_F64
 #define NAMED(name) name##_f64
 #include "cpu/dot.inc"
+
+static TARGET void multiply_any(const CpuDot *dot)
+{
+    (dot->a.element == CPU_FP64 ? multiply_matrices_f64 : multiply_matrices_f32)(dot);
+}
+
+static TARGET void defer_dot(CpuDot *pending, const CpuDot *dot)
+{
+    bool can_wait = dot->a.place != CPU_TILE && dot->b.place != CPU_TILE;
+    if (can_wait && pending->k && pending->k <= INT32_MAX - dot->k &&
+        is_same_matrix(submatrix(pending->a, 0, pending->k), dot->a) &&
+        is_same_matrix(submatrix(pending->b, pending->k, 0), dot->b)) {
+        pending->k += dot->k;
+        return;
+    }
+    multiply_any(pending);
+    *pending = *dot;
+    if (!can_wait) {
+        multiply_any(pending);
+        pending->k = 0;
+    }
+}
 
 /* ---- Reductions. The least is found as the greatest of the negated elements. ---- */
 
@@ -207,8 +189,9 @@ static TARGET void cumsum_f32(float *out, const float *in, int rows, int columns
 
 void INSTALL(CpuRoutines *routines)
 {
-    routines->dot_f32 = multiply_matrices_f32;
-    routines->dot_f64 = multiply_matrices_f64;
+    routines->dot = multiply_any;
+    routines->defer_dot = defer_dot;
+    routines->transpose = transpose;
     routines->reduce_f32 = reduce_f32;
     routines->cumsum_f32 = cumsum_f32;
 }

@@ -45,6 +45,17 @@ const char *c_memory_type(Scalar scalar)
     return c_type(scalar == TY_I1 ? TY_U8 : scalar);
 }
 
+const char *element_name(Scalar scalar)
+{
+    return scalar == TY_F16 ? "CPU_FP16" : scalar == TY_BF16 ? "CPU_BF16" : scalar == TY_F32 ? "CPU_FP32" : "CPU_FP64";
+}
+
+const char *is_apart_text(Emitter *e, uint64_t root)
+{
+    e->program.asked |= root;
+    return TEXT(e, "call->apart >> %d & 1", trailing_zeros(root));
+}
+
 const char *add_scaled(Emitter *e, const char *sum, const char *index, int elements)
 {
     if (!strcmp(index, "0") || !elements)

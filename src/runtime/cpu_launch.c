@@ -3,7 +3,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "analysis/roots.h"
 #include "ir/print.h"
 #include "support/bits.h"
 
@@ -82,6 +84,7 @@ static void work(void *data)
     if (bytes > sizeof small && !large)
         return;
     char *scratch = large ? large + (-(uintptr_t)large & (CPU_TILE_ALIGNMENT - 1)) : small;
+    memset(scratch, 0, CPU_CLEARED_BYTES);
     for (uint64_t first, count; (count = claim(grid, &first));)
         run_programs(grid, scratch, first, count);
     free(large);
@@ -102,16 +105,16 @@ static bool may_overlap(const naiad_buffer *a, const naiad_buffer *b)
            (uintptr_t)b->begin - (uintptr_t)a->begin < a->bytes;
 }
 
-/* Those of the `written` arguments whose storage no other argument shares. */
-static uint64_t find_apart(const HostLaunch *launch, uint64_t written)
+static uint64_t find_apart(const HostLaunch *launch, const CpuProgram *program)
 {
-    uint64_t apart = written;
-    for (; written; written &= written - 1) {
-        int index = trailing_zeros(written);
+    uint64_t apart = program->asked;
+    for (uint64_t left = program->asked; left; left &= left - 1) {
+        int index = trailing_zeros(left);
         for (int i = 0; i < launch->plan->nparameters; i++)
             if (i != index && launch->plan->parameters[i].scalar == TY_PTR &&
+                program->written & (root_bit(index) | root_bit(i)) &&
                 may_overlap(buffer_of(launch, index), buffer_of(launch, i)))
-                apart &= ~((uint64_t)1 << index);
+                apart &= ~root_bit(index);
     }
     return apart;
 }
@@ -126,7 +129,7 @@ void cpu_launch(Context *ctx, Processor *processor, const CpuCode *code, const H
     Grid grid = {
         .call = {arguments,
                  {(int)extents[0], (int)extents[1], (int)extents[2]},
-                 find_apart(launch, code->program.written),
+                 find_apart(launch, &code->program),
                  &processor->routines,
                  print},
         .code = code,

@@ -1,0 +1,172 @@
+/* Bringing the operands of a dot to its micro-kernel, for vector_routines.inc. */
+
+enum {
+    BLOCK_ROWS = 6,
+    UNROLLED_STEPS = 4,
+    /* b is packed a piece at a time, and a piece stays in the second-level cache while all of a passes it. */
+    PIECE_DEPTH = 512,
+    PIECE_ROW_BYTES = 256,
+    PIECE_BYTES = PIECE_DEPTH * PIECE_ROW_BYTES,
+    CACHE_LINE = 64,
+};
+
+TARGET_INLINE ptrdiff_t lesser(ptrdiff_t x, ptrdiff_t y)
+{
+    return x < y ? x : y;
+}
+
+TARGET_INLINE ptrdiff_t element_bytes(CpuElement element)
+{
+    return element == CPU_FP64 ? 8 : element == CPU_FP32 ? 4 : 2;
+}
+
+/* It may begin outside the array, for a prefetch. */
+TARGET_INLINE CpuMatrix submatrix(CpuMatrix matrix, ptrdiff_t row, ptrdiff_t column)
+{
+    uintptr_t skipped = (uintptr_t)row * (uintptr_t)matrix.down + (uintptr_t)column * (uintptr_t)matrix.across;
+    matrix.data = (const void *)((uintptr_t)matrix.data + skipped * (uintptr_t)element_bytes(matrix.element));
+    return matrix;
+}
+
+TARGET_INLINE CpuMatrix transposed(CpuMatrix matrix)
+{
+    return (CpuMatrix){matrix.data, matrix.across, matrix.down, matrix.element, matrix.place};
+}
+
+TARGET_INLINE bool is_same_matrix(CpuMatrix x, CpuMatrix y)
+{
+    return x.data == y.data && x.down == y.down && x.across == y.across && x.element == y.element;
+}
+
+/* ---- Prefetching. The processor follows a long row by itself, but does not foresee the next one. ---- */
+
+enum { ROWS_AHEAD = 8, STARTING_LINES = 4 };
+
+TARGET_INLINE void prefetch(const void *place, ptrdiff_t bytes_further)
+{
+    __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)bytes_further), 0, 2);
+}
+
+/* The start of the next block of rows. */
+TARGET_INLINE void prefetch_block(CpuMatrix a, ptrdiff_t depth)
+{
+    ptrdiff_t bytes = lesser(depth * element_bytes(a.element), STARTING_LINES * CACHE_LINE);
+    for (ptrdiff_t at = 0; at < bytes; at += CACHE_LINE)
+        UNROLLED(r, BLOCK_ROWS)
+            prefetch(submatrix(a, r, 0).data, at);
+}
+
+/* ---- The shelf. The programs that one thread runs often multiply by the same b, and then pack it only once. ---- */
+
+enum { SHELF_BYTES = 4 << 20, SHELF_LABELS = 128, LEAST_SHELVED_BYTES = 4 << 10 };
+
+typedef struct {
+    CpuMatrix source;
+    ptrdiff_t rows, columns;
+    uint64_t position; /* which it would have on an endless shelf; the real one is a ring */
+    bool is_kept;      /* or was only seen */
+} Label;
+
+typedef struct {
+    uint64_t nlabels, end, hits;
+    Label labels[SHELF_LABELS];
+    _Alignas(CPU_TILE_ALIGNMENT) char packed[PIECE_BYTES], widened[PIECE_BYTES], shelf[SHELF_BYTES];
+    char turned[PIECE_BYTES + PIECE_ROW_BYTES / sizeof(float) * CACHE_LINE];
+} Workspace;
+
+_Static_assert(sizeof(Workspace) <= CPU_WORKSPACE_BYTES && offsetof(Workspace, labels) <= CPU_CLEARED_BYTES, "");
+
+static TARGET const Label *find_label(const Workspace *w, CpuMatrix piece, ptrdiff_t rows, ptrdiff_t columns)
+{
+    for (uint64_t age = 1; age <= w->nlabels && age <= SHELF_LABELS; age++) {
+        const Label *label = &w->labels[(w->nlabels - age) % SHELF_LABELS];
+        if (is_same_matrix(label->source, piece) && label->rows == rows && label->columns == columns)
+            return w->end - label->position <= SHELF_BYTES ? label : NULL;
+    }
+    return NULL;
+}
+
+/* Where the packed piece belongs, and whether it is there already. Filling the shelf is slower than packing into the
+ * same place again and again, so a piece is kept only if it was seen lately, or if keeping has paid so far. */
+static TARGET void *place_piece(Workspace *w, CpuMatrix piece, ptrdiff_t rows, ptrdiff_t columns, uint64_t bytes,
+                                bool *is_there)
+{
+    *is_there = false;
+    if (piece.place != CPU_CONSTANT_ARRAY || bytes < LEAST_SHELVED_BYTES)
+        return w->packed;
+    const Label *known = find_label(w, piece, rows, columns);
+    if (known && known->is_kept) {
+        *is_there = true;
+        w->hits++;
+        return w->shelf + known->position % SHELF_BYTES;
+    }
+    if (w->end % SHELF_BYTES + bytes > SHELF_BYTES)
+        w->end += SHELF_BYTES - w->end % SHELF_BYTES;
+    Label label = {piece, rows, columns, w->end, known || w->hits > w->nlabels};
+    w->labels[w->nlabels++ % SHELF_LABELS] = label;
+    w->end += bytes;
+    return label.is_kept ? w->shelf + label.position % SHELF_BYTES : w->packed;
+}
+
+/* ---- Staging ---- */
+
+TARGET_INLINE void stage_row(char *out, CpuMatrix row, ptrdiff_t columns)
+{
+    ptrdiff_t size = element_bytes(row.element), done = 0;
+    if (size == 2) {
+        widen_run(row.element, (float *)out, row.data, 2 * row.across, (int)columns);
+        return;
+    }
+    for (; row.across == 1 && (done + VECTOR_BYTES / size) <= columns; done += VECTOR_BYTES / size)
+        *(Words *)(out + done * size) = *(const Words *)((const char *)row.data + done * size);
+    if (done < columns)
+        copy_strided(out + done * size, size, submatrix(row, 0, done).data, row.across * size, (int)(columns - done),
+                     (int)size);
+}
+
+/* A dense copy in the dot's own type. It keeps its contiguous axis. */
+static TARGET CpuMatrix stage_matrix(char *room, CpuMatrix in, ptrdiff_t rows, ptrdiff_t columns)
+{
+    if (in.down == 1 && in.across != 1)
+        return transposed(stage_matrix(room, transposed(in), columns, rows));
+    CpuMatrix out = {room, columns, 1, in.element == CPU_FP64 ? CPU_FP64 : CPU_FP32, CPU_TILE};
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        prefetch(submatrix(in, i + ROWS_AHEAD, 0).data, 0);
+        stage_row(room + i * columns * element_bytes(out.element), submatrix(in, i, 0), columns);
+    }
+    return out;
+}
+
+/* The same with contiguous rows. */
+static TARGET CpuMatrix stage_band(Workspace *w, CpuMatrix in, ptrdiff_t rows, ptrdiff_t columns)
+{
+    if (in.down != 1 || in.across == 1 || element_bytes(in.element) == 2)
+        in = stage_matrix(w->widened, in, rows, columns);
+    if (in.across == 1)
+        return in;
+    ptrdiff_t size = element_bytes(in.element), pitch = columns + CACHE_LINE / size; /* to spread them over the sets */
+    transpose_rows(w->turned, pitch, in.data, in.across, (int)columns, (int)rows, (int)size);
+    return (CpuMatrix){w->turned, pitch, 1, in.element, CPU_TILE};
+}
+
+/* ---- The micro-kernel's work: a few rows of a times one panel of b ---- */
+
+typedef struct {
+    void *out;
+    const void *c;
+    ptrdiff_t pitch; /* of both */
+    const void *a, *panel;
+    ptrdiff_t down, depth; /* of a */
+} Block;
+
+/* Two blocks of four rows keep the multipliers busier than one of six and two of one. */
+TARGET_INLINE ptrdiff_t block_height(ptrdiff_t rows_left)
+{
+    return rows_left >= BLOCK_ROWS && rows_left != 8 ? BLOCK_ROWS : rows_left >= 4 ? 4 : 1;
+}
+
+/* The last two pieces share their steps, so that neither is too short to pay for a pass over the sums. */
+TARGET_INLINE ptrdiff_t piece_depth(ptrdiff_t steps_left)
+{
+    return steps_left <= PIECE_DEPTH ? steps_left : lesser(round_up(steps_left / 2, 16), PIECE_DEPTH);
+}
