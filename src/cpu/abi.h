@@ -41,9 +41,12 @@ typedef struct {
     void (*dot)(const CpuDot *dot);
     /* `pending` is a dot into the same place that is still to be done. Join `dot` to it, or do it and keep `dot`. */
     void (*defer_dot)(CpuDot *pending, const CpuDot *dot);
-    /* Each along the rows. */
+    void (*widen_fp16s)(float *out, const uint16_t *in, int count);
+    void (*narrow_fp16s)(uint16_t *out, const float *in, int count);
+    /* Along the rows. */
     void (*reduce_f32)(CpuReduction reduction, float *out, const float *in, int rows, int columns);
-    void (*cumsum_f32)(float *out, const float *in, int rows, int columns);
+    /* Goes on from the sum `before`. `out` may be `in`. */
+    void (*cumsum_f32)(float *out, const float *in, int count, float before);
     /* Of `count` matrices, with elements of `size` bytes. */
     void (*transpose)(void *out, const void *in, int count, int rows, int columns, int size);
     /* In order. Steps are in bytes, and may be zero or negative. */

@@ -75,7 +75,8 @@ bool has_routine(const Inst *combination)
     if (!op || type->scalar != TY_F32 || elements_after(type, combination->attr.axis) > 1)
         return false;
     if (op->op == OP_ADD)
-        return op->attr.rounding <= ROUND_NEAREST && !combination->attr.reverse;
+        return op->attr.rounding <= ROUND_NEAREST && !combination->attr.reverse &&
+               (combination->op == OP_REDUCE || type->shape[combination->attr.axis] > 1);
     return combination->op == OP_REDUCE && (op->op == OP_MAX || op->op == OP_MIN) && !op->attr.propagate_nan;
 }
 
@@ -139,8 +140,7 @@ static bool reads_from_memory(const Planner *p, const Inst *user, int operand)
     case OP_GATHER: return operand == 0;
     case OP_RESHAPE: return !only_splits_axes(user);
     case OP_PERMUTE: return is_transposition(&p->fusion, user);
-    case OP_REDUCE:
-    case OP_SCAN: return has_routine(user);
+    case OP_REDUCE: return has_routine(user);
     default: return false;
     }
 }

@@ -33,7 +33,7 @@ int enclosing_axis(const Inst *reshape, int axis);
 bool only_splits_axes(const Inst *reshape);
 /* Whether a PERMUTE swaps the last two axes of a tile in memory, which a routine does faster than a loop. */
 bool is_transposition(const Fusion *fusion, const Inst *inst);
-/* Whether a routine does a REDUCE or a SCAN, reading its operand from memory. */
+/* Whether a routine does a SCAN, or a REDUCE, whose operand it then reads from memory. */
 bool has_routine(const Inst *combination);
 
 #endif

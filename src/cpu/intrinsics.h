@@ -63,6 +63,13 @@ INLINE i1 may_stream(u64 out, u64 out_bytes, u64 in, u64 in_bytes)
     return (out == in && out_bytes == in_bytes) || (out - in >= in_bytes && in - out >= out_bytes);
 }
 
+/* `x`, of which the compiler then knows nothing. */
+INLINE i32 opaque(i32 x)
+{
+    __asm__("" : "+r"(x));
+    return x;
+}
+
 /* ---- Narrow floats ---- */
 
 /* `largest` is the code of the largest finite number. Only an odd one is followed by infinity. */
@@ -97,6 +104,16 @@ INLINE u32 narrow_bf16(fp32 x)
 {
     u32 bits = bits_of_fp32(x);
     return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+/* widen_fp16(narrow_fp16(x)). In a sum with `big`, the last digit is that of an fp16 of this size. */
+INLINE fp32 round_as_fp16(fp32 x)
+{
+    fp32 size = __builtin_fabsf(x), power = fp32_of_bits(bits_of_fp32(x) & 0x7F800000);
+    power = power > 0x1p-14F ? power : 0x1p-14F;
+    fp32 big = (power < 0x1p16F ? power : 0x1p16F) * 0x1p13F;
+    fp32 rounded = ((size + big) - big) * 0x1p112F * 0x1p-112F; /* which overflows from 2^16 on */
+    return x != x ? widen_fp16(0x7FFF) : __builtin_copysignf(rounded, x);
 }
 
 /* An inexact result is odd, so that narrowing it further meets no false tie. */

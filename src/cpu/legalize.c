@@ -23,6 +23,23 @@ static Value *widen_dot(Builder *b, const Inst *dot, Value *const *args)
     return build_binary(b, OP_ADD, args[2], build_cast(b, product, TY_I32));
 }
 
+static bool computes_in_fp16(const Inst *inst)
+{
+    bool is_arithmetic = inst->op == OP_ADD || inst->op == OP_SUB || inst->op == OP_MUL || inst->op == OP_DIV ||
+                         inst->op == OP_MIN || inst->op == OP_MAX || is_comparison(inst->op);
+    return is_arithmetic && inst->args[0]->type.scalar == TY_F16 && inst->args[0]->type.rank &&
+           inst->attr.rounding <= ROUND_NEAREST;
+}
+
+/* As casts of their own, the conversions can be left to routines, or cancel. */
+static Value *widen_arithmetic(Builder *b, const Inst *inst, Value *const *args)
+{
+    Type type = inst->results[0]->type;
+    Value *operands[] = {build_cast(b, args[0], TY_F32), build_cast(b, args[1], TY_F32)};
+    Value *wide = build(b, inst->op, type.scalar == TY_I1 ? type : operands[0]->type, 2, operands, &inst->attr);
+    return build_cast(b, wide, type.scalar);
+}
+
 static bool is_contiguous(const Access *access, int axis)
 {
     return access->type.shape[axis] > 1 && !access->axes[axis].gathered && is_constant(access->axes[axis].stride, 1);
@@ -67,7 +84,11 @@ static bool legalize(Rewriter *r, Inst *inst)
         return true;
     case OP_LOAD:
     case OP_STORE: return turn_access(r, inst);
-    default: return false;
+    default:
+        if (!computes_in_fp16(inst))
+            return false;
+        rewrite_as(r, inst->results[0], widen_arithmetic(&r->b, inst, rewritten_list(r, inst->nargs, inst->args, 0)));
+        return true;
     }
 }
 

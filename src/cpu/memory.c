@@ -7,6 +7,30 @@ static void assign_lanes(Nest *nest, const char *out, const char *offset, Term t
     const char *lane = lane_text(nest, term, scalar);
     write_in(nest, &nest->lanes);
     c_line(nest->e, "%s[%s] = %s;", out, offset, lane);
+}
+
+void write_run(Nest *nest, const char *out, Term term, Scalar scalar)
+{
+    Emitter *e = nest->e;
+    if (!term.unrounded || !has_long_runs(nest)) {
+        assign_lanes(nest, out, "k", term, scalar);
+        return;
+    }
+    write_in(nest, &nest->setup);
+    const char *wide = lease_scratch(e, TY_F32, nest->extent, e->position);
+    assign_lanes(nest, wide, "k", (Term){.kind = VARYING, .text = term.unrounded}, TY_F32);
+    write_in(nest, &nest->after);
+    c_line(e, "routines->narrow_fp16s(%s, %s, n);", out, wide);
+}
+
+/* Closes the nest. */
+static void write_elements(Nest *nest, const char *out, const Type *layout, Term term)
+{
+    int axis = nest->index.axis;
+    if (axis >= 0 && elements_after(layout, axis) == 1)
+        write_run(nest, TEXT(nest->e, "(%s + %s)", out, run_offset(nest, layout)), term, layout->scalar);
+    else
+        assign_lanes(nest, out, lane_offset(nest, layout, &nest->index), term, layout->scalar);
     close_nest(nest);
 }
 
@@ -14,7 +38,7 @@ void write_tile(Emitter *e, const char *out, const Type *layout, const Value *ti
 {
     Nest nest;
     open_nest(&nest, e, &tile->type);
-    assign_lanes(&nest, out, lane_offset(&nest, layout, &nest.index), element_of(&nest, tile), tile->type.scalar);
+    write_elements(&nest, out, layout, element_of(&nest, tile));
 }
 
 void fill_tile(Emitter *e, const Value *tile)
@@ -22,22 +46,23 @@ void fill_tile(Emitter *e, const Value *tile)
     const char *out = home_of(e, tile);
     Nest nest;
     open_nest(&nest, e, &tile->type);
-    assign_lanes(&nest, out, lane_offset(&nest, &tile->type, &nest.index), computed_element(&nest, tile),
-                 tile->type.scalar);
+    write_elements(&nest, out, &tile->type, computed_element(&nest, tile));
 }
 
 /* ---- Stores ---- */
 
-/* Where the lanes write a run: to its array if `direct` holds, by way of `spare` if it is not contiguous there. */
-static const char *stream_store(Nest *nest, Scalar scalar, Term address, const char *direct, const char *spare)
+/* A run goes to its array if `direct` holds, by way of `spare` if it is not contiguous there. Else it stays in `spare`. */
+static void stream_store(Nest *nest, Scalar scalar, Term address, Term value, const char *direct, const char *spare)
 {
     Emitter *e = nest->e;
     const char *pointer = TEXT(e, "%s *", c_memory_type(scalar));
     int size = scalar_bytes(scalar);
-    nest->afterwards = TEXT(e, "if (%s && %s != %d) routines->copy((void *)%s, %s, %s, %d, n, %d);", direct,
-                            address.step, size, address.text, address.step, spare, size, size);
-    return new_variable(
+    const char *out = new_variable(
         e, pointer, TEXT(e, "%s && %s == %d ? (%s)%s : %s", direct, address.step, size, pointer, address.text, spare));
+    write_run(nest, out, value, scalar);
+    write_in(nest, &nest->after);
+    c_line(e, "if (%s && %s != %d) routines->copy((void *)%s, %s, %s, %d, n, %d);", direct, address.step, size,
+           address.text, address.step, spare, size, size);
 }
 
 /* The value comes from `staged`, unless that is NULL. */
@@ -48,24 +73,23 @@ static void store_elements(Emitter *e, const Inst *store, const char *staged)
     Nest nest;
     open_nest(&nest, e, &tile->type);
     Term address = element_of(&nest, store->args[ARG_POINTER]), mask = element_of(&nest, store->args[ARG_MASK]);
-    Term value = staged ? (Term){VARYING, TEXT(e, "%s[%s]", staged, lane_offset(&nest, &tile->type, &nest.index)), NULL}
+    Term value = staged ? (Term){.kind = VARYING,
+                                 .text = TEXT(e, "%s[%s]", staged, lane_offset(&nest, &tile->type, &nest.index))}
                         : element_of(&nest, tile);
     if (address.kind != LINEAR || mask.kind != UNIFORM) {
         nest.in_order = true; /* of several writes to one address, the last stays */
         const char *place = lane_text(&nest, address, TY_PTR);
         assign_lanes(&nest, TEXT(e, "if (%s) ((%s *)%s)", mask.text, c_memory_type(scalar), place), "0", value, scalar);
-        return;
+    } else {
+        nest.guard = mask.text;
+        write_in(&nest, &nest.setup);
+        if (staged)
+            c_line(e, "routines->copy((void *)%s, %s, %s + %s, %d, n, %d);", address.text, address.step, staged,
+                   run_offset(&nest, &tile->type), scalar_bytes(scalar), scalar_bytes(scalar));
+        else
+            stream_store(&nest, scalar, address, value, "1", lease_scratch(e, scalar, nest.extent, e->position));
     }
-    nest.guard = mask.text;
-    write_in(&nest, &nest.setup);
-    if (staged) {
-        c_line(e, "routines->copy((void *)%s, %s, %s + %s, %d, n, %d);", address.text, address.step, staged,
-               run_offset(&nest, &tile->type), scalar_bytes(scalar), scalar_bytes(scalar));
-        close_nest(&nest);
-        return;
-    }
-    const char *spare = lease_scratch(e, scalar, nest.extent, e->position);
-    assign_lanes(&nest, stream_store(&nest, scalar, address, "1", spare), "k", value, scalar);
+    close_nest(&nest);
 }
 
 /* Whether the array that is written is none of those that the nest reads. */
@@ -106,9 +130,11 @@ static const char *stage_or_store(Emitter *e, const Inst *store, const char *sta
         c_line(e, "%s = (%s) || (%s);", direct, apart, run_is_apart(&nest, address, scalar_bytes(tile->type.scalar)));
         nest.guard = TEXT(e, "(%s || !(%s))", mask.text, apart);
         c_line(e, "if (%s && !%s) continue;", direct, mask.text);
-        out = stream_store(&nest, tile->type.scalar, address, direct, out);
+        stream_store(&nest, tile->type.scalar, address, value, direct, out);
+    } else {
+        write_run(&nest, out, value, tile->type.scalar);
     }
-    assign_lanes(&nest, out, "k", value, tile->type.scalar);
+    close_nest(&nest);
     return direct;
 }
 
@@ -201,6 +227,5 @@ void emit_single_accesses(Emitter *e, const Inst *inst)
     for (int i = 0; i < inst->nargs; i++)
         operands[i] = lane_of(&nest, inst->args[i]);
     write_in(&nest, &nest.lanes);
-    Term found = {VARYING, access_element(e, inst, operands), NULL};
-    assign_lanes(&nest, out, lane_offset(&nest, &result->type, &nest.index), found, result->type.scalar);
+    write_elements(&nest, out, &result->type, (Term){.kind = VARYING, .text = access_element(e, inst, operands)});
 }

@@ -4,13 +4,15 @@
 #include "analysis/roots.h"
 #include "support/bits.h"
 
-enum { LEAST_RUN = 4 }; /* in shorter rows, finding the runs costs more than it saves */
+enum {
+    LEAST_RUN = 4, /* in shorter rows, finding the runs costs more than it saves */
+    LONG_RUN = 16,
+};
 
 void open_nest(Nest *nest, Emitter *e, const Type *shape)
 {
-    Text empty = {.ctx = e->ctx};
-    *nest =
-        (Nest){.e = e, .index = {.axis = -1, .scale = 1}, .extent = 1, .head = empty, .setup = empty, .lanes = empty};
+    *nest = (Nest){.e = e, .index = {.axis = -1, .scale = 1}, .extent = 1};
+    nest->head = nest->setup = nest->lanes = nest->after = (Text){.ctx = e->ctx};
     for (int axis = 0; axis < shape->rank; axis++) {
         nest->index.at[axis] = "0";
         if (shape->shape[axis] == 1)
@@ -52,8 +54,7 @@ void close_nest(Nest *nest)
         text_add(e->out, text_string(&nest->lanes));
         c_line(e, "}");
     }
-    if (nest->afterwards)
-        c_line(e, "%s", nest->afterwards);
+    text_add(e->out, text_string(&nest->after));
     for (int i = 0; i <= nest->loops; i++)
         c_line(e, "}");
 }
@@ -64,6 +65,11 @@ const char *lane_text(Nest *nest, Term term, Scalar scalar)
         return term.text;
     write_in(nest, &nest->lanes);
     return new_variable(nest->e, c_type(scalar), TEXT(nest->e, "%s + k * %s", term.text, term.step));
+}
+
+bool has_long_runs(const Nest *nest)
+{
+    return nest->extent >= LONG_RUN;
 }
 
 /* In 64 bits, so that the compiler need not fear that the sum wraps. */
@@ -87,13 +93,20 @@ const char *run_offset(Nest *nest, const Type *layout)
 static Term new_term(Nest *nest, bool varies, Scalar scalar, const char *expression)
 {
     write_in(nest, varies ? &nest->lanes : &nest->head);
-    return (Term){varies ? VARYING : UNIFORM, new_variable(nest->e, c_type(scalar), expression), NULL};
+    return (Term){.kind = varies ? VARYING : UNIFORM, .text = new_variable(nest->e, c_type(scalar), expression)};
 }
 
 static Term read_stored(Nest *nest, const Value *tile, const Type *layout, const Index *index)
 {
-    const char *element = TEXT(nest->e, "%s[%s]", nest->e->homes[tile->id], lane_offset(nest, layout, index));
-    return new_term(nest, index->axis >= 0, tile->type.scalar, element);
+    const char *home = nest->e->homes[tile->id];
+    Term term = new_term(nest, index->axis >= 0, tile->type.scalar,
+                         TEXT(nest->e, "%s[%s]", home, lane_offset(nest, layout, index)));
+    if (index->axis >= 0 && index->scale * elements_after(layout, index->axis) == 1) {
+        Index first = *index;
+        first.axis = -1;
+        term.memory = TEXT(nest->e, "(%s + %s)", home, lane_offset(nest, layout, &first));
+    }
+    return term;
 }
 
 static Term evaluate(Nest *nest, const Value *value, const Index *index);
@@ -137,8 +150,8 @@ static Term compute_iota(Nest *nest, const Index *index)
     Term first = new_term(nest, false, TY_I32, index->at[0]);
     if (index->axis < 0)
         return first;
-    Term linear = {LINEAR, first.text, TEXT(nest->e, "%d", index->scale)};
-    return nest->extent >= LEAST_RUN ? linear : (Term){VARYING, lane_text(nest, linear, TY_I32), NULL};
+    Term linear = {.kind = LINEAR, .text = first.text, .step = TEXT(nest->e, "%d", index->scale)};
+    return nest->extent >= LEAST_RUN ? linear : (Term){.kind = VARYING, .text = lane_text(nest, linear, TY_I32)};
 }
 
 /* GCC 12 reads the wrong elements when it vectorises a gather whose index comes from a comparison. Hence volatile. */
@@ -163,7 +176,7 @@ static Term compute_gather(Nest *nest, const Inst *gather, const Index *index)
 
 /* ---- Loads ---- */
 
-/* The lanes read `pointer[k]`. What is masked off or not contiguous is first copied to where it is contiguous. */
+/* A pointer to the lanes. What is masked off or not contiguous is first copied to where it is contiguous. */
 static const char *stream_load(Nest *nest, Scalar scalar, Term address, Term mask, const char *other)
 {
     Emitter *e = nest->e;
@@ -178,7 +191,7 @@ static const char *stream_load(Nest *nest, Scalar scalar, Term address, Term mas
     c_line(e, "%s = %s;", pointer, copy);
     c_line(e, "}");
     PUSH(e->ctx, nest->streams, (Stream){pointer, size});
-    return TEXT(e, "%s[k]", pointer);
+    return pointer;
 }
 
 static Term compute_load(Nest *nest, const Inst *load, const Term *operands)
@@ -189,9 +202,13 @@ static Term compute_load(Nest *nest, const Inst *load, const Term *operands)
     nest->roots |= root_bit(pointer_root(load->args[ARG_POINTER]));
     const char *otherwise = lane_text(nest, other, scalar), *loaded;
     if (address.kind == LINEAR && mask.kind == UNIFORM) {
-        loaded = stream_load(nest, scalar, address, mask, other.kind == UNIFORM ? otherwise : "0");
-        if (other.kind == UNIFORM)
-            return new_term(nest, true, scalar, loaded);
+        const char *pointer = stream_load(nest, scalar, address, mask, other.kind == UNIFORM ? otherwise : "0");
+        loaded = TEXT(e, "%s[k]", pointer);
+        if (other.kind == UNIFORM) {
+            Term term = new_term(nest, true, scalar, loaded);
+            term.memory = pointer;
+            return term;
+        }
     } else if (address.kind == VARYING) {
         loaded = gathered(e, scalar, address.text);
     } else {
@@ -204,6 +221,33 @@ static Term compute_load(Nest *nest, const Inst *load, const Term *operands)
 
 /* ---- Any element ---- */
 
+/* GCC 12 vectorises no loop that uses a condition from outside it, so this one seems to depend on the lane. */
+static const char *lane_condition(Nest *nest, Term uniform)
+{
+    Term bound = new_term(nest, false, TY_I32, TEXT(nest->e, "opaque(%s ? INT32_MAX : 0)", uniform.text));
+    return new_term(nest, true, TY_I1, TEXT(nest->e, "k < %s", bound.text)).text;
+}
+
+/* An fp16 as an fp32, or NULL if there is no quicker way than the usual. Compilers do not vectorise with the
+ * processor's own conversions, but a routine has them. */
+static const char *quickly_widened(Nest *nest, Term half)
+{
+    Emitter *e = nest->e;
+    if (half.unrounded)
+        return TEXT(e, "round_as_fp16(%s)", half.unrounded);
+    if (!half.memory || !has_long_runs(nest))
+        return NULL;
+    write_in(nest, &nest->setup);
+    const char *wide = lease_scratch(e, TY_F32, nest->extent, e->position);
+    c_line(e, "routines->widen_fp16s(%s, %s, n);", wide, half.memory);
+    return TEXT(e, "%s[k]", wide);
+}
+
+static bool is_cast(const Inst *inst, Scalar from, Scalar to)
+{
+    return inst->op == OP_CAST && inst->args[0]->type.scalar == from && inst->results[0]->type.scalar == to;
+}
+
 static Term compute_lanewise(Nest *nest, const Inst *inst, const Term *operands)
 {
     bool all_uniform = true, any_varying = false;
@@ -214,10 +258,18 @@ static Term compute_lanewise(Nest *nest, const Inst *inst, const Term *operands)
     Term result;
     if (!all_uniform && !any_varying && follow_linear(nest, inst, operands, &result))
         return result;
-    const char *lanes[3];
-    for (int i = 0; i < inst->nargs; i++)
-        lanes[i] = lane_text(nest, operands[i], inst->args[i]->type.scalar);
-    return new_term(nest, !all_uniform, inst->results[0]->type.scalar, lanewise_text(nest->e, inst, lanes));
+    const char *lanes[3], *wide = is_cast(inst, TY_F16, TY_F32) ? quickly_widened(nest, operands[0]) : NULL;
+    if (wide)
+        return new_term(nest, true, TY_F32, wide);
+    for (int i = 0; i < inst->nargs; i++) {
+        Scalar scalar = inst->args[i]->type.scalar;
+        bool is_outer_condition = scalar == TY_I1 && operands[i].kind == UNIFORM && !all_uniform;
+        lanes[i] = is_outer_condition ? lane_condition(nest, operands[i]) : lane_text(nest, operands[i], scalar);
+    }
+    result = new_term(nest, !all_uniform, inst->results[0]->type.scalar, lanewise_text(nest->e, inst, lanes));
+    if (!all_uniform && is_cast(inst, TY_F32, TY_F16) && inst->attr.rounding <= ROUND_NEAREST)
+        result.unrounded = operands[0].text;
+    return result;
 }
 
 static Term compute(Nest *nest, const Inst *inst, const Index *index)
@@ -240,7 +292,7 @@ static Term evaluate(Nest *nest, const Value *value, const Index *index)
 {
     Emitter *e = nest->e;
     if (!value->type.rank)
-        return (Term){UNIFORM, e->homes[value->id], NULL};
+        return (Term){.kind = UNIFORM, .text = e->homes[value->id]};
     Text key = {.ctx = e->ctx};
     text_printf(&key, "%d %d %d", value->id, index->axis, index->scale);
     for (int axis = 0; axis < value->type.rank; axis++)

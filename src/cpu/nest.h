@@ -9,6 +9,7 @@
  *                      unmasked, and otherwise to a copy of its elements
  *             for (k = 0; k < n; k++)
  *                 lanes
+ *             after    calls of routines, for what the lanes left in scratch memory
  *
  * So masks become loop bounds, and one loop serves the edges and odd strides too. Nothing is assumed: a run is as
  * short as one element if need be. */
@@ -22,6 +23,8 @@ typedef struct {
     enum { UNIFORM, LINEAR, VARYING } kind;
     const char *text; /* in the head, at lane 0; for VARYING, in the lanes */
     const char *step; /* of LINEAR, wrapping like the value, and signed; in bytes for pointers */
+    const char *memory; /* of VARYING, if the setup has a pointer to the lanes side by side */
+    const char *unrounded; /* of a VARYING fp16, if the lanes round it to nearest from this fp32 */
 } Term;
 
 /* The element of a tile that lane k stands for: `at`, plus k times `scale` along `axis`. */
@@ -40,7 +43,7 @@ typedef struct {
     Emitter *e;
     Index index;
     int extent, loops;
-    Text *outside, head, setup, lanes;
+    Text *outside, head, setup, lanes, after;
     int depth;
     Map terms;
     VEC(Stream) streams;
@@ -49,12 +52,12 @@ typedef struct {
     uint64_t roots;      /* of the loads */
     /* For the user to set. Without a `guard`, the lanes always run. */
     bool in_order;
-    const char *guard, *afterwards;
+    const char *guard;
 } Nest;
 
 void open_nest(Nest *nest, Emitter *e, const Type *shape);
 void close_nest(Nest *nest);
-/* Lines now go to nest->head, nest->setup or nest->lanes. */
+/* Lines now go to one of the nest's four sections. */
 void write_in(Nest *nest, Text *section);
 
 /* The element of a tile of the nest's shape, or a scalar. */
@@ -64,10 +67,17 @@ Term computed_element(Nest *nest, const Value *tile);
 /* As an expression for the lanes. */
 const char *lane_of(Nest *nest, const Value *value);
 const char *lane_text(Nest *nest, Term term, Scalar scalar);
+/* Whether the runs may be long enough to pay for the call of a routine. */
+bool has_long_runs(const Nest *nest);
 /* Where a lane's element lies in memory laid out as `layout`. */
 const char *lane_offset(Nest *nest, const Type *layout, const Index *index);
 /* The same for the first lane of the nest's own index. */
 const char *run_offset(Nest *nest, const Type *layout);
+
+/* ---- memory.c ---- */
+
+/* Have the lanes side by side from `out` on, a pointer that the setup knows. */
+void write_run(Nest *nest, const char *out, Term term, Scalar scalar);
 
 /* ---- runs.c ---- */
 

@@ -6,6 +6,7 @@
 #define VECTOR_BYTES 64
 #define BLOCK_VECTORS 4
 #define GREATER _mm512_max_ps
+#define NARROW_FP16(x) _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)
 #define WIDEN_FP16(x) _mm512_cvtph_ps((__m256i)(x))
 
 #include "cpu/x86.h"

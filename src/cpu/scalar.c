@@ -1,6 +1,7 @@
 /* The C for one element of a lanewise op. Integers wrap, since the file is compiled with -fwrapv and each result is
  * assigned to a variable of its own type. Narrow floats are held as their bits, and computed in fp32. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "cpu/emitter.h"
 #include "ir/eval.h"
@@ -148,9 +149,29 @@ const char *arithmetic_text(Emitter *e, Op op, Scalar scalar, const char *const 
     return TEXT(e, "%s(%s, %s, %s)", builtin(e, "fma", scalar), x, y, z);
 }
 
+/* One comparison settles NaN and the sign of zero too. NULL unless the second operand is a constant and a number. */
+static const char *clamp_text(Emitter *e, const Inst *inst, const char *x, const char *y)
+{
+    uint64_t bits;
+    if (!constant_bits(inst->args[1], &bits))
+        return NULL;
+    double bound = float_decode(float_format(inst->args[1]->type.scalar), bits);
+    if (isnan(bound))
+        return NULL;
+    bool is_max = inst->op == OP_MAX, wins_ties = bound == 0 && !signbit(bound) == is_max;
+    bool loses_ties = bound == 0 && !wins_ties;
+    const char *beats = is_max ? ">" : "<";
+    if (inst->attr.propagate_nan)
+        return TEXT(e, "%s %s%s %s ? %s : %s", y, beats, wins_ties ? "=" : "", x, y, x);
+    return TEXT(e, "%s %s%s %s ? %s : %s", x, beats, loses_ties ? "=" : "", y, x, y);
+}
+
 static const char *extreme_text(Emitter *e, const Inst *inst, const char *x, const char *y)
 {
     Scalar scalar = inst->args[0]->type.scalar;
+    const char *clamped = clamp_text(e, inst, x, y);
+    if (clamped)
+        return narrowed_text(e, scalar, clamped);
     const char *best = TEXT(e, "%s_%s(%s, %s)", op_info[inst->op].text, scalar == TY_F64 ? "fp64" : "fp32", x, y);
     if (inst->attr.propagate_nan)
         best = TEXT(e, "__builtin_isunordered(%s, %s) ? %s + %s : %s", x, y, x, y, best);

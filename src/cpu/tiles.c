@@ -1,5 +1,6 @@
 /* Ops that combine or move the elements of whole tiles. */
 #include "cpu/nest.h"
+#include "support/bits.h"
 
 void emit_transposition(Emitter *e, const Inst *permute)
 {
@@ -53,7 +54,7 @@ void emit_extraction(Emitter *e, const Inst *reshape)
     finish_result(e, reshape->results[0], memory);
 }
 
-/* ---- REDUCE and SCAN. Each operand is copied, and then combined in place. ---- */
+/* ---- REDUCE and SCAN ---- */
 
 typedef struct {
     const Inst *inst;
@@ -61,58 +62,111 @@ typedef struct {
     int outer, extent, inner; /* the elements before the axis, along it and after it */
 } Combination;
 
-static void call_routine(Emitter *e, const Combination *c)
+static void reduce_by_routine(Emitter *e, const Combination *c)
 {
     const Value *result = c->inst->results[0];
-    const char *out = begin_result(e, result), *in = e->homes[c->inst->args[0]->id];
+    const char *out = begin_result(e, result);
     Op op = simple_combiner(c->inst)->op;
-    if (c->inst->op == OP_SCAN)
-        c_line(e, "routines->cumsum_f32(%s, %s, %d, %d);", out, in, c->outer, c->extent);
-    else
-        c_line(e, "routines->reduce_f32(CPU_%s, %s, %s, %d, %d);",
-               op == OP_ADD   ? "SUM"
-               : op == OP_MAX ? "MAX"
-                              : "MIN",
-               out, in, c->outer, c->extent);
+    const char *reduction = op == OP_ADD ? "CPU_SUM" : op == OP_MAX ? "CPU_MAX" : "CPU_MIN";
+    c_line(e, "routines->reduce_f32(%s, %s, %s, %d, %d);", reduction, out, e->homes[c->inst->args[0]->id], c->outer,
+           c->extent);
     finish_result(e, result, out);
 }
 
-/* For i below `count`: tile[target + i] = combine(tile[earlier + i], tile[later + i]). */
+/* Run by run, so that what is only loaded is summed as it arrives. */
+static void scan_by_routine(Emitter *e, const Inst *scan)
+{
+    const Type *type = &scan->results[0]->type;
+    const char *home = home_of(e, scan->results[0]);
+    Nest nest;
+    open_nest(&nest, e, type);
+    const char *out = TEXT(e, "(%s + %s)", home, run_offset(&nest, type));
+    Term term = element_of(&nest, scan->args[0]);
+    if (!term.memory)
+        write_run(&nest, out, term, TY_F32);
+    write_in(&nest, &nest.after);
+    c_line(e, "routines->cumsum_f32(%s, %s, n, j ? %s[-1] : -0.0F);", out, term.memory ? term.memory : out, out);
+    close_nest(&nest);
+}
+
+/* Whole rows are added to the result, one after another. */
+static void sum_rows(Emitter *e, const Inst *sum)
+{
+    const Value *tile = sum->args[0], *result = sum->results[0];
+    const char *home = home_of(e, result);
+    const char *each = open_c_loop(e, type_elements(&result->type));
+    c_line(e, "%s[%s] = -0.0F;", home, each);
+    c_line(e, "}");
+    Nest nest;
+    open_nest(&nest, e, &tile->type);
+    const char *lane = lane_of(&nest, tile);
+    Type layout = tile->type;
+    Index place = nest.index;
+    layout.shape[sum->attr.axis] = 1;
+    place.at[sum->attr.axis] = "0";
+    write_in(&nest, &nest.lanes);
+    c_line(e, "%s[%s] += %s;", home, lane_offset(&nest, &layout, &place), lane);
+    close_nest(&nest);
+}
+
+/* For i below `count`: tile[target + i] = combine(tile[earlier + i * spacing], tile[later + i * spacing]). */
 static void combine_slices(Emitter *e, const Combination *c, const char *count, const char *earlier, const char *later,
-                           const char *target)
+                           int spacing, const char *target)
 {
     const Block *block = c->inst->blocks[0];
     int tiles = c->inst->nargs;
     const char *lane = new_c_name(e, 'i');
-    if (is_pure(c->inst) && c->extent * c->inner > 2)
+    if (is_pure(c->inst) && c->extent * c->inner * spacing > 2)
         c_line(e, "#pragma omp simd");
     c_line(e, "for (long %s = 0; %s < %s; %s++) {", lane, lane, count, lane);
     for (int i = 0; i < 2 * tiles; i++)
-        e->homes[block->params[i]->id] =
-            new_variable(e, c_type(block->params[i]->type.scalar),
-                         TEXT(e, "%s[%s + %s]", c->tiles[i % tiles], i < tiles ? earlier : later, lane));
+        e->homes[block->params[i]->id] = new_variable(
+            e, c_type(block->params[i]->type.scalar),
+            TEXT(e, "%s[%s]", c->tiles[i % tiles], add_scaled(e, i < tiles ? earlier : later, lane, spacing)));
     emit_block(e, block);
     for (int i = 0; i < tiles; i++)
         c_line(e, "%s[%s + %s] = %s;", c->tiles[i], target, lane, e->homes[block->last->args[i]->id]);
     c_line(e, "}");
 }
 
-/* By halves, which vectorises along any axis and rounds as little as a GPU's tree. */
+static void copy_results(Emitter *e, const Combination *c, const char **results, const char *to, const char *from,
+                         int count)
+{
+    for (int i = 0; i < c->inst->nresults; i++)
+        c_line(e, "__builtin_memcpy(%s + %s, %s + %s, %d * sizeof *%s);", results[i], to, c->tiles[i], from, count,
+               results[i]);
+}
+
+/* Vectorises along any axis, and rounds as little as a GPU's tree. */
+static void reduce_by_halves(Emitter *e, const Combination *c, const char **results)
+{
+    const char *row = open_c_loop(e, c->outer), *first = add_scaled(e, "0", row, c->extent * c->inner);
+    const char *left = new_c_name(e, 'i');
+    c_line(e, "for (long %s = %d; %s > 1; %s -= %s / 2) {", left, c->extent, left, left, left);
+    combine_slices(e, c, TEXT(e, "%s / 2 * %d", left, c->inner), first,
+                   add_scaled(e, first, TEXT(e, "%s - %s / 2", left, left), c->inner), 1, first);
+    c_line(e, "}");
+    copy_results(e, c, results, add_scaled(e, "0", row, c->inner), first, c->inner);
+    c_line(e, "}");
+}
+
+/* All rows at once, so that vectors stay full when little is left of each. */
+static void reduce_by_pairs(Emitter *e, const Combination *c, const char **results)
+{
+    const char *pairs = new_c_name(e, 'i');
+    c_line(e, "for (long %s = %d; %s >= %d; %s /= 2) {", pairs, c->outer * c->extent / 2, pairs, c->outer, pairs);
+    combine_slices(e, c, pairs, "0", "1", 2, "0");
+    c_line(e, "}");
+    copy_results(e, c, results, "0", "0", c->outer);
+}
+
 static void reduce_in_place(Emitter *e, const Combination *c)
 {
     const char **results = NEW_ARRAY(e->ctx, const char *, c->inst->nresults);
     for (int i = 0; i < c->inst->nresults; i++)
         results[i] = begin_result(e, c->inst->results[i]);
-    const char *row = open_c_loop(e, c->outer), *first = add_scaled(e, "0", row, c->extent * c->inner);
-    const char *left = new_c_name(e, 'i');
-    c_line(e, "for (long %s = %d; %s > 1; %s -= %s / 2) {", left, c->extent, left, left, left);
-    combine_slices(e, c, TEXT(e, "%s / 2 * %d", left, c->inner), first,
-                   add_scaled(e, first, TEXT(e, "%s - %s / 2", left, left), c->inner), first);
-    c_line(e, "}");
-    for (int i = 0; i < c->inst->nresults; i++)
-        c_line(e, "__builtin_memcpy(%s, %s + %s, %d * sizeof *%s);", add_scaled(e, results[i], row, c->inner),
-               c->tiles[i], first, c->inner, results[i]);
-    c_line(e, "}");
+    bool has_many_rows = c->outer > 1 && c->inner == 1 && is_power_of_two((uint64_t)c->extent);
+    (has_many_rows ? reduce_by_pairs : reduce_by_halves)(e, c, results);
     for (int i = 0; i < c->inst->nresults; i++)
         finish_result(e, c->inst->results[i], results[i]);
 }
@@ -124,9 +178,32 @@ static void scan_in_place(Emitter *e, const Combination *c)
     const char *along = reverse ? TEXT(e, "%d - %s", c->extent - 1, done) : done;
     const char *earlier = add_scaled(e, add_scaled(e, "0", row, c->extent * c->inner), along, c->inner);
     const char *later = TEXT(e, "%s %c %d", earlier, reverse ? '-' : '+', c->inner);
-    combine_slices(e, c, TEXT(e, "%d", c->inner), earlier, later, later);
+    combine_slices(e, c, TEXT(e, "%d", c->inner), earlier, later, 1, later);
     c_line(e, "}");
     c_line(e, "}");
+}
+
+/* Each operand is copied first. */
+static void combine_in_place(Emitter *e, const Combination *c)
+{
+    const Inst *inst = c->inst;
+    for (int i = 0; i < inst->nargs; i++) {
+        const Type *type = &inst->args[i]->type;
+        c->tiles[i] = inst->op == OP_SCAN ? home_of(e, inst->results[i])
+                                          : lease_scratch(e, type->scalar, type_elements(type), end_of(&e->fusion, inst));
+    }
+    for (int i = 0; i < inst->nargs; i++)
+        write_tile(e, c->tiles[i], &inst->args[i]->type, inst->args[i]);
+    (inst->op == OP_SCAN ? scan_in_place : reduce_in_place)(e, c);
+}
+
+static bool is_sum_of_rows(const Combination *c)
+{
+    enum { LEAST_ROW = 8, MOST_ROWS = 256 }; /* more would round noticeably worse than a tree */
+    const Inst *op = simple_combiner(c->inst);
+    Scalar scalar = c->inst->args[0]->type.scalar;
+    return c->inst->op == OP_REDUCE && op && op->op == OP_ADD && op->attr.rounding <= ROUND_NEAREST &&
+           scalar_bits(scalar) >= 32 && c->inner >= LEAST_ROW && c->extent <= MOST_ROWS;
 }
 
 void emit_combination(Emitter *e, const Inst *inst)
@@ -135,15 +212,12 @@ void emit_combination(Emitter *e, const Inst *inst)
     int extent = type->shape[inst->attr.axis], inner = elements_after(type, inst->attr.axis);
     Combination c = {inst, NEW_ARRAY(e->ctx, const char *, inst->nargs), type_elements(type) / (extent * inner), extent,
                      inner};
-    if (has_routine(inst)) {
-        call_routine(e, &c);
-        return;
-    }
-    for (int i = 0; i < inst->nargs; i++)
-        c.tiles[i] = inst->op == OP_SCAN
-                         ? home_of(e, inst->results[i])
-                         : lease_scratch(e, inst->args[i]->type.scalar, type_elements(type), end_of(&e->fusion, inst));
-    for (int i = 0; i < inst->nargs; i++)
-        write_tile(e, c.tiles[i], type, inst->args[i]);
-    (inst->op == OP_SCAN ? scan_in_place : reduce_in_place)(e, &c);
+    if (is_sum_of_rows(&c))
+        sum_rows(e, inst);
+    else if (!has_routine(inst))
+        combine_in_place(e, &c);
+    else if (inst->op == OP_SCAN)
+        scan_by_routine(e, inst);
+    else
+        reduce_by_routine(e, &c);
 }

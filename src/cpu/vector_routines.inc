@@ -6,6 +6,7 @@
  *   ADD_PRODUCT_F32(sum, x, y), ADD_PRODUCT_F64(sum, x, y)
  *   GREATER(x, y)     x > y ? x : y, in each lane of fp32
  *   WIDEN_FP16(x)     from Halves to Floats
+ *   NARROW_FP16(x)    back, to nearest
  *   TRANSPOSE_8_BY_4  if it has something better for words than transpose_matrix */
 #include <math.h>
 #include <stdbool.h>
@@ -36,13 +37,35 @@ TARGET_INLINE Floats widen_vector(CpuElement element, Halves x)
     return (Floats)(__builtin_convertvector(x, Unsigneds) << 16);
 }
 
-static TARGET void widen_run(CpuElement element, float *out, const void *in, int64_t step, int count)
+TARGET_INLINE void widen_run(CpuElement element, float *out, const void *in, int64_t step, int count)
 {
     int done = 0;
     for (; step == 2 && done + LANES <= count; done += LANES)
         *(Floats *)(out + done) = widen_vector(element, *(const Halves *)((const uint16_t *)in + done));
     for (; done < count; done++)
         out[done] = widen_vector(element, (Halves){*(const uint16_t *)((const char *)in + done * step)})[0];
+}
+
+static TARGET void widen_fp16s(float *out, const uint16_t *in, int count)
+{
+    widen_run(CPU_FP16, out, in, sizeof *in, count);
+}
+
+/* Every NaN becomes the same one, as on a GPU. */
+TARGET_INLINE Halves narrow_vector(Floats x)
+{
+    Words is_nan = x != x; /* NOLINT(misc-redundant-expression) */
+    x = (Floats)(((Words)x & ~is_nan) | (is_nan & INT32_MAX));
+    return (Halves)NARROW_FP16(x);
+}
+
+static TARGET void narrow_fp16s(uint16_t *out, const float *in, int count)
+{
+    int done = 0;
+    for (; done + LANES <= count; done += LANES)
+        *(Halves *)(out + done) = narrow_vector(*(const Floats *)(in + done));
+    for (; done < count; done++)
+        out[done] = narrow_vector((Floats){in[done]})[0];
 }
 
 /* ---- Transposing ---- */
@@ -168,29 +191,42 @@ static TARGET void reduce_f32(CpuReduction reduction, float *out, const float *i
                                           : reduce_row(CPU_MIN, in, columns);
 }
 
-/* Four at a time, so that the chain of dependent adds is a quarter as long. */
-static TARGET void cumsum_f32(float *out, const float *in, int rows, int columns)
+/* ---- Running sums ---- */
+
+TARGET_INLINE Quad running_sums(Quad x)
 {
     const Quad none = {-0.0F, -0.0F, -0.0F, -0.0F};
-    for (int row = 0; row < rows; row++, in += columns, out += columns) {
-        Quad before = none;
-        int done = 0;
-        for (; done + 4 <= columns; done += 4) {
-            Quad x = *(const Quad *)(in + done);
-            x += SHUFFLE(QuadIndices, none, x, 3, 4, 5, 6);
-            x += SHUFFLE(QuadIndices, none, x, 2, 3, 4, 5);
-            *(Quad *)(out + done) = before + x;
-            before += SHUFFLE(QuadIndices, x, x, 3, 3, 3, 3);
-        }
-        for (float sum = before[0]; done < columns; done++)
-            out[done] = sum += in[done];
+    x += SHUFFLE(QuadIndices, none, x, 3, 4, 5, 6);
+    return x + SHUFFLE(QuadIndices, none, x, 2, 3, 4, 5);
+}
+
+TARGET_INLINE Quad last_of(Quad x)
+{
+    return SHUFFLE(QuadIndices, x, x, 3, 3, 3, 3);
+}
+
+/* Eight at a time, so that the chain of dependent adds is an eighth as long. */
+static TARGET void cumsum_f32(float *out, const float *in, int count, float before)
+{
+    Quad so_far = {before, before, before, before};
+    int done = 0;
+    for (; done + 8 <= count; done += 8) {
+        Quad first = running_sums(*(const Quad *)(in + done));
+        Quad second = last_of(first) + running_sums(*(const Quad *)(in + done + 4));
+        *(Quad *)(out + done) = so_far + first;
+        *(Quad *)(out + done + 4) = so_far + second;
+        so_far += last_of(second);
     }
+    for (float sum = so_far[0]; done < count; done++)
+        out[done] = sum += in[done];
 }
 
 void INSTALL(CpuRoutines *routines)
 {
     routines->dot = multiply_any;
     routines->defer_dot = defer_dot;
+    routines->widen_fp16s = widen_fp16s;
+    routines->narrow_fp16s = narrow_fp16s;
     routines->transpose = transpose;
     routines->reduce_f32 = reduce_f32;
     routines->cumsum_f32 = cumsum_f32;
