@@ -224,3 +224,10 @@ const Access *access_of(const Accesses *accesses, const Inst *inst)
 {
     return map_get(&accesses->by_inst, &(uintptr_t){(uintptr_t)inst}, sizeof(uintptr_t));
 }
+
+bool is_contiguous(const Access *access, int axis)
+{
+    return access->base && access->type.shape[axis] > 1 && !access->axes[axis].gathered &&
+           is_constant(access->axes[axis].stride, 1);
+}
+

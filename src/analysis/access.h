@@ -46,5 +46,7 @@ typedef struct {
 Accesses describe_accesses(Kernel *kernel);
 /* NULL for any other instruction. */
 const Access *access_of(const Accesses *accesses, const Inst *inst);
+/* Whether the access is known to step through neighbouring elements along that axis. */
+bool is_contiguous(const Access *access, int axis);
 
 #endif

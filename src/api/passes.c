@@ -63,6 +63,7 @@ static const Stage cpu_stages[] = {
     {"unboxed",     .pass = expand_boxes},
     {"simplified",  .pass = simplify},
     {"carried",     .pass = carry_scalars},
+    {"mirrored",    .pass = cpu_mirror},
     {"legal",       .pass = cpu_legalize},
     {"hoisted",     .pass = hoist_invariants},
     {"optimized",   .pass = remove_dead_code},

@@ -18,7 +18,7 @@
 #define multiply_matrices NAMED(multiply_matrices)
 
 TARGET_INLINE void multiply_step(Vector sums[][BLOCK_VECTORS], const Element *const *a, int step, const Element *b,
- int rows, int vectors)
+                                 int rows, int vectors)
 {
     Vector across[BLOCK_VECTORS];
     UNROLLED(v, vectors)
@@ -30,7 +30,7 @@ TARGET_INLINE void multiply_step(Vector sums[][BLOCK_VECTORS], const Element *co
     }
 }
 
-TARGET_INLINE void multiply(const Block *block, int rows, int vectors)
+TARGET_INLINE void multiply(const RowBlock *block, int rows, int vectors)
 {
     Element *out = block->out;
     const Element *a[BLOCK_ROWS], *b = block->panel, *c = block->c;
@@ -57,7 +57,7 @@ TARGET_INLINE void multiply(const Block *block, int rows, int vectors)
             *(Vector *)(out + r * pitch + v * WIDTH) = sums[r][v];
 }
 
-TARGET_INLINE void multiply_rows(const Block *block, ptrdiff_t rows, int vectors)
+TARGET_INLINE void multiply_rows(const RowBlock *block, ptrdiff_t rows, int vectors)
 {
     if (rows == BLOCK_ROWS)
         multiply(block, BLOCK_ROWS, vectors);
@@ -68,7 +68,7 @@ TARGET_INLINE void multiply_rows(const Block *block, ptrdiff_t rows, int vectors
 }
 
 /* Apart, so that the registers are all its own. */
-static __attribute__((noinline)) TARGET void multiply_block(const Block *block, ptrdiff_t rows, ptrdiff_t width)
+static __attribute__((noinline)) TARGET void multiply_block(const RowBlock *block, ptrdiff_t rows, ptrdiff_t width)
 {
     if (width == PANEL_WIDTH)
         multiply_rows(block, rows, BLOCK_VECTORS);
@@ -79,7 +79,7 @@ static __attribute__((noinline)) TARGET void multiply_block(const Block *block, 
 }
 
 /* The last columns, which do not fill a vector. */
-static __attribute__((noinline)) TARGET void multiply_edge(Block block, ptrdiff_t rows, ptrdiff_t columns)
+static __attribute__((noinline)) TARGET void multiply_edge(RowBlock block, ptrdiff_t rows, ptrdiff_t columns)
 {
     Element sums[BLOCK_ROWS][WIDTH] = {{0}}, *out = block.out;
     ptrdiff_t pitch = block.pitch;
@@ -139,7 +139,7 @@ static TARGET void pack_piece(Element *packed, const CpuDot *piece)
 TARGET_INLINE void multiply_band(const CpuDot *piece, ptrdiff_t pitch, const Element *packed, CpuMatrix a,
                                  ptrdiff_t top, ptrdiff_t rows)
 {
-    Block block = {.pitch = pitch, .down = a.down, .depth = piece->k};
+    RowBlock block = {.pitch = pitch, .down = a.down, .depth = piece->k};
     for (ptrdiff_t done = 0, height; done < rows; done += height) {
         height = block_height(rows - done);
         block.a = (const Element *)a.data + done * a.down;

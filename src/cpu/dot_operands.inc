@@ -157,7 +157,7 @@ typedef struct {
     ptrdiff_t pitch; /* of both */
     const void *a, *panel;
     ptrdiff_t down, depth; /* of a */
-} Block;
+} RowBlock;
 
 /* Two blocks of four rows keep the multipliers busier than one of six and two of one. */
 TARGET_INLINE ptrdiff_t block_height(ptrdiff_t rows_left)

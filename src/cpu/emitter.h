@@ -16,12 +16,12 @@ typedef struct {
     Fusion fusion;
     Text *out;
     int depth, names;
-    int position;       /* of the instruction being emitted */
-    uint64_t trips;     /* a guess at how often it runs */
-    const char **homes; /* by value id: a scalar's expression, or a pointer to a stored tile */
+    int position;              /* of the instruction being emitted */
+    uint64_t trips;            /* a guess at how often it runs */
+    const char **homes;        /* by value id: a scalar's expression, or a pointer to a stored tile */
     const char **pending_dots; /* by the id of a dot's result: the CpuDot to which it is deferred, if any */
-    const int *uses; /* by value id */
-    VEC(Lease) leases;  /* of scratch memory, in the order of their addresses */
+    const int *uses;           /* by value id */
+    VEC(Lease) leases;         /* of scratch memory, in the order of their addresses */
     VEC(CpuAssertion) assertions;
     CpuProgram program;
 } Emitter;

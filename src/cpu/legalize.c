@@ -40,11 +40,6 @@ static Value *widen_arithmetic(Builder *b, const Inst *inst, Value *const *args)
     return build_cast(b, wide, type.scalar);
 }
 
-static bool is_contiguous(const Access *access, int axis)
-{
-    return access->type.shape[axis] > 1 && !access->axes[axis].gathered && is_constant(access->axes[axis].stride, 1);
-}
-
 /* The axis that should trade places with the last, or -1. */
 static int misplaced_axis(const Access *access)
 {

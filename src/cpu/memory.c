@@ -51,7 +51,8 @@ void fill_tile(Emitter *e, const Value *tile)
 
 /* ---- Stores ---- */
 
-/* A run goes to its array if `direct` holds, by way of `spare` if it is not contiguous there. Else it stays in `spare`. */
+/* A run goes to its array if `direct` holds, by way of `spare` if it is not contiguous there. Else it stays in `spare`.
+ */
 static void stream_store(Nest *nest, Scalar scalar, Term address, Term value, const char *direct, const char *spare)
 {
     Emitter *e = nest->e;

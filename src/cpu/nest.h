@@ -21,9 +21,9 @@
 /* How a value behaves over a run. */
 typedef struct {
     enum { UNIFORM, LINEAR, VARYING } kind;
-    const char *text; /* in the head, at lane 0; for VARYING, in the lanes */
-    const char *step; /* of LINEAR, wrapping like the value, and signed; in bytes for pointers */
-    const char *memory; /* of VARYING, if the setup has a pointer to the lanes side by side */
+    const char *text;      /* in the head, at lane 0; for VARYING, in the lanes */
+    const char *step;      /* of LINEAR, wrapping like the value, and signed; in bytes for pointers */
+    const char *memory;    /* of VARYING, if the setup has a pointer to the lanes side by side */
     const char *unrounded; /* of a VARYING fp16, if the lanes round it to nearest from this fp32 */
 } Term;
 

@@ -9,8 +9,8 @@
 
 #define LIST(...) __VA_ARGS__
 #define DEFINE_TRANSPOSE(bits, low_halves, high_halves) \
-    static void transpose##bits(uint##bits##_t *out, ptrdiff_t out_pitch, const uint##bits##_t *in, ptrdiff_t pitch, ptrdiff_t rows, \
-                                ptrdiff_t columns) \
+    static void transpose##bits(uint##bits##_t *out, ptrdiff_t out_pitch, const uint##bits##_t *in, ptrdiff_t pitch, \
+                                ptrdiff_t rows, ptrdiff_t columns) \
     { \
         enum { SIDE = 128 / (bits) }; \
         typedef uint##bits##_t Row VECTOR_OF(16); \
@@ -108,6 +108,5 @@ static uint64_t from_int(int format, int rounding, uint64_t x, int is_signed)
 
 void install_common_routines(CpuRoutines *routines)
 {
-    *routines = (CpuRoutines){
-        .copy = copy_strided, .compute = compute, .from_float = from_float, .from_int = from_int};
+    *routines = (CpuRoutines){.copy = copy_strided, .compute = compute, .from_float = from_float, .from_int = from_int};
 }

@@ -44,7 +44,8 @@ static void keep_quotient(Nest *nest, Scalar scalar, Term x, const char *period)
     c_line(e, "if (%s >= 0 && %s > 0) {", x.text, period);
     const char *rest = TEXT(e, "%s < %s ? %s : %s %% %s", x.text, period, x.text, x.text, period);
     keep_within(nest, x, "0", greatest_text(e, scalar));
-    keep_within(nest, (Term){.text = new_variable(e, c_type(scalar), rest), .step = x.step}, "0", TEXT(e, "%s - 1", period));
+    keep_within(nest, (Term){.text = new_variable(e, c_type(scalar), rest), .step = x.step}, "0",
+                TEXT(e, "%s - 1", period));
     c_line(e, "} else {");
     c_line(e, "n = 1;");
     c_line(e, "}");
@@ -136,7 +137,8 @@ bool follow_linear(Nest *nest, const Inst *inst, const Term *operands, Term *res
         return false;
     for (int i = 0; i < inst->nargs; i++)
         firsts[i] = operands[i].text;
-    *result = (Term){.kind = *step ? LINEAR : UNIFORM, .text = new_variable(e, c_type(scalar), lanewise_text(e, inst, firsts))};
+    *result = (Term){.kind = *step ? LINEAR : UNIFORM,
+                     .text = new_variable(e, c_type(scalar), lanewise_text(e, inst, firsts))};
     if (*step)
         result->step = new_variable(e, c_type(int_scalar(scalar_bits(scalar), true)), step);
     return true;

@@ -189,8 +189,9 @@ static void combine_in_place(Emitter *e, const Combination *c)
     const Inst *inst = c->inst;
     for (int i = 0; i < inst->nargs; i++) {
         const Type *type = &inst->args[i]->type;
-        c->tiles[i] = inst->op == OP_SCAN ? home_of(e, inst->results[i])
-                                          : lease_scratch(e, type->scalar, type_elements(type), end_of(&e->fusion, inst));
+        c->tiles[i] = inst->op == OP_SCAN
+                          ? home_of(e, inst->results[i])
+                          : lease_scratch(e, type->scalar, type_elements(type), end_of(&e->fusion, inst));
     }
     for (int i = 0; i < inst->nargs; i++)
         write_tile(e, c->tiles[i], &inst->args[i]->type, inst->args[i]);

@@ -78,7 +78,8 @@ static TARGET void transpose_rows(void *out, int64_t out_pitch, const void *in, 
 #ifdef TRANSPOSE_8_BY_4
     for (; size == 4 && columns % 4 == 0 && done + 8 <= rows; done += 8)
         for (ptrdiff_t j = 0; j < columns; j += 4)
-            TRANSPOSE_8_BY_4((float *)out + j * out_pitch + done, out_pitch, (const float *)in + done * pitch + j, pitch);
+            TRANSPOSE_8_BY_4((float *)out + j * out_pitch + done, out_pitch, (const float *)in + done * pitch + j,
+                             pitch);
 #endif
     if (done < rows)
         transpose_matrix((char *)out + (ptrdiff_t)done * size, out_pitch, (const char *)in + done * pitch * size, pitch,

@@ -55,6 +55,17 @@ def strides(array):
     return [stride // array.itemsize for stride in array.strides]
 
 
+def results_on_both(kernel, monkeypatch, make_arguments):
+    """What one program leaves in its arrays here, and in the checking interpreter."""
+    results = []
+    for name in ("cpu", "check"):
+        monkeypatch.setenv("NAIAD_TARGET", name)
+        arguments = make_arguments()
+        kernel[(1,)](*arguments)
+        results.append([argument for argument in arguments if isinstance(argument, np.ndarray)])
+    return zip(*results, strict=True)
+
+
 # ---- Runs ----
 
 
@@ -120,6 +131,45 @@ def test_a_carried_tile_outlives_its_readers():
     np.testing.assert_array_equal(x, [a, b, c])
 
 
+@naiad.jit
+def down_columns(x_ptr, out_ptr, rows, columns):
+    c, r = tl.arange(0, 16)[:, None], tl.arange(0, 4)[None, :]
+    total = tl.zeros((16, 4), tl.float32)
+    for top in range(0, rows, 4):
+        inside = (top + r < rows) & (c < columns)
+        total = tl.where(inside, total + tl.load(x_ptr + (top + r) * columns + c, inside), total)
+    picked = tl.gather(total, (c + r) % 4, 1)
+    turned = tl.permute(tl.join(tl.cumsum(total, 1), picked), (2, 0, 1))
+    tl.store(out_ptr + r * 16 + c, tl.split(tl.permute(turned, (1, 2, 0)))[1] + tl.max(turned, 0))
+    tl.store(out_ptr + 64 + c, tl.sum(total, 1, keep_dims=True) + tl.argmax(total, 1)[:, None])
+
+
+def test_a_kernel_whose_first_axis_is_contiguous(monkeypatch):
+    x = whole_numbers(np.float32, 22, 13)
+    for got, expected in results_on_both(down_columns, monkeypatch, lambda: (x, np.zeros(80, np.float32), *x.shape)):
+        np.testing.assert_array_equal(got, expected)
+
+
+@naiad.jit
+def clamp_every_way(x_ptr, out_ptr, BOUNDS: tl.constexpr):
+    i = tl.arange(0, 16)
+    x = tl.load(x_ptr + i)
+    for n in tl.static_range(len(BOUNDS)):
+        bound = tl.full((), BOUNDS[n], x.dtype)
+        tl.store(out_ptr + n * 64 + i, tl.maximum(x, bound))
+        tl.store(out_ptr + n * 64 + 16 + i, tl.minimum(x, bound))
+        tl.store(out_ptr + n * 64 + 32 + i, tl.maximum(x, bound, propagate_nan=tl.PropagateNan.ALL))
+        tl.store(out_ptr + n * 64 + 48 + i, tl.minimum(x, bound, propagate_nan=tl.PropagateNan.ALL))
+
+
+def test_constant_bounds_mind_nan_and_the_sign_of_zero(monkeypatch):
+    bounds = (0.0, -0.0, 1.5, -np.inf, np.nan)
+    x = np.resize(np.array([*bounds, np.inf, -2, 2], np.float32), 16)
+    _, (got, expected) = results_on_both(clamp_every_way, monkeypatch, lambda: (x, np.zeros(320, np.float32), bounds))
+    np.testing.assert_array_equal(got, expected)
+    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
+
+
 # ---- Routines ----
 
 
@@ -167,6 +217,33 @@ def test_a_dot_skips_only_what_is_zero_in_both_operands(padding):
         with np.errstate(invalid="ignore"):
             products = np.where(k < a_depth, a, 0)[:, :, None] * np.where(k[:, None] < b_depth, b, padding)
             np.testing.assert_array_equal(c, products.sum(1))
+
+
+@naiad.jit(do_not_specialize=["rounds", "depth", "jump"])
+def power(a_ptr, b_ptr, c_ptr, rounds, depth, jump):
+    i, j = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    for _ in range(rounds):
+        total = tl.zeros((32, 32), tl.float32)
+        for start in range(0, depth, 32):
+            k = start + tl.where(start >= 64, jump, 0)
+            a = tl.load(a_ptr + i * 160 + k + j, start + j < depth, 0)
+            total = tl.dot(a, tl.load(b_ptr + (k + i) * 32 + j, start + i < depth, 0), total)
+        tl.store(c_ptr + i * 32 + j, total % 7)
+
+
+@pytest.mark.parametrize(("depth", "jump"), [(128, 0), (101, 0), (128, 32), (101, -5), (20, 0), (0, 0)])
+def test_trips_are_joined_and_operands_kept_only_while_that_is_right(depth, jump):
+    """The output is a part of b, or lies apart from it. Between launches, b changes."""
+    a, b = np.abs(whole_numbers(np.float32, 32, 160)), np.zeros((160, 32), np.float32)
+    k = np.arange(depth) + jump * (np.arange(depth) >= 64)
+    for overlaps in (False, False, True):
+        b[:] = np.abs(whole_numbers(np.float32, *b.shape))
+        c, model = b[:32] if overlaps else np.zeros((32, 32), np.float32), b.copy()
+        for _ in range(4):
+            expected = a[:, k] @ model[k] % 7
+            model[:32] = expected if overlaps else model[:32]
+        power[(1,)](a, b, c, 4, depth, jump)
+        np.testing.assert_array_equal(c, expected)
 
 
 def test_long_dots_of_bytes_are_exact():
@@ -233,6 +310,26 @@ def test_exp2_and_half_precision():
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(out[1], every_half.astype(np.float32))
         np.testing.assert_array_equal(halves, (x * np.float32(500)).astype(np.float16))
+
+
+@naiad.jit
+def in_halves(x_ptr, y_ptr, out_ptr, n):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    x, y = tl.load(x_ptr + i, i < n), tl.load(y_ptr + i, i < n)
+    tl.store(out_ptr + i, (x * y + x).to(tl.float32) * 0.75, i < n)
+
+
+@pytest.mark.usefixtures("toolchain")
+def test_each_step_in_half_precision_rounds():
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)[:-3]
+    for y in (RANDOM.permutation(x), np.full_like(x, 1.001), np.full_like(x, -0.5)):
+        out = np.zeros_like(x)
+        in_halves[(64,)](x, y, out, x.size)
+        with np.errstate(all="ignore"):
+            expected = ((x * y + x).astype(np.float32) * np.float32(0.75)).astype(np.float16)
+        np.testing.assert_array_equal(
+            out.view(np.uint16), np.where(np.isnan(expected), 0x7FFF, expected.view(np.uint16))
+        )
 
 
 # ---- Threads ----
