@@ -1,5 +1,6 @@
 /* Integer DIV and REM. The assembler turns a 32-bit division by a literal into a multiplication, but has a subroutine
- * for every one of 64 bits, and does not know when an operand cannot be negative. */
+ * for every one of 64 bits, and does not know when an operand cannot be negative. It is also slow to expand a division
+ * by a variable, so those of 32 bits are written out, and share their reciprocals. */
 #include <limits.h>
 
 #include "gpu/lower.h"
@@ -31,6 +32,46 @@ static Reg *by_multiplication(Code *c, Reg *x, uint64_t divisor, bool may_be_neg
     return may_be_negative ? int_add(c, quotient, shift_by(c, x, -63)) : quotient;
 }
 
+/* At most 2^32 / y, and so close that a quotient by it falls short by 2 at most. */
+static Reg *reciprocal(Code *c, Reg *y, Reg *minus_y)
+{
+    enum { SCALE_AND_LOWER = (32 << 23) - 2 }; /* added to the bits of a float: times 2^32, less two last places */
+    Reg *inverse = compute(c, B32, "rcp.approx.ftz.f32", compute(c, B32, "cvt.rp.f32.u32", y, NULL, NULL), NULL, NULL);
+    Reg *guess = compute(c, B32, "cvt.rzi.ftz.u32.f32", add_constant(c, inverse, SCALE_AND_LOWER), NULL, NULL);
+    return compute(c, B32, "mad.hi.u32", guess, int_mul(c, guess, minus_y), guess);
+}
+
+static Reg *negative(Code *c, Reg *x)
+{
+    return compute(c, B32, "neg.s32", x, NULL, NULL);
+}
+
+static Reg *by_reciprocal(Code *c, Op op, Reg *x, Reg *y)
+{
+    Reg *minus_y = negative(c, y), *quotient = compute(c, B32, "mul.hi.u32", x, reciprocal(c, y, minus_y), NULL);
+    Reg *rest = compute(c, B32, "mad.lo.s32", quotient, minus_y, x);
+    for (int i = 0; i < 2; i++) {
+        if (op == OP_DIV)
+            quotient = choose(c, compare(c, "ge.u", rest, y), add_constant(c, quotient, 1), quotient);
+        rest = compute(c, B32, "min.u32", rest, int_add(c, rest, minus_y), NULL);
+    }
+    return op == OP_DIV ? quotient : rest;
+}
+
+static Reg *magnitude(Code *c, Reg *x, bool may_be_negative)
+{
+    return may_be_negative ? compute(c, B32, "abs.s32", x, NULL, NULL) : x;
+}
+
+static Reg *by_magnitudes(Code *c, Op op, Reg *x, bool x_is_signed, Reg *y, bool y_is_signed)
+{
+    Reg *result = by_reciprocal(c, op, magnitude(c, x, x_is_signed), magnitude(c, y, y_is_signed));
+    Reg *sign = x_is_signed ? x : NULL;
+    if (op == OP_DIV && y_is_signed)
+        sign = sign ? compute(c, B32, "xor.b32", x, y, NULL) : y;
+    return sign ? choose(c, compare(c, "lt.s", sign, constant(c, B32, 0)), negative(c, result), result) : result;
+}
+
 static Reg *by_hardware(Code *c, Op op, bool is_signed, Reg *x, Reg *y)
 {
     const char *text = spell(c, "%s.%c%d", op_info[op].text, is_signed ? 's' : 'u', width_bits(x->width));
@@ -44,9 +85,12 @@ Reg *lower_division(Lowering *l, const Inst *inst, Reg *x, Reg *y)
     bool is_signed = max_int(x_bits, y_bits) == INT_MAX;
     if (!is_signed && y->is_constant && is_power_of_two(y->bits))
         return inst->op == OP_DIV ? shift_by(c, x, -trailing_zeros(y->bits)) : and_constant(c, x, y->bits - 1);
-    if (x->width == B64 && max_int(x_bits, y_bits) <= 32)
-        return resize(c, by_hardware(c, inst->op, false, resize(c, x, B32, false), resize(c, y, B32, false)), B64,
-                      false);
+    if (x->width == B32 || (x->width == B64 && max_int(x_bits, y_bits) <= 32)) {
+        Reg *low_x = resize(c, x, B32, false), *low_y = resize(c, y, B32, false);
+        Reg *result = y->is_constant ? by_hardware(c, inst->op, is_signed, low_x, low_y)
+                                     : by_magnitudes(c, inst->op, low_x, x_bits == INT_MAX, low_y, y_bits == INT_MAX);
+        return resize(c, result, x->width, false);
+    }
     if (x->width != B64 || !y->is_constant || y->bits < 2 || y_bits >= 64 || x_bits == 64)
         return by_hardware(c, inst->op, is_signed, x, y);
     Reg *quotient = by_multiplication(c, x, y->bits, is_signed);

@@ -42,6 +42,41 @@ def test_division_by_constants(target, dtype, dividend):
     assert out.tolist() == [[list(truncated(eval(dividend, {"x": v}), d)) for v in x.tolist()] for d in divisors]
 
 
+@pytest.mark.parametrize(
+    "dtype, dividend, divisor",
+    [
+        ("int32", "x", "d"),
+        ("uint32", "x", "d"),
+        ("int32", "x & 2**31 - 1", "d"),
+        ("int32", "x", "d & 2**31 - 1 | 1"),
+        ("int64", "x & 2**32 - 1", "d & 2**32 - 1 | 1"),
+        ("int8", "x", "d"),
+    ],
+)
+def test_division_by_variables(target, dtype, dividend, divisor):
+    """Operands of every length, and dividends next to a multiple of the divisor, where an estimate goes wrong."""
+    info, rng, count = np.iinfo(dtype), np.random.default_rng(0), 4096
+    x, d = rng.integers(info.min, info.max, (2, count), dtype, endpoint=True)
+    d >>= rng.integers(0, info.bits, count, dtype)
+    d[:4], x[:4] = (info.min, info.max, 1, info.max), (info.min, info.max, info.max, info.min)
+    d[(d == 0) | (d.astype(object) == -1) & (x == info.min)] = 1
+    x[4::2] -= np.fmod(x[4::2], d[4::2])
+    x[4::4] -= np.sign(x[4::4])
+    kernel = kernel_from(
+        "X, D, out",
+        f"""
+        i = tl.program_id(0) * 128 + tl.arange(0, 128)
+        x, d = tl.load(X + i), tl.load(D + i)
+        tl.store(out + 2 * i, ({dividend}) // ({divisor}))
+        tl.store(out + 2 * i + 1, ({dividend}) % ({divisor}))
+        """,
+    )
+    out = np.zeros((count, 2), dtype)
+    kernel[(count // 128,)](x, d, out)
+    operands = eval(f"{dividend}, {divisor}", {"x": x.astype(object), "d": d.astype(object)})
+    assert out.tolist() == [list(truncated(*pair)) for pair in zip(*operands, strict=True)]
+
+
 def test_indices_that_wrap_in_a_large_grid(target):
     kernel = kernel_from(
         "out",
