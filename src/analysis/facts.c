@@ -22,6 +22,11 @@ int alignment_zeros(const Facts *facts, uint32_t run)
     return zeros;
 }
 
+int known_zeros(const ValueFacts *facts, const Value *value, uint32_t run)
+{
+    return max_int(alignment_zeros(&facts[value->id].hoped, run), alignment_zeros(&facts[value->id].proved, run));
+}
+
 int64_t total_step(const Facts *facts, uint32_t bits)
 {
     uint64_t total = 0;
@@ -36,7 +41,7 @@ Chain contiguous_chain(const Facts *facts, int unit)
     for (bool found = true; found;) {
         found = false;
         FOR_BITS(bit, facts->known)
-            if (!found && facts->step[trailing_zeros(bit)] == (int64_t)unit << chain.count) {
+            if (!found && facts->step[trailing_zeros(bit)] == unit * ((int64_t)1 << chain.count)) {
                 chain.bit[chain.count++] = bit;
                 found = true;
             }

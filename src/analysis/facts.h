@@ -39,6 +39,8 @@ const ValueFacts *analyze_facts(const Kernel *kernel);
 uint32_t constant_along(const Facts *facts);
 /* The logarithm of a power of two that divides each element whose `run` bits are all clear. */
 int alignment_zeros(const Facts *facts, uint32_t run);
+/* The same for a value, from whichever of its two sets of facts says more. */
+int known_zeros(const ValueFacts *facts, const Value *value, uint32_t run);
 int64_t total_step(const Facts *facts, uint32_t bits);
 
 /* Index bits, in the order in which they count through consecutive elements. */

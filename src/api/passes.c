@@ -37,6 +37,7 @@ static const Stage gpu_stages[] = {
     {"simplified",  .pass = simplify},
     {"carried",     .pass = carry_scalars},
     {"padded",      .pass = pad_extents},
+    {"versioned",   .pass = version_strides},
     {"unrolled",    .gpu_pass = gpu_unroll},
     {"thinned",     .gpu_pass = gpu_thin_packed_loads},
     {"rescaled",    .gpu_pass = gpu_scale_maxima},

@@ -79,6 +79,10 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
         c.kernel->facts[i] = argument_facts(kernel->parameters, arguments, i);
     if (info->backend != FOR_GPU)
         return c;
+    for (int i = 0; i < kernel->nparameters; i++) {
+        unsigned watched = kernel->parameters[i].watched;
+        c.kernel->facts[i] |= (watched & FACT_ONE ? 0 : HIDES_ONE) | (watched & FACT_BY_16 ? 0 : HIDES_ALIGNMENT);
+    }
     GpuOptions *options = duplicate(ctx, &kernel->options, sizeof *options);
     options->arch = info->arch;
     options->shared_limit = info->shared_limit;

@@ -20,6 +20,7 @@ typedef struct {
     int depth;
     Culprit culprits[MOST_CULPRITS];
     int count;
+    Culprit constant; /* the first that is not a multiple of enough, if its `value` is set */
 } Search;
 
 static Search start_search(const Kernel *kernel, const ValueFacts *facts)
@@ -80,11 +81,6 @@ static const char *array_name(const Kernel *kernel, const Value *pointer)
 
 /* ---- Alignment ---- */
 
-int known_zeros(const ValueFacts *facts, const Value *value, uint32_t run)
-{
-    return max_int(alignment_zeros(&facts[value->id].hoped, run), alignment_zeros(&facts[value->id].proved, run));
-}
-
 static void trace_alignment(Search *s, const Value *value, uint32_t run, int needs);
 
 /* Either factor would do. In `row * stride` it is the stride that the user chooses. */
@@ -124,6 +120,8 @@ static void trace_alignment(Search *s, const Value *value, uint32_t run, int nee
         accuse(s, (Culprit){value, has, needs});
         return;
     }
+    if (defined_by(value, OP_CONST) && !s->constant.value)
+        s->constant = (Culprit){value, has, needs};
     s->depth++;
     Origins origins = origins_of(value);
     for (int i = 0; i < COUNT_OF(origins.items) && origins.items[i]; i++)
@@ -133,7 +131,7 @@ static void trace_alignment(Search *s, const Value *value, uint32_t run, int nee
     s->depth--;
 }
 
-static void describe_culprit(Text *cause, Text *remedy, const Culprit *culprit)
+static void describe_culprit(const Kernel *kernel, Text *cause, Text *remedy, const Culprit *culprit)
 {
     static const char promise[] = "promise the alignment with tl.multiple_of, which saves the test";
     const Value *value = culprit->value;
@@ -144,6 +142,12 @@ static void describe_culprit(Text *cause, Text *remedy, const Culprit *culprit)
         text_printf(cause, "%s%s is known only at run time", joint, name);
         if (!strstr(text_string(remedy), promise))
             text_printf(remedy, "%s%s", joint, promise);
+        return;
+    }
+    if (kernel->facts[value->index] & HIDES_ALIGNMENT && !culprit->has) {
+        text_printf(cause, "%s%s is excluded from specialization", joint, name);
+        text_printf(remedy, "%sspecialize on %s and have it %s%s", joint, name,
+                    value->type.scalar == TY_PTR ? "" : "be ", wanted);
         return;
     }
     if (culprit->has)
@@ -160,9 +164,14 @@ Blame blame_alignment(const Kernel *kernel, const ValueFacts *facts, const Value
     trace_alignment(&s, pointer, run, trailing_zeros((uint64_t)bytes));
     Text cause = {.ctx = kernel->ctx}, remedy = {.ctx = kernel->ctx};
     for (int i = 0; i < s.count; i++)
-        describe_culprit(&cause, &remedy, &s.culprits[i]);
+        describe_culprit(kernel, &cause, &remedy, &s.culprits[i]);
     int element_bytes = scalar_bytes(pointer->type.pointee), elements = bytes / element_bytes;
-    if (!s.count) {
+    int64_t number;
+    if (!s.count && s.constant.value && constant_int(s.constant.value, &number)) {
+        text_printf(&cause, "the constant %lld in the address is not a multiple of %d", (long long)number,
+                    1 << s.constant.needs);
+        text_printf(&remedy, "pad the array, so that each row starts on a multiple of %d elements", elements);
+    } else if (!s.count) {
         text_printf(&cause, "an offset that the kernel computes need not be a multiple of %d", elements);
         text_printf(&remedy, "start each row on a multiple of %d elements", elements);
     }
@@ -209,11 +218,14 @@ Blame blame_scattering(const Kernel *kernel, const Value *pointer)
     Text strides = {.ctx = ctx};
     for (int i = 0; i < s.count; i++) {
         const Value *value = s.culprits[i].value;
-        if (value->type.rank == 0)
+        if (value->type.rank == 0 && !value->def)
             text_printf(&strides, "%s%s", strides.size ? " or " : "", name_of(ctx, value));
     }
     if (strides.size)
         return (Blame){cause, format_string(ctx, "have %s be 1 (a constant, in a signature)", text_string(&strides))};
+    if (s.count && !s.culprits[0].value->type.rank)
+        return (Blame){format_string(ctx, "%s: %s is a stride", cause, name_of(ctx, s.culprits[0].value)),
+                       "if a stride is always 1, leave it out"};
     if (s.count)
         return (Blame){format_string(ctx, "%s: %s indexes it", cause, name_of(ctx, s.culprits[0].value)),
                        "if the indices come in runs, tell tl.max_contiguous"};

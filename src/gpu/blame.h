@@ -9,9 +9,6 @@ typedef struct {
     const char *cause, *remedy; /* either may be NULL */
 } Blame;
 
-/* The logarithm of the alignment known of the elements whose `run` bits are clear. */
-int known_zeros(const ValueFacts *facts, const Value *value, uint32_t run);
-
 /* Why those elements of `pointer` are not known to be aligned to `bytes`. */
 Blame blame_alignment(const Kernel *kernel, const ValueFacts *facts, const Value *pointer, uint32_t run, int bytes);
 /* Why it is contiguous along no axis. */

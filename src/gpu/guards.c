@@ -7,6 +7,7 @@
 typedef struct {
     Lowering *l;
     Map seen;
+    bool has_edges;
 } Guard;
 
 static const ValueFacts *facts_of(const Guard *g, const Value *value)
@@ -65,6 +66,11 @@ static void require_leap(Guard *g, const Value *value, const Tile *holds, uint32
     const Value *other = inst->args[inst->nargs - 2];
     require_no_wrap(g, other, holds, run);
 
+    /* A remainder by a whole number of vectors wraps within one only where it is negative. */
+    int zeros =
+        min_int(alignment_zeros(&facts_of(g, other)->hoped, run), alignment_zeros(&facts_of(g, last)->hoped, run));
+    g->has_edges |= inst->op != OP_REM || zeros < count_ones(run);
+
     const Facts *hoped = &facts_of(g, value)->hoped;
     Ends ends = ends_of(&facts_of(g, other)->hoped, &facts_of(g, last)->hoped, run);
     int64_t rise = total_step(hoped, ends.high) - total_step(hoped, ends.low);
@@ -112,6 +118,14 @@ static void require_steps(Guard *g, const Value *value, const Tile *holds, uint3
         require(g, holds, i++, *element(own, view ? map_bits(view, index) : index));
 }
 
+static Reg *all_of(Code *c, const Tile *truths)
+{
+    Reg *all = truth(c, true);
+    for (int i = 0; i < register_count(&truths->layout); i++)
+        all = both(c, all, truths->regs[i]);
+    return all;
+}
+
 Vectors cut_into_vectors(Lowering *l, const Inst *access, const Layout *layout, int max_bits)
 {
     const Value *pointer = access->args[ARG_POINTER], *mask = access->args[ARG_MASK];
@@ -122,21 +136,45 @@ Vectors cut_into_vectors(Lowering *l, const Inst *access, const Layout *layout, 
     v.element_bytes = scalar_bytes(pointer->type.pointee);
     v.bytes = v.element_bytes << v.vector.count;
 
-    const ValueFacts *facts = &l->plan->facts[pointer->id];
-    int zeros = max_int(alignment_zeros(&facts->hoped, v.run), alignment_zeros(&facts->proved, v.run));
+    int zeros = known_zeros(l->plan->facts, pointer, v.run);
     v.alignment = min_int(max_int(1 << min_int(zeros, 8), v.element_bytes), v.bytes);
 
     Layout firsts = drop_registers(*layout, v.run);
     v.address = request(l, pointer, &firsts);
     v.mask = request(l, mask, &firsts);
     Guard g = {.l = l};
-    v.is_regular = truth(l->code, true);
-    v.regular = filled_tile(l, &firsts, v.is_regular);
+    v.regular = filled_tile(l, &firsts, truth(l->code, true));
     require_steps(&g, pointer, &v.regular, v.run, NULL);
     require_steps(&g, mask, &v.regular, v.run, NULL);
-    for (int i = 0; i < register_count(&firsts); i++)
-        v.is_regular = both(l->code, v.is_regular, v.regular.regs[i]);
+    v.has_edges = g.has_edges;
+    v.is_regular = all_of(l->code, &v.regular);
     return v;
+}
+
+static uint32_t warp_bits(const Layout *layout)
+{
+    return layout->registers | thread_bits(layout, 0, LANE_BITS);
+}
+
+bool may_be_interior(const Lowering *l, const Vectors *v)
+{
+    const Value *mask = v->inst->args[ARG_MASK];
+    return !l->plan->values[mask->id].data_bits && !is_constant(v->inst->args[ARG_MASK], 1) &&
+           !(warp_bits(&v->layout) & ~constant_along(&l->plan->facts[mask->id].hoped));
+}
+
+Reg *is_interior(Lowering *l, const Vectors *v)
+{
+    const Value *mask = v->inst->args[ARG_MASK];
+    Layout first = drop_registers(v->layout, v->layout.registers);
+    for (int i = 0; i < LANE_BITS; i++)
+        first.thread[i] = 0;
+    Guard g = {.l = l};
+    Tile is_live = filled_tile(l, &first, request(l, mask, &first).regs[0]);
+    require_steps(&g, mask, &is_live, warp_bits(&v->layout), NULL);
+    Tile is_contiguous = filled_tile(l, &v->address.layout, truth(l->code, true));
+    require_steps(&g, v->inst->args[ARG_POINTER], &is_contiguous, v->run, NULL);
+    return both(l->code, is_live.regs[0], vote_all(l->code, all_of(l->code, &is_contiguous)));
 }
 
 Reg *is_aligned(Lowering *l, const Vectors *v)
@@ -152,11 +190,11 @@ Reg *is_aligned(Lowering *l, const Vectors *v)
     return no_bit_of(c, low_bits, (uint64_t)v->bytes - 1);
 }
 
-Layout rolled_for_access(const Lowering *l, const Vectors *v)
+uint32_t rollable_bits(const Lowering *l, const Vectors *v)
 {
     /* An element that is data cannot be found by a number that only the running loop knows. */
-    for (int i = ARG_POINTER; i <= ARG_VALUE; i++)
-        if (l->plan->values[v->inst->args[i]->id].data_bits)
-            return v->layout;
-    return roll_registers(v->layout, ~v->run);
+    uint32_t bits = v->layout.registers;
+    for (int i = ARG_POINTER; i <= (v->inst->op == OP_STORE ? ARG_MASK : ARG_VALUE); i++)
+        bits &= ~l->plan->values[v->inst->args[i]->id].data_bits;
+    return bits;
 }

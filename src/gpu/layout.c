@@ -54,10 +54,15 @@ Layout drop_registers(Layout layout, uint32_t bits)
     return layout;
 }
 
+int counter_bits_of(const Layout *layout)
+{
+    return count_ones(thread_bits(layout, THREAD_BITS, PLACE_BITS));
+}
+
 Layout roll_registers(Layout layout, uint32_t bits)
 {
-    int next = THREAD_BITS;
-    FOR_BITS(bit, lowest_bits(bits & layout.registers, COUNTER_BITS)) {
+    int next = THREAD_BITS + counter_bits_of(&layout);
+    FOR_BITS(bit, lowest_bits(bits & layout.registers, PLACE_BITS - next)) {
         layout.thread[next++] = bit;
         layout.registers ^= bit;
     }

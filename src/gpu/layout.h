@@ -51,7 +51,8 @@ bool layout_contains(const Layout *have, const Layout *want);
 
 Layout map_layout(const Layout *layout, const IndexMap *map);
 Layout drop_registers(Layout layout, uint32_t bits);
-/* The register bits `bits` go to the counter, as many as it has room for. */
+int counter_bits_of(const Layout *layout);
+/* The register bits `bits` go to the next bits of the counter, as many as it has room for. */
 Layout roll_registers(Layout layout, uint32_t bits);
 
 /* The first `vector_bits` of the chain go to registers, as far as that leaves no thread idle, and what follows them in

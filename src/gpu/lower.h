@@ -180,6 +180,8 @@ Tile convert_through_shared(Lowering *l, const Tile *tile, const Layout *layout,
 
 /* ---- guards.c, memory.c, shifted.c, ring.c, atomics.c ---- */
 
+enum { UNROLLED_VECTOR_BITS = 2 }; /* a rolled loop takes four vectors on each trip, so that their work overlaps */
+
 /* An access, cut into vectors. */
 typedef struct {
     const Inst *inst;
@@ -191,8 +193,12 @@ typedef struct {
     int alignment;      /* that is proved of each vector, in bytes; at most its size */
     Tile regular;       /* whether each vector is contiguous, and wholly inside or outside the mask */
     Reg *is_regular;    /* whether all this thread's are */
+    bool has_edges;     /* some may fail at a bound, and not only if an index is negative or overflows */
 } Vectors;
 Vectors cut_into_vectors(Lowering *l, const Inst *access, const Layout *layout, int max_bits);
+/* Whether all this warp's vectors are regular and inside the mask; and whether there is a short test for that. */
+Reg *is_interior(Lowering *l, const Vectors *v);
+bool may_be_interior(const Lowering *l, const Vectors *v);
 /* Whether each of this thread's vectors is aligned to its size. */
 Reg *is_aligned(Lowering *l, const Vectors *v);
 
@@ -202,16 +208,19 @@ typedef struct {
     Reg *words[4];
     Reg *overhang[4][2]; /* by the logarithm of a piece's bytes */
     Reg *shift;
+    const Scope *scope; /* where it was declared */
 } PendingLoad;
+/* One for each of the thread's vectors. They may be started in the branches of a choice. */
+PendingLoad *declare_loads(Lowering *l, const Vectors *v);
 /* Unless `guard`, the result is `others`, which may be NULL if it is constant true. */
-PendingLoad start_load(Lowering *l, const Vectors *v, uint32_t first, Reg *guard, const Tile *others);
+void start_load(Lowering *l, const Vectors *v, PendingLoad *load, uint32_t first, Reg *guard, const Tile *others);
 void finish_load(Lowering *l, const Vectors *v, const PendingLoad *load, const Tile *tile, uint32_t first);
 /* Element by element, with nothing assumed. */
 Tile load_elements(Lowering *l, const Inst *access, const Layout *layout);
-/* For a cold path: the layout with its vectors dealt out to the trips of a loop, where the operands allow. */
-Layout rolled_for_access(const Lowering *l, const Vectors *v);
+/* The register bits that the counter of a loop may stand for, as far as the operands that are not stored allow. */
+uint32_t rollable_bits(const Lowering *l, const Vectors *v);
 /* Store a vector at any alignment. All the lanes of a warp must take part. */
-void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg **words);
+void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg *const *data);
 /* ld.global or st.global, as the access asks, of `count` registers of `bits` bits. */
 void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int bits, int count, Reg *const *data);
 /* Where the load is in a loop and that pays. */

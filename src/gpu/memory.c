@@ -1,9 +1,18 @@
 /* Loads and stores of global memory: whole vectors where they are regular, and a cold path of single elements for the
  * threads whose vectors are not. */
+#include <string.h>
+
 #include "analysis/roots.h"
 #include "gpu/lower.h"
 
-enum { ANY_WIDTH = 4, MIN_SHIFTED_BYTES = 8 };
+enum {
+    ANY_WIDTH = 4,
+    MIN_SHIFTED_BYTES = 8,
+    MAX_WORDS = 4, /* of a vector */
+    FEW_VECTORS = 2,
+    MAX_ROLLED_BITS = 5, /* a word has a bit for each vector */
+    MAX_TRIP_BITS = 2,
+};
 
 Access global_access(Lowering *l, const Inst *access, const Layout *layout, AccessKind kind)
 {
@@ -65,6 +74,88 @@ static Tile stored_value(Lowering *l, const Inst *access, const Layout *layout)
     return to_storage(l, request(l, value, layout), value->type.scalar);
 }
 
+/* ---- Irregular vectors ----
+ * A thread goes through its own in a loop, so that the code for single elements stands once. The assembler cannot
+ * share the loop's addresses and masks with anything, which also keeps them from occupying registers outside it. */
+
+typedef struct {
+    Layout layout; /* of the vector in hand */
+    uint32_t bits; /* the index bits that `number` stands for */
+    Reg *number;
+} Straggler;
+
+/* `data` has the words of each vector in turn. */
+typedef void Mover(Lowering *l, const Vectors *v, const Straggler *straggler, Reg **data);
+
+static Reg **words_at(const Vectors *v, Reg **data, uint32_t first)
+{
+    return data + MAX_WORDS * (size_t)gather_bits(first, v->address.layout.registers);
+}
+
+static Reg *is_in_hand(Code *c, const Straggler *s, uint32_t index)
+{
+    return s->bits ? compare(c, "eq.b", s->number, literal(c, B32, gather_bits(index, s->bits))) : truth(c, true);
+}
+
+static Reg *irregular_set(Code *c, const Vectors *v, const Straggler *s)
+{
+    Reg *set = constant(c, B32, 0);
+    FOR_SUBSETS(index, s->bits)
+        set = int_add(c, set,
+                      choose(c, *element(&v->regular, s->layout.offset | index), constant(c, B32, 0),
+                             constant(c, B32, 1U << gather_bits(index, s->bits))));
+    return set;
+}
+
+static void move_in_a_loop(Lowering *l, const Vectors *v, Straggler s, Mover *move, Reg **data)
+{
+    Code *c = l->code;
+    Reg *left = variable_from(c, irregular_set(c, v, &s)), *outer_counter = l->counter;
+    open_scope(c, SCOPE_REPEATS | SCOPE_DIVERGENT);
+    rescope(c, 1, &left);
+    add_effect(c, ".pragma \"nounroll\"");
+    s.number = compute(c, B32, "bfind.u32", left, NULL, NULL);
+    s.number->ones = low_mask(count_ones(s.bits));
+    int taken = counter_bits_of(&v->layout);
+    l->counter = taken ? int_add(c, outer_counter, shift_by(c, s.number, taken)) : s.number;
+    move(l, v, &s, data);
+    Reg *rest = int_sub(c, left, compute(c, B32, "shl.b32", constant(c, B32, 1), s.number, NULL));
+    Reg *again = any_bit_of(c, rest, UINT32_MAX);
+    set_variable(c, left, rest);
+    add_loop(c, close_scope(c), again, NULL);
+    l->counter = outer_counter;
+}
+
+static void move_irregular(Lowering *l, const Vectors *v, Reg *guard, Mover *move, Reg **data)
+{
+    Code *c = l->code;
+    if (is_truth(v->is_regular, true))
+        return;
+    /* For so few loads, the loop would need more registers than the rest of a small kernel. */
+    bool pays = v->inst->op == OP_STORE || register_count(&v->address.layout) > FEW_VECTORS;
+    uint32_t bits = pays ? lowest_bits(rollable_bits(l, v) & ~v->run, MAX_ROLLED_BITS) : 0;
+    uint32_t rest = v->address.layout.registers & ~bits;
+    Reg *any_irregular = both(c, guard, negation(c, v->is_regular));
+    open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
+    FOR_SUBSETS(first, rest) {
+        Straggler s = {.layout = roll_registers(drop_registers(v->layout, rest), bits), .bits = bits};
+        s.layout.offset |= first;
+        Reg *all_regular = truth(c, true);
+        FOR_SUBSETS(index, bits)
+            all_regular = both(c, all_regular, *element(&v->regular, first | index));
+        Reg *is_needed = negation(c, all_regular);
+        if (rest)
+            open_scope(c, SCOPE_DIVERGENT);
+        if (bits)
+            move_in_a_loop(l, v, s, move, data);
+        else
+            move(l, v, &s, data);
+        if (rest)
+            add_if(c, is_needed, close_scope(c), NULL);
+    }
+    add_if(c, any_irregular, close_scope(c), NULL);
+}
+
 /* ---- Loads ---- */
 
 Tile load_elements(Lowering *l, const Inst *access, const Layout *layout)
@@ -78,42 +169,74 @@ Tile load_elements(Lowering *l, const Inst *access, const Layout *layout)
     return tile;
 }
 
-/* A vector at a time, so that the cold path asks for few registers. */
-static void load_irregular(Lowering *l, const Vectors *v, const PendingLoad *loads)
+static void load_straggler(Lowering *l, const Vectors *v, const Straggler *s, Reg **data)
+{
+    Tile tile = load_elements(l, v->inst, &s->layout);
+    FOR_SUBSETS(index, s->bits) {
+        Reg **words = words_at(v, data, s->layout.offset | index), *is_this = is_in_hand(l->code, s, index);
+        for (int i = 0; i < words_in(&v->vector, v->element_bytes); i++)
+            add_step(l->code, STEP_VALUE, is_this, spell(l->code, "mov.b%d", width_bits(words[i]->width)), 1, 2,
+                     (Reg *[]){words[i], word_of(l, &tile, v->element_bytes, 0, &v->vector, i)});
+    }
+}
+
+static void start_masked(Lowering *l, const Vectors *v, PendingLoad *loads)
 {
     Code *c = l->code;
-    Reg *any_irregular = negation(c, v->is_regular);
-    open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
+    Tile others = stored_value(l, v->inst, &v->layout);
+    Reg **data = NEW_ARRAY(l->ctx, Reg *, MAX_WORDS * register_count(&v->address.layout));
     FOR_SUBSETS(first, v->address.layout.registers) {
-        Reg *is_irregular = negation(c, *element(&v->regular, first));
-        Layout one = drop_registers(v->layout, ~v->run);
-        one.offset |= first;
-        open_scope(c, SCOPE_DIVERGENT);
-        Tile tile = load_elements(l, v->inst, &one);
-        for (int i = 0; i < words_in(&v->vector, v->element_bytes); i++)
-            set_variable(c, loads->words[i], word_of(l, &tile, v->element_bytes, 0, &v->vector, i));
-        add_if(c, is_irregular, close_scope(c), NULL);
+        start_load(l, v, loads, first, both(c, *element(&v->mask, first), *element(&v->regular, first)), &others);
+        memcpy((void *)words_at(v, data, first), (const void *)loads->words, sizeof loads->words);
         loads++;
     }
-    add_if(c, any_irregular, close_scope(c), NULL);
+    /* Coming second, this waits for memory together with the rest of its warp. */
+    move_irregular(l, v, truth(c, true), load_straggler, data);
+}
+
+/* Masking a vector that is shifted takes as many instructions as shifting it, and few warps meet an edge. */
+static void start_in_versions(Lowering *l, const Vectors *plan, PendingLoad *loads)
+{
+    Code *c = l->code;
+    Reg *takes_all = is_interior(l, plan);
+    Scope *versions[2];
+    for (int is_edge = 0; is_edge < 2; is_edge++) {
+        open_scope(c, SCOPE_DIVERGENT | (is_edge ? SCOPE_COLD : 0));
+        Vectors v = cut_into_vectors(l, plan->inst, &plan->layout, plan->vector.count);
+        PendingLoad *load = loads;
+        if (is_edge)
+            start_masked(l, &v, loads);
+        else
+            FOR_SUBSETS(first, v.address.layout.registers)
+                start_load(l, &v, load++, first, truth(c, true), NULL);
+        versions[is_edge] = close_scope(c);
+    }
+    add_if(c, takes_all, versions[0], versions[1]);
+}
+
+/* Only the shape of the vectors is of use: their addresses and masks are left in a scope that never runs. */
+static Vectors plan_vectors(Lowering *l, const Inst *access, const Layout *layout)
+{
+    open_scope(l->code, SCOPE_DIVERGENT | SCOPE_COLD);
+    Vectors v = cut_for_registers(l, access, layout);
+    close_scope(l->code);
+    return v;
 }
 
 static Tile load_tile(Lowering *l, const Inst *inst, const Layout *layout)
 {
-    Code *c = l->code;
-    Vectors v = cut_for_registers(l, inst, layout);
+    Vectors v = plan_vectors(l, inst, layout);
+    bool has_versions = v.alignment < v.bytes && may_be_interior(l, &v);
+    if (!has_versions)
+        v = cut_into_vectors(l, inst, layout, v.vector.count);
     note_vectors(l, &v);
-    Tile others = stored_value(l, inst, layout), tile = blank_tile(l, layout);
-    PendingLoad *loads = NEW_ARRAY(l->ctx, PendingLoad, register_count(&v.address.layout)), *load = loads;
+    PendingLoad *loads = declare_loads(l, &v);
     Access access = global_access(l, inst, layout, ACCESS_READ);
-    begin_access(c, access);
-    FOR_SUBSETS(first, v.address.layout.registers)
-        *load++ = start_load(l, &v, first, both(c, *element(&v.mask, first), *element(&v.regular, first)), &others);
-    /* Coming second, this waits for memory together with the rest of its warp. */
-    if (!is_truth(v.is_regular, true))
-        load_irregular(l, &v, loads);
-    end_access(c, access);
+    begin_access(l->code, access);
+    (has_versions ? start_in_versions : start_masked)(l, &v, loads);
+    end_access(l->code, access);
     prefetch_next_trips(l, &v);
+    Tile tile = blank_tile(l, layout);
     FOR_SUBSETS(first, v.address.layout.registers)
         finish_load(l, &v, loads++, &tile, first);
     return tile;
@@ -132,13 +255,22 @@ void lower_load(Lowering *l, const Inst *inst)
 
 /* ---- Stores ---- */
 
-static void store_vectors(Lowering *l, const Vectors *v, const Tile *data, Reg *guard, bool is_shifted)
+static Reg **words_of_vectors(Lowering *l, const Vectors *v, const Tile *tile)
 {
+    Reg **data = NEW_ARRAY(l->ctx, Reg *, MAX_WORDS * register_count(&v->address.layout));
+    FOR_SUBSETS(first, v->address.layout.registers)
+        for (int i = 0; i < words_in(&v->vector, v->element_bytes); i++)
+            words_at(v, data, first)[i] = word_of(l, tile, v->element_bytes, first, &v->vector, i);
+    return data;
+}
+
+static void store_vectors(Lowering *l, const Vectors *v, Reg **data, Reg *guard, bool is_shifted)
+{
+    Code *c = l->code;
     int count = words_in(&v->vector, v->element_bytes);
     FOR_SUBSETS(first, v->address.layout.registers) {
-        Reg *words[4], *address = *element(&v->address, first), *live = both(l->code, *element(&v->mask, first), guard);
-        for (int i = 0; i < count; i++)
-            words[i] = word_of(l, data, v->element_bytes, first, &v->vector, i);
+        Reg *live = both(c, both(c, *element(&v->mask, first), *element(&v->regular, first)), guard);
+        Reg *address = *element(&v->address, first), **words = words_at(v, data, first);
         if (is_shifted)
             store_shifted(l, v, address, live, words);
         else
@@ -146,36 +278,89 @@ static void store_vectors(Lowering *l, const Vectors *v, const Tile *data, Reg *
     }
 }
 
-void lower_store(Lowering *l, const Inst *inst)
+static void store_straggler(Lowering *l, const Vectors *v, const Straggler *s, Reg **data)
 {
-    if (store_by_engine(l, inst))
-        return;
+    Tile tile = blank_tile(l, &s->layout);
+    for (int i = 0; i < words_in(&v->vector, v->element_bytes); i++) {
+        Reg *word = NULL;
+        FOR_SUBSETS(index, s->bits) {
+            Reg *own = words_at(v, data, s->layout.offset | index)[i];
+            word = word ? choose(l->code, is_in_hand(l->code, s, index), own, word) : own;
+        }
+        set_word(l, &tile, v->element_bytes, 0, &v->vector, i, word);
+    }
+    Vectors elements = cut_into_vectors(l, v->inst, &s->layout, 0);
+    store_vectors(l, &elements, words_of_vectors(l, &elements, &tile), truth(l->code, true), false);
+}
+
+static void store_at_once(Lowering *l, const Vectors *v, Reg **data)
+{
     Code *c = l->code;
-    Layout layout = access_layout(l->plan, inst);
-    Tile data = stored_value(l, inst, &layout);
-    Vectors v = cut_for_registers(l, inst, &layout);
-    note_vectors(l, &v);
-    Reg *owns = is_owner(l, &layout), *guard = both(c, owns, v.is_regular);
-    Access access = global_access(l, inst, &layout, ACCESS_WRITE);
-    begin_access(c, access);
-    if (v.alignment == v.bytes) {
-        store_vectors(l, &v, &data, guard, false);
+    Reg *owns = is_owner(l, &v->layout);
+    if (v->alignment == v->bytes) {
+        store_vectors(l, v, data, owns, false);
     } else {
-        Reg *all_aligned = vote_all(c, is_aligned(l, &v));
+        Reg *all_aligned = vote_all(c, is_aligned(l, v));
         Scope *versions[2];
         for (int shifted = 0; shifted < 2; shifted++) {
             open_scope(c, SCOPE_DIVERGENT);
-            store_vectors(l, &v, &data, guard, shifted);
+            store_vectors(l, v, data, owns, shifted);
             versions[shifted] = close_scope(c);
         }
         add_if(c, all_aligned, versions[0], versions[1]);
     }
-    if (!is_truth(v.is_regular, true)) {
-        Reg *is_irregular = both(c, owns, negation(c, v.is_regular));
-        open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
-        Vectors elements = cut_into_vectors(l, inst, &layout, 0);
-        store_vectors(l, &elements, &data, truth(c, true), false);
-        add_if(c, is_irregular, close_scope(c), NULL);
-    }
-    end_access(c, access);
+    move_irregular(l, v, owns, store_straggler, data);
+}
+
+/* The bits by which a store's vectors are dealt out to the trips of a loop. Shifting takes so many instructions that
+ * the assembler would need a tenth of a second for a large tile. */
+static uint32_t trip_bits(const Lowering *l, const Vectors *v)
+{
+    uint32_t vectors = v->address.layout.registers, bits = 0;
+    uint32_t spare = vectors & rollable_bits(l, v) & ~lowest_bits(vectors, UNROLLED_VECTOR_BITS);
+    while (v->alignment < v->bytes && spare & ~bits && count_ones(bits) < MAX_TRIP_BITS)
+        bits |= highest_bit(spare & ~bits);
+    return bits;
+}
+
+/* The data queues up, and each trip moves it forward. */
+static void store_in_trips(Lowering *l, const Vectors *v, Reg **data, uint32_t bits)
+{
+    Code *c = l->code;
+    VEC(Reg *) queue = {0};
+    FOR_SUBSETS(trip, bits)
+        FOR_SUBSETS(first, v->address.layout.registers & ~bits)
+            for (int i = 0; i < MAX_WORDS; i++) {
+                Reg *word = words_at(v, data, trip | first)[i];
+                PUSH(l->ctx, queue, word ? variable_from(c, word) : NULL);
+            }
+    Layout rolled = roll_registers(v->layout, bits);
+    RolledLoop loop = open_rolled_loop(l, &rolled, SCOPE_DIVERGENT);
+    for (int i = 0; i < queue.count; i++)
+        rescope(c, queue.items[i] != NULL, &queue.items[i]);
+    Vectors some = cut_into_vectors(l, v->inst, &rolled, v->vector.count);
+    store_at_once(l, &some, queue.items);
+    for (int i = 0, step = queue.count / loop.trips; i + step < queue.count; i++)
+        if (queue.items[i])
+            set_variable(c, queue.items[i], queue.items[i + step]);
+    close_rolled_loop(l, &loop);
+}
+
+void lower_store(Lowering *l, const Inst *inst)
+{
+    if (store_by_engine(l, inst))
+        return;
+    Layout layout = access_layout(l->plan, inst);
+    Tile tile = stored_value(l, inst, &layout);
+    Vectors v = cut_for_registers(l, inst, &layout);
+    note_vectors(l, &v);
+    Reg **data = words_of_vectors(l, &v, &tile);
+    Access access = global_access(l, inst, &layout, ACCESS_WRITE);
+    begin_access(l->code, access);
+    uint32_t bits = trip_bits(l, &v);
+    if (bits)
+        store_in_trips(l, &v, data, bits);
+    else
+        store_at_once(l, &v, data);
+    end_access(l->code, access);
 }

@@ -56,11 +56,15 @@ static Blame blame_width(const Lowering *l, const Vectors *v)
     if (v->alignment == VECTOR_BYTES || is_one_address)
         return (Blame){0};
     Chain chain = address_chain(l->plan, pointer);
+    if (!chain.count && contiguous_chain(&facts[pointer->id].hoped, -v->element_bytes).count)
+        return (Blame){"the addresses count downwards", "go upwards, and reverse the tile with tl.flip"};
     if (!chain.count)
         return blame_scattering(l->kernel, pointer);
 
     int bits = widest_vector_bits(l->plan, v->inst, &chain), widest = v->element_bytes << bits;
     uint32_t run = chain_mask(&chain, bits);
+    if (v->alignment < v->bytes)
+        return blame_alignment(l->kernel, facts, pointer, v->run, v->bytes);
     if (known_zeros(facts, pointer, run) < trailing_zeros((uint64_t)widest) && bits)
         return blame_alignment(l->kernel, facts, pointer, run, widest);
     if (v->bytes < widest)
@@ -225,18 +229,43 @@ static void report_loop(Reporter *r, Inst *loop)
     add_remark(r, loop, remark, blame);
 }
 
+static void report_block(Reporter *r, const Block *block);
+
+/* The version for strides of 1 speaks for both, and says where the other falls short of it. */
+static void report_versions(Reporter *r, const Inst *choice)
+{
+    int first = r->remarks.count;
+    Reporter general = {.l = r->l, .in_producer = r->in_producer};
+    report_block(r, choice->blocks[0]);
+    report_block(&general, choice->blocks[1]);
+    for (int i = first; i < r->remarks.count; i++) {
+        Remark *best = &r->remarks.items[i];
+        for (int j = 0; j < general.remarks.count; j++) {
+            const Remark *other = &general.remarks.items[j];
+            if (other->at != best->at || other->bytes >= best->bytes || !other->bytes)
+                continue;
+            best->basis = BASIS_GUARDED;
+            best->detail = format_string(r->l->ctx, "%s%sif the last axis's stride is not 1, %d bytes at a time",
+                                         best->detail ? best->detail : "", best->detail ? "; " : "", other->bytes);
+            break;
+        }
+    }
+}
+
 static void report_block(Reporter *r, const Block *block)
 {
     FOR_INSTS(inst, block) {
         if (is_loop(inst))
             report_loop(r, inst);
+        else if (inst->attr.guessed)
+            report_versions(r, inst);
         else if (inst->op == OP_DOT)
             report_dot(r, inst);
         else if (inst->op == OP_RING_BULK || inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE)
             report_bulk_copy(r, inst);
         else
             report_access(r, inst);
-        for (int i = 0; i < inst->nblocks; i++) {
+        for (int i = 0; !inst->attr.guessed && i < inst->nblocks; i++) {
             Reporter inner = *r;
             inner.in_producer |= i == 0 && inst->op == OP_IF && splits_roles(inst);
             inner.behind_bulk = i == 1 && inst->op == OP_IF && find_in_trip(inst->blocks[0], OP_RING_BULK);

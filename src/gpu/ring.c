@@ -92,10 +92,39 @@ static void copy_asynchronously(Lowering *l, const Vectors *v, const SharedTile 
     }
 }
 
+/* Behind the copy engine, a fill is for the tiles at an edge, or, with no mask, for an offset that is huge. */
+static void copy_aligned(Lowering *l, const Vectors *v, const SharedTile *slot, bool is_cold)
+{
+    uint32_t bits = is_cold ? rollable_bits(l, v) & ~v->run : 0;
+    if (!is_constant(v->inst->args[ARG_MASK], 1))
+        bits &= ~lowest_bits(v->address.layout.registers, UNROLLED_VECTOR_BITS);
+    Layout rolled = roll_registers(v->layout, bits);
+    RolledLoop loop = open_rolled_loop(l, &rolled, SCOPE_DIVERGENT);
+    Vectors some = bits ? cut_into_vectors(l, v->inst, &rolled, v->vector.count) : *v;
+    copy_asynchronously(l, &some, slot);
+    close_rolled_loop(l, &loop);
+}
+
 static Scope *copy_in_branch(Lowering *l, const Vectors *v, const SharedTile *slot)
 {
+    bool is_cold = l->code->scope->flags & SCOPE_COLD;
     open_scope(l->code, SCOPE_DIVERGENT);
-    copy_asynchronously(l, v, slot);
+    copy_aligned(l, v, slot, is_cold);
+    return close_scope(l->code);
+}
+
+/* At an edge a trip takes one element of every vector, so that only the first waits for memory. */
+static Scope *copy_elements(Lowering *l, const Vectors *v, const SharedTile *slot)
+{
+    open_scope(l->code, SCOPE_DIVERGENT | SCOPE_COLD);
+    uint32_t bits = rollable_bits(l, v);
+    if (v->has_edges && bits & v->run)
+        bits &= ~lowest_bits(v->address.layout.registers, UNROLLED_VECTOR_BITS);
+    Layout rolled = roll_registers(v->layout, bits);
+    RolledLoop loop = open_rolled_loop(l, &rolled, SCOPE_DIVERGENT);
+    Tile tile = load_elements(l, v->inst, &rolled);
+    move_to_shared(l, slot, &tile);
+    close_rolled_loop(l, &loop);
     return close_scope(l->code);
 }
 
@@ -125,9 +154,9 @@ static Scope *copy_through_registers(Lowering *l, const Vectors *v, const Shared
     Code *c = l->code;
     Tile tile = blank_tile(l, &v->layout),
          zeros = filled_tile(l, &v->layout, constant(c, element_width(v->element_bytes), 0));
-    PendingLoad *loads = NEW_ARRAY(l->ctx, PendingLoad, register_count(&v->address.layout)), *load = loads;
+    PendingLoad *loads = declare_loads(l, v), *load = loads;
     FOR_SUBSETS(first, v->address.layout.registers)
-        *load++ = start_load(l, v, first, both(c, *element(&v->mask, first), v->is_regular), &zeros);
+        start_load(l, v, load++, first, both(c, *element(&v->mask, first), v->is_regular), &zeros);
     prefetch_later_trip(l, v);
     open_scope(c, SCOPE_DIVERGENT);
     FOR_SUBSETS(first, v->address.layout.registers)
@@ -146,7 +175,7 @@ static void copy_where_regular(Lowering *l, const Vectors *v, const SharedTile *
 {
     bool is_direct = v->alignment == v->bytes && v->bytes >= MIN_COPY_BYTES;
     if (is_direct && is_truth(v->is_regular, true)) {
-        copy_asynchronously(l, v, slot);
+        copy_aligned(l, v, slot, l->code->scope->flags & SCOPE_COLD);
         return;
     }
     Scope *regular = (is_direct ? copy_in_branch : copy_through_registers)(l, v, slot);
@@ -154,13 +183,7 @@ static void copy_where_regular(Lowering *l, const Vectors *v, const SharedTile *
         add_if(l->code, opaque_truth(l), regular, NULL);
         return;
     }
-    open_scope(l->code, SCOPE_DIVERGENT | SCOPE_COLD);
-    Layout rolled = rolled_for_access(l, v);
-    RolledLoop loop = open_rolled_loop(l, &rolled, SCOPE_DIVERGENT);
-    Tile tile = load_elements(l, v->inst, &rolled);
-    move_to_shared(l, slot, &tile);
-    close_rolled_loop(l, &loop);
-    add_if(l->code, v->is_regular, regular, close_scope(l->code));
+    add_if(l->code, v->is_regular, regular, copy_elements(l, v, slot));
 }
 
 static void copy_at_any_alignment(Lowering *l, const Vectors *v, const SharedTile *slot)
@@ -178,22 +201,7 @@ static void copy_at_any_alignment(Lowering *l, const Vectors *v, const SharedTil
     add_if(l->code, all_ideal, ideal, close_scope(l->code));
 }
 
-static bool is_ideal(const Vectors *v)
-{
-    return v->alignment == VECTOR_BYTES && is_truth(v->is_regular, true);
-}
-
-/* For a fill that only stands behind the copy engine in case an offset is huge. */
-static void copy_in_a_loop(Lowering *l, const Vectors *v, const SharedTile *slot)
-{
-    Layout rolled = rolled_for_access(l, v);
-    RolledLoop loop = open_rolled_loop(l, &rolled, SCOPE_DIVERGENT);
-    Vectors one = cut_into_vectors(l, v->inst, &rolled, v->vector.count);
-    copy_asynchronously(l, &one, slot);
-    close_rolled_loop(l, &loop);
-}
-
-void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKind kind)
+static Vectors cut_for_copy(Lowering *l, const Inst *inst, const SharedTile *slot)
 {
     Chain chain = address_chain(l->plan, inst->args[ARG_POINTER]);
     int max_bits = contiguous_bits(slot, &chain);
@@ -201,20 +209,21 @@ void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKin
                         ? turning_layout(l, &inst->args[ARG_POINTER]->type, &chain, slot->inner_axis)
                         : access_layout(l->plan, inst);
     Vectors v = cut_into_vectors(l, inst, &layout, max_bits);
-    if (v.bytes < MIN_COPY_BYTES)
-        v = cut_into_vectors(l, inst, &layout, 0);
+    return v.bytes < MIN_COPY_BYTES ? cut_into_vectors(l, inst, &layout, 0) : v;
+}
+
+void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKind kind)
+{
+    Vectors v = cut_for_copy(l, inst, slot);
     note_vectors(l, &v);
 
-    Transfer transfer = plain_transfer(&layout, v.vector, v.element_bytes);
+    Transfer transfer = plain_transfer(&v.layout, v.vector, v.element_bytes);
     note_conflicts(l, slot, &transfer);
 
-    Access read = global_access(l, inst, &layout, ACCESS_READ);
+    Access read = global_access(l, inst, &v.layout, ACCESS_READ);
     begin_access(l->code, (Access){.region = slot->region, .kind = kind});
     begin_access(l->code, read);
-    if (l->code->scope->flags & SCOPE_COLD && is_constant(inst->args[ARG_MASK], 1) && is_ideal(&v))
-        copy_in_a_loop(l, &v, slot);
-    else
-        (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, slot);
+    (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, slot);
     if (l->filling)
         track_copies(l);
     end_access(l->code, read);

@@ -2,18 +2,21 @@
  *
  * Such a vector is the end of one aligned unit and the start of the next. Each bit of the misalignment is one stage of
  * a shifter, and owns one naturally aligned piece of the overhang: for 16 bytes at 14 past a boundary, pieces of 8, 4
- * and 2 bytes. Nothing past the vector's end is read, and nothing outside it is written. */
+ * and 2 bytes. Nothing past the vector's end is read, and nothing outside it is written.
+ *
+ * A load takes units of 8 bytes: one more instruction for the cache, but a stage less for the shifter. */
 #include "gpu/lower.h"
+
+enum { LOAD_UNIT = 8 };
 
 static Reg *round_down(Code *c, Reg *address, int multiple)
 {
     return and_constant(c, address, 0 - (uint64_t)multiple);
 }
 
-static Reg *misalignment(Code *c, const Vectors *v, Reg *address)
+static Reg *misalignment(Code *c, const Vectors *v, Reg *address, int unit)
 {
-    return and_constant(c, low_bits_of(c, address, trailing_zeros((uint64_t)v->bytes)),
-                        (uint64_t)(v->bytes - v->alignment));
+    return and_constant(c, low_bits_of(c, address, trailing_zeros((uint64_t)unit)), (uint64_t)(unit - v->alignment));
 }
 
 static void move_piece(Lowering *l, const Vectors *v, Reg *guard, Reg *address, int bytes, Reg *const *words)
@@ -21,39 +24,67 @@ static void move_piece(Lowering *l, const Vectors *v, Reg *guard, Reg *address, 
     move_global(l, v->inst, guard, address, 8 * min_int(bytes, 4), max_int(bytes / 4, 1), words);
 }
 
-PendingLoad start_load(Lowering *l, const Vectors *v, uint32_t first, Reg *guard, const Tile *others)
+static int load_unit(const Vectors *v)
+{
+    return min_int(v->bytes, max_int(v->alignment, LOAD_UNIT));
+}
+
+PendingLoad *declare_loads(Lowering *l, const Vectors *v)
 {
     Code *c = l->code;
-    PendingLoad load = {0};
-    Reg *address = *element(&v->address, first);
-    int count = words_in(&v->vector, v->element_bytes);
-    for (int i = 0; i < count; i++)
-        load.words[i] = is_truth(guard, true)
-                            ? variable(c, word_width(&v->vector, v->element_bytes))
-                            : variable_from(c, word_of(l, others, v->element_bytes, first, &v->vector, i));
-    bool is_shifted = v->alignment < v->bytes;
-    move_global(l, v->inst, guard, is_shifted ? round_down(c, address, v->bytes) : address, 8 * v->bytes / count, count,
-                load.words);
-    if (is_shifted)
-        load.shift = choose(c, guard, misalignment(c, v, address), constant(c, B32, 0));
+    int count = register_count(&v->address.layout);
+    PendingLoad *loads = NEW_ARRAY(l->ctx, PendingLoad, count);
+    for (PendingLoad *load = loads; load < loads + count; load++) {
+        load->scope = c->scope;
+        for (int i = 0; i < words_in(&v->vector, v->element_bytes); i++)
+            load->words[i] = variable(c, word_width(&v->vector, v->element_bytes));
+        for (int bytes = v->alignment; bytes < load_unit(v); bytes *= 2)
+            for (int i = 0; i < max_int(bytes / 4, 1); i++)
+                load->overhang[trailing_zeros((uint64_t)bytes)][i] = variable(c, B32);
+        load->shift = v->alignment < load_unit(v) ? variable(c, B32) : NULL;
+    }
+    return loads;
+}
+
+static void load_overhang(Lowering *l, const Vectors *v, PendingLoad *load, Reg *address, Reg *guard)
+{
+    Code *c = l->code;
+    Reg *zero = constant(c, B32, 0), *shift = choose(c, guard, misalignment(c, v, address, load_unit(v)), zero);
+    if (load->scope == c->scope)
+        load->shift = shift;
+    else
+        set_variable(c, load->shift, shift);
     /* A piece that is not loaded is not used, but in a loop the assembler would keep its register for good. */
     bool needs_zeros = v->alignment == 1;
     for (const Scope *scope = c->scope; scope; scope = scope->parent)
         needs_zeros |= scope->flags & SCOPE_REPEATS;
-    for (int bytes = v->alignment; bytes < v->bytes; bytes *= 2) {
-        Reg **piece = load.overhang[trailing_zeros((uint64_t)bytes)];
-        for (int i = 0; i < max_int(bytes / 4, 1); i++)
-            piece[i] = needs_zeros ? variable_from(c, constant(c, B32, 0)) : variable(c, B32);
-        move_piece(l, v, any_bit_of(c, load.shift, (uint64_t)bytes),
+    for (int bytes = v->alignment; bytes < load_unit(v); bytes *= 2) {
+        Reg **piece = load->overhang[trailing_zeros((uint64_t)bytes)];
+        for (int i = 0; needs_zeros && i < max_int(bytes / 4, 1); i++)
+            set_variable(c, piece[i], zero);
+        move_piece(l, v, any_bit_of(c, shift, (uint64_t)bytes),
                    add_constant(c, round_down(c, address, 2 * bytes), v->bytes), bytes, piece);
     }
-    return load;
+}
+
+void start_load(Lowering *l, const Vectors *v, PendingLoad *load, uint32_t first, Reg *guard, const Tile *others)
+{
+    Code *c = l->code;
+    int count = words_in(&v->vector, v->element_bytes), unit = load_unit(v), per_unit = count * unit / v->bytes;
+    Reg *address = *element(&v->address, first), *start = load->shift ? round_down(c, address, unit) : address;
+    for (int i = 0; !is_truth(guard, true) && i < count; i++)
+        set_variable(c, load->words[i], word_of(l, others, v->element_bytes, first, &v->vector, i));
+    for (int i = 0; i < count; i += per_unit)
+        move_global(l, v->inst, guard, add_constant(c, start, i * v->bytes / count), 8 * v->bytes / count, per_unit,
+                    load->words + i);
+    if (load->shift)
+        load_overhang(l, v, load, address, guard);
 }
 
 static void shift_down(Code *c, const Vectors *v, const PendingLoad *load, Reg **words)
 {
     int count = v->bytes / 4;
-    for (int bytes = v->bytes / 2; bytes >= max_int(v->alignment, 4); bytes /= 2) {
+    for (int bytes = load_unit(v) / 2; bytes >= max_int(v->alignment, 4); bytes /= 2) {
         Reg *applies = any_bit_of(c, load->shift, (uint64_t)bytes), *const *piece =
                                                                         load->overhang[trailing_zeros((uint64_t)bytes)];
         for (int i = 0, from = bytes / 4; i < count; i++, from++)
@@ -141,10 +172,13 @@ static void store_head(Lowering *l, const Vectors *v, Reg *unit, Reg *size, Reg 
     }
 }
 
-void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg **words)
+void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg *const *data)
 {
     Code *c = l->code;
-    Reg *shift = misalignment(c, v, address), *unit = round_down(c, address, v->bytes);
+    Reg *words[4] = {0};
+    for (int i = 0; i < v->bytes / 4; i++)
+        words[i] = data[i];
+    Reg *shift = misalignment(c, v, address, v->bytes), *unit = round_down(c, address, v->bytes);
     Reg *end = choose(c, guard, add_constant(c, address, v->bytes), constant(c, B64, 0));
     Reg *continues = both(c, guard, compare(c, "eq.b", from_previous_lane(c, end), address));
     shift_up(l, v, address, shift, both(c, guard, negation(c, of_next_lane(l, continues))), words);

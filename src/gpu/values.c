@@ -245,8 +245,7 @@ Tile from_storage(Lowering *l, Tile tile, Scalar scalar)
 
 RolledLoop open_rolled_loop(Lowering *l, const Layout *layout, int flags)
 {
-    RolledLoop loop = {.outer_counter = l->counter,
-                       .trips = 1 << count_ones(thread_bits(layout, THREAD_BITS, PLACE_BITS))};
+    RolledLoop loop = {.outer_counter = l->counter, .trips = 1 << counter_bits_of(layout)};
     if (loop.trips == 1)
         return loop;
     l->counter = loop.counter = variable_from(l->code, constant(l->code, B32, 0));

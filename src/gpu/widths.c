@@ -6,6 +6,7 @@
 typedef struct Group {
     struct Group *merged_into;
     int narrowest, widest;
+    int longest; /* if not 0, the most elements that an atomic among them can take at once */
 } Group;
 
 struct Widths {
@@ -21,6 +22,8 @@ static void include(Group *group, Group other)
         return;
     group->narrowest = group->widest ? min_int(group->narrowest, other.narrowest) : other.narrowest;
     group->widest = max_int(group->widest, other.widest);
+    if (other.longest)
+        group->longest = group->longest ? min_int(group->longest, other.longest) : other.longest;
 }
 
 static Group *group_of(const Widths *w, const Value *value)
@@ -57,7 +60,23 @@ static const Value *data_of(const Inst *access)
 static Group elements_of(const Inst *access)
 {
     int bytes = scalar_bytes(access->args[ARG_POINTER]->type.pointee);
-    return (Group){NULL, bytes, bytes};
+    return (Group){.narrowest = bytes, .widest = bytes};
+}
+
+/* What cannot be shifted into place had better go to neighbouring lanes than to neighbouring registers. */
+static Group without_shifting(const Widths *w, const Inst *access, const Chain *chain, Group own)
+{
+    const Value *pointer = access->args[ARG_POINTER];
+    int element_bits = trailing_zeros((uint64_t)own.widest);
+    int wanted = min_int(chain->count, trailing_zeros(VECTOR_BYTES) - element_bits);
+    int bits = min_int(wanted, known_zeros(w->facts, pointer, chain_mask(chain, wanted)) - element_bits);
+    if (access->op == OP_LOAD || access->op == OP_STORE)
+        return own.widest == 8 && bits < wanted ? (Group){.narrowest = VECTOR_BYTES, .widest = VECTOR_BYTES} : own;
+    uint32_t steady = constant_along(&w->facts[access->args[ARG_MASK]->id].proved);
+    while (bits > 0 && chain_mask(chain, bits) & ~steady)
+        bits--;
+    own.longest = bits < wanted ? 1 << max_int(bits, 0) : 0;
+    return own;
 }
 
 static void survey_access(Widths *w, const Inst *access)
@@ -66,9 +85,10 @@ static void survey_access(Widths *w, const Inst *access)
     for (int i = 0; i < access->nargs; i++)
         flow(w, access->args[i], data_of(access));
     Group *group = ensure_group(w, data_of(access)), own = elements_of(access);
-    if (!contiguous_chain(&w->facts[pointer->id].hoped, own.widest).count)
+    Chain chain = contiguous_chain(&w->facts[pointer->id].hoped, own.widest);
+    if (!chain.count)
         return;
-    include(group, own);
+    include(group, without_shifting(w, access, &chain, own));
     include(&w->by_size[size_bits(&pointer->type)], own);
 }
 
@@ -125,7 +145,8 @@ static int vector_bits(const Group *group)
 {
     if (!group->widest)
         return 0;
-    return trailing_zeros((uint64_t)max_int(VECTOR_BYTES / group->widest, VECTOR_BYTES / 2 / group->narrowest));
+    int elements = max_int(VECTOR_BYTES / group->widest, VECTOR_BYTES / 2 / group->narrowest);
+    return trailing_zeros((uint64_t)(group->longest ? min_int(elements, group->longest) : elements));
 }
 
 int access_vector_bits(const Widths *widths, const Inst *access)

@@ -33,7 +33,7 @@ typedef struct {
     AtomicKind atomic;
     MemoryOrder order;
     MemoryScope scope;
-    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, in_place, likely;
+    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, in_place, likely, guessed;
 } Attr;
 
 typedef struct {
@@ -67,6 +67,8 @@ struct Block {
 
 /* What a launch can know of an argument: a pointer's address, or an integer in its own units. */
 enum { FACT_ONE = 1, FACT_BY_2 = 2, FACT_BY_4 = 4, FACT_BY_8 = 8, FACT_BY_16 = 16 };
+/* Beside the facts: those that no launch will tell, because the user has said not to specialize on them. */
+enum { HIDES_ONE = 32, HIDES_ALIGNMENT = 64 };
 
 typedef struct {
     Context *ctx;

@@ -115,6 +115,7 @@ enum {
     X(ASSUME,       "assume",       1,        EFFECT) /* a scalar i1 that the user promises */ \
     \
     /* Control flow is structured and uniform: conditions and bounds are scalars. Every block ends in YIELD. */ \
+    /* attr.guessed: the two blocks mean the same, but the first takes some strides to be 1. */ \
     X(IF,           "if",           1,        0) /* two blocks, each yielding the results; attr.likely: the first */ \
     /* start, stop, step (of one 32- or 64-bit integer type), then the carried values. The block takes the index and \
      * the carried values, and yields the next ones. Trips are those of Python's range, for either sign of step, \

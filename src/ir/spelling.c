@@ -42,6 +42,7 @@ const AttrField attr_fields[] = {
     {"descriptor", FIELD_FLAG, offsetof(Attr, descriptor), NULL},
     {"by_engine", FIELD_FLAG, offsetof(Attr, by_engine), NULL},
     {"in_place", FIELD_FLAG, offsetof(Attr, in_place), NULL},
+    {"guessed", FIELD_FLAG, offsetof(Attr, guessed), NULL},
     {"likely", FIELD_FLAG, offsetof(Attr, likely), NULL},
     {0},
 };

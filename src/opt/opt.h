@@ -27,6 +27,9 @@ void expand_buffers(Kernel *kernel);
  * SLICE starts at a multiple of its extent. */
 void pad_extents(Kernel *kernel);
 
+/* Add a version of the code for when strides that no launch can see turn out to be 1. Extents must be powers of two. */
+void version_strides(Kernel *kernel);
+
 /* The exception: afterwards the kernel is right only for at most this many programs along axis 0. Returns 0, having
  * changed nothing, if no such limit would improve it. */
 int bound_grid(Kernel *kernel);

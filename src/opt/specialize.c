@@ -168,7 +168,7 @@ const uint8_t *specialize_arguments(Kernel *kernel)
             relevant[i] = w.wishes[param->id] & DIVISIBILITY;
         else if (scalar_is_int(param->type.scalar) && param->type.scalar != TY_I1)
             relevant[i] = w.wishes[param->id] & (DIVISIBILITY | FACT_ONE);
-        kernel->facts[i] &= relevant[i];
+        kernel->facts[i] &= relevant[i] | HIDES_ONE | HIDES_ALIGNMENT;
         any_one |= kernel->facts[i] & FACT_ONE;
     }
     if (any_one)

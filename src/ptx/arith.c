@@ -96,7 +96,10 @@ Reg *int_mul(Code *c, Reg *x, Reg *y)
 {
     if (x->is_constant || y->is_constant)
         return x->is_constant ? mul_constant(c, y, (int64_t)x->bits) : mul_constant(c, x, (int64_t)y->bits);
-    return binary(c, BY_WIDTH("mul.lo.s"), x, y, ~low_mask(trailing_zeros(x->ones) + trailing_zeros(y->ones)));
+    Reg *product = binary(c, BY_WIDTH("mul.lo.s"), x, y, ~low_mask(trailing_zeros(x->ones) + trailing_zeros(y->ones)));
+    product->factors[0] = x;
+    product->factors[1] = y;
+    return product;
 }
 
 Reg *and_constant(Code *c, Reg *x, uint64_t mask)
@@ -155,18 +158,29 @@ Reg *resize(Code *c, Reg *x, Width to, bool is_signed)
     return result;
 }
 
-Reg *low_bits_of(Code *c, Reg *x, int count)
+static Reg *low_bits_within(Code *c, Reg *x, int count, int depth)
 {
     if (x->base && !(x->addend & low_mask(count)))
-        return low_bits_of(c, x->base, count);
-    /* A term that is a multiple of 2^count does not matter. It is often all that changes from trip to trip. */
+        return low_bits_within(c, x->base, count, depth);
+    /* A term that is a multiple of 2^count does not matter. It is often all that changes from trip to trip, or from
+     * one of a thread's rows to the next. */
     for (int i = 0; i < 2 && x->terms[i]; i++)
         if (!(x->terms[i]->ones & low_mask(count)))
-            return low_bits_of(c, x->terms[1 - i], count);
+            return low_bits_within(c, x->terms[1 - i], count, depth);
     int zeros = trailing_zeros(x->factor);
     if (x->multiplicand && zeros < count)
-        return shift_by(c, low_bits_of(c, x->multiplicand, count - zeros), zeros);
-    return resize(c, x, B32, false);
+        return shift_by(c, low_bits_within(c, x->multiplicand, count - zeros, depth), zeros);
+    Reg *const *parts = x->factors[0] ? x->factors : x->terms;
+    if (!parts[0] || x->base || !depth)
+        return resize(c, x, B32, false);
+    Reg *first = low_bits_within(c, parts[0], count, depth - 1);
+    return (x->factors[0] ? int_mul : int_add)(c, first, low_bits_within(c, parts[1], count, depth - 1));
+}
+
+Reg *low_bits_of(Code *c, Reg *x, int count)
+{
+    enum { MAX_DEPTH = 4 };
+    return low_bits_within(c, x, count, MAX_DEPTH);
 }
 
 Reg *step_address(Code *c, Reg *address, Reg *count, int element_bytes)

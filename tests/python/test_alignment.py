@@ -1,6 +1,7 @@
 """Right at every alignment, with nothing touched that was not asked for, and from few variants."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -97,3 +98,81 @@ def test_every_depth_shares_six_variants(monkeypatch):
             expected = a[: 64 * k].reshape(64, k).astype(np.float32) @ b[: 64 * k].reshape(k, 64).astype(np.float32)
             assert np.array_equal(c.reshape(64, 64), expected), k
     assert len(variants) <= 6
+
+
+def scattered_rows(rng, rows, n, stride, dtype, skew):
+    """An array of exactly that many rows, a view of them, and the storage with its guards."""
+    flat, storage = placed((rows - 1) * stride + n, dtype, skew)
+    view = np.lib.stride_tricks.as_strided(flat, (rows, n), (stride * flat.itemsize, flat.itemsize))
+    if rng:
+        view[:] = rng.integers(1, 4, view.shape)
+    return np.frombuffer(memoryview(flat), dtype), view, storage
+
+
+@naiad.jit
+def copy_tile(X, Y, Picks, m, n, x_stride, y_stride, PICKED: tl.constexpr, M: tl.constexpr, N: tl.constexpr):
+    r, c = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+    source = tl.load(Picks + r, r < m, 0) if PICKED else r
+    x = tl.load(X + source * x_stride + c % (n - 5), (r < m) & (c < n - 2), 7)
+    tl.store(Y + (source if PICKED else r) * y_stride + c, x, (r < m) & (c < n))
+
+
+@pytest.mark.parametrize(
+    "dtype, shape, picked",
+    [
+        (np.uint8, (2, 1024), False),
+        (np.uint16, (16, 256), False),
+        (np.uint16, (2, 1024), True),
+        (np.uint32, (8, 128), True),
+        (np.uint32, (4, 512), False),
+    ],
+)
+def test_many_vectors_in_a_thread(dtype, shape, picked, monkeypatch):
+    """Their stores go in a loop, as do those that a mask or a remainder cuts."""
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    rng = np.random.default_rng(1)
+    for m, n in (shape, (shape[0] - 1, shape[1] - 37)):
+        x, source, _ = scattered_rows(rng, m, n, n + 3, dtype, 1)
+        y, result, storage = scattered_rows(None, m, n, n + 5, dtype, 3)
+        picks = rng.permutation(m).astype(np.int32)
+        copy_tile[(1,)](x, y, picks, m, n, n + 3, n + 5, picked, *shape, num_warps=1)
+        columns = np.arange(n)
+        assert np.array_equal(result, np.where(columns < n - 2, source[:, columns % (n - 5)], 7))
+        assert np.count_nonzero(storage != GUARD) == result.size * result.itemsize
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
+@pytest.mark.parametrize("m, n, k", [(50, 61, 136), (50, 61, 131), (64, 40, 130), (3, 64, 129)])
+def test_products_of_ragged_operands(m, n, k, arch, monkeypatch):
+    monkeypatch.setenv("NAIAD_TARGET", f"sim:{arch}")
+    rng = np.random.default_rng(2)
+    (a, left, _), (b, right, _) = (scattered_rows(rng, *s, s[1], np.float16, 0) for s in ((m, k), (k, n)))
+    c, result, storage = scattered_rows(None, m, n, n + 1, np.float32, 1)
+    matmul[(1,)](a, b, c, m, n, k, k, 1, n, 1, n + 1, 64, 64, 64)
+    assert np.array_equal(result, left.astype(np.float32) @ right)
+    assert np.count_nonzero(storage.view(np.uint32) != GUARD * 0x01010101) == result.size
+
+
+@naiad.jit(do_not_specialize=["x_step", "y_step"])
+def sum_strided(X, Y, Steps, rows, n, x_step, y_step, BLOCK: tl.constexpr):
+    i, total = tl.arange(0, BLOCK), tl.zeros((BLOCK,), tl.int32)
+    at = i * x_step
+    for row in range(rows):
+        total += tl.load(X + at, i < n, 0) * tl.load(X + row + i * tl.load(Steps + row), i < n, 0)
+    tl.store(Y + i * y_step, total, i < n)
+
+
+def test_strides_that_no_launch_sees(monkeypatch):
+    """One variant serves all, and is wide where they are 1."""
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    n, variants = 501, set()
+    x = np.random.default_rng(3).integers(0, 100, 3 * n + 3, np.int32)
+    steps, i = np.array([1, 3, 0, 1], np.int32), np.arange(n)
+    for x_step, y_step in itertools.product((0, 1, 2), (1, 2)):
+        y = np.zeros(n * y_step, np.int32)
+        variants.add(sum_strided[(1,)](x, y, steps, len(steps), n, x_step, y_step, 512))
+        assert np.array_equal(y[::y_step], sum(x[i * x_step] * x[row + i * s] for row, s in enumerate(steps)))
+        assert y.sum() == y[::y_step].sum()
+    (variant,) = variants
+    tiles = [each for each in json.loads(variant.explain("json"))["operations"] if "is not 1" in (each["detail"] or "")]
+    assert [(each["bytes"], each["basis"]) for each in tiles] == [(16, "guarded")] * 3
