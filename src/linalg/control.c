@@ -172,6 +172,18 @@ static void write_for(Writer *w, const Inst *inst)
     bind_slots(w, carried.count, inst->results, memories, &results);
 }
 
+/* Bufferization lets a test pass on no tensors but its own parameters, so the tiles from `first` on go as buffers. */
+static void pass_as_buffers(Writer *w, int count, Value *const *values, int first, Slots *slots, bool is_sender)
+{
+    for (int i = 0, at = 0; i < count; at += 1 + brings_memory(values[i]), i++) {
+        const Type *type = &values[i]->type;
+        Slot *slot = &slots->items[at];
+        if (i >= first && type->rank)
+            *slot = (Slot){is_sender ? tile_to_buffer(w, slot->name, type) : slot->name,
+                           container_type(w, "memref", type)};
+    }
+}
+
 /* The body sees what the test defines. What is PURE it can compute again; the rest is passed on. */
 static void write_while(Writer *w, const Inst *inst)
 {
@@ -194,18 +206,25 @@ static void write_while(Writer *w, const Inst *inst)
     write_block(w, test);
     const char *condition = format_string(w->ctx, "scf.condition(%s)", name_of(w, test->last->args[0]));
     Slots onward = passed_slots(w, inst, passed.count, passed.items, passed.items, memories);
+    pass_as_buffers(w, passed.count, passed.items, carried.count, &onward, true);
     write_terminator(w, condition, &onward);
     next_region(w, "do");
     Slots received = new_slots(w, passed.count, passed.items, memories);
+    pass_as_buffers(w, passed.count, passed.items, carried.count, &received, false);
     write_label(w, list_slots(w, &received, DECLARATIONS));
     bind_slots(w, passed.count, passed.items, memories, &received);
+    for (int i = carried.count; i < passed.count; i++) {
+        Value *tile = passed.items[i];
+        if (tile->type.rank)
+            bind_value(w, tile, buffer_to_tile(w, tile->name, name_of(w, tile), &tile->type));
+    }
     write_body(w, inst, inst->blocks[1], memories);
     close_region(w, "");
     w->out = outside;
 
     Slots results = new_slots(w, passed.count, passed.items, memories);
     write_line(w, "%sscf.while (%s) : (%s) -> (%s) {", assigned_to(w, &results), list_starts(w, &parameters, &starts),
-               list_slots(w, &starts, TYPES), list_slots(w, &results, TYPES));
+               list_slots(w, &starts, TYPES), list_slots(w, &onward, TYPES));
     text_add(w->out, strchr(text_string(&regions), '\n') + 1);
     bind_slots(w, carried.count, inst->results, memories, &results);
 }

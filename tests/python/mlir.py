@@ -19,7 +19,6 @@ from naiad._parameters import Descriptor, Variable
 FORMS = ("linalg", "linalg:gather")
 # docs/linalg.md gives the same passes.
 PASSES = (
-    "--canonicalize",
     "--one-shot-bufferize",
     "--convert-linalg-to-loops",
     "--expand-strided-metadata",
