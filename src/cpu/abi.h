@@ -51,6 +51,7 @@ typedef struct {
     void (*transpose)(void *out, const void *in, int count, int rows, int columns, int size);
     /* In order. Steps are in bytes, and may be zero or negative. */
     void (*copy)(void *out, int64_t out_step, const void *in, int64_t in_step, int count, int size);
+    void (*add_atomically)(void *out, int64_t out_step, const float *in, int count);
 
     /* Directed rounding, with the codes of support/floats.h. */
     uint64_t (*compute)(int format, int op, int rounding, uint64_t x, uint64_t y, uint64_t z);

@@ -98,7 +98,7 @@ static void number_block(Planner *p, const Block *block)
 {
     FOR_INSTS(inst, block) {
         *map_slot(p->ctx, &p->fusion.positions, &inst, sizeof inst) = (void *)(intptr_t)++p->position;
-        if (inst->op == OP_LOAD || inst->op == OP_STORE) {
+        if (inst->op == OP_LOAD || inst->op == OP_STORE || inst->op == OP_ATOMIC) {
             mark_addressing(p, inst->args[ARG_POINTER]);
             mark_addressing(p, inst->args[ARG_MASK]);
         }

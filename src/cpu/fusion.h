@@ -8,7 +8,7 @@
 typedef struct {
     bool stored;     /* has a place in scratch memory, which is filled where the tile is defined */
     bool recomputed; /* a view or index arithmetic: each user computes it afresh, even if it is stored too */
-    bool addressing; /* helps to make the pointers or the mask of a load or a store */
+    bool addressing; /* helps to make the pointers or the mask of an access */
     bool rearranged; /* some user reads it at other indices than that user's own */
     bool loads;      /* computing it, as a user does, reads the kernel's arrays */
     int last_use;    /* the position of the last instruction that needs it; one in a loop needs it to the loop's end */

@@ -211,6 +211,26 @@ static const char *access_element(Emitter *e, const Inst *inst, const char *cons
     return result;
 }
 
+/* Where nobody asks for the old values, a routine adds several neighbours at once. Returns whether it does. */
+static bool add_runs_atomically(Nest *nest, const Inst *inst)
+{
+    Emitter *e = nest->e;
+    if (inst->op != OP_ATOMIC || inst->attr.atomic != ATOMIC_ADD || inst->results[0]->type.scalar != TY_F32 ||
+        e->uses[inst->results[0]->id])
+        return false;
+    Term address = element_of(nest, inst->args[ARG_POINTER]), mask = element_of(nest, inst->args[ARG_MASK]);
+    if (address.kind != LINEAR || mask.kind != UNIFORM)
+        return false;
+    Term value = element_of(nest, inst->args[ARG_VALUE]);
+    nest->guard = mask.text;
+    write_in(nest, &nest->setup);
+    const char *addends = lease_scratch(e, TY_F32, nest->extent, e->position);
+    write_run(nest, addends, value, TY_F32);
+    write_in(nest, &nest->after);
+    c_line(e, "routines->add_atomically((void *)%s, %s, %s, n);", address.text, address.step, addends);
+    return true;
+}
+
 void emit_single_accesses(Emitter *e, const Inst *inst)
 {
     const Value *result = inst->results[0];
@@ -224,6 +244,10 @@ void emit_single_accesses(Emitter *e, const Inst *inst)
     const char *out = home_of(e, result);
     Nest nest;
     open_nest(&nest, e, &result->type);
+    if (add_runs_atomically(&nest, inst)) {
+        close_nest(&nest);
+        return;
+    }
     nest.in_order = true;
     for (int i = 0; i < inst->nargs; i++)
         operands[i] = lane_of(&nest, inst->args[i]);

@@ -1,7 +1,7 @@
 #include "cpu/routines.h"
 
 #ifdef __x86_64__
-#define TARGET __attribute__((target("avx2,fma,f16c")))
+#define TARGET __attribute__((target("avx2,fma,f16c,cx16")))
 #define INSTALL install_avx2_routines
 #define VECTOR_BYTES 32
 #define BLOCK_VECTORS 2

@@ -1,7 +1,7 @@
 #include "cpu/routines.h"
 
 #ifdef __x86_64__
-#define TARGET __attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,fma")))
+#define TARGET __attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,fma,cx16")))
 #define INSTALL install_avx512_routines
 #define VECTOR_BYTES 64
 #define BLOCK_VECTORS 4

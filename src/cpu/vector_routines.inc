@@ -7,6 +7,7 @@
  *   GREATER(x, y)     x > y ? x : y, in each lane of fp32
  *   WIDEN_FP16(x)     from Halves to Floats
  *   NARROW_FP16(x)    back, to nearest
+ *   WIDEST_ATOMIC     an integer type that it can compare and swap
  *   TRANSPOSE_8_BY_4  if it has something better for words than transpose_matrix */
 #include <math.h>
 #include <stdbool.h>
@@ -222,12 +223,43 @@ static TARGET void cumsum_f32(float *out, const float *in, int count, float befo
         out[done] = sum += in[done];
 }
 
+/* ---- Atomic sums. A locked instruction costs the same however wide it is. ---- */
+
+#define DEFINE_ATOMIC_ADD(name, Word) \
+    TARGET_INLINE void name(void *place, const float *in) \
+    { \
+        typedef float Addends VECTOR_OF(sizeof(Word)); \
+        for (Word seen = *(volatile Word *)place, found;; seen = found) { \
+            found = __sync_val_compare_and_swap((Word *)place, seen, (Word)((Addends)seen + *(const Addends *)in)); \
+            if (found == seen) \
+                return; \
+        } \
+    }
+DEFINE_ATOMIC_ADD(add_one_atomically, uint32_t)
+DEFINE_ATOMIC_ADD(add_several_atomically, WIDEST_ATOMIC)
+
+static TARGET void add_atomically(void *out, int64_t step, const float *in, int count)
+{
+    enum { SEVERAL = sizeof(WIDEST_ATOMIC) / sizeof(float) };
+    for (int done = 0; done < count;) {
+        char *place = (char *)out + done * step;
+        bool are_several =
+            step == sizeof(float) && count - done >= SEVERAL && (uintptr_t)place % sizeof(WIDEST_ATOMIC) == 0;
+        if (are_several)
+            add_several_atomically(place, in + done);
+        else
+            add_one_atomically(place, in + done);
+        done += are_several ? SEVERAL : 1;
+    }
+}
+
 void INSTALL(CpuRoutines *routines)
 {
     routines->dot = multiply_any;
     routines->defer_dot = defer_dot;
     routines->widen_fp16s = widen_fp16s;
     routines->narrow_fp16s = narrow_fp16s;
+    routines->add_atomically = add_atomically;
     routines->transpose = transpose;
     routines->reduce_f32 = reduce_f32;
     routines->cumsum_f32 = cumsum_f32;

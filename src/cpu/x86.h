@@ -11,6 +11,7 @@
 #define ADD_PRODUCT_F32(sum, x, y) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y))
 #define ADD_PRODUCT_F64(sum, x, y) __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y))
 
+#define WIDEST_ATOMIC __uint128_t
 #define TRANSPOSE_8_BY_4 transpose_8_by_4
 
 /* Eight rows of four words become four rows. The loads already do the work across halves of a vector. */

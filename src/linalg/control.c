@@ -179,8 +179,8 @@ static void pass_as_buffers(Writer *w, int count, Value *const *values, int firs
         const Type *type = &values[i]->type;
         Slot *slot = &slots->items[at];
         if (i >= first && type->rank)
-            *slot = (Slot){is_sender ? tile_to_buffer(w, slot->name, type) : slot->name,
-                           container_type(w, "memref", type)};
+            *slot =
+                (Slot){is_sender ? tile_to_buffer(w, slot->name, type) : slot->name, container_type(w, "memref", type)};
     }
 }
 

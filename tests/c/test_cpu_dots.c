@@ -19,6 +19,7 @@
 #define BLOCK_VECTORS 4
 #define ADD_PRODUCT_F32(sum, x, y) ((sum) += (x) * (y))
 #define ADD_PRODUCT_F64 ADD_PRODUCT_F32
+#define WIDEST_ATOMIC uint64_t
 #define GREATER(x, y) (x) /* dots need none */
 #define WIDEN_FP16(x) EACH_LANE(Floats, widen_fp16, x)
 #define NARROW_FP16(x) EACH_LANE(Halves, narrow_fp16, x)

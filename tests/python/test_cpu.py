@@ -351,6 +351,21 @@ def test_every_program_runs_once_and_may_wait_for_earlier_ones():
     np.testing.assert_array_equal(out, sum(range(105)))
 
 
+@naiad.jit(do_not_specialize=["n", "step"])
+def pile_up(out_ptr, n, step):
+    i = tl.arange(0, 64)
+    tl.atomic_add(out_ptr + tl.program_id(0) % 5 + i * step, i + 1.0, i < n)
+
+
+@pytest.mark.usefixtures("toolchain")
+def test_atomic_sums_that_overlap_at_every_alignment_lose_nothing():
+    for n, step in ((64, 1), (37, 1), (64, 2), (9, 0)):
+        out, expected = np.zeros((2, 140), np.float32)
+        pile_up[(20_000,)](out, n, step)
+        np.add.at(expected, np.arange(5)[:, None] + np.arange(n) * step, np.tile(4000 * np.arange(1, n + 1), (5, 1)))
+        np.testing.assert_array_equal(out, expected)
+
+
 @naiad.jit(debug=True)
 def insist(x_ptr):
     i = tl.program_id(0) * 1024 + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
