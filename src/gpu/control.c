@@ -187,6 +187,13 @@ static void lower_for(Lowering *l, const Inst *inst)
     bind_variables(l, &variables, inst->results);
 }
 
+/* The outermost loop of a persistent block carries the program's three ids, which the sanitizer's findings give. */
+static void name_program(Lowering *l, const Carried *carried)
+{
+    Reg *ids[] = {scalar_of(l, carried->param[0]), scalar_of(l, carried->param[1]), scalar_of(l, carried->param[2])};
+    add_step(l->code, STEP_EFFECT, NULL, "//sim: program", 0, COUNT_OF(ids), ids);
+}
+
 static void lower_while(Lowering *l, const Inst *inst)
 {
     Carried carried = loop_carried(inst);
@@ -197,6 +204,8 @@ static void lower_while(Lowering *l, const Inst *inst)
     lower_block(l, inst->blocks[0]);
     Reg *again = scalar_of(l, inst->blocks[0]->last->args[0]);
     open_scope(l->code, divergence(l));
+    if (l->is_persistent && !is_in_loop(inst) && carried.count == 3)
+        name_program(l, &carried);
     lower_block(l, inst->blocks[1]);
     assign_variables(l, &variables, carried.next);
     Scope *tail = close_scope(l->code);

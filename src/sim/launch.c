@@ -12,9 +12,14 @@ const char *sim_describe_step(const Machine *machine, const Step *step)
     return format_string(ctx, "PTX line %d%s: %s", step->line, source, sim_quote(ctx, step->text));
 }
 
+static const char *describe_program(Context *ctx, const uint32_t id[3])
+{
+    return format_string(ctx, "program (%u, %u, %u)", id[0], id[1], id[2]);
+}
+
 const char *sim_describe_block(const ThreadBlock *block)
 {
-    return format_string(block->warps->machine->ctx, "program (%u, %u, %u)", block->id[0], block->id[1], block->id[2]);
+    return describe_program(block->warps->machine->ctx, block->id);
 }
 
 const char *sim_describe_peer(const Warp *reader, const Warp *warp, int lane)
@@ -24,7 +29,7 @@ const char *sim_describe_peer(const Warp *reader, const Warp *warp, int lane)
                                             : format_string(ctx, "thread %d", warp->index * WARP_SIZE + lane);
     return reader && reader->block == warp->block
                ? who
-               : format_string(ctx, "%s of %s", who, sim_describe_block(warp->block));
+               : format_string(ctx, "%s of %s", who, describe_program(ctx, warp->program_id));
 }
 
 const char *sim_describe_thread(const Warp *warp, int lane)
@@ -194,6 +199,7 @@ static void start_warp(Warp *warp)
     warp->next = 0;
     warp->rejoin = INT_MAX;
     warp->polled = NULL;
+    memcpy(warp->program_id, warp->block->id, sizeof warp->program_id);
     warp->forgets = warp->block->forgets;
     warp->cluster_arrivals = warp->cluster_waits = warp->machine->cluster_barrier.phase;
 }

@@ -58,7 +58,8 @@ struct Warp {
     Row *rows;
     Origins *origins; /* for each row */
     uint8_t *local;
-    int index, agent; /* its number in its block, and in its cluster */
+    int index, agent;       /* its number in its block, and in its cluster */
+    uint32_t program_id[3]; /* for findings: that of its block, unless an annotation has named another */
     WarpState state;
     const Step *step; /* being executed */
     int next;

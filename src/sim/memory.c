@@ -116,44 +116,6 @@ static void decode_store(Decoder *d)
         sim_source(d, U64_TYPE);
 }
 
-/* All warps execute it, and the first to do so acts for them, since it may go on to write the range. */
-static void run_forget(Warp *warp, const Step *step, Lanes lanes)
-{
-    int lane = first_lane(lanes);
-    if (++warp->forgets <= warp->block->forgets)
-        return;
-    warp->block->forgets++;
-    uint64_t address = sim_address_in(warp, step, 0, 0, lane);
-    sim_forget(warp->machine, sim_shared_range(warp, lane, SPACE_SHARED, address, (uint64_t)step->size, UNIT),
-               step->size);
-}
-
-/* `//sim: forget [address], bytes;` says that a range of shared memory now belongs to a new variable. */
-static void decode_forget(Decoder *d)
-{
-    d->step->run = run_forget;
-    sim_address(d, SPACE_SHARED, 0);
-    d->step->size = (int)sim_immediate(d, 1, 1 << RANK_SHIFT);
-}
-
-static void run_limit(Warp *warp, const Step *step, Lanes lanes)
-{
-    FOR_LANES(lane, lanes) {
-        int64_t start = sign_extend(source_row(warp, step, 0)[lane], 32);
-        if (start < 0 || start > step->size)
-            sim_fail(warp, lane, "out of bounds: a view of a buffer starts at index %d, and must start at 0 to %d",
-                     (int)start, step->size);
-    }
-}
-
-/* `//sim: limit start, most;` guards an index that, out of range, would only land in another variable. */
-static void decode_limit(Decoder *d)
-{
-    d->step->run = run_limit;
-    sim_source(d, U32_TYPE);
-    d->step->size = (int)sim_immediate(d, 0, INT32_MAX);
-}
-
 LANEWISE(compute_policy, 0)
 
 static void decode_createpolicy(Decoder *d)
@@ -218,6 +180,5 @@ const Opcode sim_memory_opcodes[] = {
     {.name = "ld", .decode = decode_load},           {.name = "ldu", .decode = decode_load},
     {.name = "st", .decode = decode_store},          {.name = "createpolicy", .decode = decode_createpolicy},
     {.name = "prefetch", .decode = decode_prefetch}, {.name = "fence", .decode = decode_fence},
-    {.name = "membar", .decode = decode_fence},      {.name = "forget", .decode = decode_forget},
-    {.name = "limit", .decode = decode_limit},       {0},
+    {.name = "membar", .decode = decode_fence},      {0},
 };

@@ -75,18 +75,21 @@ def test_chosen_pointers():
         walk[(1,)](floats(1), floats(8), floats(64), 21)
 
 
-def test_a_pipelined_load():
+def test_a_pipelined_load_in_the_last_of_many_programs():
     @naiad.jit
     def product(out, a, b, K):
-        rows, steps = tl.arange(0, 128), tl.arange(0, 64)
-        total = tl.zeros((128, 128), tl.float32)
+        rows, columns, steps = tl.arange(0, 128), tl.arange(0, 256), tl.arange(0, 64)
+        a += tl.program_id(0) * 128 * K
+        out += tl.program_id(0) * 128 * 256
+        total = tl.zeros((128, 256), tl.float32)
         for k in range(0, K, 64):
             left = tl.load(a + rows[:, None] * K + k + steps[None, :])
-            total = tl.dot(left, tl.load(b + (k + steps)[:, None] * 128 + rows[None, :]), total)
-        tl.store(out + rows[:, None] * 128 + rows[None, :], total)
+            total = tl.dot(left, tl.load(b + (k + steps)[:, None] * 256 + columns[None, :]), total)
+        tl.store(out + rows[:, None] * 256 + columns[None, :], total)
 
-    with refused("a", 127 * 256):
-        product[(1,)](floats(128 * 128), np.ones(127 * 256, np.float16), np.ones(256 * 128, np.float16), 256)
+    a, b = np.ones((12 * 128 - 1, 128), np.float16), np.ones((128, 256), np.float16)
+    with refused("a", a.size, program=11):
+        product[(12,)](floats(12 * 128 * 256), a, b, 128, num_warps=8)
 
 
 def test_a_descriptor_that_claims_too_much():
