@@ -1,6 +1,6 @@
 """Compare the simulator's counts of shared-memory passes and global sectors with Nsight Compute's.
 
-    python bank_conflicts.py
+    python -m naiad bank_conflicts.py
 
 Needs a card and `ncu`. The kernels are compiled for sm_80, where the threads make every access themselves.
 """
