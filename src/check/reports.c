@@ -105,6 +105,19 @@ void check_hint(const Machine *m, const Inst *inst)
 
 /* ---- Assertions and assumptions ---- */
 
+static const char *describe_assumption(const Machine *m, const Inst *inst)
+{
+    Text text = {.ctx = m->ctx};
+    text_add(&text, "false assumption");
+    Compared values = compared_in(inst->args[0]);
+    for (int i = 0; i < values.count; i++) {
+        const Value *value = values.items[i];
+        text_printf(&text, "%s %s is ", i ? "," : ":", value->name ? value->name : "a value compared");
+        add_element(&text, value->type.scalar, cell_of(m, value)->elements[0], false);
+    }
+    return text_string(&text);
+}
+
 void check_condition(const Machine *m, const Inst *inst)
 {
     const Cell *condition = cell_of(m, inst->args[0]);
@@ -112,7 +125,7 @@ void check_condition(const Machine *m, const Inst *inst)
         if (condition->elements[i])
             continue;
         if (inst->op == OP_ASSUME)
-            fail_at_element(m, FAULT_INPUT, inst, NULL, -1, "false assumption");
+            fail_at_element(m, FAULT_INPUT, inst, NULL, -1, describe_assumption(m, inst));
         fail_at_element(m, FAULT_ASSERTION, inst, &inst->args[0]->type, i, assertion_text(m->ctx, inst->attr.text));
     }
 }

@@ -242,6 +242,29 @@ Carried loop_carried(const Inst *loop)
     };
 }
 
+static void add_compared(Compared *list, const Inst *inst, int depth)
+{
+    bool joins = inst && depth && (inst->op == OP_AND || inst->op == OP_OR || inst->op == OP_XOR);
+    bool compares = inst && (inst->op == OP_EQ || inst->op == OP_NE || inst->op == OP_LT || inst->op == OP_LE);
+    for (int i = 0; (joins || compares) && i < inst->nargs; i++) {
+        Value *operand = inst->args[i];
+        bool is_new = !defined_by(operand, OP_CONST) && list->count < COUNT_OF(list->items);
+        for (int j = 0; j < list->count; j++)
+            is_new &= list->items[j] != operand;
+        if (joins)
+            add_compared(list, operand->def, depth - 1);
+        else if (is_new)
+            list->items[list->count++] = operand;
+    }
+}
+
+Compared compared_in(Value *condition)
+{
+    Compared list = {0};
+    add_compared(&list, condition->def, COUNT_OF(list.items));
+    return list;
+}
+
 uint64_t count_trips(Scalar scalar, uint64_t start, uint64_t stop, uint64_t step)
 {
     int bits = scalar_bits(scalar);

@@ -133,6 +133,13 @@ typedef struct {
 } Carried;
 bool is_loop(const Inst *inst);
 bool is_in_loop(const Inst *inst);
+
+/* The first few values, other than constants, that a condition compares: what to show when it is false. */
+typedef struct {
+    int count;
+    Value *items[4];
+} Compared;
+Compared compared_in(Value *condition);
 Carried loop_carried(const Inst *loop);
 /* The trips of a FOR, given the bits of its start, stop and step. */
 uint64_t count_trips(Scalar scalar, uint64_t start, uint64_t stop, uint64_t step);

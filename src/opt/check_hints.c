@@ -103,26 +103,45 @@ static Value *breaks_multiples(const Hinted *h)
     return build_select(b, any_paired, at_starts, and_not(b, alone, continues));
 }
 
-static void report(Builder *b, Finding found, const Attr *hint, bool is_address)
+/* If it `fails`, print each value after its label, and stop. */
+static void report(Builder *b, Value *fails, const char *complaint, const Compared *values, const char *const *labels,
+                   bool in_hex)
 {
-    static const char *const names[] = {"multiple_of", "max_contiguous", "max_constancy"};
-    Context *ctx = b->kernel->ctx;
-    const char *complaint = format_string(ctx, "false hint: %s", names[hint->hint]);
     Block *outer = b->block, *branches[2];
     for (int i = 0; i < 2; i++) {
         b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
+        for (int j = 0; i == 0 && j < values->count; j++)
+            build_inst(b, OP_PRINT, 1, &values->items[j], 0, NULL, &(Attr){.text = labels[j], .hex = in_hex});
         if (i == 0) {
-            Attr print = {.text = format_string(ctx, " %s does not hold of ", complaint), .hex = is_address};
-            Value *never = build_bits(b, found.holds->type, 0);
-            build_inst(b, OP_PRINT, 1, &found.witness, 0, NULL, &print);
+            Value *never = build_bits(b, fails->type, 0);
             build_inst(b, OP_ASSERT, 1, &never, 0, NULL, &(Attr){.text = complaint});
+            /* One thread asserts. The others must not run on into a fault, which would be all that the user saw. */
+            build_inst(b, OP_BARRIER, 0, NULL, 0, NULL, NULL);
         }
         build_yield(b, 0, NULL);
     }
     b->block = outer;
-    Inst *choice = build_inst(b, OP_IF, 1, &found.holds, 0, NULL, NULL);
+    Inst *choice = build_inst(b, OP_IF, 1, &fails, 0, NULL, NULL);
     attach_block(choice, branches[0]);
     attach_block(choice, branches[1]);
+}
+
+static void report_hint(Builder *b, Finding found, const Attr *hint, bool is_address)
+{
+    static const char *const names[] = {"multiple_of", "max_contiguous", "max_constancy"};
+    const char *complaint = format_string(b->kernel->ctx, "false hint: %s", names[hint->hint]);
+    const char *label = format_string(b->kernel->ctx, " %s does not hold of ", complaint);
+    report(b, found.holds, complaint, &(Compared){1, {found.witness}}, &label, is_address);
+}
+
+static void test_assumption(Builder *b, Value *condition)
+{
+    Compared values = compared_in(condition);
+    const char *labels[COUNT_OF(values.items)];
+    for (int i = 0; i < values.count; i++)
+        labels[i] = format_string(b->kernel->ctx, " false assumption: %s is ",
+                                  values.items[i]->name ? values.items[i]->name : "a value compared");
+    report(b, build_with_int(b, OP_XOR, condition, 1), "false assumption", &values, labels, false);
 }
 
 static void test_hint(Builder *b, Value *x, const Attr *attr)
@@ -141,7 +160,7 @@ static void test_hint(Builder *b, Value *x, const Attr *attr)
     for (int axis = 0; attr->hint != HINT_MULTIPLE_OF && axis < x->type.rank; axis++)
         wrong = build_binary(b, OP_OR, wrong,
                              breaks_runs(&h, axis, attr->list[axis], attr->hint == HINT_CONTIGUOUS ? h.unit : 0));
-    report(b, find_any(b, (Finding){wrong, is_float ? x : h.number}), attr, is_address);
+    report_hint(b, find_any(b, (Finding){wrong, is_float ? x : h.number}), attr, is_address);
 }
 
 static bool add_test(Rewriter *r, Inst *inst)
@@ -150,8 +169,7 @@ static bool add_test(Rewriter *r, Inst *inst)
         test_hint(&r->b, rewritten(r, inst->args[0]), &inst->attr);
     if (inst->op != OP_ASSUME)
         return false;
-    Value *condition = rewritten(r, inst->args[0]);
-    build_inst(&r->b, OP_ASSERT, 1, &condition, 0, NULL, &(Attr){.text = "false assumption"});
+    test_assumption(&r->b, rewritten(r, inst->args[0]));
     return true;
 }
 

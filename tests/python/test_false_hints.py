@@ -74,3 +74,17 @@ def test_line_and_value_are_reported(where, monkeypatch, capfd):
     assert (address - x.ctypes.data - 16) % (2 * 88) == 88
     refusal = complaint(monkeypatch, where, copy_rows, x, y, 40, 0)
     assert f"py:{line + 3}:" in refusal and "false assumption" in refusal
+    assert "false assumption: n is 0" in capfd.readouterr().out
+    assert "false assumption: n is -8" in complaint(monkeypatch, "check", copy_rows, x, y, 40, -8)
+
+
+@naiad.jit
+def increment_rows(X, stride):
+    pointers = X + tl.arange(0, 4)[:, None] * tl.multiple_of(stride, 8) + tl.arange(0, 256)[None, :]
+    tl.store(pointers, tl.load(pointers) + 1)
+
+
+def test_no_thread_runs_on_into_a_misaligned_access(monkeypatch):
+    x = np.zeros(2048, np.float16)
+    assert "false hint: multiple_of" in complaint(monkeypatch, "sim", increment_rows, x, 259)
+    assert not x.any()
