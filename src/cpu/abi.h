@@ -33,6 +33,7 @@ typedef struct {
     CpuMatrix a, b;
     const void *c;
     int m, n, k;
+    int rows, columns; /* of a and of b: the rest count as zeros, and are not read */
     void *workspace;
 } CpuDot;
 

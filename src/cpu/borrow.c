@@ -1,4 +1,5 @@
-/* A loaded tile that no mask cuts and no index wraps is a plain strided matrix, and the access analysis says which. */
+/* A loaded tile in which no index wraps is a plain strided matrix, perhaps padded with zeros, and the access analysis
+ * says which. */
 #include "analysis/access.h"
 #include "cpu/cpu.h"
 #include "ir/rewrite.h"
@@ -62,11 +63,11 @@ static Loan describe_loan(Rewriter *r, const Access *access, const Value *operan
         Value *extent = build_int(b, zero->type, access->type.shape[i]), *offset = rewritten(r, axis->offset);
         Value *end = rewritten(r, axis->end);
         require(b, &loan.is_plain, OP_EQ, rewritten(r, axis->first), zero);
-        if ((i ^ transposed) == side) {
-            require(b, &loan.is_plain, OP_EQ, end, extent);
-        } else {
+        if ((i ^ transposed) != side) {
             loan.end = end;
             loan.is_whole = build_binary(b, OP_EQ, end, extent);
+        } else if (!loan.ends_in_zeros) {
+            require(b, &loan.is_plain, OP_EQ, end, extent);
         }
         if (axis->modulus)
             require(b, &loan.is_plain, OP_LE, build_binary(b, OP_ADD, offset, extent), rewritten(r, axis->modulus));

@@ -14,6 +14,7 @@
 #define pack_rows NAMED(pack_rows)
 #define pack_piece NAMED(pack_piece)
 #define multiply_band NAMED(multiply_band)
+#define multiply_zeros NAMED(multiply_zeros)
 #define multiply_piece NAMED(multiply_piece)
 #define multiply_matrices NAMED(multiply_matrices)
 
@@ -118,25 +119,24 @@ static TARGET void pack_piece(Element *packed, const CpuDot *piece)
     Workspace *w = piece->workspace;
     CpuMatrix b = piece->b;
     if (element_bytes(b.element) != sizeof(Element))
-        b = stage_matrix(w->widened, b, piece->k, piece->n);
-    ptrdiff_t left = b.across == 1 ? piece->n - piece->n % PANEL_WIDTH : 0, size = sizeof(Element);
+        b = stage_matrix(w->widened, b, piece->k, piece->columns);
+    ptrdiff_t left = b.across == 1 ? piece->columns - piece->columns % PANEL_WIDTH : 0, size = sizeof(Element);
     pack_rows(packed, b, piece->k, left);
     for (ptrdiff_t width; left < piece->n; left += width) {
         width = panel_width(piece->n - left);
         Element *panel = packed + left * piece->k;
-        if (b.down == 1 && width <= piece->n - left) {
+        if (b.down == 1 && width <= piece->columns - left) {
             transpose_rows(panel, width, submatrix(b, 0, left).data, b.across, (int)width, piece->k, (int)size);
             continue;
         }
-        for (ptrdiff_t k = 0; k < piece->k; k++) {
-            *(Vector *)(panel + (k + 1) * width - WIDTH) = (Vector){0};
-            stage_row((char *)(panel + k * width), submatrix(b, k, left), lesser(width, piece->n - left));
-        }
+        memset(panel, 0, (size_t)(piece->k * width * size));
+        for (ptrdiff_t k = 0; k < piece->k && left < piece->columns; k++)
+            stage_row((char *)(panel + k * width), submatrix(b, k, left), lesser(width, piece->columns - left));
     }
 }
 
 /* `a` holds the rows of the piece from `top` on. The sums' rows are `pitch` elements apart. */
-TARGET_INLINE void multiply_band(const CpuDot *piece, ptrdiff_t pitch, const Element *packed, CpuMatrix a,
+static TARGET void multiply_band(const CpuDot *piece, ptrdiff_t pitch, const Element *packed, CpuMatrix a,
                                  ptrdiff_t top, ptrdiff_t rows)
 {
     RowBlock block = {.pitch = pitch, .down = a.down, .depth = piece->k};
@@ -158,20 +158,42 @@ TARGET_INLINE void multiply_band(const CpuDot *piece, ptrdiff_t pitch, const Ele
     }
 }
 
+/* One row of zeros stands for all. Its product is zero too, unless b holds an infinity or a NaN. */
+static TARGET void multiply_zeros(const CpuDot *piece, ptrdiff_t pitch, const Element *packed)
+{
+    Element zeros[PIECE_DEPTH] = {0}, product[PIECE_WIDTH];
+    for (ptrdiff_t j = 0; j < PIECE_WIDTH; j++)
+        product[j] = -0.0F;
+    CpuDot row = *piece;
+    row.c = row.out = product;
+    multiply_band(&row, 0, packed, (CpuMatrix){.data = zeros}, 0, 1);
+    for (ptrdiff_t i = piece->rows; i < piece->m; i++) {
+        Element *out = (Element *)piece->out + i * pitch;
+        const Element *c = piece->c ? (const Element *)piece->c + i * pitch : zeros;
+        ptrdiff_t j = 0;
+        for (; j + WIDTH <= piece->n; j += WIDTH)
+            *(Vector *)(out + j) = *(const Vector *)(c + j) + *(const Vector *)(product + j);
+        for (; j < piece->n; j++)
+            out[j] = c[j] + product[j];
+    }
+}
+
 TARGET_INLINE void multiply_piece(const CpuDot *piece, ptrdiff_t pitch)
 {
     Workspace *w = piece->workspace;
     bool is_packed;
     uint64_t bytes = (uint64_t)(piece->k * round_up(piece->n, WIDTH)) * sizeof(Element);
-    Element *packed = place_piece(w, piece->b, piece->k, piece->n, bytes, &is_packed);
+    Element *packed = place_piece(piece, bytes, &is_packed);
     if (!is_packed)
         pack_piece(packed, piece);
     bool is_staged = element_bytes(piece->a.element) != sizeof(Element) || piece->a.across != 1;
-    for (ptrdiff_t top = 0, rows; top < piece->m; top += rows) {
-        rows = is_staged ? lesser(piece->m - top, PIECE_WIDTH) : piece->m;
+    for (ptrdiff_t top = 0, rows; top < piece->rows; top += rows) {
+        rows = is_staged ? lesser(piece->rows - top, PIECE_WIDTH) : piece->rows;
         CpuMatrix a = submatrix(piece->a, top, 0);
         multiply_band(piece, pitch, packed, is_staged ? stage_band(w, a, rows, piece->k) : a, top, rows);
     }
+    if (piece->rows < piece->m)
+        multiply_zeros(piece, pitch, packed);
 }
 
 static TARGET void multiply_matrices(const CpuDot *dot)
@@ -182,6 +204,7 @@ static TARGET void multiply_matrices(const CpuDot *dot)
         piece.a = submatrix(dot->a, 0, done);
         for (ptrdiff_t left = 0; left < dot->n; left += PIECE_WIDTH) {
             piece.n = (int)lesser(dot->n - left, PIECE_WIDTH);
+            piece.columns = max_int((int)lesser(dot->columns - left, piece.n), 0);
             piece.b = submatrix(dot->b, done, left);
             piece.out = (Element *)dot->out + left;
             piece.c = done ? piece.out : dot->c ? (const Element *)dot->c + left : NULL;

@@ -62,7 +62,7 @@ enum { SHELF_BYTES = 4 << 20, SHELF_LABELS = 128, LEAST_SHELVED_BYTES = 4 << 10 
 
 typedef struct {
     CpuMatrix source;
-    ptrdiff_t rows, columns;
+    int k, n, columns;
     uint64_t position; /* which it would have on an endless shelf; the real one is a ring */
     bool is_kept;      /* or was only seen */
 } Label;
@@ -76,25 +76,26 @@ typedef struct {
 
 _Static_assert(sizeof(Workspace) <= CPU_WORKSPACE_BYTES && offsetof(Workspace, labels) <= CPU_CLEARED_BYTES, "");
 
-static TARGET const Label *find_label(const Workspace *w, CpuMatrix piece, ptrdiff_t rows, ptrdiff_t columns)
+static TARGET const Label *find_label(const Workspace *w, const CpuDot *piece)
 {
     for (uint64_t age = 1; age <= w->nlabels && age <= SHELF_LABELS; age++) {
         const Label *label = &w->labels[(w->nlabels - age) % SHELF_LABELS];
-        if (is_same_matrix(label->source, piece) && label->rows == rows && label->columns == columns)
+        if (is_same_matrix(label->source, piece->b) && label->k == piece->k && label->n == piece->n &&
+            label->columns == piece->columns)
             return w->end - label->position <= SHELF_BYTES ? label : NULL;
     }
     return NULL;
 }
 
-/* Where the packed piece belongs, and whether it is there already. Filling the shelf is slower than packing into the
- * same place again and again, so a piece is kept only if it was seen lately, or if keeping has paid so far. */
-static TARGET void *place_piece(Workspace *w, CpuMatrix piece, ptrdiff_t rows, ptrdiff_t columns, uint64_t bytes,
-                                bool *is_there)
+/* Where the piece's packed b belongs, and whether it is there already. Filling the shelf is slower than packing into
+ * the same place again and again, so a piece is kept only if it was seen lately, or if keeping has paid so far. */
+static TARGET void *place_piece(const CpuDot *piece, uint64_t bytes, bool *is_there)
 {
+    Workspace *w = piece->workspace;
     *is_there = false;
-    if (piece.place != CPU_CONSTANT_ARRAY || bytes < LEAST_SHELVED_BYTES)
+    if (piece->b.place != CPU_CONSTANT_ARRAY || bytes < LEAST_SHELVED_BYTES)
         return w->packed;
-    const Label *known = find_label(w, piece, rows, columns);
+    const Label *known = find_label(w, piece);
     if (known && known->is_kept) {
         *is_there = true;
         w->hits++;
@@ -102,7 +103,7 @@ static TARGET void *place_piece(Workspace *w, CpuMatrix piece, ptrdiff_t rows, p
     }
     if (w->end % SHELF_BYTES + bytes > SHELF_BYTES)
         w->end += SHELF_BYTES - w->end % SHELF_BYTES;
-    Label label = {piece, rows, columns, w->end, known || w->hits > w->nlabels};
+    Label label = {piece->b, piece->k, piece->n, piece->columns, w->end, known || w->hits > w->nlabels};
     w->labels[w->nlabels++ % SHELF_LABELS] = label;
     w->end += bytes;
     return label.is_kept ? w->shelf + label.position % SHELF_BYTES : w->packed;

@@ -69,15 +69,23 @@ static const char *depth_text(Emitter *e, const Inst *dot, int depth)
     return TEXT(e, "(int)(%s > %s ? %s : %s > 0 ? %s : 1)", columns, rows, columns, rows, rows);
 }
 
+/* The rows of a, or the columns of b, that are not known to be zero. */
+static const char *breadth_text(Emitter *e, const Inst *dot, int side, int extent)
+{
+    const Inst *box = borrowed_box(dot->args[side]->def);
+    return box ? TEXT(e, "(int)%s", box_argument(e, box, side, BOX_EXTENT)) : TEXT(e, "%d", extent);
+}
+
 void emit_dot(Emitter *e, const Inst *dot)
 {
     const Type *type = &dot->results[0]->type;
     int m = type->shape[type->rank - 2], n = type->shape[type->rank - 1], k = dot->args[0]->type.shape[type->rank - 1];
     const char *out = home_of(e, dot->results[0]), *batch = type->rank > 2 ? open_c_loop(e, type->shape[0]) : "0";
     const char *c = is_constant(dot->args[2], 0) ? "0" : add_scaled(e, e->homes[dot->args[2]->id], batch, m * n);
-    const char *call = TEXT(e, "&(CpuDot){%s, %s, %s, %s, %d, %d, %s, scratch}", add_scaled(e, out, batch, m * n),
-                            operand_matrix(e, dot->args[0], batch), operand_matrix(e, dot->args[1], batch), c, m, n,
-                            depth_text(e, dot, k));
+    const char *call =
+        TEXT(e, "&(CpuDot){%s, %s, %s, %s, %d, %d, %s, %s, %s, scratch}", add_scaled(e, out, batch, m * n),
+             operand_matrix(e, dot->args[0], batch), operand_matrix(e, dot->args[1], batch), c, m, n,
+             depth_text(e, dot, k), breadth_text(e, dot, 0, m), breadth_text(e, dot, 1, n));
     const char *pending = e->pending_dots[dot->results[0]->id];
     if (pending)
         c_line(e, "routines->defer_dot(&%s, %s);", pending, call);

@@ -117,8 +117,8 @@ static TARGET void multiply_any(const CpuDot *dot)
 static TARGET void defer_dot(CpuDot *pending, const CpuDot *dot)
 {
     bool can_wait = dot->a.place != CPU_TILE && dot->b.place != CPU_TILE;
-    if (can_wait && pending->k && pending->k <= INT32_MAX - dot->k &&
-        is_same_matrix(submatrix(pending->a, 0, pending->k), dot->a) &&
+    if (can_wait && pending->k && pending->k <= INT32_MAX - dot->k && pending->rows == dot->rows &&
+        pending->columns == dot->columns && is_same_matrix(submatrix(pending->a, 0, pending->k), dot->a) &&
         is_same_matrix(submatrix(pending->b, pending->k, 0), dot->b)) {
         pending->k += dot->k;
         return;

@@ -72,7 +72,7 @@ static bool is_right(const Bench *bench, const CpuDot *dot, int times)
     const float *a = as_floats(bench, dot->a), *b = as_floats(bench, dot->b);
     for (int at = 0; at < dot->m * dot->n; at++) {
         double sum = 0, got = dot->a.element == CPU_FP64 ? ((double *)dot->out)[at] : ((float *)dot->out)[at];
-        for (int i = at / dot->n, j = at % dot->n, k = 0; k < dot->k; k++)
+        for (int i = at / dot->n, j = at % dot->n, k = 0; k < dot->k && i < dot->rows && j < dot->columns; k++)
             sum += a[i * dot->a.down + k * dot->a.across] * b[k * dot->b.down + j * dot->b.across];
         if (got != times * sum)
             return false;
@@ -88,6 +88,8 @@ static void test_shapes(Bench *bench)
         bool is_deep = round % 10 == 0;
         CpuDot dot = {sums, .m = 1 + below(bench, is_deep ? 20 : 80), .n = 1 + below(bench, 160),
                       .k = 1 + below(bench, is_deep ? 1300 : 40), .workspace = bench->workspace};
+        dot.rows = round % 3 ? dot.m : below(bench, dot.m);
+        dot.columns = round % 4 ? dot.n : below(bench, dot.n);
         CpuElement element = (CpuElement)below(bench, CPU_BF16 + 1);
         dot.a = random_matrix(bench, element, dot.m, dot.k);
         dot.b = random_matrix(bench, element == CPU_FP64 || round % 2 ? element : CPU_FP32, dot.k, dot.n);
@@ -103,12 +105,14 @@ static void test_pieces_fall_off_the_shelf(Bench *bench)
     const Workspace *workspace = bench->workspace;
     memset(bench->workspace, 0, CPU_CLEARED_BYTES);
     for (int round = 0; round < 400; round++) {
-        int which = below(bench, 50);
+        int which = below(bench, 25);
         CpuDot dot = {sums,
                       {pool, 0, 1, CPU_FP32, CPU_ARRAY},
                       {pool + which, 64, 1, CPU_FP32, CPU_CONSTANT_ARRAY},
                       .m = 1,
                       .n = 64,
+                      .rows = 1,
+                      .columns = 64 - round % 2,
                       .k = 512 - which % 3 * 100,
                       .workspace = bench->workspace};
         bench->routines.dot(&dot);

@@ -219,6 +219,31 @@ def test_a_dot_skips_only_what_is_zero_in_both_operands(padding):
             np.testing.assert_array_equal(c, products.sum(1))
 
 
+@naiad.jit(do_not_specialize=["rows", "columns"])
+def ragged_product(a_ptr, b_ptr, c_ptr, rows, columns):
+    a = tl.make_block_ptr(a_ptr, (rows, 40), (40, 1), (0, 0), (16, 16), (1, 0))
+    b = tl.make_block_ptr(b_ptr, (40, columns), (1, 40), (0, 0), (16, 32), (0, 1))
+    at = tl.arange(0, 16)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    total = tl.load(c_ptr + at)
+    for _ in range(3):
+        total += tl.dot(tl.load(a, boundary_check=(0, 1)), tl.load(b, boundary_check=(0, 1)))
+        a, b = tl.advance(a, (0, 16)), tl.advance(b, (16, 0))
+    tl.store(c_ptr + at, total)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_rows_and_columns_of_padding_still_meet_infinities(dtype):
+    a, b = whole_numbers(dtype, 2, 32, 40)
+    a[1, 39] = b[2, 5] = np.inf
+    for rows, columns in ((16, 32), (5, 32), (16, 19), (3, 3), (0, 7), (9, 0)):
+        c = whole_numbers(np.float32, 16, 32)
+        padded = [np.where(np.arange(32)[:, None] < live, x, 0) for x, live in ((a, rows), (b, columns))]
+        with np.errstate(invalid="ignore"):
+            expected = c + (padded[0][:16, None] * padded[1]).sum(2, dtype=float)
+        ragged_product[(1,)](a, b, c, rows, columns)
+        np.testing.assert_array_equal(c, expected)
+
+
 @naiad.jit(do_not_specialize=["rounds", "depth", "jump"])
 def power(a_ptr, b_ptr, c_ptr, rounds, depth, jump):
     i, j = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
