@@ -1,5 +1,5 @@
 /* naiad.language.extra.shared: scratch buffers, and views of them. */
-#include "front/box.h"
+#include "front/builtin.h"
 #include "front/constant.h"
 #include "front/describe.h"
 #include "front/library.h"
@@ -180,18 +180,14 @@ static Object *load_view(Call *call)
 
 static Object *store_view(Call *call)
 {
-    return access_view(call, block_argument(call, 1, call->args[0]->dtype));
+    const DType *block = call->args[0]->dtype;
+    tile_argument(call, 1);
+    return access_view(call, broadcast_tile(call->ev, convert(call->ev, call->args[1], block->element), block->shape));
 }
 
 /* The back end makes a copy of any load that is only stored. */
 static Object *copy_to_view(Call *call)
 {
-    const DType *block = call->args[0]->dtype;
-    const Object *pointer = call->args[1];
-    if (!is_tile(pointer) || pointer->dtype->kind != DTYPE_POINTER ||
-        !dtype_equal(pointer->dtype->element, block->element))
-        reject_argument(call, 1,
-                        format_string(call->ev->ctx, "pointers to %s", dtype_text(call->ev->ctx, block->element)));
     call->args[1] = call_member(call->ev, SPACE_LANGUAGE, "load", 2, call->args + 1);
     return store_view(call);
 }

@@ -72,7 +72,9 @@ const char *object_str(Evaluator *ev, Object *object)
     case OBJ_TUPLE: return tuple_text(ev, object);
     case OBJ_BLOCK_POINTER: return format_string(ctx, "pointer<%s>", dtype_text(ctx, object->dtype));
     case OBJ_DESCRIPTOR: return format_string(ctx, "tensor_descriptor<%s>", dtype_text(ctx, object->dtype));
-    case OBJ_VIEW: return format_string(ctx, "view<%s>", dtype_text(ctx, object->dtype));
+    case OBJ_VIEW:
+        return format_string(ctx, "view<%s> of the buffer from line %d", dtype_text(ctx, object->dtype),
+                             object->view->buffer->def->loc->line);
     case OBJ_SLICE: return "slice";
     case OBJ_RANGE: return "range";
     case OBJ_FUNCTION: return object->function->name;

@@ -229,6 +229,20 @@ def test_values_are_taken_when_asked_for(target):
     np.testing.assert_array_equal(out, want)
 
 
+def test_a_write_converts_and_broadcasts(target):
+    @naiad.jit
+    def kernel(out, x):
+        at = tl.arange(0, 64)
+        rows = shared.allocate((4, 64), tl.float32, [(32, 1)])
+        rows.slice(0, 2).store(at)
+        rows.slice(2, 2).copy_from(x + at[None, :], mask=at < 60)
+        tl.store(out + 64 * tl.arange(0, 4)[:, None] + at, rows.load())
+
+    x, out = np.arange(100, 160, dtype=np.int16), np.zeros((4, 64), np.float32)
+    kernel[(1,)](out, x)
+    assert out.tolist() == 2 * [list(range(64))] + 2 * [[*x, 0, 0, 0, 0]]
+
+
 def test_more_copies_than_are_remembered(target):
     @naiad.jit
     def kernel(out, x, chosen):
