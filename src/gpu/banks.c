@@ -2,13 +2,14 @@
 
 int conflict_ways(const SharedTile *shared, const Transfer *transfer)
 {
-    uint32_t varying = 0, words[WARP_SIZE];
+    uint32_t words[WARP_SIZE];
+    IndexMap phase = {0};
     for (int i = 0; i < LANE_BITS; i++)
-        varying |= transfer->phase[i];
+        phase.image[i] = transfer->phase[i];
     int hits[BANKS] = {0}, count = 0, ways = 1;
     /* Vectors are aligned, so their first words stand for them. Lanes that share a word do not conflict. */
-    FOR_SUBSETS(index, varying) {
-        uint32_t offset = map_bits(&shared->offsets, index);
+    for (uint32_t lane = 0; lane < WARP_SIZE; lane++) {
+        uint32_t offset = map_bits(&shared->offsets, map_bits(&phase, lane));
         words[count] = (shared->arrangement ? arranged(shared->arrangement, offset) : offset) / BANK_BYTES;
         int same = 0;
         while (words[same] != words[count])

@@ -12,14 +12,18 @@ int inner_axis_of(const Inst *dot, int operand)
     return dot->args[operand]->type.rank - 1 - operand;
 }
 
+bool fills_wgmma(int rows, int columns, const GpuOptions *options)
+{
+    return options->arch == 90 && options->num_warps >= WARPGROUP_WARPS && rows >= WGMMA_ROWS && columns >= MMA_COLUMNS;
+}
+
 DotUnit dot_unit(const Inst *dot, const GpuOptions *options)
 {
     const Type *a = &dot->args[DOT_A]->type, *c = &dot->args[DOT_C]->type;
     if (a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr.tf32) ||
         a->shape[a->rank - 1] * scalar_bytes(a->scalar) < DOT_STEP_BYTES)
         return DOT_FMA;
-    bool fills_wgmma = c->rank == 2 && c->shape[0] >= WGMMA_ROWS && c->shape[1] >= MMA_COLUMNS;
-    return options->arch == 90 && options->num_warps >= WARPGROUP_WARPS && fills_wgmma ? DOT_WGMMA : DOT_MMA;
+    return c->rank == 2 && fills_wgmma(c->shape[0], c->shape[1], options) ? DOT_WGMMA : DOT_MMA;
 }
 
 bool wgmma_reads(const Inst *dot, int operand, int axis)
@@ -73,14 +77,15 @@ bool is_turned_in_registers(const Inst *dot)
 {
     int k = inner_axis_of(dot, DOT_A);
     const Inst *read = defined_by(under_permutes(dot->args[DOT_A], &k), OP_RING_READ);
-    return read && read->args[0]->def->attr.axis != k && scalar_bytes(read->results[0]->type.scalar) == 4;
+    return read && read->args[0]->def->attr.axis != k && scalar_bytes(read->results[0]->type.scalar) & (1 | 4);
 }
 
 /* When A comes in registers, any rows may play a fragment's. These let a lane read two neighbours at once from a tile
  * whose M is contiguous, with no bank conflicts. */
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n)
 {
-    static const int turned[] = {1, 4, 2, 0};
+    static const int of_words[] = {1, 4, 2, 0}, of_bytes[] = {1, 2, 3, 0};
+    const int *turned = scalar_bytes(dot->args[DOT_A]->type.scalar) == 1 ? of_bytes : of_words;
     bool is_turned = type->shape[type->rank - 2] >= WGMMA_ROWS && is_turned_in_registers(dot);
     return axis_bit(type, type->rank - 2, is_turned ? turned[n] : n);
 }

@@ -14,8 +14,9 @@ static inline bool is_dot(const Inst *inst)
     return inst->op == OP_DOT;
 }
 
+bool fills_wgmma(int rows, int columns, const GpuOptions *options);
 DotUnit dot_unit(const Inst *dot, const GpuOptions *options);
-/* Whether A is read from a ring that wgmma cannot read, being tf32 with its M contiguous. */
+/* Whether A is read from a ring that wgmma cannot read, being tf32 or bytes with its M contiguous. */
 bool is_turned_in_registers(const Inst *dot);
 /* The bit of A or of the result, as `type` says, that is bit `n` of the 16 rows of a fragment. */
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n);

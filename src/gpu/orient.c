@@ -1,5 +1,6 @@
-/* For tf32, wgmma can only read tiles whose K is contiguous, but it takes A from registers in any order. So when B is
- * the operand that lies the wrong way, as in a row-major product, the transposed product is computed instead. */
+/* For tf32 and bytes, wgmma can only read tiles whose K is contiguous, but it takes A from registers in any order. So
+ * when B is the operand that lies the wrong way, as in a row-major product, the transposed product is computed instead.
+ */
 #include "gpu/dots.h"
 #include "ir/rewrite.h"
 
@@ -8,9 +9,12 @@ typedef struct {
     const ValueFacts *facts;
 } Orienter;
 
-static bool is_tf32_dot(const Inst *inst)
+static bool needs_contiguous_k(const Inst *inst)
 {
-    return inst->op == OP_DOT && inst->attr.tf32 && inst->args[DOT_A]->type.scalar == TY_F32;
+    if (inst->op != OP_DOT)
+        return false;
+    Scalar scalar = inst->args[DOT_A]->type.scalar;
+    return scalar_bytes(scalar) == 1 || (inst->attr.tf32 && scalar == TY_F32);
 }
 
 /* Whether the operand is loaded in the dot's block, and is contiguous along K or else across it. */
@@ -21,8 +25,14 @@ static bool is_loaded(const Orienter *o, const Inst *dot, int operand, bool alon
     const Inst *load = defined_by(tile, OP_LOAD);
     if (!load || load->parent != dot->parent)
         return false;
-    Chain chain = contiguous_chain(&o->facts[load->args[ARG_POINTER]->id].hoped, scalar_bytes(TY_F32));
+    Chain chain = contiguous_chain(&o->facts[load->args[ARG_POINTER]->id].hoped, scalar_bytes(tile->type.scalar));
     return chain.count && (axis_of_bit(&tile->type, chain.bit[0]) == k) == along_k;
+}
+
+static bool fills_wgmma_transposed(const Inst *dot, const GpuOptions *options)
+{
+    const Type *c = &dot->args[DOT_C]->type;
+    return dot_unit(dot, options) != DOT_FMA && c->rank == 2 && fills_wgmma(c->shape[1], c->shape[0], options);
 }
 
 static Value *transposed(Builder *b, Value *x)
@@ -34,9 +44,8 @@ static bool orient_dot(Rewriter *r, Inst *inst)
 {
     const Orienter *o = r->data;
     const Inst *loop = inst->parent->owner;
-    if (!is_tf32_dot(inst) || dot_unit(inst, o->options) != DOT_WGMMA || !loop || loop->op != OP_FOR ||
-        inst->results[0]->type.shape[1] < WGMMA_ROWS || !is_loaded(o, inst, DOT_A, true) ||
-        !is_loaded(o, inst, DOT_B, false))
+    if (!needs_contiguous_k(inst) || !fills_wgmma_transposed(inst, o->options) || !loop || loop->op != OP_FOR ||
+        !is_loaded(o, inst, DOT_A, true) || !is_loaded(o, inst, DOT_B, false))
         return false;
     Builder *b = &r->b;
     Value *args[] = {transposed(b, rewritten(r, inst->args[DOT_B])), transposed(b, rewritten(r, inst->args[DOT_A])),
@@ -47,6 +56,6 @@ static bool orient_dot(Rewriter *r, Inst *inst)
 
 void gpu_orient_dots(Kernel *kernel, const GpuOptions *options)
 {
-    if (options->arch >= 90 && any_inst(kernel->body, is_tf32_dot))
+    if (options->arch >= 90 && any_inst(kernel->body, needs_contiguous_k))
         rewrite_kernel(kernel, orient_dot, &(Orienter){options, analyze_facts(kernel)});
 }

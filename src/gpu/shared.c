@@ -144,6 +144,38 @@ static bool plan_matrix(Transfer *t, const Layout *layout, const SharedTile *sha
     return true;
 }
 
+/* Bytes are turned in pairs, and each two words then sorted out. The rows of a matrix are chosen to fall in different
+ * banks, which swaps those words in half of the lanes. */
+static bool plan_turned_bytes(Transfer *t, const Layout *layout, const SharedTile *shared)
+{
+    const uint32_t *lane = layout->thread, across = bit_at(shared, 1), along[] = {lane[0] >> 2, lane[0] >> 1};
+    const uint32_t in_words = across | along[0] | along[1];
+    if (shared->element_bytes != 1 || count_ones(in_words & layout->registers) != 3 || !lane[1] ||
+        !lanes_fill_row(layout, shared, 2, 2))
+        return false;
+    uint32_t others = layout->registers & ~in_words,
+             further = others & lane[1] << 1 ? lane[1] << 1 : lowest_bit(others);
+    *t = (Transfer){.is_matrix = true,
+                    .is_transposed = true,
+                    .vector = {further ? 4 : 3, {across, along[0], along[1], further}},
+                    .phase = {along[0], lane[0], lane[1] | along[1]}};
+    return true;
+}
+
+static void sort_turned_bytes(Lowering *l, const Tile *tile, const Transfer *t, uint32_t first, Reg *const *words)
+{
+    static const uint32_t selectors[2][2] = {{0x6420, 0x2064}, {0x7531, 0x3175}};
+    Code *c = l->code;
+    const Chain word = {2, {t->vector.bit[1], t->vector.bit[2]}};
+    Reg *is_swapped = any_bit_of(c, l->thread, 2);
+    for (int i = 0; i < words_in(&t->vector, 1); i++) {
+        const uint32_t *selector = selectors[i & 1];
+        Reg *order = choose(c, is_swapped, constant(c, B32, selector[1]), constant(c, B32, selector[0]));
+        set_word(l, tile, 1, first | (i & 1 ? t->vector.bit[0] : 0) | (i & 2 ? t->vector.bit[3] : 0), &word, 0,
+                 compute(c, B32, "prmt.b32", words[i & 2], words[i | 1], order));
+    }
+}
+
 Transfer plain_transfer(const Layout *layout, Chain vector, int element_bytes)
 {
     Transfer plain = {.vector = vector};
@@ -158,6 +190,9 @@ Transfer plan_transfer(const Lowering *l, const Layout *layout, const SharedTile
     Transfer plain = plain_transfer(layout, register_run(layout, shared, VECTOR_BYTES), shared->element_bytes), matrix;
     bool has_matrices = uniform_scope(l->code) == l->code->scope &&
                         (!is_write || (l->options->arch >= 90 && !copying_threads(layout, LANE_BITS)));
+    if (has_matrices && !is_write && plan_turned_bytes(&matrix, layout, shared) &&
+        matrix.vector.count > plain.vector.count)
+        return matrix;
     return has_matrices && plan_matrix(&matrix, layout, shared, l->fetches_b) &&
                    matrix.vector.count > plain.vector.count
                ? matrix
@@ -255,8 +290,11 @@ Tile move_from_shared(Lowering *l, const SharedTile *shared, const Layout *layou
             operands[i] = variable(l->code, word_width(&t.vector, bytes));
         split_address(l->code, shared_address(l, shared, offset, first | layout->offset), operands + words);
         add_step(l->code, STEP_VALUE, NULL, text, words, words + 2, operands);
-        for (int i = 0; i < words; i++)
-            set_word(l, &tile, bytes, first, &t.vector, i, operands[i]);
+        if (t.is_transposed && bytes == 1)
+            sort_turned_bytes(l, &tile, &t, first, operands);
+        else
+            for (int i = 0; i < words; i++)
+                set_word(l, &tile, bytes, first, &t.vector, i, operands[i]);
     }
     return tile;
 }
