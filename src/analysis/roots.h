@@ -6,10 +6,19 @@
 
 enum { ANY_ROOT = -1 };
 
+/* What is left with all arithmetic taken off, that of loops too. It may be a tile. */
+Value *pointer_origin(const Value *pointer);
 /* The index of the kernel's parameter, or ANY_ROOT. */
 int pointer_root(const Value *pointer);
-/* Whether anything in the block may write to what `root` points into. It may be ANY_ROOT. */
-bool may_write(const Block *block, int root);
+
+static inline bool roots_overlap(int a, int b)
+{
+    return a == b || a == ANY_ROOT || b == ANY_ROOT;
+}
+
+/* Whether what `root` leads to may be written: by this instruction, or by one at any depth of the block. */
+bool may_write(const Inst *inst, int root);
+bool may_be_written(const Block *block, int root);
 
 /* A set of roots has a bit for each parameter. The last bit stands for all later ones too. */
 #define LATER_ROOTS ((uint64_t)1 << 63)

@@ -138,8 +138,10 @@ void explain_as_text(Text *out, const Explanation *e)
                 c->program.threads, c->program.shared_bytes);
     if (e->use.registers)
         text_printf(out, ", %d registers, %d bytes spilled", e->use.registers, e->use.local_bytes);
-    if (c->program.is_persistent)
-        text_add(out, "\nOne block stays on each multiprocessor, and runs program after program.");
+    if (c->program.residents)
+        text_add(out, c->program.residents == 1
+                          ? "\nOne block stays on each multiprocessor, and runs program after program."
+                          : "\nTwo blocks stay on each multiprocessor, and run program after program.");
     text_add(out, e->plan->nguards ? "\n\nThis variant takes it that\n" : "\n");
     for (int i = 0; i < e->plan->nguards; i++)
         describe_guard(out, e->plan, &e->plan->guards[i]);
@@ -229,7 +231,7 @@ void explain_as_json(Text *out, const Explanation *e)
     add_number(out, "threads", c->program.threads, true);
     add_number(out, "shared_bytes", c->program.shared_bytes, true);
     add_key(out, "persistent");
-    text_add(out, c->program.is_persistent ? "true" : "false");
+    text_add(out, c->program.residents ? "true" : "false");
     add_number(out, "registers", e->use.registers, e->use.registers);
     add_number(out, "spilled_bytes", e->use.local_bytes, e->use.registers);
 

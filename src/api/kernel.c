@@ -160,5 +160,5 @@ size_t naiad_kernel_argument_count(const naiad_kernel *kernel)
 bool naiad_kernel_may_write(const naiad_kernel *kernel, size_t index)
 {
     return index < naiad_kernel_argument_count(kernel) && kernel->parameters[index].scalar == TY_PTR &&
-           may_write(kernel->ir->body, (int)index);
+           may_be_written(kernel->ir->body, (int)index);
 }

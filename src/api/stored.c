@@ -54,13 +54,13 @@ Digest text_key(Context *ctx, const char *key)
 
 /* This, the tensor maps, the facts that matter, the entry's name and the PTX. Remarks are made afresh when wanted. */
 typedef struct {
-    int threads, shared_bytes, is_persistent, nmaps;
+    int threads, shared_bytes, residents, nmaps;
 } Counts;
 
 Bytes pack_results(const Compilation *c)
 {
     const GpuProgram *program = &c->program;
-    Counts counts = {program->threads, program->shared_bytes, program->is_persistent, program->nmaps};
+    Counts counts = {program->threads, program->shared_bytes, program->residents, program->nmaps};
     Text text = {.ctx = c->kernel->ctx};
     text_append(&text, (const char *)&counts, sizeof counts);
     text_append(&text, (const char *)program->maps, (size_t)program->nmaps * sizeof *program->maps);
@@ -100,7 +100,7 @@ bool unpack_results(Compilation *c, Bytes packed)
                               .shared_bytes = counts.shared_bytes,
                               .maps = duplicate(c->kernel->ctx, maps, map_bytes),
                               .nmaps = counts.nmaps,
-                              .is_persistent = counts.is_persistent};
+                              .residents = counts.residents};
     c->matter = (const uint8_t *)take(&packed, (size_t)c->kernel->body->nparams);
     c->program.entry = take_string(&packed);
     c->program.ptx = take_string(&packed);

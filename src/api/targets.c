@@ -113,7 +113,7 @@ LaunchPlan plan_launch(Context *ctx, const naiad_kernel *kernel, const Compilati
         .guards = guards,
         .maps = duplicate(ctx, program->maps, (size_t)program->nmaps * sizeof *program->maps),
         .nmaps = program->nmaps,
-        .is_persistent = program->is_persistent,
+        .residents = program->residents,
     };
     for (int i = 0; c->matter && i < kernel->nparameters; i++) {
         uint8_t facts = c->matter[i] & kernel->parameters[i].watched;

@@ -110,10 +110,12 @@ void run_bulk_load(Machine *m, const Inst *inst, uint64_t *loaded)
     Access a = begin_access(m, inst, &ring->type);
     uint64_t strides[] = {*operand(m, inst, BULK_STRIDE), *operand(m, inst, BULK_STRIDE)};
     strides[ring->def->attr.axis] = 1;
-    uint64_t first = (uint64_t)element_as_int(TY_I32, *operand(m, inst, BULK_OFFSET));
+    uint64_t first = *operand(m, inst, BULK_OFFSET);
     for (int i = 0, width = ring->type.shape[1]; i < cell_of(m, ring)->count; i++) {
         uint64_t offset = first + (uint64_t)(i / width) * strides[0] + (uint64_t)(i % width) * strides[1];
-        loaded[i] = load_element(&a, i, *operand(m, inst, ARG_POINTER) + offset * a.size);
+        bool is_wanted = (uint64_t)(i / width) < *operand(m, inst, BULK_WANTED) &&
+                         (uint64_t)(i % width) < *operand(m, inst, BULK_WANTED + 1);
+        loaded[i] = is_wanted ? load_element(&a, i, *operand(m, inst, ARG_POINTER) + offset * a.size) : 0;
     }
 }
 

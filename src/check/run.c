@@ -176,6 +176,7 @@ static void execute(Machine *m, const Inst *inst)
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: run_ring_op(m, inst); break;
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
+    case OP_GATE:
     case OP_TURN:
     case OP_BARRIER:
     case OP_YIELD: break;

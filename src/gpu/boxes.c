@@ -2,11 +2,7 @@
  * as a store over a ragged edge, the threads copy instead, in a cold loop. */
 #include "gpu/lower.h"
 
-enum { MAX_ROUND_BYTES = 32768, PANEL_BYTES = 128, SWIZZLE_ROWS = 8, MBARRIER_BYTES = 8 };
-
-typedef struct {
-    Reg *extent, *stride, *offset; /* all of 64 bits */
-} MapAxis;
+enum { MAX_ROUND_BYTES = 32768, PANEL_BYTES = 128, SWIZZLE_ROWS = 8 };
 
 typedef struct {
     const Inst *inst; /* a BOX_LOAD, a BOX_STORE or a STORE */
@@ -15,25 +11,25 @@ typedef struct {
     uint32_t rounds; /* the index bits along which the tile takes turns in `shared` */
     uint32_t boxes;  /* and those along which one round takes several instructions */
     SharedTile shared;
-    TensorMapPlan *plan;
-    MapAxis axes[MAX_MAP_RANK]; /* in the order of the map: the tile's from the last, then any others */
+    MappedArray array; /* its axes are the tile's from the last, then any others */
     Reg *is_described;
 } BoxCopy;
 
 static const MapAxis *tile_axis(const BoxCopy *b, int axis)
 {
-    return &b->axes[b->type->rank - 1 - axis];
+    return &b->array.axes[b->type->rank - 1 - axis];
 }
 
 /* ---- Cutting the tile ---- */
 
-static Type cut_into_rounds(BoxCopy *b, const Layout *layout)
+static Type cut_into_rounds(const Lowering *l, BoxCopy *b, const Layout *layout)
 {
     Type part = *b->type;
-    int bytes = scalar_bytes(part.scalar);
+    int bytes = scalar_bytes(part.scalar),
+        most = l->is_persistent ? MAX_ROUND_BYTES / l->roles->attr.pack : MAX_ROUND_BYTES;
     for (int axis = part.rank - 1; b->is_store && axis >= 0; axis--) {
         int least = axis == part.rank - 1 ? PANEL_BYTES / bytes : SWIZZLE_ROWS;
-        while (type_elements(&part) * bytes > MAX_ROUND_BYTES && part.shape[axis] > least &&
+        while (type_elements(&part) * bytes > most && part.shape[axis] > least &&
                highest_bit(axis_mask(b->type, axis) & ~b->rounds) & layout->registers) {
             b->rounds |= highest_bit(axis_mask(b->type, axis) & ~b->rounds);
             part.shape[axis] /= 2;
@@ -48,12 +44,12 @@ static void lay_out(Lowering *l, BoxCopy *b, const Type *part)
     int last = part->rank - 1, bytes = scalar_bytes(part->scalar);
     bool has_panels = type_elements(part) / part->shape[last] >= SWIZZLE_ROWS, is_whole = true;
     SharedTile shared = has_panels ? new_operand_tile(l, part, last, 1) : new_plain_tile(l, part, bytes);
-    b->plan->swizzle_bytes = shared.swizzle_bytes > VECTOR_BYTES ? shared.swizzle_bytes : 0;
+    b->array.plan->swizzle_bytes = shared.swizzle_bytes > VECTOR_BYTES ? shared.swizzle_bytes : 0;
     for (int axis = last; axis >= 0; axis--) {
         bool is_row = has_panels && axis == last;
         int extent = is_row ? shared.swizzle_bytes / bytes : is_whole ? min_int(part->shape[axis], MAX_BOX_EXTENT) : 1;
         uint32_t bits = axis_mask(b->type, axis) & ~b->rounds;
-        b->plan->box[last - axis] = extent;
+        b->array.plan->box[last - axis] = extent;
         b->boxes |= bits ^ lowest_bits(bits, trailing_zeros((uint64_t)extent));
         is_whole &= is_row || extent == part->shape[axis];
     }
@@ -78,8 +74,8 @@ static Reg *suits_engine(Lowering *l, const BoxCopy *b)
     Code *c = l->code;
     uint64_t within_unit = (uint64_t)(VECTOR_BYTES / b->shared.element_bytes) - 1;
     Reg *holds = b->is_described;
-    for (int i = 0; i < b->plan->rank; i++) {
-        const MapAxis *axis = &b->axes[i];
+    for (int i = 0; i < b->array.plan->rank; i++) {
+        const MapAxis *axis = &b->array.axes[i];
         holds = both(c, holds, is_within(c, axis->extent, 1, MAX_MAP_EXTENT));
         holds = both(c, holds, no_bit_of(c, i ? axis->stride : axis->offset, within_unit));
         if (i)
@@ -89,15 +85,16 @@ static Reg *suits_engine(Lowering *l, const BoxCopy *b)
     }
     if (!b->is_store)
         return holds;
-    Reg *end = add_constant(c, b->axes[0].offset, b->type->shape[b->type->rank - 1]), *extent = b->axes[0].extent;
+    Reg *end = add_constant(c, b->array.axes[0].offset, b->type->shape[b->type->rank - 1]),
+        *extent = b->array.axes[0].extent;
     return both(c, holds, either(c, no_bit_of(c, extent, within_unit), compare(c, "le.s", end, extent)));
 }
 
 /* `barrier` is NULL for a store. */
-static void issue_boxes(Lowering *l, const BoxCopy *b, uint32_t round, Reg *barrier)
+static void issue_boxes(Lowering *l, const BoxCopy *b, uint32_t round, Reg *map, Reg *barrier)
 {
     Code *c = l->code;
-    int rank = b->plan->rank;
+    int rank = b->array.plan->rank;
     const char *text =
         spell(c,
               barrier ? "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes [$], [$, %s], [$]"
@@ -108,9 +105,9 @@ static void issue_boxes(Lowering *l, const BoxCopy *b, uint32_t round, Reg *barr
         int count = 0;
         if (barrier)
             operands[count++] = place;
-        operands[count++] = tensor_map_address(l, b->plan);
+        operands[count++] = map;
         for (int i = 0, axis = b->type->rank - 1; i < rank; i++, axis--)
-            operands[count++] = add_constant(c, resize(c, b->axes[i].offset, B32, false),
+            operands[count++] = add_constant(c, resize(c, b->array.axes[i].offset, B32, false),
                                              axis < 0 ? 0 : gather_bits(round | box, axis_mask(b->type, axis)));
         operands[count++] = barrier ? barrier : place;
         add_step(c, STEP_EFFECT, NULL, text, 0, count, operands);
@@ -118,14 +115,14 @@ static void issue_boxes(Lowering *l, const BoxCopy *b, uint32_t round, Reg *barr
 }
 
 /* One thread sees the load through, and the barrier that follows tells the others. */
-static void load_boxes(Lowering *l, const BoxCopy *b, Reg *barrier)
+static void load_boxes(Lowering *l, const BoxCopy *b, Reg *map, Reg *barrier)
 {
     Code *c = l->code;
     add_step(c, STEP_EFFECT, NULL, "mbarrier.init.shared::cta.b64 [$], 1", 0, 1, &barrier);
     add_effect(c, "fence.proxy.async.shared::cta");
     add_step(c, STEP_EFFECT, NULL,
              spell(c, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$], %d", b->shared.region->bytes), 0, 1, &barrier);
-    issue_boxes(l, b, 0, barrier);
+    issue_boxes(l, b, 0, map, barrier);
     wait_for_phase(l, barrier, constant(c, B32, 0));
     add_step(c, STEP_EFFECT, NULL, "mbarrier.inval.shared::cta.b64 [$]", 0, 1, &barrier);
 }
@@ -205,15 +202,17 @@ static void store_by_pointers(Lowering *l, const BoxCopy *b, uint32_t round)
 static void copy_round(Lowering *l, const BoxCopy *b, uint32_t round, Reg *barrier)
 {
     Code *c = l->code;
-    Reg *by_engine = suits_engine(l, b), *leads = both(c, no_bit_of(c, l->warp, UINT32_MAX), elect_lane(l));
-    leads = both(c, leads, by_engine);
+    Reg *by_engine = suits_engine(l, b), *leads = both(c, no_bit_of(c, l->warp, UINT32_MAX), by_engine);
+    open_scope(c, SCOPE_DIVERGENT);
+    Reg *map = tensor_map_address(l, &b->array), *elected = elect_lane(l);
     open_scope(c, SCOPE_DIVERGENT);
     if (b->is_store) {
-        issue_boxes(l, b, round, NULL);
+        issue_boxes(l, b, round, map, NULL);
         add_effect(c, "cp.async.bulk.commit_group");
     } else {
-        load_boxes(l, b, barrier);
+        load_boxes(l, b, map, barrier);
     }
+    add_if(c, elected, close_scope(c), NULL);
     add_if(c, leads, close_scope(c), NULL);
     Reg *by_threads = negation(c, by_engine);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
@@ -223,19 +222,39 @@ static void copy_round(Lowering *l, const BoxCopy *b, uint32_t round, Reg *barri
     add_if(c, by_threads, close_scope(c), NULL);
 }
 
+/* The axis that leads from an argument to an array inside it. */
+static void reach_array(Lowering *l, BoxCopy *b)
+{
+    Code *c = l->code;
+    Reg *distance = int_sub(c, b->array.base, scalar_of(l, l->kernel->body->params[b->array.plan->base]));
+    Reg *steps = shift_by(c, distance, -trailing_zeros(VECTOR_BYTES));
+    b->is_described = both(c, b->is_described, is_within(c, steps, 0, MAX_MAP_EXTENT - 1));
+    b->array.axes[b->type->rank] =
+        (MapAxis){constant(c, B64, MAX_MAP_EXTENT),
+                  constant(c, B64, (uint64_t)VECTOR_BYTES / scalar_bytes(b->type->scalar)), steps};
+}
+
 static BoxCopy plan_copy(Lowering *l, const Inst *inst, const Layout *layout)
 {
-    BoxCopy b = {
-        .inst = inst, .type = box_type(inst), .is_store = inst->op == OP_BOX_STORE, .plan = NEW(l->ctx, TensorMapPlan)};
-    ENSURE(l->ctx, describe_box_array(l->kernel, inst, b.plan));
-    b.is_described = truth(l->code, true);
+    BoxCopy b = {.inst = inst, .type = box_type(inst), .is_store = inst->op == OP_BOX_STORE};
+    b.array = (MappedArray){.plan = NEW(l->ctx, TensorMapPlan),
+                            .base = scalar_of(l, inst->args[BOX_BASE]),
+                            .element = b.type->scalar,
+                            .user = inst,
+                            .versions = 1};
+    ENSURE(l->ctx, describe_box_array(l->kernel, inst, b.array.plan));
+    b.is_described = no_bit_of(l->code, b.array.base, VECTOR_BYTES - 1);
     for (int axis = 0; axis < b.type->rank; axis++) {
         Value *const *args = inst->args + BOX_AXES + axis * BOX_ARGS_PER_AXIS;
-        b.axes[b.type->rank - 1 - axis] = (MapAxis){scalar_of(l, args[BOX_EXTENT]), scalar_of(l, args[BOX_STRIDE]),
-                                                    resize(l->code, scalar_of(l, args[BOX_OFFSET]), B64, true)};
+        b.array.axes[b.type->rank - 1 - axis] =
+            (MapAxis){scalar_of(l, args[BOX_EXTENT]), scalar_of(l, args[BOX_STRIDE]),
+                      resize(l->code, scalar_of(l, args[BOX_OFFSET]), B64, true)};
     }
-    Type part = cut_into_rounds(&b, layout);
+    if (b.array.plan->rank > b.type->rank)
+        reach_array(l, &b);
+    Type part = cut_into_rounds(l, &b, layout);
     lay_out(l, &b, &part);
+    b.array.shared_bytes = b.shared.region->bytes;
     return b;
 }
 
@@ -254,7 +273,7 @@ void lower_box_load(Lowering *l, const Inst *inst)
     for (int i = 0; i < COUNT_OF(writes); i++)
         end_access(c, writes[i]);
     define(l, result, read_shared(l, &b.shared, &layout));
-    if (b.plan->swizzle_bytes) {
+    if (b.array.plan->swizzle_bytes) {
         l->values[result->id].copy = b.shared;
         l->values[result->id].copy_scope = c->scope;
     }
@@ -303,8 +322,8 @@ void lower_box_store(Lowering *l, const Inst *inst)
 static bool has_room_for(const Lowering *l, int bytes)
 {
     for (int i = 0; i < l->code->regions.count; i++)
-        bytes += (int)round_up(l->code->regions.items[i]->bytes, l->code->regions.items[i]->alignment);
-    return bytes + SWIZZLE_ROWS * PANEL_BYTES <= l->options->shared_limit;
+        bytes += (int)round_up(l->code->regions.items[i]->bytes, SWIZZLE_ROWS * PANEL_BYTES);
+    return bytes <= l->shared_limit;
 }
 
 /* An axis that adds nothing to the address, such as an offset that is 0, needs no stride that a map can have. */
@@ -324,8 +343,8 @@ bool store_by_engine(Lowering *l, const Inst *inst)
         return false;
     const Value *value = inst->args[ARG_VALUE];
     Layout layout = natural_layout(l->plan, value);
-    BoxCopy b = {.inst = inst, .type = &value->type, .is_store = true, .plan = outlet->plan};
-    Type part = cut_into_rounds(&b, &layout);
+    BoxCopy b = {.inst = inst, .type = &value->type, .is_store = true, .array.plan = outlet->plan};
+    Type part = cut_into_rounds(l, &b, &layout);
     Layout coalesced = access_layout(l->plan, inst);
     Vectors v = cut_into_vectors(l, inst, &coalesced, trailing_zeros(VECTOR_BYTES));
     /* Without whole vectors the engine would seldom be able, and the threads' way round it is slow. */
@@ -336,15 +355,15 @@ bool store_by_engine(Lowering *l, const Inst *inst)
     l->engine_store = inst;
     lay_out(l, &b, &part);
     b.is_described = both(l->code, scalar_of(l, outlet->exact), scalar_of(l, outlet->enabled));
-    for (int i = 0; i < b.plan->rank; i++) {
+    for (int i = 0; i < b.array.plan->rank; i++) {
         const OutletAxis *axis = &outlet->axes[i];
-        b.axes[i] = (MapAxis){axis->extent ? scalar_of(l, axis->extent) : constant(l->code, B64, MAX_MAP_EXTENT),
-                              scalar_of(l, axis->stride), scalar_of(l, axis->offset)};
+        b.array.axes[i] = (MapAxis){axis->extent ? scalar_of(l, axis->extent) : constant(l->code, B64, MAX_MAP_EXTENT),
+                                    scalar_of(l, axis->stride), scalar_of(l, axis->offset)};
         if (i >= b.type->rank)
-            b.axes[i] = without_idle_stride(l->code, b.axes[i]);
+            b.array.axes[i] = without_idle_stride(l->code, b.array.axes[i]);
         if (axis->start)
-            b.is_described =
-                both(l->code, b.is_described, compare(l->code, "le.s", scalar_of(l, axis->start), b.axes[i].offset));
+            b.is_described = both(l->code, b.is_described,
+                                  compare(l->code, "le.s", scalar_of(l, axis->start), b.array.axes[i].offset));
     }
     store_rounds(l, &b, value);
     return true;

@@ -7,8 +7,14 @@
 /* Within a coordinate's 31 bits, and a multiple of any vector. */
 enum { MAX_MAP_EXTENT = INT32_MAX / VECTOR_BYTES * VECTOR_BYTES };
 
-/* Whether the launch can build a tensor map of the box's array. Fills in all but the box and its swizzle. */
+enum { MADE_BY_KERNEL = -1 }; /* as the base of a TensorMapPlan */
+
+/* Whether a tensor map can describe the box's array. Fills in all but the box and its swizzle. Where the array starts
+ * somewhere inside an argument, the map has one more axis, which leads there in steps of 16 bytes. */
 bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan);
+
+/* Whether rows that lie `stride` apart in `array` need no more than the launch knows, and then the stride. */
+bool launch_knows_rows(const Kernel *kernel, const Value *array, const Value *stride, HostProduct *product);
 
 typedef struct {
     const Value *start, *extent, *stride, *offset; /* i64; the first two are NULL where nothing is masked */

@@ -26,24 +26,49 @@ static bool describe_fill(const Inst *load, TensorMapPlan *plan)
     return !bits || plan->nan_fill;
 }
 
-bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
+static bool describe_for_launch(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
 {
     const Value *base = box->args[BOX_BASE];
-    int rank = box_type(box)->rank;
-    if (base->def || base->block != kernel->body || rank > MAX_MAP_RANK || box->attr.checked != (1 << rank) - 1)
-        return false;
-    plan->base = base->index;
-    plan->rank = rank;
-    plan->optional = true;
+    int root = pointer_root(base), rank = plan->rank;
     for (int axis = 0; axis < rank; axis++) {
         Value *const *args = box->args + BOX_AXES + (rank - 1 - axis) * BOX_ARGS_PER_AXIS;
-        if (scalar_bits(args[BOX_OFFSET]->type.scalar) != 32 ||
-            !as_product(kernel, args[BOX_EXTENT], &plan->extents[axis]) ||
+        if (!as_product(kernel, args[BOX_EXTENT], &plan->extents[axis]) ||
             (axis && !as_product(kernel, args[BOX_STRIDE], &plan->strides[axis])))
             return false;
     }
     plan->strides[0].constant = 1;
+    plan->base = root;
+    if (root == ANY_ROOT || kernel->body->params[root]->type.pointee != base->type.pointee)
+        return false;
+    if (base == kernel->body->params[root])
+        return true;
+    if (rank == MAX_MAP_RANK || !(kernel->facts[root] & FACT_BY_16))
+        return false;
+    plan->extents[rank].constant = MAX_MAP_EXTENT;
+    plan->strides[rank].constant = VECTOR_BYTES / scalar_bytes(base->type.pointee);
+    plan->box[rank] = 1;
+    plan->rank++;
+    return true;
+}
+
+bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
+{
+    int rank = box_type(box)->rank;
+    if (rank > MAX_MAP_RANK || box->attr.checked != (1 << rank) - 1)
+        return false;
+    for (int axis = 0; axis < rank; axis++)
+        if (scalar_bits(box->args[BOX_AXES + axis * BOX_ARGS_PER_AXIS + BOX_OFFSET]->type.scalar) != 32)
+            return false;
+    plan->rank = rank;
+    plan->optional = true;
+    if (!describe_for_launch(kernel, box, plan))
+        plan->base = MADE_BY_KERNEL;
     return box->op == OP_BOX_STORE || describe_fill(box, plan);
+}
+
+bool launch_knows_rows(const Kernel *kernel, const Value *array, const Value *stride, HostProduct *product)
+{
+    return !array->def && array->block == kernel->body && as_product(kernel, stride, product) && product->constant > 0;
 }
 
 static bool has_engine_shape(const Type *type)
@@ -89,8 +114,7 @@ static bool list_accesses(Context *ctx, const Block *block, Insts *accesses)
 /* The engine's stores wait for one another, and so do not clash. */
 static bool clashes(const Kernel *kernel, const Inst *box, const Inst *other)
 {
-    int root = pointer_root(other->args[ARG_POINTER]);
-    if (root != ANY_ROOT && root != box->args[BOX_BASE]->index)
+    if (!roots_overlap(pointer_root(other->args[ARG_POINTER]), pointer_root(box->args[BOX_BASE])))
         return false;
     return writes(box) ? !writes(other) || !suits_engine(kernel, other) : writes(other);
 }
@@ -212,8 +236,7 @@ static bool is_only_access(const Block *block, const Inst *store, int root)
             if (!is_only_access(inst->blocks[i], store, root))
                 return false;
         bool is_access = has_flag(inst, READS | EFFECT) && inst->nargs && inst->args[0]->type.scalar == TY_PTR;
-        if (is_access && inst != store &&
-            (pointer_root(inst->args[0]) == root || pointer_root(inst->args[0]) == ANY_ROOT))
+        if (is_access && inst != store && roots_overlap(pointer_root(inst->args[0]), root))
             return false;
     }
     return true;

@@ -259,7 +259,11 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_BOX_STORE: lower_box_store(l, inst); break;
     case OP_ATOMIC:
     case OP_ATOMIC_CAS: lower_atomic(l, inst); break;
-    case OP_BARRIER: add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL); break;
+    case OP_BARRIER:
+        add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
+        if (inst->attr.by_engine)
+            add_effect(l->code, "fence.proxy.async.global");
+        break;
     case OP_PRINT: lower_print(l, inst); break;
     case OP_ASSERT: lower_assert(l, inst); break;
     case OP_IF: (splits_roles(inst) ? lower_roles : lower_if)(l, inst); break;
@@ -281,6 +285,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: lower_pipe_op(l, inst); break;
+    case OP_GATE: lower_gate(l, inst); break;
     case OP_TURN: lower_turn(l, inst); break;
     case OP_IS_PRODUCER:
     case OP_ASSUME:

@@ -96,18 +96,23 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
     FOR_INSTS(inst, kernel->body)
         l.roles = inst->op == OP_IS_PRODUCER ? inst : l.roles;
     l.is_persistent = any_inst(kernel->body, asks_for_block);
+    int residents = l.is_persistent ? l.roles->attr.pack : 0;
+    l.shared_limit = residents > 1 ? MULTIPROCESSOR_BYTES / residents - SYSTEM_BYTES : options->shared_limit;
     Entry entry = {.name = entry_name(ctx, kernel->name),
                    .arch = options->arch,
                    .threads = options->num_warps * WARP_SIZE + (l.roles ? WARPGROUP_SIZE : 0),
                    .max_registers = options->max_registers,
                    .line_info = options->line_info};
     /* Warpgroups can trade registers only if the count that all start with is fixed. */
+    int consumers = options->num_warps * WARP_SIZE / WARPGROUP_SIZE;
     if (l.roles && l.roles->attr.list[0])
-        entry.max_registers = (l.roles->attr.list[0] + 2 * l.roles->attr.list[1]) / 3;
+        entry.max_registers = (l.roles->attr.list[0] + consumers * l.roles->attr.list[1]) / (1 + consumers);
     Text parameters = load_parameters(&l);
     identify_thread(&l, entry.threads);
     order_launches(&l);
     lower_block(&l, kernel->body);
+    if (l.map_store)
+        release_maps(&l);
     for (int i = 0; i < l.maps.count; i++)
         text_printf(&parameters, ",\n\t.param .align %d .b8 __map_%d[%d]", TENSOR_MAP_ALIGNMENT, i, TENSOR_MAP_BYTES);
     entry.parameters = text_string(&parameters);
@@ -116,10 +121,10 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
     coalesce_moves(&code);
     int registers = check_registers(&l, &entry);
     int shared_bytes = allocate_shared(&code);
-    if (shared_bytes > options->shared_limit)
+    if (shared_bytes > l.shared_limit)
         fail_as(ctx, FAULT_RESOURCES, NULL,
                 "%s needs %d bytes of shared memory, and a block can have %d; use smaller tiles", kernel->name,
-                shared_bytes, options->shared_limit);
+                shared_bytes, l.shared_limit);
     synchronize(&code);
     return (GpuProgram){.ptx = print_code(&code, &entry),
                         .entry = entry.name,
@@ -128,7 +133,7 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
                         .shared_bytes = shared_bytes,
                         .maps = l.maps.items,
                         .nmaps = l.maps.count,
-                        .is_persistent = l.is_persistent,
+                        .residents = residents,
                         .shared = describe_shared_memory(&l),
                         .remarks = make_remarks(&l)};
 }

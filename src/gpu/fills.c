@@ -1,11 +1,10 @@
 /* The IR that fills a stream's rings and reads them, whichever threads run it.
  *
- * For the copy engine an array is described as rows that overlap: each is 2^31 elements long, and they lie a row
- * stride apart. Any tile is then a box at (its offset from the argument, 0), so the map depends on no extent and on no
- * guess about how the kernel splits its offsets. A tile at an edge, or too far out, takes the ordinary fill. */
+ * The copy engine brings a tile if run-time tests show that it can, and else the threads do. */
 #include "gpu/streams.h"
 
-static const int64_t MAX_BULK_OFFSET = INT32_MAX - MAX_TILE_ELEMENTS, MAX_BULK_STRIDE = INT32_MAX;
+enum { MAX_STEADY_DEPTH = 8 };
+static const int64_t MAX_BULK_UNITS = INT32_MAX - MAX_TILE_ELEMENTS, MAX_BULK_STRIDE = INT32_MAX;
 
 Type *types_of(Context *ctx, const Values *values)
 {
@@ -74,87 +73,210 @@ static void build_ordinary_fill(Rewriter *r, const Feed *feed, Value *slot)
     const Inst *load = feed->load;
     Value *args[] = {rewritten(r, load->args[ARG_POINTER]), rewritten(r, load->args[ARG_MASK]),
                      build_bits(&r->b, load->results[0]->type, 0), feed->ring, slot};
-    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &load->attr);
+    Attr attr = load->attr;
+    attr.likely = feed->bulk && feed->is_doubtful;
+    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &attr);
 }
 
-static Value *with_int(Builder *b, Op op, Value *x, int64_t number)
+/* ---- What the copy engine needs ---- */
+
+/* Conditions that must all hold. Those that are the same on every trip are kept together, so that they leave the loop.
+ */
+typedef struct {
+    Builder *b;
+    Values steady, varying;
+} Conditions;
+
+static bool is_outside(const Block *block, const Value *value, int depth)
 {
-    return build_binary(b, op, x, build_int(b, x->type, number));
+    if (value->block != block)
+        return true;
+    bool outside = depth && value->def && has_flag(value->def, PURE);
+    for (int i = 0; outside && i < value->def->nargs; i++)
+        outside = is_outside(block, value->def->args[i], depth - 1);
+    return outside;
 }
 
-static Value *at_most(Builder *b, Value *holds, Value *x, Value *y)
+bool is_steady(const Block *body, const Value *value)
 {
-    return build_binary(b, OP_AND, holds, build_binary(b, OP_LE, x, y));
+    return is_outside(body, value, MAX_STEADY_DEPTH);
 }
 
-/* Whether the tile is wanted whole and does not wrap. */
-static Value *is_interior(Rewriter *r, const Access *access)
+static void require(Conditions *c, Value *holds)
 {
-    Builder *b = &r->b;
-    Value *holds = build_binary(b, OP_AND, rewritten(r, access->enabled), rewritten(r, access->exact));
-    for (int i = 0; i < access->type.rank; i++) {
-        const AccessAxis *axis = &access->axes[i];
-        Value *extent = build_int(b, scalar_type(TY_I64), access->type.shape[i]);
-        if (axis->modulus)
-            holds = at_most(b, holds, rewritten(r, axis->offset),
-                            build_binary(b, OP_SUB, rewritten(r, axis->modulus), extent));
-        if (axis->lower)
-            holds = at_most(b, holds, rewritten(r, axis->lower), build_int(b, extent->type, 0));
-        if (axis->upper)
-            holds = at_most(b, holds, extent, rewritten(r, axis->upper));
+    bool steady = is_steady(c->b->block, holds);
+    if (!steady && defined_by(holds, OP_AND)) {
+        require(c, holds->def->args[0]);
+        require(c, holds->def->args[1]);
+        return;
     }
+    Values *list = steady ? &c->steady : &c->varying;
+    for (int i = 0; i < list->count; i++)
+        if (list->items[i] == holds)
+            return;
+    PUSH(c->b->kernel->ctx, *list, holds);
+}
+
+static void require_at_most(Conditions *c, Value *x, Value *y)
+{
+    require(c, build_binary(c->b, OP_LE, x, y));
+}
+
+static void require_multiple(Conditions *c, Value *x, int of)
+{
+    Value *excess = build_with_int(c->b, OP_AND, build_cast(c->b, x, TY_U32), of - 1);
+    require(c, build_with_int(c->b, OP_EQ, excess, 0));
+}
+
+static Value *all_hold(const Conditions *c)
+{
+    Value *holds = build_int(c->b, scalar_type(TY_I1), 1);
+    for (int i = 0; i < c->steady.count + c->varying.count; i++)
+        holds = build_binary(c->b, OP_AND, holds,
+                             i < c->steady.count ? c->steady.items[i] : c->varying.items[i - c->steady.count]);
     return holds;
 }
 
-static void build_bulk_fill(Rewriter *r, const Feed *feed, Value *slot)
+/* In elements, as an i64. */
+static Value *distance_from(Builder *b, Conditions *c, Value *array, Value *pointer)
+{
+    Type number = scalar_type(TY_I64);
+    const Inst *step = defined_by(pointer, OP_ADDPTR);
+    if (pointer == array)
+        return build_int(b, number, 0);
+    if (step)
+        return build_binary(b, OP_ADD, distance_from(b, c, array, step->args[0]), build_cast(b, step->args[1], TY_I64));
+    int bytes = scalar_bytes(pointer->type.pointee);
+    Value *distance = build_binary(b, OP_SUB, build_bitcast(b, pointer, number), build_bitcast(b, array, number));
+    require_multiple(c, distance, bytes);
+    return build_with_int(b, OP_SHR, distance, trailing_zeros((uint64_t)bytes));
+}
+
+static int elements_in_unit(const Feed *feed)
+{
+    return VECTOR_BYTES / scalar_bytes(feed->bulk->type.scalar);
+}
+
+/* Sets where a RING_BULK starts, and requires that to be aligned. */
+static void place_tile(Rewriter *r, Conditions *c, const Feed *feed, Value **args)
 {
     Builder *b = &r->b;
     const Access *access = feed->bulk;
-    Type number = scalar_type(TY_U64);
-    Value *corner = rewritten(r, access->base), *array = rewritten(r, feed->array);
+    Value *array = rewritten(r, feed->array), *stride = rewritten(r, access->axes[1 - feed->inner_axis].stride);
+    Value *offset = build_int(b, stride->type, 0);
     for (int i = 0; i < 2; i++)
-        corner = build_binary(
-            b, OP_ADDPTR, corner,
+        offset = build_binary(
+            b, OP_ADD, offset,
             build_binary(b, OP_MUL, rewritten(r, access->axes[i].offset), rewritten(r, access->axes[i].stride)));
-    int bytes = scalar_bytes(access->type.scalar);
-    Value *distance = build_binary(b, OP_SUB, build_bitcast(b, corner, number), build_bitcast(b, array, number));
-    Value *stride = rewritten(r, access->axes[1 - feed->inner_axis].stride);
-    Value *holds = at_most(b, is_interior(r, access), with_int(b, OP_SUB, build_cast(b, stride, TY_U64), 1),
-                           build_int(b, number, MAX_BULK_STRIDE));
-    holds = at_most(b, holds, distance, build_int(b, number, MAX_BULK_OFFSET * bytes));
-    holds = build_binary(b, OP_AND, holds,
-                         with_int(b, OP_EQ, with_int(b, OP_AND, build_cast(b, distance, TY_U32), VECTOR_BYTES - 1), 0));
-
-    Block *outer = b->block, *branches[2];
-    for (int i = 0; i < 2; i++) {
-        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
-        if (i == 0) {
-            Value *offset = build_cast(b, with_int(b, OP_SHR, distance, trailing_zeros((uint64_t)bytes)), TY_I32);
-            Value *args[] = {array, stride, offset, feed->ring, slot};
-            build_inst(b, OP_RING_BULK, COUNT_OF(args), args, 0, NULL, NULL);
-        } else {
-            build_ordinary_fill(r, feed, slot);
-        }
-        build_yield(b, 0, NULL);
-    }
-    b->block = outer;
-    /* Addresses that take a remainder for each row are too dear to compute afresh on each trip, even for the tiles at
-     * an edge. */
-    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = !has_wrapping_rows(feed)});
-    attach_block(choice, branches[0]);
-    attach_block(choice, branches[1]);
+    args[BULK_ARRAY] = array;
+    args[BULK_STRIDE] = stride;
+    args[BULK_OFFSET] = build_binary(b, OP_ADD, offset, distance_from(b, c, array, rewritten(r, access->base)));
+    require_multiple(c, build_bitcast(b, array, scalar_type(TY_U64)), VECTOR_BYTES);
+    require_multiple(c, stride, elements_in_unit(feed));
+    require_multiple(c, args[BULK_OFFSET], elements_in_unit(feed));
 }
 
-bool has_wrapping_rows(const Feed *feed)
+/* How much of an axis a RING_BULK brings. It stops short only at a bound that holds for all the trips: one that only
+ * cuts the last trip is not worth the arithmetic on every other. */
+static Value *wanted_along(Rewriter *r, Conditions *c, const Feed *feed, int i)
 {
-    return feed->bulk->axes[1 - feed->inner_axis].modulus;
+    Builder *b = &r->b;
+    const AccessAxis *axis = &feed->bulk->axes[i];
+    Value *extent = build_int(b, scalar_type(TY_I64), feed->bulk->type.shape[i]), *zero = build_int(b, extent->type, 0);
+    if (axis->modulus)
+        require_at_most(c, rewritten(r, axis->offset), build_binary(b, OP_SUB, rewritten(r, axis->modulus), extent));
+    if (axis->lower)
+        require_at_most(c, rewritten(r, axis->lower), zero);
+    if (axis->upper && is_steady(feed->load->parent, axis->upper))
+        return build_binary(b, OP_MAX, build_binary(b, OP_MIN, rewritten(r, axis->upper), extent), zero);
+    if (axis->upper)
+        require_at_most(c, extent, rewritten(r, axis->upper));
+    return extent;
 }
 
-void build_fills(Rewriter *r, const Stream *stream, Value *slot)
+/* Sets a RING_BULK's operands, but for its slot, and gives whether it can stand for the load. */
+static Value *plan_bulk_fill(Rewriter *r, const Feed *feed, Value **args)
+{
+    Builder *b = &r->b;
+    Conditions c = {.b = b};
+    const Access *access = feed->bulk;
+    Type number = scalar_type(TY_U64);
+    require(&c, rewritten(r, access->enabled));
+    require(&c, rewritten(r, access->exact));
+    place_tile(r, &c, feed, args);
+    args[ARG_RING] = feed->ring;
+    require_at_most(&c, build_with_int(b, OP_SUB, build_cast(b, args[BULK_STRIDE], TY_U64), 1),
+                    build_int(b, number, MAX_BULK_STRIDE));
+
+    /* A tile that is cut short is addressed from further back: see bulk.c. */
+    Value *earliest = args[BULK_OFFSET];
+    for (int i = 0; i < 2; i++) {
+        Value *wanted = wanted_along(r, &c, feed, i);
+        Value *cut = build_binary(b, OP_SUB, build_int(b, wanted->type, access->type.shape[i]), wanted);
+        if (i == feed->inner_axis)
+            require_multiple(&c, cut, elements_in_unit(feed));
+        earliest =
+            build_binary(b, OP_SUB, earliest, build_binary(b, OP_MUL, cut, rewritten(r, access->axes[i].stride)));
+        args[BULK_WANTED + i] = build_cast(b, wanted, TY_I32);
+    }
+    require_at_most(&c, build_cast(b, earliest, TY_U64), build_int(b, number, MAX_BULK_UNITS * elements_in_unit(feed)));
+    return all_hold(&c);
+}
+
+static void copy_slice(Rewriter *r, const Stream *stream)
 {
     FOR_INSTS(inst, stream->body)
         if (inst->nresults && stream->in_slice[inst->results[0]->id])
             copy_inst(r, inst);
+}
+
+Value *starts_aligned(Rewriter *r, const Stream *stream)
+{
+    rewrite_as(r, stream->body->params[0], rewritten(r, stream->loop->args[FOR_START]));
+    for (int i = 0; i < stream->carried.count; i++)
+        rewrite_as(r, stream->carried.param[i], rewritten(r, stream->carried.init[i]));
+    copy_slice(r, stream);
+    Conditions c = {.b = &r->b};
+    Value *args[BULK_OPERANDS];
+    for (int i = 0; i < stream->feeds.count; i++)
+        if (stream->feeds.items[i].is_doubtful)
+            place_tile(r, &c, &stream->feeds.items[i], args);
+    return all_hold(&c);
+}
+
+/* ---- Fills ---- */
+
+static void build_bulk_fill(Rewriter *r, const Feed *feed, Value *slot)
+{
+    Builder *b = &r->b;
+    Value *args[BULK_OPERANDS] = {[ARG_SLOT] = slot}, *holds = plan_bulk_fill(r, feed, args);
+    Block *outer = b->block, *branches[2];
+    for (int i = 0; i < 2; i++) {
+        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
+        if (i == 0)
+            build_inst(b, OP_RING_BULK, COUNT_OF(args), args, 0, NULL, NULL);
+        else
+            build_ordinary_fill(r, feed, slot);
+        build_yield(b, 0, NULL);
+    }
+    b->block = outer;
+    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = !keeps_addresses(feed)});
+    attach_block(choice, branches[0]);
+    attach_block(choice, branches[1]);
+}
+
+/* A remainder for each row is too dear to compute afresh on each trip, even for the tiles at an edge. */
+bool keeps_addresses(const Feed *feed)
+{
+    return !feed->bulk || feed->bulk->axes[1 - feed->inner_axis].modulus;
+}
+
+void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot)
+{
+    copy_slice(r, stream);
+    for (int i = 0; i < stream->feeds.count; i++)
+        if (stream->feeds.items[i].is_gated)
+            build_gate_for(r, streams, stream->feeds.items[i].load, GATE_CHECK);
     if (stream->pipe)
         slot = build_ring_op(&r->b, stream, OP_PIPE_ACQUIRE, NULL);
     /* The copy engine is set going first, since an ordinary fill may wait for its loads. */

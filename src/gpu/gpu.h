@@ -6,10 +6,12 @@
 #include "ir/tensor_map.h"
 #include "support/text.h"
 
-/* What to give up of the shared memory that the compiler spends for speed. Each level includes those before it. */
 /* How the tensor maps of one kernel are shared out. */
 enum { MAX_BOX_MAPS = MAX_TENSOR_MAPS / 2, MAX_STREAM_MAPS = MAX_TENSOR_MAPS - MAX_BOX_MAPS };
 
+enum { MULTIPROCESSOR_BYTES = 233472, SYSTEM_BYTES = 1024 /* of that, for each block */ }; /* on sm_90 */
+
+/* What to give up of the shared memory that the compiler spends for speed. Each level includes those before it. */
 typedef enum { THRIFT_NONE, THRIFT_NO_PRODUCER, THRIFT_TWO_STAGES, THRIFT_NO_RINGS } Thrift;
 
 typedef enum { SHARED_ANY, SHARED_SWIZZLED, SHARED_PADDED, SHARED_PLAIN } SharedLayout;
@@ -38,9 +40,9 @@ typedef struct {
     int shared_bytes; /* dynamic */
     const TensorMapPlan *maps;
     int nmaps;
-    /* Its blocks, along x alone, loop over the programs. The grid's three extents follow the kernel's own parameters,
-     * each as a .u32. */
-    bool is_persistent;
+    /* If not 0, so many blocks stay on each multiprocessor. They lie along x alone, and loop over the programs. The
+     * grid's three extents then follow the kernel's own parameters, each as a .u32. */
+    int residents;
     Remarks remarks;
     SharedRemarks shared;
 } GpuProgram;

@@ -30,6 +30,8 @@ typedef struct {
 
 typedef struct Buffer Buffer;
 typedef struct Pipe Pipe;
+typedef struct Gate Gate;
+typedef struct MapStore MapStore;
 
 typedef struct KnownTile {
     Tile tile;
@@ -64,6 +66,7 @@ typedef struct {
     Reg *combines;
     const Inst *roles; /* the IS_PRODUCER, if the kernel has one */
     Pipe *filling;     /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
+    Gate *gate;
     const Scope *consumers;
     Reg *has_turn;
     Reg *hidden_zero; /* that the assembler cannot see through */
@@ -71,7 +74,10 @@ typedef struct {
     const Outlet *outlet;     /* may be NULL */
     const Inst *engine_store; /* the outlet's, once the copy engine has taken it */
     bool is_persistent;
-    VEC(TensorMapPlan) maps;
+    int shared_limit;        /* less than the card allows, if blocks must share a multiprocessor */
+    VEC(TensorMapPlan) maps; /* that the launch builds */
+    MapStore *map_store;     /* of those that this team of threads makes, if any */
+    int tables;
     VEC(SharedTile) allocations;
     int copy_tags, accesses_waited_for; /* see buffers.c */
     Region **global_regions;            /* by root argument, plus one */
@@ -245,21 +251,52 @@ bool skips_first_cache(const Vectors *copy);
 void note_vectors(Lowering *l, const Vectors *v);
 Remarks make_remarks(Lowering *l);
 
-/* ---- pipes.c, bulk.c ---- */
+/* ---- pipes.c, gate.c, teams.c, bulk.c ---- */
+
+enum { MBARRIER_BYTES = 8 };
 
 void lower_pipe_op(Lowering *l, const Inst *inst);
+void lower_gate(Lowering *l, const Inst *inst);
 void lower_turn(Lowering *l, const Inst *inst);
 void lower_roles(Lowering *l, const Inst *choice);
 /* Make the slot being filled wait for this thread's cp.async. */
 void track_copies(Lowering *l);
 /* The mbarrier on which the slot being filled completes. */
 Reg *filling_barrier(const Lowering *l);
+/* The producer, at its end. */
+void wait_for_all_fills(Lowering *l, const Pipe *pipe);
+/* `text` has a "[$+$]" for the mbarrier. `guard` may be NULL. */
+void on_barrier(Code *c, Reg *guard, const char *text, Reg *barrier);
+/* Once for every `pack` threads. */
+void arrive(Lowering *l, int pack, Reg *barrier);
 void wait_for_phase(Lowering *l, Reg *barrier, Reg *parity);
 /* Holds in one lane of each warp. All lanes must ask. */
 Reg *elect_lane(Lowering *l);
-/* The generic address of a tensor map among the kernel's parameters. */
-Reg *tensor_map_address(Lowering *l, const TensorMapPlan *plan);
 void lower_bulk_fill(Lowering *l, const Inst *inst);
+
+/* ---- maps.c ---- */
+
+typedef struct {
+    Reg *extent, *stride, *offset; /* all of 64 bits, in elements */
+} MapAxis;
+
+typedef struct {
+    TensorMapPlan *plan;
+    MapAxis axes[MAX_MAP_RANK]; /* in the order of the map */
+    /* The rest is for a map that the kernel makes. */
+    Reg *base;
+    Scalar element;
+    const void *user;     /* names the map, with its box */
+    int versions;         /* how many of its uses may be in flight at once */
+    int shared_bytes;     /* that a block is sure to occupy */
+    bool has_fixed_shape; /* only the base and the stride of axis 1 can change */
+} MappedArray;
+
+/* A generic address. All the lanes of the team's first warp must ask, and only with an array that a map can describe.
+ */
+Reg *tensor_map_address(Lowering *l, const MappedArray *array);
+/* Where a team with a `map_store` ends, once its copies have. */
+void release_maps(Lowering *l);
 
 /* ---- boxes.c ---- */
 

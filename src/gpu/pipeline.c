@@ -6,6 +6,7 @@
  *
  * A fill is skipped once its trip is past the end, so nothing is read that the loop would not have read. A loop with
  * no more trips than slots has them all filled in front of it. */
+#include "analysis/roots.h"
 #include "gpu/streams.h"
 
 enum { AHEAD_INDEX, AHEAD_VALID, AHEAD_CARRIED };
@@ -13,6 +14,7 @@ enum { AHEAD_INDEX, AHEAD_VALID, AHEAD_CARRIED };
 typedef struct {
     Rewriter *r;
     Context *ctx;
+    const Streams *streams;
     const Stream *stream;
 } Pipeline;
 
@@ -64,7 +66,7 @@ static Values fill_rings(const Pipeline *line, const Values *state, Value *slot)
     for (int i = 0, n = AHEAD_CARRIED; i < stream->carried.count; i++)
         if (slice_carries(stream, i))
             rewrite_as(r, stream->carried.param[i], state->items[n++]);
-    build_fills(r, stream, slot);
+    build_fills(r, line->streams, stream, slot);
 
     Values next = {0};
     PUSH(line->ctx, next, build_binary(&r->b, OP_ADD, index, bound(line, FOR_STEP)));
@@ -207,6 +209,21 @@ static void build_loop(const Pipeline *line, Values state)
         rewrite_as(r, stream->loop->results[i], results[i]);
 }
 
+void build_pipeline(Rewriter *r, const Streams *streams, const Stream *stream)
+{
+    Pipeline line = {.r = r, .ctx = stream->ctx, .streams = streams, .stream = stream};
+    build_loop(&line, build_prologue(&line));
+}
+
+/* Whether the copy engine may read what threads wrote during this launch, in this program or another. */
+static bool reads_fresh_data(const Block *body, const Stream *stream)
+{
+    for (int i = 0; i < stream->feeds.count; i++)
+        if (stream->feeds.items[i].bulk && may_be_written(body, pointer_root(stream->feeds.items[i].array)))
+            return true;
+    return false;
+}
+
 static bool pipeline_loop(Rewriter *r, Inst *inst)
 {
     const Streams *streams = r->data;
@@ -217,15 +234,20 @@ static bool pipeline_loop(Rewriter *r, Inst *inst)
     Stream *stream = stream_of(streams, inst);
     if (!stream)
         return false;
-    Pipeline line = {.r = r, .ctx = stream->ctx, .stream = stream};
+    if (reads_fresh_data(streams->body, stream))
+        build_inst(&r->b, OP_BARRIER, 0, NULL, 0, NULL, &(Attr){.by_engine = true});
     build_rings(&r->b, stream);
-    build_loop(&line, build_prologue(&line));
+    build_pipeline(r, streams, stream);
     return true;
 }
 
 void gpu_pipeline(Kernel *kernel, const GpuOptions *options)
 {
     Streams streams = find_streams(kernel, options);
-    if (streams.list.count && !assign_roles(kernel, &streams))
-        rewrite_kernel(kernel, pipeline_loop, &streams);
+    if (!streams.list.count || assign_roles(kernel, &streams))
+        return;
+    for (int i = 0; i < streams.list.count; i++)
+        if (streams.list.items[i]->needs_producer)
+            forgo_engine(streams.list.items[i]);
+    rewrite_kernel(kernel, pipeline_loop, &streams);
 }

@@ -3,109 +3,28 @@
  * drift apart and overlap, and the producer runs on into the next tile while they finish this one.
  *
  * Both roles start as copies of the whole kernel; removing dead code leaves each what it needs. */
-#include "analysis/roots.h"
 #include "gpu/streams.h"
 
 enum {
-    MULTIPROCESSOR_BYTES = 233472,
     RESERVED_BYTES = 2048, /* of shared memory, for each block, with its barriers */
     EPILOGUE_BYTES = 32768,
     MAX_BOUND_DEPTH = 8,
     PREFERRED_STAGES = 6,
     PAIRED_PRODUCER = 32, /* registers, when two blocks share a multiprocessor */
     PAIRED_CONSUMER = 104,
+    PAIRED_SINGLE_PRODUCER = 80, /* the same with one consuming warpgroup */
+    PAIRED_SINGLE_CONSUMER = 176,
     SHARED_REGISTERS = 504, /* one thread of each of three warpgroups */
 };
 
 typedef struct {
     Streams *streams;
+    Hazards hazards;
     bool is_producer;
     int registers[2];
     bool is_paired, is_persistent;
     Value *program[3]; /* in a persistent kernel */
 } Roles;
-
-/* ---- Safety: the producer must see what it would have seen in step with the others ---- */
-
-typedef struct {
-    const Streams *streams;
-    bool *needed; /* by id */
-    VEC(const Value *) work;
-    Context *ctx;
-    const Block *body;
-} Needs;
-
-static void need(Needs *n, const Value *value)
-{
-    if (!n->needed[value->id])
-        PUSH(n->ctx, n->work, value);
-    n->needed[value->id] = true;
-}
-
-/* What decides whether, and how often, the blocks of `inst` run. */
-static void need_control(Needs *n, const Inst *inst)
-{
-    if (inst->op == OP_WHILE)
-        need(n, inst->blocks[0]->last->args[0]);
-    for (int i = 0; i < (inst->op == OP_FOR ? FOR_CARRIED : inst->op == OP_IF); i++)
-        need(n, inst->args[i]);
-}
-
-static bool need_load(Needs *n, const Inst *load, int count)
-{
-    for (int i = 0; i < count; i++)
-        need(n, load->args[i]);
-    return !may_write(n->body, pointer_root(load->args[ARG_POINTER]));
-}
-
-static bool can_produce(Needs *n, const Value *value)
-{
-    const Inst *inst = value->def ? value->def : value->block->owner;
-    if (!inst)
-        return true;
-    if (inst->op == OP_IF || is_loop(inst)) {
-        int i = value->index - (!value->def && inst->op == OP_FOR);
-        need_control(n, inst);
-        for (int b = 0; inst->op == OP_IF && b < 2; b++)
-            need(n, inst->blocks[b]->last->args[i]);
-        if (is_loop(inst) && i >= 0) {
-            need(n, loop_carried(inst).init[i]);
-            need(n, loop_carried(inst).next[i]);
-        }
-        return true;
-    }
-    if (inst->op == OP_LOAD)
-        return need_load(n, inst, inst->nargs);
-    for (int i = 0; i < inst->nargs; i++)
-        need(n, inst->args[i]);
-    return has_flag(inst, PURE) && inst->op != OP_DOT && inst->op != OP_ASM;
-}
-
-bool may_signal(const Inst *inst)
-{
-    if (inst->op == OP_ATOMIC)
-        return inst->attr.atomic != ATOMIC_ADD || !scalar_is_float(inst->results[0]->type.scalar);
-    return has_flag(inst, EFFECT) && inst->op != OP_STORE && inst->op != OP_BOX_STORE && inst->op != OP_ASSUME;
-}
-
-static bool is_safe(const Kernel *kernel, const Streams *streams)
-{
-    Needs n = {.streams = streams,
-               .needed = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues),
-               .ctx = kernel->ctx,
-               .body = kernel->body};
-    bool safe = !any_inst(kernel->body, may_signal);
-    for (int i = 0; i < streams->list.count; i++) {
-        const Stream *stream = streams->list.items[i];
-        for (const Inst *around = stream->loop; around; around = around->parent->owner)
-            need_control(&n, around);
-        for (int j = 0; j < stream->feeds.count; j++)
-            safe &= need_load(&n, stream->feeds.items[j].load, ARG_VALUE);
-    }
-    while (safe && n.work.count)
-        safe = can_produce(&n, n.work.items[--n.work.count]);
-    return safe;
-}
 
 /* ---- Resources ---- */
 
@@ -135,10 +54,26 @@ static Dots dots_of(const Stream *stream, const GpuOptions *options)
     return dots;
 }
 
-static bool keeps_addresses(const Stream *stream)
+static bool is_busy(const Stream *stream)
 {
     for (int i = 0; i < stream->feeds.count; i++)
-        if (!stream->feeds.items[i].bulk || has_wrapping_rows(&stream->feeds.items[i]))
+        if (keeps_addresses(&stream->feeds.items[i]))
+            return true;
+    return false;
+}
+
+static bool is_all_bulk(const Stream *stream)
+{
+    for (int i = 0; i < stream->feeds.count; i++)
+        if (!stream->feeds.items[i].bulk)
+            return false;
+    return true;
+}
+
+static bool slice_reads_memory(const Stream *stream)
+{
+    for (int i = 0; i < stream->slice.count; i++)
+        if (stream->slice.items[i]->def && !has_flag(stream->slice.items[i]->def, PURE))
             return true;
     return false;
 }
@@ -148,10 +83,17 @@ static bool can_have_roles(const Streams *streams)
     const GpuOptions *options = streams->options;
     bool can = options->arch >= 90 && !options->thrift && !options->max_registers &&
                (options->num_warps == 4 || options->num_warps == 8);
-    for (int i = 0; i < streams->list.count; i++)
-        can &= streams->list.items[i]->first_wgmma && !streams->list.items[i]->is_ragged &&
-               same_rings(streams->list.items[0], streams->list.items[i]);
+    for (int i = 0; i < streams->list.count; i++) {
+        const Stream *stream = streams->list.items[i];
+        can &= stream->first_wgmma && !stream->is_ragged && same_rings(streams->list.items[0], stream) &&
+               (!stream->has_doubts || (streams->list.count == 1 && !slice_reads_memory(stream)));
+    }
     return can;
+}
+
+static int block_bytes(const Stream *stream)
+{
+    return stream->stages * stream->stage_bytes + stream->other_bytes + RESERVED_BYTES;
 }
 
 /* Whether the block would have had the multiprocessor to itself anyway. If not, the producer's registers would come
@@ -159,21 +101,34 @@ static bool can_have_roles(const Streams *streams)
 static bool is_alone(const Streams *streams)
 {
     const Stream *first = streams->list.items[0];
-    int bytes = first->stages * first->stage_bytes + first->other_bytes + RESERVED_BYTES;
-    return 2 * bytes > MULTIPROCESSOR_BYTES ||
+    return 2 * block_bytes(first) > MULTIPROCESSOR_BYTES ||
            (streams->options->num_warps == 8 && dots_of(first, streams->options).registers >= 128);
 }
 
 /* The assembler wants each wgmma to fit in the registers that a thread starts with. */
+static bool fits_in_a_pair(const Stream *stream, const GpuOptions *options)
+{
+    Dots dots = dots_of(stream, options);
+    if (options->num_warps == 8)
+        return dots.count <= 2 && dots.registers <= 64 && dots.widest <= 32 && !is_busy(stream);
+    return dots.count == 1 && dots.registers <= 128 && dots.last->results[0]->type.shape[1] <= 128 &&
+           is_all_bulk(stream) && 3 * block_bytes(stream) > MULTIPROCESSOR_BYTES;
+}
+
 static bool fits_in_pairs(const Streams *streams)
 {
-    bool fits = streams->options->num_warps == 8;
-    for (int i = 0; i < streams->list.count; i++) {
-        const Stream *stream = streams->list.items[i];
-        Dots dots = dots_of(stream, streams->options);
-        fits &= dots.count <= 2 && dots.registers <= 64 && dots.widest <= 32 && !keeps_addresses(stream);
-    }
+    bool fits = true;
+    for (int i = 0; i < streams->list.count; i++)
+        fits &= fits_in_a_pair(streams->list.items[i], streams->options);
     return fits;
+}
+
+/* What a block has for its rings and its operands. */
+static int spare_bytes(const Roles *roles, bool has_epilogue)
+{
+    int blocks = roles->is_paired ? 2 : 1;
+    return (roles->is_paired ? MULTIPROCESSOR_BYTES / 2 : roles->streams->options->shared_limit) - RESERVED_BYTES -
+           (has_epilogue ? EPILOGUE_BYTES / blocks : 0);
 }
 
 static bool differs_by_program(const Value *value, int depth)
@@ -189,49 +144,49 @@ static bool differs_by_program(const Value *value, int depth)
 
 /* A block can take one program after another, filling the rings for the next while it stores the last. Programs are
  * then dealt out in advance, so they should all take the same time. */
-static bool suits_persistence(const Streams *streams)
+static bool suits_persistence(const Roles *roles)
 {
+    const Streams *streams = roles->streams;
     const Stream *stream = streams->list.items[0];
     bool suits =
         streams->list.count == 1 && !stream->loop->parent->owner && dots_of(stream, streams->options).count == 1;
     for (int i = 0; i < FOR_CARRIED; i++)
         suits &= !differs_by_program(stream->loop->args[i], MAX_BOUND_DEPTH);
-    return suits && stream->stages * stream->stage_bytes + stream->other_bytes + EPILOGUE_BYTES + RESERVED_BYTES <=
-                        streams->options->shared_limit;
+    return suits && stream->stages * stream->stage_bytes + stream->other_bytes <= spare_bytes(roles, true);
 }
 
 /* Spare shared memory may as well lengthen the rings. */
 static int stages_for(const Roles *roles)
 {
     const Streams *streams = roles->streams;
-    int stages = 0, other_bytes = 0;
+    int stages = PREFERRED_STAGES, asked = INT32_MAX;
     for (int i = 0; i < streams->list.count; i++) {
         const Stream *stream = streams->list.items[i];
-        stages = i ? min_int(stages, stream->stages) : stream->stages;
-        other_bytes = max_int(other_bytes, stream->other_bytes +
-                                               (roles->is_persistent || is_in_loop(stream->loop) ? EPILOGUE_BYTES : 0));
+        int available = spare_bytes(roles, roles->is_persistent || is_in_loop(stream->loop)) - stream->other_bytes;
+        stages = min_int(stages, available / stream->stage_bytes);
+        asked = min_int(asked, stream->stages);
     }
-    int available =
-        (roles->is_paired ? MULTIPROCESSOR_BYTES / 2 : streams->options->shared_limit) - RESERVED_BYTES - other_bytes;
-    return max_int(stages, min_int(PREFERRED_STAGES, available / streams->list.items[0]->stage_bytes));
+    return max_int(stages, asked);
 }
 
 static void divide_registers(Roles *roles)
 {
     const Streams *streams = roles->streams;
-    bool is_busy = false, all_bulk = true, is_light = true;
+    bool any_busy = false, all_bulk = true, is_light = true;
     for (int i = 0; i < streams->list.count; i++) {
         const Stream *stream = streams->list.items[i];
         Dots dots = dots_of(stream, streams->options);
         is_light &= dots.count == 1 && dots.registers <= 128;
-        is_busy |= keeps_addresses(stream);
-        for (int j = 0; j < stream->feeds.count; j++)
-            all_bulk &= stream->feeds.items[j].bulk != NULL;
+        any_busy |= is_busy(stream);
+        all_bulk &= is_all_bulk(stream);
     }
-    /* Two warpgroups have all the registers that they can name. */
-    if (streams->options->num_warps == 4)
+    /* Two warpgroups alone have all the registers that they can name. */
+    if (streams->options->num_warps == 4) {
+        roles->registers[0] = roles->is_paired ? PAIRED_SINGLE_PRODUCER : 0;
+        roles->registers[1] = roles->is_paired ? PAIRED_SINGLE_CONSUMER : 0;
         return;
-    roles->registers[0] = roles->is_paired ? PAIRED_PRODUCER : is_light ? (all_bulk ? 104 : 152) : is_busy ? 72 : 40;
+    }
+    roles->registers[0] = roles->is_paired ? PAIRED_PRODUCER : is_light ? (all_bulk ? 104 : 152) : any_busy ? 72 : 40;
     roles->registers[1] = roles->is_paired ? PAIRED_CONSUMER : (SHARED_REGISTERS - roles->registers[0]) / 2;
 }
 
@@ -269,8 +224,35 @@ static void build_consumer_body(Rewriter *r, const Stream *stream, const Dots *d
     }
 }
 
+static const Stream *stream_around(const Streams *streams, const Inst *inst)
+{
+    while (inst && !stream_of(streams, inst))
+        inst = inst->parent->owner;
+    return inst ? stream_of(streams, inst) : NULL;
+}
+
+/* Nothing that it reads is stored during a stream, so one check in front of it can stand for any of its loads. */
+static void gate_stream(Rewriter *r, const Roles *roles, const Stream *stream)
+{
+    bool checks_all = false;
+    for (int i = 0; i < roles->hazards.count; i++) {
+        const Inst *load = roles->hazards.items[i];
+        if (load->op != OP_LOAD || stream_around(roles->streams, load) != stream)
+            continue;
+        Feed *feed = feed_of(stream, load->results[0]);
+        if (feed && feed->bulk)
+            feed->is_gated = true;
+        else
+            checks_all = true;
+    }
+    if (checks_all)
+        build_gate_for(r, roles->streams, NULL, GATE_CHECK);
+}
+
 static void build_stream(Rewriter *r, const Roles *roles, const Stream *stream)
 {
+    if (roles->is_producer)
+        gate_stream(r, roles, stream);
     Dots dots = dots_of(stream, roles->streams->options);
     bool in_turns = !roles->is_producer && !roles->is_paired && takes_turns(stream, &dots, roles->streams->options);
     Values args = {.items = rewritten_list(r, stream->loop->nargs, stream->loop->args, 0),
@@ -280,7 +262,7 @@ static void build_stream(Rewriter *r, const Roles *roles, const Stream *stream)
     for (int i = 0; i < body->nparams; i++)
         rewrite_as(r, stream->body->params[i], body->params[i]);
     if (roles->is_producer) {
-        build_fills(r, stream, NULL);
+        build_fills(r, roles->streams, stream, NULL);
         rewrite_contents(r, stream->body);
     } else {
         build_consumer_body(r, stream, &dots, in_turns, roles->is_paired && dots.count > 1);
@@ -295,16 +277,67 @@ static void build_stream(Rewriter *r, const Roles *roles, const Stream *stream)
         build_turn(&r->b, TURN_FINISH, NULL);
 }
 
+static void build_ring_gate(Builder *b, const Stream *stream, GateStep step)
+{
+    build_ring_op(b, stream, OP_GATE, &(Attr){.start = (int)step});
+}
+
+/* One warpgroup cannot shift rows into place fast enough. So it lends the rings to the consumers, behind the gate. */
+static void build_misaligned_stream(Rewriter *r, const Roles *roles, const Stream *stream)
+{
+    if (roles->is_producer) {
+        build_gate_for(r, roles->streams, NULL, GATE_PASS);
+        build_gate_for(r, roles->streams, NULL, GATE_CHECK);
+        copy_inst(r, stream->loop);
+        return;
+    }
+    Stream plain = *stream;
+    forgo_engine(&plain);
+    plain.is_preloaded = false;
+    build_ring_gate(&r->b, &plain, GATE_ENTER);
+    build_pipeline(r, roles->streams, &plain);
+    build_ring_gate(&r->b, &plain, GATE_LEAVE);
+}
+
+static void build_doubtful_stream(Rewriter *r, const Roles *roles, const Stream *stream)
+{
+    Builder *b = &r->b;
+    const Inst *loop = stream->loop;
+    Value *is_aligned = starts_aligned(r, stream);
+    Block *outer = b->block, *branches[2];
+    for (int i = 0; i < 2; i++) {
+        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
+        (i == 0 ? build_stream : build_misaligned_stream)(r, roles, stream);
+        build_yield(b, loop->nresults, rewritten_list(r, loop->nresults, loop->results, 0));
+    }
+    b->block = outer;
+    Values results = {.items = loop->results, .count = loop->nresults};
+    Inst *choice = build_inst(b, OP_IF, 1, &is_aligned, results.count, types_of(stream->ctx, &results), NULL);
+    attach_block(choice, branches[0]);
+    attach_block(choice, branches[1]);
+    for (int i = 0; i < results.count; i++)
+        rewrite_as(r, loop->results[i], choice->results[i]);
+}
+
 static bool copy_for_role(Rewriter *r, Inst *inst)
 {
     const Roles *roles = r->data;
     const Stream *stream = stream_of(roles->streams, inst);
     if (stream) {
-        build_stream(r, roles, stream);
+        (stream->has_doubts ? build_doubtful_stream : build_stream)(r, roles, stream);
         return true;
     }
     if (roles->is_persistent && inst->op == OP_PROGRAM_ID) {
         rewrite_as(r, inst->results[0], roles->program[inst->attr.axis]);
+        return true;
+    }
+    bool is_gated = is_hazard(&roles->hazards, inst) && !stream_around(roles->streams, inst);
+    if (is_gated && roles->is_producer)
+        build_gate_for(r, roles->streams, inst, inst->op == OP_STORE ? GATE_PASS : GATE_CHECK);
+    if (is_gated && !roles->is_producer && inst->op == OP_STORE) {
+        build_gate(&r->b, GATE_ENTER);
+        copy_inst(r, inst);
+        build_gate(&r->b, GATE_LEAVE);
         return true;
     }
     if (!roles->is_producer || !has_flag(inst, EFFECT))
@@ -378,9 +411,12 @@ static bool split_body(Rewriter *r, Inst *inst)
         return inst->op != OP_YIELD;
     Roles *roles = r->data;
     Builder *b = &r->b;
+    if (roles->hazards.count || roles->streams->list.items[0]->has_doubts)
+        build_gate(b, GATE_CREATE);
     share_rings(b, roles);
-    Value *is_producer = build(b, OP_IS_PRODUCER, scalar_type(TY_I1), 0, NULL,
-                               &(Attr){.list = {roles->registers[0], roles->registers[1]}});
+    Value *is_producer =
+        build(b, OP_IS_PRODUCER, scalar_type(TY_I1), 0, NULL,
+              &(Attr){.list = {roles->registers[0], roles->registers[1]}, .pack = roles->is_paired ? 2 : 1});
     Block *body = b->block, *copies[2];
     r->rule = copy_for_role;
     for (int i = 0; i < 2; i++) {
@@ -402,10 +438,15 @@ static bool split_body(Rewriter *r, Inst *inst)
 
 bool assign_roles(Kernel *kernel, Streams *streams)
 {
-    if (!can_have_roles(streams) || !(is_alone(streams) || fits_in_pairs(streams)) || !is_safe(kernel, streams))
-        return false;
     Roles roles = {.streams = streams, .is_paired = !is_alone(streams)};
-    roles.is_persistent = !roles.is_paired && suits_persistence(streams);
+    if (!can_have_roles(streams) || (roles.is_paired && !fits_in_pairs(streams)) ||
+        !find_hazards(kernel, streams, &roles.hazards))
+        return false;
+    bool is_single = streams->options->num_warps == 4;
+    roles.is_persistent = (!roles.is_paired || is_single) && suits_persistence(&roles);
+    /* Such blocks gain only by keeping in step with their neighbours, whose reads of L2 are then merged. */
+    if (roles.is_paired && is_single && !roles.is_persistent)
+        return false;
     divide_registers(&roles);
     rewrite_kernel(kernel, split_body, &roles);
     return true;

@@ -2,6 +2,7 @@
 
 #include "analysis/roots.h"
 #include "gpu/blame.h"
+#include "gpu/boxes.h"
 
 enum {
     SCRATCH_BYTES = 2048,
@@ -51,8 +52,7 @@ bool may_run_ahead(const Block *block, int root)
             return false;
         if (inst->op == OP_STORE || inst->op == OP_BOX_STORE ||
             (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_ADD && inst->results[0]->type.rank)) {
-            int written = pointer_root(inst->args[ARG_POINTER]);
-            if (written == root || written == ANY_ROOT || root == ANY_ROOT)
+            if (roots_overlap(pointer_root(inst->args[ARG_POINTER]), root))
                 return false;
         } else if (inst->op == OP_IF) {
             if (!may_run_ahead(inst->blocks[0], root) || !may_run_ahead(inst->blocks[1], root))
@@ -182,6 +182,13 @@ static void serve_operand(const Finder *f, Stream *stream, const Inst *dot, int 
 
 /* ---- The copy engine ---- */
 
+static bool is_ragged(const Finder *f, const Inst *load)
+{
+    Chain chain = chain_of(f, load);
+    int zeros = alignment_zeros(&f->facts[load->args[ARG_POINTER]->id].hoped, chain_mask(&chain, chain.count));
+    return tile_bytes(load->results[0]) >= MIN_RAGGED_BYTES && (!chain.count || zeros < BULK_ALIGNMENT_ZEROS);
+}
+
 static uint64_t most_trips(const Inst *loop)
 {
     uint64_t bounds[FOR_CARRIED];
@@ -191,32 +198,42 @@ static uint64_t most_trips(const Inst *loop)
     return count_trips(loop->args[0]->type.scalar, bounds[FOR_START], bounds[FOR_STOP], bounds[FOR_STEP]);
 }
 
-static bool has_bulk_shape(const Finder *f, const Feed *feed, const Access *access)
+static bool has_bulk_shape(const Feed *feed, const Access *access)
 {
     const Type *type = &access->type;
     if (type->rank != 2 || !access->base || access->gather || access->residual)
         return false;
     int bytes = scalar_bytes(type->scalar);
-    const Value *stride = access->axes[1 - feed->inner_axis].stride;
-    HostProduct product;
-    return is_constant(access->axes[feed->inner_axis].stride, 1) && as_product(f->kernel, stride, &product) &&
-           product.constant > 0 &&
-           f->facts[stride->id].proved.zeros + trailing_zeros((uint64_t)bytes) >= BULK_ALIGNMENT_ZEROS &&
+    return is_constant(access->axes[feed->inner_axis].stride, 1) &&
            type->shape[feed->inner_axis] * bytes >= MIN_BULK_ROW_BYTES && type->shape[1 - feed->inner_axis] >= 8 &&
            type_elements(type) * bytes >= MIN_BULK_BYTES;
+}
+
+/* Making a map takes microseconds, so for plain pointers it must be likely to serve several tiles. */
+static bool has_map(const Finder *f, const Stream *stream, const Inst *load, const Value *array, const Value *stride)
+{
+    int bytes = scalar_bytes(load->results[0]->type.scalar);
+    const ValueFacts *facts = &f->facts[stride->id];
+    bool is_promised = load->attr.descriptor;
+    bool is_aligned = facts->proved.zeros + trailing_zeros((uint64_t)bytes) >= BULK_ALIGNMENT_ZEROS;
+    HostProduct product;
+    if (launch_knows_rows(f->kernel, array, stride, &product))
+        return is_aligned && scalar_bytes(array->type.pointee) == bytes &&
+               (is_promised || f->kernel->facts[array->index] & FACT_BY_16);
+    bool may_pay = is_in_loop(stream->loop) && (is_aligned || !as_product(f->kernel, stride, &product));
+    return (is_promised || may_pay) && !array->type.rank && is_steady(stream->body, array) &&
+           is_steady(stream->body, stride);
 }
 
 static void consider_bulk(Finder *f, Stream *stream, Feed *feed)
 {
     const Inst *load = feed->load;
     const Access *access = access_of(&f->accesses, load);
-    int root = pointer_root(load->args[ARG_POINTER]);
     bool pays = load->attr.descriptor || (stream->first_wgmma && most_trips(stream->loop) >= MIN_BULK_TRIPS);
-    if (!pays || !access || root == ANY_ROOT || f->bulk_feeds == MAX_STREAM_MAPS || !has_bulk_shape(f, feed, access))
+    if (!pays || !access || f->bulk_feeds == MAX_STREAM_MAPS || !has_bulk_shape(feed, access))
         return;
-    Value *array = f->kernel->body->params[root];
-    if (scalar_bytes(array->type.pointee) != scalar_bytes(access->type.scalar) ||
-        !(load->attr.descriptor || f->kernel->facts[root] & FACT_BY_16))
+    Value *array = pointer_origin(access->base);
+    if (!has_map(f, stream, load, array, access->axes[1 - feed->inner_axis].stride))
         return;
     const AccessAxis *x = access->axes, *y = x + 1;
     Value *roots[] = {access->base, access->enabled, access->exact, x->offset,  x->stride, x->modulus, x->lower,
@@ -225,8 +242,24 @@ static void consider_bulk(Finder *f, Stream *stream, Feed *feed)
         return;
     feed->bulk = access;
     feed->array = array;
+    bool is_made = !launch_knows_rows(f->kernel, array, access->axes[1 - feed->inner_axis].stride, &(HostProduct){0});
+    feed->is_doubtful = is_made && is_ragged(f, load);
+    stream->has_doubts |= feed->is_doubtful;
+    stream->needs_producer |= feed->is_doubtful || (is_made && !load->attr.descriptor);
     stream->has_bulk = true;
     f->bulk_feeds++;
+}
+
+void forgo_engine(Stream *stream)
+{
+    Feed *feeds = duplicate(stream->ctx, stream->feeds.items, (size_t)stream->feeds.count * sizeof *feeds);
+    for (int i = 0; i < stream->feeds.count; i++) {
+        feeds[i].bulk = NULL;
+        feeds[i].is_gated = false;
+    }
+    stream->feeds.items = feeds;
+    stream->has_bulk = false;
+    stream->pipe = NULL;
 }
 
 /* ---- The loops ---- */
@@ -235,13 +268,6 @@ static int stages_asked(const Inst *loop, const GpuOptions *options)
 {
     int stages = loop->attr.stages ? loop->attr.stages : options->num_stages;
     return options->thrift < THRIFT_TWO_STAGES ? stages : min_int(stages, options->thrift == THRIFT_TWO_STAGES ? 2 : 1);
-}
-
-static bool is_ragged(const Finder *f, const Inst *load)
-{
-    Chain chain = chain_of(f, load);
-    int zeros = alignment_zeros(&f->facts[load->args[ARG_POINTER]->id].hoped, chain_mask(&chain, chain.count));
-    return tile_bytes(load->results[0]) >= MIN_RAGGED_BYTES && (!chain.count || zeros < BULK_ALIGNMENT_ZEROS);
 }
 
 static Stream *plan_stream(Finder *f, Inst *loop)
@@ -258,9 +284,9 @@ static Stream *plan_stream(Finder *f, Inst *loop)
             serve_operand(f, stream, inst, i);
     for (int i = 0; i < stream->feeds.count; i++) {
         stream->stage_bytes += tile_bytes(stream->feeds.items[i].load->results[0]);
-        stream->is_ragged |= is_ragged(f, stream->feeds.items[i].load);
         if (f->options->arch >= 90)
             consider_bulk(f, stream, &stream->feeds.items[i]);
+        stream->is_ragged |= is_ragged(f, stream->feeds.items[i].load) && !stream->feeds.items[i].is_doubtful;
     }
     /* `num_stages` is advice: a ring that does not fit is shortened. */
     int available = f->options->shared_limit - SCRATCH_BYTES - stream->other_bytes;
@@ -289,12 +315,12 @@ static bool may_stream(const Inst *inst)
 
 Streams find_streams(Kernel *kernel, const GpuOptions *options)
 {
-    Streams streams = {.options = options};
+    Streams streams = {.options = options, .body = kernel->body};
     if (!any_inst(kernel->body, may_stream))
         return streams;
     Finder f = {.kernel = kernel, .options = options};
     if (options->arch >= 90)
-        f.accesses = describe_accesses(kernel);
+        f.accesses = streams.accesses = describe_accesses(kernel);
     f.facts = analyze_facts(kernel);
     f.in_slice = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);
     f.feeds_dot = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);

@@ -14,9 +14,11 @@ typedef VEC(Value *) Values;
 typedef struct {
     const Inst *load;
     int inner_axis;     /* of its ring */
-    const Access *bulk; /* if the copy engine can bring the tile whenever all of it is wanted */
-    Value *array;       /* and then the argument that it lies in */
+    const Access *bulk; /* if the copy engine can bring most tiles */
+    Value *array;       /* and then where its offsets count from */
     bool is_multiplied; /* a wgmma reads it */
+    bool is_doubtful;   /* nothing is known of its alignment until the kernel runs */
+    bool is_gated;      /* a producer must check each tile against the last store */
     Value *ring;        /* a new value, once built */
 } Feed;
 
@@ -31,14 +33,17 @@ typedef struct {
     int stages;
     int stage_bytes, other_bytes; /* of shared memory: one slot of each ring, and operands that are in none */
     const Inst *first_wgmma;      /* that reads a ring, if any */
-    bool has_bulk;
-    bool is_preloaded; /* it has a slot for every trip */
-    bool is_ragged;    /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
-    Value *pipe;       /* a new value, if the rings are guarded by barriers in shared memory */
+    bool has_bulk, has_doubts;
+    bool needs_producer; /* to hide the making of its tensor maps */
+    bool is_ragged;      /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
+    Value *pipe;         /* a new value, if the rings are guarded by barriers in shared memory */
+    bool is_preloaded;   /* it has a slot for every trip */
 } Stream;
 
 typedef struct {
     const GpuOptions *options;
+    const Block *body; /* of the kernel, before any rewrite */
+    Accesses accesses; /* on sm_90 */
     VEC(Stream *) list;
 } Streams;
 
@@ -53,15 +58,23 @@ bool slice_carries(const Stream *stream, int i);
 /* Whether a read of `root` may move to an earlier trip of a loop with this block in it. */
 bool may_run_ahead(const Block *block, int root);
 
-/* Of a bulk feed: whether its row numbers are taken modulo something. */
-bool has_wrapping_rows(const Feed *feed);
+/* Leave all its fills to the threads. */
+void forgo_engine(Stream *stream);
+/* Whether the value is sure to be the same on every trip of the loop with this body. */
+bool is_steady(const Block *body, const Value *value);
+/* Whether the ordinary fill is worth the registers that keep its addresses from trip to trip. */
+bool keeps_addresses(const Feed *feed);
 
 /* ---- Building, during a rewrite ---- */
 
 void build_pipe(Builder *b, Stream *stream);
 void build_rings(Builder *b, Stream *stream);
 /* The slice and the fills, once the parameters that the slice needs are mapped. With a pipe, it names the slot. */
-void build_fills(Rewriter *r, const Stream *stream, Value *slot);
+void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot);
+/* In front of the loop: whether its doubtful feeds are aligned on the first trip. The slice must read no memory. */
+Value *starts_aligned(Rewriter *r, const Stream *stream);
+/* The loop, with its rings filled by the threads that read them. */
+void build_pipeline(Rewriter *r, const Streams *streams, const Stream *stream);
 /* An op on all the stream's rings, after its pipe if it has one. */
 Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr);
 /* An instruction of the body, a streamed load becoming a read of `slot`. */
@@ -73,8 +86,22 @@ Block *open_for(Builder *b, const Values *args);
 Value **close_for(Builder *b, const Values *args, const Values *next, int stages);
 Type *types_of(Context *ctx, const Values *values);
 
+/* ---- hazards.c ---- */
+
+/* The producer's loads and the stores that might overlap them. */
+typedef VEC(const Inst *) Hazards;
+
 /* Whether it has an effect that may be a way for programs to signal to each other, or may name the thread. */
 bool may_signal(const Inst *inst);
+/* False if the kernel cannot have a producer. */
+bool find_hazards(const Kernel *kernel, const Streams *streams, Hazards *hazards);
+bool is_hazard(const Hazards *hazards, const Inst *inst);
+void build_gate(Builder *b, GateStep step);
+/* With the addresses of an access that the rewrite has come to, or with all addresses if it is NULL. */
+void build_gate_for(Rewriter *r, const Streams *streams, const Inst *access, GateStep step);
+
+/* ---- roles.c ---- */
+
 /* Rewrite the kernel with a producer warpgroup, if that is safe and likely to pay. */
 bool assign_roles(Kernel *kernel, Streams *streams);
 

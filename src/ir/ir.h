@@ -19,6 +19,7 @@ typedef enum { ORDER_ACQ_REL, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_RELAXED } Memo
 typedef enum { SCOPE_GPU, SCOPE_CTA, SCOPE_SYS } MemoryScope;
 
 typedef enum { TURN_TAKE, TURN_PASS, TURN_FINISH } Turn;
+typedef enum { GATE_CREATE, GATE_PASS, GATE_CHECK, GATE_ENTER, GATE_LEAVE } GateStep;
 
 /* What an instruction knows at compile time. Fields that its op does not use are zero. */
 typedef struct {
@@ -83,7 +84,7 @@ typedef struct {
 
 /* Operand positions. */
 enum { ARG_POINTER, ARG_MASK, ARG_VALUE /* or `other` */, ARG_RING, ARG_SLOT };
-enum { BULK_ARRAY, BULK_STRIDE, BULK_OFFSET };
+enum { BULK_ARRAY, BULK_STRIDE, BULK_OFFSET, BULK_WANTED = ARG_SLOT + 1, BULK_OPERANDS = BULK_WANTED + 2 };
 enum { FOR_START, FOR_STOP, FOR_STEP, FOR_CARRIED };
 enum { BOX_BASE, BOX_VALUE, BOX_AXES };
 enum { BOX_EXTENT, BOX_STRIDE, BOX_OFFSET, BOX_ARGS_PER_AXIS };

@@ -107,7 +107,7 @@ enum {
     /* Made by the GPU back end. A copy means a LOAD and a BUFFER_STORE; a drain follows a buffer's last use. */ \
     X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) /* pointer, mask, zeros */ \
     X(BUFFER_DRAIN, "buffer_drain", 1,        EFFECT) \
-    X(BARRIER,      "barrier",      0,        EFFECT) \
+    X(BARRIER,      "barrier",      0,        EFFECT) /* attr.by_engine: the copy engine too sees what was stored */ \
     /* attr.text, then each element of each operand; attr.hex. Where attr.list[axis] is not 0, only the elements \
      * below that index are printed. */ \
     X(PRINT,        "print",        VARIADIC, EFFECT) \
@@ -128,13 +128,14 @@ enum {
     \
     /* Made by the GPU pipeliner. A RING is attr.stages tiles of its type in shared memory. */ \
     X(RING,         "ring",         0,        EFFECT) \
-    X(RING_FILL,    "ring_fill",    5,        EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot */ \
+    X(RING_FILL,    "ring_fill",    5,        EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot; attr.likely: to be aligned */ \
     X(RING_COMMIT,  "ring_commit",  0,        EFFECT) /* closes a group of fills */ \
     X(RING_WAIT,    "ring_wait",    VARIADIC, EFFECT) /* rings: all but the last attr.stages groups have landed */ \
     X(RING_READ,    "ring_read",    2,        READS)  /* ring, slot */ \
-    /* Pointer argument, i64 row stride, i32 offset, ring, slot: the copy engine fills the slot from the rows that \
-     * start so many elements past the argument. They run along the RING's attr.axis. */ \
-    X(RING_BULK,    "ring_bulk",    5,        EFFECT) \
+    /* Scalar pointer, i64 row stride, i64 offset, ring, slot, and an i32 count for each of the two axes: the copy \
+     * engine fills that much of the slot from the rows that start so many elements past the pointer, and the rest \
+     * with zeros. The rows run along the RING's attr.axis. */ \
+    X(RING_BULK,    "ring_bulk",    7,        EFFECT) \
     /* A PIPE hands the attr.stages slots of some rings back and forth, in order, between the threads that fill them \
      * and those that read them. The other ops take it and then the rings. Readers start by holding the last slot. */ \
     X(PIPE,         "pipe",         0,        EFFECT) /* attr.pack threads arrive as one */ \
@@ -143,9 +144,13 @@ enum {
     X(PIPE_WAIT,    "pipe_wait",    VARIADIC, EFFECT) /* gives the next slot, once its fills have landed */ \
     X(PIPE_RELEASE, "pipe_release", VARIADIC, EFFECT) /* gives back the slot before that one */ \
     /* An i1 that holds in one added warpgroup, and steers the one IF of the kernel's body. attr.list is the registers \
-     * for each thread of the two branches, or zeros. */ \
+     * for each thread of the two branches, or zeros; attr.pack blocks are to share a multiprocessor. */ \
     X(IS_PRODUCER,  "is_producer",  0,        PURE) \
-    /* A kernel that asks for these is launched with a block for each multiprocessor, and runs the programs itself. */ \
+    /* attr.start is a GateStep. The consumers bracket a store with ENTER and LEAVE, once the producer has come to its \
+     * PASS. A CHECK waits for the last such store if it overlaps. Those two take a first and a last u64 address. \
+     * ENTER and LEAVE take any rings that the consumers fill for themselves in between. */ \
+    X(GATE,         "gate",         VARIADIC, EFFECT) \
+    /* A kernel that asks for these is launched with as many blocks as fit at once, and runs the programs itself. */ \
     X(BLOCK_ID,     "block_id",     0,        PURE) \
     X(NUM_BLOCKS,   "num_blocks",   0,        PURE) \
     X(TURN,         "turn",         VARIADIC, EFFECT) /* attr.start is a Turn: two warpgroups share the tensor cores. It waits for its operand, if any */

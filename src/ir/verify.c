@@ -255,7 +255,9 @@ static void verify_bulk(const Verifier *v, const Inst *inst)
     require(v, ring->type.rank == 2 && ring->def->attr.axis < 2, "expected a ring of rank 2");
     require_scalar_in(v, inst->args[ARG_POINTER], ONLY(PTR));
     require_scalar_in(v, inst->args[BULK_STRIDE], ONLY(I64));
-    require_scalar_in(v, inst->args[BULK_OFFSET], ONLY(I32));
+    require_scalar_in(v, inst->args[BULK_OFFSET], ONLY(I64));
+    for (int i = BULK_WANTED; i < BULK_OPERANDS; i++)
+        require_scalar_in(v, inst->args[i], ONLY(I32));
 }
 
 static void verify_pipe_op(const Verifier *v, const Inst *inst)

@@ -1,6 +1,7 @@
 /* Decide which facts about the arguments are worth a variant of their own. Wishes flow backwards from each access: its
  * address would like to be aligned, and its mask to be constant over a vector. An argument that no wish reaches is
  * compiled as unknown, which is always right, since the back end tests at run time what it cannot prove. */
+#include "analysis/roots.h"
 #include "ir/rewrite.h"
 #include "opt/opt.h"
 #include "support/bits.h"
@@ -50,6 +51,9 @@ static void wish_for_box(Wishes *w, const Inst *inst, bool in_loop)
     uint64_t size = (uint64_t)scalar_bytes(inst->args[BOX_BASE]->type.pointee);
     int address = inst->attr.descriptor ? 0 : address_wishes(inst, in_loop);
     wish(w, inst->args[BOX_BASE], address);
+    /* A descriptor that starts inside an argument can use that argument's tensor map, if it is aligned too. */
+    if (inst->attr.descriptor && pointer_origin(inst->args[BOX_BASE]) != inst->args[BOX_BASE])
+        wish(w, pointer_origin(inst->args[BOX_BASE]), FACT_BY_16);
     for (int i = BOX_AXES; i < inst->nargs; i += BOX_ARGS_PER_AXIS) {
         wish(w, inst->args[i + BOX_EXTENT], divided(FACT_BY_16, size));
         wish(w, inst->args[i + BOX_STRIDE], address ? divided(address, size) | FACT_ONE : 0);

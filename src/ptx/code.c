@@ -9,7 +9,7 @@ enum { PATIENCE = 12 };
 
 void start_code(Code *c, Context *ctx)
 {
-    *c = (Code){.ctx = ctx, .declarations = {.ctx = ctx}, .locals = {.ctx = ctx}};
+    *c = (Code){.ctx = ctx, .version = 81, .declarations = {.ctx = ctx}, .locals = {.ctx = ctx}};
     c->scope = c->root = NEW(ctx, Scope);
     c->root->barrier = "bar.sync 0";
 }

@@ -127,6 +127,7 @@ typedef struct {
     VEC(Reg *) registers;
     VEC(Region *) regions;
     Map shared_steps, names, literals;
+    int version;       /* of PTX, times ten: the oldest that has all its instructions */
     Text declarations; /* at module level */
     Text locals;       /* at the top of the entry */
 } Code;

@@ -289,7 +289,7 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     void **next = addresses;
     for (int i = 0; i < plan->nparameters; i++)
         *next++ = &words[i];
-    for (int axis = 0; plan->is_persistent && axis < COUNT_OF(programs.along); axis++)
+    for (int axis = 0; plan->residents && axis < COUNT_OF(programs.along); axis++)
         *next++ = &programs.along[axis];
     for (int i = 0; i < plan->nmaps; i++) {
         TensorMapping mapping = derive_mapping(ctx, plan, &plan->maps[i], words);

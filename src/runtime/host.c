@@ -95,7 +95,7 @@ static Text packed_parameters(Context *ctx, const HostLaunch *launch)
         add_parameter(&params, &words[i], bytes, bytes);
     }
     Extents programs = program_grid(launch->options);
-    if (plan->is_persistent)
+    if (plan->residents)
         add_parameter(&params, programs.along, sizeof programs.along, sizeof *programs.along);
     for (int i = 0; i < plan->nmaps; i++) {
         char encoded[TENSOR_MAP_BYTES] = {0};

@@ -62,13 +62,21 @@ Extents program_grid(const naiad_launch_options *options)
     return (Extents){{(uint32_t)options->grid[0], (uint32_t)options->grid[1], (uint32_t)options->grid[2]}};
 }
 
+/* Neighbouring multiprocessors that read the same tile at the same time share one trip to L2. They go on doing so round
+ * after round if the blocks are a round number, which is worth 4% of the card. standalone.inc does the same. */
+static int64_t resident_blocks(int64_t programs, int multiprocessors, int residents)
+{
+    int64_t all = (int64_t)multiprocessors * residents, even = (int64_t)(multiprocessors & ~15) * residents;
+    return even && 25 * ((programs + even - 1) / even) <= 26 * ((programs + all - 1) / all) ? even : all;
+}
+
 Extents block_grid(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors)
 {
-    if (!plan->is_persistent)
+    if (!plan->residents)
         return program_grid(options);
     /* Programs that are to run at once need a block each, or else the driver's refusal. */
     int64_t programs = options->grid[0] * options->grid[1] * options->grid[2];
-    int64_t most = options->cooperative ? INT32_MAX : multiprocessors;
+    int64_t most = options->cooperative ? INT32_MAX : resident_blocks(programs, multiprocessors, plan->residents);
     return (Extents){{(uint32_t)(programs < most ? programs : most), 1, 1}};
 }
 

@@ -26,7 +26,9 @@ typedef struct {
     int nguards;
     const TensorMapPlan *maps;
     int nmaps;
-    bool is_persistent; /* blocks loop over the programs, and take the grid as three parameters before the maps */
+    /* If not 0, so many blocks for each multiprocessor loop over the programs. They take the grid as three parameters
+     * before the maps. */
+    int residents;
 } LaunchPlan;
 
 static inline uint8_t facts_of(uint64_t value)

@@ -166,7 +166,7 @@ static void add_code(Text *out, const StandaloneVariant *variant)
     text_add(out, ",\n     ");
     add_string_literal(out, info->entry);
     text_printf(out, ", %d, %d, %d, %d, NULL},\n", info->threads, info->shared_bytes, variant->plan->nmaps,
-                variant->plan->is_persistent);
+                variant->plan->residents);
 }
 
 /* Gives each variant's place in the table. Those that came to the same code share one. */

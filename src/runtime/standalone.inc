@@ -20,7 +20,7 @@ typedef struct naiad_loaded {
 
 typedef struct {
     const char *ptx, *entry;
-    unsigned threads, shared_bytes, map_count, is_persistent;
+    unsigned threads, shared_bytes, map_count, residents;
     naiad_loaded *loaded;
 } naiad_code;
 
@@ -179,8 +179,12 @@ static int naiad_run(naiad_code *code, void *stream, unsigned x, unsigned y, uns
 
     unsigned grid[] = {x, y, z};
     void **next = parameters + NAIAD_ARGUMENTS;
-    if (code->is_persistent) {
-        uint64_t programs = (uint64_t)x * y * z, most = (uint64_t)loaded->multiprocessors;
+    if (code->residents) {
+        uint64_t programs = (uint64_t)x * y * z, most = (uint64_t)loaded->multiprocessors * code->residents;
+        /* A round number of blocks shares more of its reads, which is worth 4% of the card. */
+        uint64_t even = (uint64_t)(loaded->multiprocessors & ~15) * code->residents;
+        if (even && 25 * ((programs + even - 1) / even) <= 26 * ((programs + most - 1) / most))
+            most = even;
         x = (unsigned)(programs < most ? programs : most);
         y = z = 1;
         for (int axis = 0; axis < 3; axis++)

@@ -163,3 +163,101 @@ def test_products_stored_through_a_block_pointer(target):
     np.testing.assert_array_equal(c[:200], a[:200].astype(np.float32) @ b[:, :240])
     assert not c[200:].any()
     assert not uses_engine(target) or "tensor.2d.global.shared::cta.bulk_group" in compiled.asm["ptx"]
+
+
+@naiad.jit
+def double_heads(x_ptr, y_ptr, rows, head_stride):
+    at = tl.program_id(0) * head_stride
+    x = tl.make_tensor_descriptor(x_ptr + at, [rows, 32], [32, 1], [16, 32])
+    tl.make_tensor_descriptor(y_ptr + at, [rows, 32], [32, 1], [16, 32]).store([0, 0], x.load([0, 0]) * 2)
+
+
+def test_arrays_inside_an_argument(target):
+    x, y = np.arange(3 * 512, dtype=np.float32).reshape(3, 16, 32), np.zeros((3, 16, 32), np.float32)
+    compiled = double_heads[(3,)](x, y, 11, 512)
+    np.testing.assert_array_equal(y, np.where(np.arange(16)[:, None] < 11, 2 * x, 0))
+    if uses_engine(target):
+        assert compiled.asm["ptx"].count("cp.async.bulk.tensor.3d") == 2
+
+
+@naiad.jit
+def double_sequences(x_ptr, y_ptr, starts):
+    start = tl.load(starts + tl.program_id(0))
+    rows = tl.load(starts + tl.program_id(0) + 1) - start
+    x = tl.make_tensor_descriptor(x_ptr + start * 64, [rows, 64], [64, 1], [16, 64], padding_option="nan")
+    tile = x.load([0, 0])
+    y = tl.make_tensor_descriptor(y_ptr + start * 64, [rows, 64], [64, 1], [16, 64])
+    y.store([0, 0], tile + tl.sum((tile != tile).to(tl.int32), 0)[None, :])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_extents_that_only_the_kernel_knows(target, dtype):
+    lengths = np.array([16, 3, 0, 9, 1] * 4)
+    starts = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
+    x = np.random.default_rng(0).integers(0, 99, (starts[-1], 64)).astype(dtype)
+    for _ in range(2):  # the second launch finds the tables as the first left them
+        y = np.zeros_like(x)
+        compiled = double_sequences[(len(lengths),)](x, y, starts)
+        np.testing.assert_array_equal(y, x + np.repeat(16 - lengths, lengths)[:, None])
+    if uses_engine(target):
+        assert compiled.asm["ptx"].count("tensormap.cp_fenceproxy") == 2
+
+
+@naiad.jit
+def many_products(a, b, c, table, count, BLOCK: tl.constexpr, DESCRIBED: tl.constexpr):
+    """A row of the table is where a product's operands start, their row strides, and its depth."""
+    own = tl.arange(0, BLOCK)
+    for g in range(tl.program_id(0), count, tl.num_programs(0)):
+        a_start, b_start, a_row = tl.load(table + 5 * g), tl.load(table + 5 * g + 1), tl.load(table + 5 * g + 2)
+        b_row, depth = tl.load(table + 5 * g + 3), tl.load(table + 5 * g + 4)
+        acc = tl.zeros((BLOCK, BLOCK), tl.float32)
+        for k in range(0, depth, 64):
+            if DESCRIBED:
+                x = tl.make_tensor_descriptor(a + a_start, [BLOCK, depth], [a_row, 1], [BLOCK, 64]).load([0, k])
+                y = tl.make_tensor_descriptor(b + b_start, [depth, BLOCK], [b_row, 1], [64, BLOCK]).load([k, 0])
+            else:
+                ks = k + tl.arange(0, 64)
+                x = tl.load(a + a_start + own[:, None] * a_row + ks[None, :], ks[None, :] < depth, 0)
+                y = tl.load(b + b_start + ks[:, None] * b_row + own[None, :], ks[:, None] < depth, 0)
+            acc = tl.dot(x, y, acc)
+        tl.store(c + (g * BLOCK + own[:, None]) * BLOCK + own[None, :], acc)
+
+
+@pytest.mark.parametrize("described", [False, True])
+@pytest.mark.parametrize(("block", "warps", "stages"), [(64, 4, 2), (128, 8, 4)])
+def test_strides_that_only_the_kernel_knows(target, described, block, warps, stages):
+    rng = np.random.default_rng(1)
+    a, b = (rng.integers(-3, 4, 60000).astype(np.float16) for _ in range(2))
+    # More changes of map than the ring has slots, with single trips between them.
+    table = [(8 * g, 16 * g, 200 + 8 * (g % 3), 136 + 8 * g, depth) for g, depth in enumerate([200, 0, *[64] * 14, 72])]
+    if not described:
+        table += [(1, 0, 200, 136, 128), (0, 0, 201, 0, 128)]
+    c = np.zeros((len(table), block, block), np.float32)
+    options = {"num_warps": warps, "num_stages": stages}
+    compiled = many_products[(2,)](a, b, c, np.array(table, np.int32), len(table), block, described, **options)
+    for product, (a_start, b_start, a_row, b_row, depth) in zip(c, table, strict=True):
+        x = a[a_start + np.arange(block)[:, None] * a_row + np.arange(depth)]
+        y = b[b_start + np.arange(depth)[:, None] * b_row + np.arange(block)]
+        np.testing.assert_array_equal(product, x.astype(np.float32) @ y)
+    if uses_engine(target) and (described or block == 128):
+        assert "tensormap.cp_fenceproxy" in compiled.asm["ptx"]
+
+
+@naiad.jit
+def square_what_was_stored(source, scratch, out, n):
+    own = tl.arange(0, 64)
+    for k in range(0, n, 64):
+        tl.store(scratch + own[:, None] * n + k + own[None, :], tl.load(source + own[:, None] * n + k + own[None, :]))
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, n, 64):
+        x = tl.load(scratch + own[:, None] * n + k + own[None, :])
+        acc = tl.dot(x, x.T, acc)
+    tl.store(out + own[:, None] * 64 + own[None, :], acc)
+
+
+def test_the_engine_sees_what_the_program_stored(target):
+    x, out = np.random.default_rng(2).integers(-3, 4, (64, 192)).astype(np.float16), np.zeros((64, 64), np.float32)
+    compiled = square_what_was_stored[(1,)](x, np.zeros_like(x), out, 192)
+    np.testing.assert_array_equal(out, x.astype(np.float32) @ x.T)
+    if uses_engine(target):
+        assert "fence.proxy.async.global" in compiled.asm["ptx"]

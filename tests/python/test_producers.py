@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import naiad
 import naiad.language as tl
@@ -77,3 +78,92 @@ def test_chained_dots_with_a_scale_of_any_sign(head, scale):
     scores = q.astype(np.float64) @ k.T * scale
     weights = np.exp2(scores - scores.max(1, keepdims=True))
     np.testing.assert_allclose(out, weights @ v / weights.sum(1, keepdims=True), atol=2e-3)
+
+
+@naiad.jit
+def products_by_address(table, count, N: tl.constexpr, GATHERS: tl.constexpr):
+    """A row of the table is the addresses of a product's operands and result, and its depth."""
+    own, ks = tl.arange(0, N), tl.arange(0, 64)
+    rows = own ^ 1 if GATHERS else own
+    for g in range(count):
+        a = tl.load(table + 4 * g).to(tl.pointer_type(tl.float16))
+        b = tl.load(table + 4 * g + 1).to(tl.pointer_type(tl.float16))
+        c = tl.load(table + 4 * g + 2).to(tl.pointer_type(tl.float16))
+        acc = tl.zeros((N, N), tl.float32)
+        for k in range(0, tl.load(table + 4 * g + 3), 64):
+            x = tl.load(tl.multiple_of(a + rows[:, None] * N + k + ks[None, :], [16, 16]))
+            acc = tl.dot(x, tl.load(b + (k + ks[:, None]) * N + own[None, :]), acc)
+        tl.store(c + rows[:, None] * N + own[None, :], acc)
+
+
+@pytest.mark.parametrize("gathers", [False, True])
+def test_a_producer_waits_for_a_store_that_it_reads(target, gathers):
+    arrays = np.zeros((6, 128, 128), np.float16)
+    arrays[0], arrays[1] = small_integers((128, 128), np.float16, 0), np.roll(np.eye(128), 1, 0)
+    # Each reads the result before it, the one before that, or neither; the third has no trips.
+    steps = [
+        (0, 1, 2, 128),
+        (2, 1, 3, 128),
+        (0, 1, 2, 0),
+        (1, 3, 4, 128),
+        (0, 1, 5, 64),
+        (4, 1, 4, 128),
+        (1, 4, 0, 128),
+    ]
+    expected = arrays.astype(np.float32)
+    for a, b, c, depth in steps:
+        expected[c] = expected[a][:, :depth] @ expected[b][:depth]
+    placed = torch.from_numpy(arrays).to(target.torch_device)
+    table = np.array([[*(placed[i].data_ptr() for i in step[:3]), step[3]] for step in steps], np.int64)
+    compiled = products_by_address[(1,)](table, len(steps), 128, gathers, num_warps=8, num_stages=4)
+    np.testing.assert_array_equal(placed.cpu().numpy(), expected)
+    if target.name in ("sim", "gpu"):
+        assert "setmaxnreg" in compiled.asm["ptx"]
+
+
+@naiad.jit
+def strided_matmul(a, b, c, K, a_row, a_step, b_step, b_column, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    rows, columns = tl.arange(0, BM)[:, None], tl.arange(0, BN)[None, :]
+    acc = tl.zeros((BM, BN), c.dtype.element_ty)
+    for k in range(0, K, BK):
+        ks = k + tl.arange(0, BK)
+        x = tl.load(a + rows * a_row + ks[None, :] * a_step)
+        acc = tl.dot(x, tl.load(b + ks[:, None] * b_step + columns * b_column), acc, out_dtype=acc.dtype)
+    tl.store(c + rows * BN + columns, acc)
+
+
+@pytest.mark.parametrize("orders", ["CC", "FF", "FC"])
+@pytest.mark.parametrize(("dtype", "block", "warps"), [("int8", (128, 256, 128), 8), ("float8_e5m2", (16, 64, 32), 4)])
+def test_bytes_in_either_memory_order(target, orders, dtype, block, warps):
+    rows, columns, depth = block[0], block[1], 3 * block[2]
+    x, y = small_integers((rows, depth), np.int32, 0), small_integers((depth, columns), np.int32, 1)
+    a, b = (
+        torch.from_numpy(np.asarray(values, order=order)).to(target.torch_device, getattr(torch, dtype))
+        for values, order in zip((x, y), orders, strict=True)
+    )
+    c = torch.zeros(rows, columns, dtype=torch.int32 if dtype == "int8" else torch.float32, device=a.device)
+    strided_matmul[(1,)](a, b, c, depth, *a.stride(), *b.stride(), *block, num_warps=warps)
+    np.testing.assert_array_equal(c.cpu().numpy(), x @ y)
+
+
+@naiad.jit
+def masked_matmul(a, b, c, M, N, K, b_row, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Writes whole tiles, so that what the masks left out shows."""
+    rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
+    columns = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
+    acc = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, K, BK):
+        ks = k + tl.arange(0, BK)
+        x = tl.load(a + rows * K + ks[None, :], rows < M, 0)
+        acc = tl.dot(x, tl.load(b + ks[:, None] * b_row + columns, columns < N, 0), acc)
+    tl.store(c + rows * (tl.num_programs(1) * BN) + columns, acc.to(tl.float16))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(70, 136), (5, 208), (128, 131), (64, 8)])
+@pytest.mark.parametrize(("block", "stages"), [((64, 128, 64), 4), ((64, 128, 32), 2)])
+def test_tiles_that_a_mask_cuts_short(rows, columns, block, stages):
+    a, b = small_integers((rows, 128), np.float16, 0), small_integers((128, 256), np.float16, 1)
+    c, expected = np.full((128, 256), np.nan, np.float16), np.zeros((128, 256), np.float16)
+    masked_matmul[(2, 2)](a, b, c, rows, columns, 128, 256, *block, num_stages=stages)
+    expected[:rows, :columns] = a.astype(np.float32) @ b[:, :columns]
+    np.testing.assert_array_equal(c, expected)

@@ -42,8 +42,7 @@ static const Parameter parameters[] = {{"in", TY_PTR, TY_F32, 0, 0},
                                        {"rows", .scalar = TY_I32},
                                        {"quads", .scalar = TY_I16}};
 static TensorMapPlan map = {.base = 0, .rank = 2, .box = {8, 8}, .swizzle_bytes = 32, .nan_fill = true};
-static const LaunchPlan plan = {
-    .parameters = parameters, .nparameters = 4, .maps = &map, .nmaps = 1, .is_persistent = true};
+static const LaunchPlan plan = {.parameters = parameters, .nparameters = 4, .maps = &map, .nmaps = 1, .residents = 1};
 static naiad_argument arguments[] = {{.pointer = in}, {.pointer = out}, {.integer = ROWS}, {.integer = QUADS}};
 static const naiad_launch_options options = {.size = sizeof options, .grid = {5, 6, 7}, .trust_pointers = true};
 
