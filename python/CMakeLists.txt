@@ -11,6 +11,7 @@ target_compile_options(naiad_python PRIVATE -U_POSIX_C_SOURCE)
 
 if(SKBUILD)
   install(TARGETS naiad_python LIBRARY DESTINATION naiad COMPONENT python)
+  install(TARGETS naiad RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   # Beside the package's source, so that PYTHONPATH=python needs no installation.
   set_target_properties(naiad_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/naiad)
