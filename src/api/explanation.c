@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "syntax/encoding.h"
+
 static const char *const basis_names[] = {
     [BASIS_PROVED] = "proved", [BASIS_GUARDED] = "guarded", [BASIS_PROMISED] = "promised"};
 
@@ -170,11 +172,14 @@ static void add_string(Text *out, const char *key, const char *text)
 {
     add_key(out, key);
     text_add(out, text ? "\"" : "null");
-    for (const char *next = text; next && *next; next++) {
-        if ((unsigned char)*next < ' ' || *next == '"' || *next == '\\')
-            text_printf(out, "\\u%04x", (unsigned)*next);
+    for (const char *next = text; next && *next;) {
+        uint32_t code = 0;
+        int length = decode_utf8(next, &code); /* a path need not be UTF-8, and JSON must */
+        if (!length || code < ' ' || code == '"' || code == '\\')
+            text_printf(out, "\\u%04x", length ? code : 0xFFFD);
         else
-            text_append(out, next, 1);
+            text_append(out, next, (size_t)length);
+        next += length ? length : 1;
     }
     text_add(out, text ? "\"" : "");
 }

@@ -123,9 +123,10 @@ static const Function *find_kernel(Evaluator *ev, const naiad_function *wanted)
         return import_function(ev, wanted);
     const Source *source = import_source(ev, wanted);
     const char *name = wanted->name ? wanted->name : "";
-    Object *found = find_in_scope(ev, file_scope(ev, parse_module(ev->ctx, source)), name);
+    Object *found = find_in_scope(ev, file_scope(ev, parse_module(ev->ctx, source), name), name);
     if (!found || found->kind != OBJ_FUNCTION || found->function->is_library)
-        fail(ev->ctx, NULL, "%s has no function '%s' at its top level", source->path, name);
+        fail(ev->ctx, NULL, "%s has no function '%s' at its top level, nor a single one further in", source->path,
+             name);
     Function *kernel = duplicate(ev->ctx, found->function, sizeof *kernel);
     kernel->name = copy_string(ev->ctx, name, strlen(name));
     kernel->keeps_constants = false;

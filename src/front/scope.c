@@ -13,12 +13,13 @@
 
 typedef enum { FROM_HOST, FROM_PRELUDE, FROM_FILE } Origin;
 
-/* A statement at the top level of a file that binds a name. */
+/* A statement that binds a name, at the top level of a file or in a function round the kernel. */
 typedef struct Definition {
     const Node *statement;
     const Node *alias;        /* within an import */
     const struct Test *tests; /* that must hold for the statement to run */
     int position;             /* among the file's definitions */
+    Scope *whole;             /* of its level, for a function to find its globals in */
     Object *object;           /* once evaluated */
     struct Definition *earlier;
 } Definition;
@@ -33,7 +34,9 @@ typedef struct Test {
 typedef struct {
     Map definitions; /* the latest of each name; "*" has the imports of everything */
     int count;
-    Scope *whole;
+    Scope *whole;       /* of the level that is being collected */
+    const Node *kernel; /* its DEF, if there is just one */
+    const Node *inner;  /* the DEF or CLASS of this level that the kernel lies in */
 } File;
 
 struct Scope {
@@ -65,6 +68,7 @@ static void define(Evaluator *ev, File *file, const char *name, size_t size, Def
     void **slot = map_slot(ev->ctx, &file->definitions, name, size);
     definition.earlier = *slot;
     definition.position = file->count;
+    definition.whole = file->whole;
     *slot = duplicate(ev->ctx, &definition, sizeof definition);
 }
 
@@ -82,7 +86,7 @@ static void collect_simple(Evaluator *ev, File *file, const Node *node, const Te
 {
     Definition definition = {.statement = node, .tests = tests};
     bool is_import = node->kind == NODE_IMPORT || node->kind == NODE_IMPORT_FROM;
-    if (node->kind == NODE_DEF || node->kind == NODE_CLASS)
+    if (node->kind == NODE_DEF || node->kind == NODE_CLASS || node->kind == NODE_PARAMETER)
         define(ev, file, node->text, strlen(node->text), definition);
     else if ((node->kind == NODE_ANN_ASSIGN && node->value) || node->kind == NODE_AUG_ASSIGN || node->kind == NODE_FOR)
         define_target(ev, file, node->target, definition);
@@ -96,14 +100,45 @@ static void collect_simple(Evaluator *ev, File *file, const Node *node, const Te
     file->count++;
 }
 
-/* Of a `try`, the body is taken to succeed. What a loop binds cannot be known without running it. */
+/* Gives their number, at any depth, and the last of them. */
+static int find_defs(NodeList statements, const char *name, const Node **last)
+{
+    int count = 0;
+    for (int i = 0; i < statements.count; i++) {
+        const Node *node = statements.nodes[i];
+        if (node->kind == NODE_DEF && !strcmp(node->text, name)) {
+            *last = node;
+            count++;
+        }
+        count += find_defs(node->body, name, last);
+        count += find_defs(node->orelse, name, last);
+        count += find_defs(node->finally, name, last);
+    }
+    return count;
+}
+
+static bool holds_kernel(const File *file, NodeList statements)
+{
+    const Node *found = NULL;
+    return file->kernel && find_defs(statements, file->kernel->text, &found);
+}
+
+/* Of a `try`, the body is taken to succeed, and a branch that holds the kernel to be taken. What a loop binds cannot be
+ * known without running it. */
 static void collect(Evaluator *ev, File *file, NodeList statements, const Test *tests)
 {
     for (int i = 0; i < statements.count; i++) {
         const Node *node = statements.nodes[i];
         collect_simple(ev, file, node, tests);
-        if (node->kind == NODE_DEF || node->kind == NODE_CLASS)
+        bool in_body = holds_kernel(file, node->body);
+        if (node->kind == NODE_DEF || node->kind == NODE_CLASS) {
+            file->inner = in_body ? node : file->inner;
             continue;
+        }
+        if (node->kind == NODE_IF && (in_body || holds_kernel(file, node->orelse))) {
+            collect(ev, file, in_body ? node->body : node->orelse, tests);
+            continue;
+        }
         bool is_tested = node->kind == NODE_IF || node->kind == NODE_FOR || node->kind == NODE_WHILE;
         for (int outcome = 1; outcome >= 0; outcome--) {
             Test test = {node, outcome, file->count, tests};
@@ -114,11 +149,30 @@ static void collect(Evaluator *ev, File *file, NodeList statements, const Test *
     }
 }
 
-Scope *file_scope(Evaluator *ev, const Node *module)
+/* A method does not see the names of its class. */
+static void collect_level(Evaluator *ev, File *file, const Node *level)
+{
+    file->whole = new_scope(ev, (Scope){.origin = FROM_FILE, .file = file});
+    file->inner = NULL;
+    for (int i = 0; level->kind == NODE_DEF && i < level->items.count; i++)
+        collect_simple(ev, file, level->items.nodes[i], NULL);
+    for (int i = 0; i < level->body.count; i++) {
+        NodeList statement = {&level->body.nodes[i], 1};
+        if (level->kind != NODE_CLASS || holds_kernel(file, statement))
+            collect(ev, file, statement, NULL);
+    }
+    file->whole->visible = file->count;
+}
+
+Scope *file_scope(Evaluator *ev, const Node *module, const char *kernel)
 {
     File *file = NEW(ev->ctx, File);
-    collect(ev, file, module->body, NULL);
-    file->whole = new_scope(ev, (Scope){.origin = FROM_FILE, .file = file, .visible = file->count});
+    if (find_defs(module->body, kernel, &file->kernel) != 1)
+        file->kernel = NULL;
+    collect_level(ev, file, module);
+    if (!map_get(&file->definitions, kernel, strlen(kernel)))
+        while (file->inner)
+            collect_level(ev, file, file->inner);
     return file->whole;
 }
 
@@ -176,10 +230,11 @@ static Object *evaluate_import(Evaluator *ev, const Node *statement, const Node 
 }
 
 /* Only `jit` is looked for. Decorators such as `autotune` concern the launch, and need not even be known. */
-static Object *evaluate_def(Evaluator *ev, const File *file, const Node *def)
+static Object *evaluate_def(Evaluator *ev, const File *file, const Definition *definition)
 {
+    const Node *def = definition->statement;
     Function *function = NEW(ev->ctx, Function);
-    *function = (Function){.name = def->text, .node = def, .scope = file->whole, .keeps_constants = true};
+    *function = (Function){.name = def->text, .node = def, .scope = definition->whole, .keeps_constants = true};
     for (int i = 0; i < def->decorators.count; i++) {
         const Node *decorator = def->decorators.nodes[i];
         const char *name = (decorator->kind == NODE_CALL ? decorator->value : decorator)->text;
@@ -206,8 +261,10 @@ static Object *evaluate_definition(Evaluator *ev, File *file, const Definition *
     switch (statement->kind) {
     case NODE_IMPORT:
     case NODE_IMPORT_FROM: return evaluate_import(ev, statement, definition->alias);
-    case NODE_DEF: return evaluate_def(ev, file, statement);
+    case NODE_DEF: return evaluate_def(ev, file, definition);
     case NODE_CLASS: needs_python(ev, format_string(ev->ctx, "the class '%s'", name));
+    case NODE_PARAMETER:
+        needs_python(ev, format_string(ev->ctx, "'%s', a parameter of the function round the kernel,", name));
     case NODE_FOR: needs_python(ev, "a name that is bound in a loop at the top level");
     default: break;
     }

@@ -6,8 +6,9 @@
 
 Scope *host_scope(Evaluator *ev, void *handle);
 Scope *prelude_scope(Evaluator *ev, int file);
-/* The file is never run. A name is evaluated, from the last statement that binds it, when it is first used. */
-Scope *file_scope(Evaluator *ev, const Node *module);
+/* The file is never run. A name is evaluated, from the last statement that binds it, when it is first used. If
+ * the only function called `kernel` lies within others, the scope is the one that it is defined in. */
+Scope *file_scope(Evaluator *ev, const Node *module, const char *kernel);
 
 /* In the scope of the current function, and then among Python's built-ins. NULL if there is none. */
 Object *find_global(Evaluator *ev, const char *name);

@@ -9,9 +9,10 @@
 /* PTX names are ASCII, and a few are reserved. */
 static const char *entry_name(Context *ctx, const char *name)
 {
+    static const char reserved[] = " A7 WARP_SZ function_name inlined_at vprintf ";
     Text text = {.ctx = ctx};
-    if (strlen(name) < 2 || !isalpha((unsigned char)name[name[0] == '_']) || !strcmp(name, "WARP_SZ") ||
-        !strcmp(name, "vprintf"))
+    if (strlen(name) < 2 || !isalpha((unsigned char)name[name[0] == '_']) ||
+        strstr(reserved, format_string(ctx, " %s ", name)))
         text_add(&text, "kernel_");
     for (; *name; name++) {
         unsigned char byte = (unsigned char)*name;

@@ -6,6 +6,7 @@
 #include "support/bits.h"
 
 enum { PATIENCE = 12 };
+enum { MAX_STEPS = 1000000 }; /* NVIDIA's assembler would need many minutes for as much */
 
 void start_code(Code *c, Context *ctx)
 {
@@ -114,6 +115,10 @@ static void place_step(Scope *scope, Step *step)
 
 static Step *new_step(Code *c, StepKind kind, const char *text, int ndefs, int noperands, Reg *const *operands)
 {
+    if (++c->nsteps > MAX_STEPS)
+        fail(c->ctx, c->loc,
+             "the kernel comes to more than %d PTX instructions; use smaller tiles, more warps or less unrolling",
+             MAX_STEPS);
     Step *step = NEW(c->ctx, Step);
     step->kind = kind;
     step->text = text;

@@ -124,6 +124,7 @@ typedef struct {
     Context *ctx;
     Scope *root, *scope;
     const Loc *loc;
+    int nsteps; /* ever made */
     VEC(Reg *) registers;
     VEC(Region *) regions;
     Map shared_steps, names, literals;

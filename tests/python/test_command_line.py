@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from harness import BUILD, ROOT, run
@@ -116,6 +117,11 @@ def test_the_source_is_never_overwritten(tmp_path):
         lambda text: ("# coding: latin-1\n# échelle\n" + text).encode("latin-1"),
         lambda text: text.replace(" as tl", " as lang").replace("tl.", "lang.").encode(),
         lambda text: text.replace("triton", "naiad").encode(),
+        lambda text: text.replace("factor", "係数").encode(),
+        lambda text: indent(text, "    ").encode(),
+        lambda text: ("def make(unused):\n" + indent(text, "    ")).encode(),
+        lambda text: ("import torch\nif torch.cuda.is_available():\n" + indent(text, "    ")).encode(),
+        lambda text: re.sub("(?s)@.*", lambda kernel: "class C:\n  tl = 0\n" + indent(kernel[0], "  "), text).encode(),
     ],
 )
 def test_source_as_people_save_it(save, tmp_path):
@@ -125,6 +131,62 @@ def test_source_as_people_save_it(save, tmp_path):
     naiad("compile", path, *KERNEL, "--no-line-info", "-o", path.with_suffix(".ptx"))
     clean = naiad("compile", "-", *KERNEL, "--no-line-info", stdin=SCALE.read_text())
     assert path.with_suffix(".ptx").read_text() == clean.stdout
+
+
+NESTED = """
+import triton.language as tl
+from triton import jit
+A = B = C = 1
+@jit
+def outer():
+    return A * 1000
+def make(C):
+    A = 20
+    @jit
+    def kernel(X, WHICH: tl.constexpr):
+        tl.static_print("got", A + B + (C if WHICH else 0))
+        tl.store(X, outer())
+"""
+
+
+def test_a_nested_kernel_sees_the_names_that_python_would_give_it():
+    done = naiad("compile", "-", "--kernel=kernel", "--signature=*i32, 0", "--emit=front", stdin=NESTED)
+    assert done.stderr == "got 21\n" and "const 1000\n" in done.stdout
+    refused = naiad("compile", "-", "--kernel=kernel", "--signature=*i32, 1", stdin=NESTED, status=1)
+    assert "'C', a parameter of the function round the kernel, needs Python" in refused.stderr
+
+
+def test_names_and_strings_stay_text(tmp_path):
+    text = r"*/ \" \\ %n ??/ \n .entry x; <a>&]]> $(false) \0 é"
+    source = SCALE.read_text().replace("def scale", "def größe") + f'    tl.device_assert(n > 0, "{text}")\n'
+    path = tmp_path / os.fsdecode(b'a"b\\ \n*?%s<&\xff.py')
+    path.write_text(source)
+    kernel = [path, *KERNEL, "--kernel=größe", "--debug"]
+    assert json.loads(naiad("explain", *kernel, "--json").stdout)["kernel"] == "größe"
+    for target, output, reader in (
+        ("sm_80", "out.ptx", ["ptxas", "-arch=sm_80"]),
+        ("cpu", "out.c", ["cc", "-fsyntax-only"]),
+        ("linalg", "out.mlir", ["mlir-opt-19"]),
+    ):
+        naiad("compile", *kernel, "--target", target, "-o", output, cwd=tmp_path)
+        if shutil.which(reader[0]):
+            run(*reader, output, cwd=tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+@pytest.mark.parametrize("name", ["_", "A7", "WARP_SZ", "function_name", "inlined_at", "vprintf", "ret"])
+def test_names_that_mean_something_in_ptx(name, tmp_path):
+    source = SCALE.read_text().replace("def scale", f"def {name}")
+    naiad("compile", "-", *KERNEL, "--kernel", name, "-o", "out.ptx", stdin=source, cwd=tmp_path)
+    run("ptxas", "-arch=sm_90a", "out.ptx", cwd=tmp_path)
+
+
+def test_too_much_code_is_refused():
+    source = (
+        SCALE.read_text() + "    x = tl.load(X + i)\n    for _ in tl.static_range(9999): x *= x\n    tl.store(X + i, x)"
+    )
+    done = naiad("compile", "-", "--kernel=scale", "--signature=*fp32, fp32, i32, 65536", stdin=source, status=1)
+    assert done.stderr.startswith("<stdin>:12:") and "more than 1000000 PTX instructions" in done.stderr
 
 
 def test_explain_reports_on_the_code_that_compile_writes(tmp_path):
