@@ -17,7 +17,11 @@ add_test(NAME example_matmul COMMAND example_matmul ${CMAKE_CURRENT_SOURCE_DIR}/
 
 set_tests_properties(example_add example_matmul PROPERTIES ENVIRONMENT NAIAD_CACHE_DIR=)
 
-# Ahead of time: the program holds the kernel's code and links no Naiad. It needs a GPU to run.
+# The rest need a GPU to run.
+add_executable(example_own_stream own_stream.c)
+target_link_libraries(example_own_stream naiad::naiad ${CMAKE_DL_LIBS})
+
+# Ahead of time: the program holds the kernel's code and links no Naiad.
 add_custom_command(
   OUTPUT scale.c scale.h
   COMMAND naiad::tool compile ${CMAKE_CURRENT_SOURCE_DIR}/scale.py --kernel scale

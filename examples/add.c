@@ -1,5 +1,4 @@
-/* Compile a kernel from a string and run it. It runs in the simulator, so that host arrays will do; with
- * NAIAD_TARGET_GPU and device pointers, the calls are the same. */
+/* Compile a kernel from a string and run it. It runs on the processor; own_stream.c does the same on a GPU. */
 #include <naiad.h>
 #include <stdio.h>
 
@@ -31,7 +30,7 @@ int main(void)
 
     naiad_argument arguments[] = {{.pointer = x}, {.pointer = y}, {.pointer = sum}, {.integer = N}};
     naiad_launch_options launch = {.size = sizeof launch, .grid = {(N + 255) / 256, 1, 1}};
-    naiad_variant *variant = naiad_variant_get(kernel, NAIAD_TARGET_SIM_90, arguments, &error);
+    naiad_variant *variant = naiad_variant_get(kernel, NAIAD_TARGET_CPU, arguments, &error);
     if (naiad_launch(variant, arguments, &launch, &error))
         printf("%g + %g = %g\n", x[N - 1], y[N - 1], sum[N - 1]);
     else

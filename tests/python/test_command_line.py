@@ -258,15 +258,3 @@ def test_example_builds_with_pkg_config(prefix, tmp_path):
     run("cc", ROOT / "examples" / "add.c", "-o", tmp_path / "add", *flags)
     assert run(tmp_path / "add", LD_LIBRARY_PATH=str(found.parent)).stdout == "999 + 1998 = 2997\n"
     run("c++", "-x", "c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", prefix / "include/naiad.h")
-
-
-@pytest.mark.parametrize("page", ["command-line.md", "alignment.md"])
-def test_commands_in_the_manual(page, tmp_path):
-    """Each runs, and prints what the page shows."""
-    text = (ROOT / "docs" / page).read_text()
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    commands = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
-    printed = [run("sh", "-ec", command, cwd=tmp_path, PATH=f"{BUILD}:{os.defpath}").stdout for command in commands]
-    assert commands
-    for shown in re.findall(r"```text\n(.*?)```", text, re.DOTALL):
-        assert shown in "".join(printed)

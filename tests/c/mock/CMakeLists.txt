@@ -14,8 +14,10 @@ target_link_options(mock_cuda PRIVATE LINKER:--exclude-libs,ALL)
 # Tests find it through DT_RPATH, which comes before any real driver on LD_LIBRARY_PATH.
 target_link_options(mock_cuda INTERFACE LINKER:--disable-new-dtags,--no-as-needed)
 
-add_test(NAME example_ahead_of_time COMMAND example_ahead_of_time)
-set_tests_properties(example_ahead_of_time PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/mock)
+foreach(example example_ahead_of_time example_own_stream)
+  add_test(NAME ${example} COMMAND ${example})
+  set_tests_properties(${example} PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/mock;NAIAD_CACHE_DIR=")
+endforeach()
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})

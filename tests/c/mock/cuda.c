@@ -24,12 +24,13 @@
 enum { MAX_CARDS = 8, MAX_CONTEXT_DEPTH = 8, MAX_BLOCKS = 4096, FREE_SHARED_BYTES = 48 << 10, RESIDENT_BLOCKS = 132 };
 
 struct CUctx_st {
-    int card, resets;
+    int card;
+    int generation; /* tells apart the contexts that have been at this address, and at others of its card */
 };
 
 struct CUfunc_st {
     CUcontext context;
-    int resets; /* of the context, when this was loaded */
+    int generation; /* of the context, when this was loaded */
     const char *ptx;
     const SimProgram *program;
     int shared_limit;
@@ -50,6 +51,7 @@ typedef struct {
 static MockCuda mock;
 static struct CUctx_st primary_contexts[MAX_CARDS] = {{0, 0}, {1, 0}, {2, 0}, {3, 0}, {4, 0}, {5, 0}, {6, 0}, {7, 0}};
 static _Atomic bool is_retained[MAX_CARDS];
+static _Atomic int generations;
 static pthread_mutex_t allocations_lock = PTHREAD_MUTEX_INITIALIZER;
 static Allocation allocations[MAX_BLOCKS];
 static _Thread_local CUcontext contexts[MAX_CONTEXT_DEPTH];
@@ -164,14 +166,14 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *number)
 {
     if (!context)
         return CUDA_ERROR_INVALID_CONTEXT;
-    *number = context->card + MAX_CARDS * (unsigned long long)context->resets;
+    *number = context->card + MAX_CARDS * (unsigned long long)context->generation;
     return CUDA_SUCCESS;
 }
 
 /* The context keeps its address, and loses its functions. */
 CUresult cuDevicePrimaryCtxReset(CUdevice card)
 {
-    primary_contexts[card].resets++;
+    primary_contexts[card].generation = ++generations;
     return CUDA_SUCCESS;
 }
 
@@ -194,6 +196,22 @@ CUresult cuCtxPopCurrent(CUcontext *context)
     if (!depth)
         return CUDA_ERROR_INVALID_CONTEXT;
     *context = contexts[depth--];
+    return CUDA_SUCCESS;
+}
+
+/* A driver exports each version, whichever one the header picks. */
+__attribute__((visibility("default"))) CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice card)
+{
+    *context = flags ? NULL : malloc(sizeof **context);
+    if (*context)
+        **context = (struct CUctx_st){card, ++generations};
+    return cuCtxPushCurrent(*context);
+}
+
+CUresult cuCtxDestroy(CUcontext context)
+{
+    depth -= depth && contexts[depth] == context;
+    free(context);
     return CUDA_SUCCESS;
 }
 
@@ -360,7 +378,7 @@ CUresult cuModuleLoadDataEx(CUmodule *result, const void *image, unsigned count,
     if (!module)
         return CUDA_ERROR_OUT_OF_MEMORY;
     module->ptx = image;
-    module->function = (struct CUfunc_st){contexts[depth], contexts[depth]->resets, .shared_limit = FREE_SHARED_BYTES};
+    module->function = (struct CUfunc_st){contexts[depth], contexts[depth]->generation, .shared_limit = FREE_SHARED_BYTES};
     if (!context_run(&module->arena, assemble, module)) {
         write_log(module->arena.message, count, options, values);
         free_module(module);
@@ -466,7 +484,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra)
 {
-    if (contexts[depth] != function->context || function->resets != function->context->resets)
+    if (contexts[depth] != function->context || function->generation != function->context->generation)
         return CUDA_ERROR_INVALID_HANDLE;
     if (!grid_x || !grid_y || !grid_z || block_y != 1 || block_z != 1 || extra ||
         shared_bytes > (unsigned)function->shared_limit)
@@ -512,6 +530,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
 struct CUevent_st {
     int launches;
 };
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+{
+    (void)flags;
+    *stream = (CUstream)contexts[depth]; /* any number will do */
+    return cuCtxSynchronize();
+}
 
 CUresult cuStreamSynchronize(CUstream stream)
 {
