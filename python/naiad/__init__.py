@@ -1,23 +1,28 @@
 """Naiad, a compiler for the Triton kernel language: `import naiad as triton`."""
 
-from . import _hooks, _native, backends, compiler, knobs, language, runtime, testing, tools
-from ._integers import cdiv, next_power_of_2
-from .compiler import CompilationError, compile
-from .errors import TritonError
-from .runtime import (
-    Config,
-    InterpreterError,
-    JITFunction,
-    KernelInterface,
-    MockTensor,
-    OutOfResources,
-    TensorWrapper,
-    autotune,
-    heuristics,
-    reinterpret,
-)
-from .runtime._allocation import set_allocator
-from .runtime.jit import constexpr_function, jit
+from . import _native
+
+# The names are imported at their first use, so that a process which runs no kernel pays for none.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import backends, compiler, knobs, language, runtime, testing, tools
+    from ._integers import cdiv, next_power_of_2
+    from .compiler import CompilationError, compile
+    from .errors import TritonError
+    from .runtime import (
+        Config,
+        InterpreterError,
+        JITFunction,
+        KernelInterface,
+        MockTensor,
+        OutOfResources,
+        TensorWrapper,
+        autotune,
+        heuristics,
+        reinterpret,
+    )
+    from .runtime._allocation import set_allocator
+    from .runtime.jit import constexpr_function, jit
 
 __version__ = _native.version
 
@@ -49,4 +54,29 @@ __all__ = [
     "tools",
 ]
 
-_native.connect(_hooks)
+_SUBMODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools")
+_HOMES = {
+    "CompilationError": "errors",
+    "TritonError": "errors",
+    "cdiv": "_integers",
+    "compile": "compiler",
+    "constexpr_function": "runtime.jit",
+    "jit": "runtime.jit",
+    "next_power_of_2": "_integers",
+    "set_allocator": "runtime._allocation",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name in _SUBMODULES:
+            return import_module(f"{__name__}.{name}")
+        if name not in __all__:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES.get(name, 'runtime')}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__, *_SUBMODULES})

@@ -401,7 +401,7 @@ static int launcher_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(k
 {
     Launcher *self = (Launcher *)object;
     PyObject *name, *table;
-    if (!PyArg_ParseTuple(args, "UO!", &name, &PyTuple_Type, &table))
+    if (!PyArg_ParseTuple(args, "UO!", &name, &PyTuple_Type, &table) || !load_hooks())
         return -1;
     if (self->table) {
         PyErr_SetString(PyExc_TypeError, "a launcher is set up only once");

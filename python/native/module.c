@@ -14,10 +14,32 @@ PyObject *lenient_text(const char *text)
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : Py_NewRef(Py_None);
 }
 
+bool load_hooks(void)
+{
+    static bool loaded;
+    PyObject *source = loaded ? NULL : PyImport_ImportModule("naiad._hooks");
+    if (!source)
+        return loaded;
+    bool whole = true;
+#define FETCH(name) \
+    if (whole && !hooks.name) \
+        hooks.name = PyObject_GetAttrString(source, #name); \
+    whole = whole && hooks.name;
+    HOOKS(FETCH)
+#undef FETCH
+    Py_DECREF(source);
+    loaded = whole;
+    return loaded;
+}
+
 PyObject *raise_error(naiad_error *error, bool while_running)
 {
     if (!error)
         return PyErr_NoMemory();
+    if (!load_hooks()) {
+        naiad_error_free(error);
+        return NULL;
+    }
     PyObject *exception = PyObject_CallFunction(
         hooks.make_error, "iNNNiii", (int)error->kind, lenient_text(error->message), lenient_text(error->report),
         lenient_text(error->path), error->line, error->column, (int)while_running);
@@ -42,6 +64,8 @@ static void on_message(void *Py_UNUSED(data), naiad_message_kind kind, const cha
 
 naiad_runtime *current_runtime(void)
 {
+    if (!load_hooks())
+        return NULL;
     if (!runtime) {
         naiad_runtime_options options = {.size = sizeof options, .on_message = on_message, .keep_code = true};
         naiad_error *error = NULL;
@@ -50,17 +74,6 @@ naiad_runtime *current_runtime(void)
             raise_error(error, false);
     }
     return runtime;
-}
-
-static PyObject *connect_hooks(PyObject *Py_UNUSED(module), PyObject *source)
-{
-#define FETCH(name) \
-    Py_XSETREF(hooks.name, PyObject_GetAttrString(source, #name)); \
-    if (!hooks.name) \
-        return NULL;
-    HOOKS(FETCH)
-#undef FETCH
-    Py_RETURN_NONE;
 }
 
 static PyObject *invalidate(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
@@ -140,7 +153,6 @@ static PyMethodDef functions[] = {
     {"cache_directory", cache_directory, METH_NOARGS, "The folder of the disk cache, or '' if it is off."},
     {"cache_keep", cache_keep, METH_VARARGS, "Keep a text in the disk cache, under a key."},
     {"cache_recall", cache_recall, METH_VARARGS, "The text kept under a key, or None."},
-    {"connect", connect_hooks, METH_O, "Take the hooks from a module."},
     {"invalidate", invalidate, METH_NOARGS, "Translate every kernel afresh at its next launch."},
     {"parse_target", parse_target, METH_O, "The number of a named target."},
     {"read_dlpack", read_dlpack, METH_O, "The fields of the tensor in a DLPack capsule."},

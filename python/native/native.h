@@ -53,6 +53,8 @@ typedef struct {
 #undef AS_FIELD
 
 extern Hooks hooks;
+/* Every way into the extension that may reach a hook passes here first. False with an exception. */
+bool load_hooks(void);
 extern Names names;
 
 /* ---- module.c ---- */

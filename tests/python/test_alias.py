@@ -46,8 +46,21 @@ def test_a_program_and_its_children_get_naiad_even_beside_triton(way, tmp_path):
 
 
 def test_importing_naiad_shadows_nothing_and_loads_no_array_library():
-    check = "import naiad, sys; print([m for m in ('triton', 'torch', 'numpy', 'cupy', 'jax') if m in sys.modules])"
-    assert run_python("-c", check).stdout == "[]\n"
+    check = "print([m for m in ('triton', 'torch', 'numpy', 'cupy', 'jax') if m in sys.modules])"
+    assert run_python("-c", f"import sys; from naiad import *; {check}").stdout == "[]\n"
+
+
+def test_any_module_may_be_the_first_to_be_imported():
+    program = """
+import importlib, pkgutil, sys, naiad
+assert [name for name in sys.modules if name.startswith("naiad.")] == ["naiad._native"]
+for module in [module.name for module in pkgutil.walk_packages(naiad.__path__, "naiad.")]:
+    for name in [name for name in sys.modules if name.startswith("naiad") and name != "naiad._native"]:
+        del sys.modules[name]
+    importlib.import_module(module)
+"""
+    done = run_python("-c", program)
+    assert done.returncode == 0, done.stderr
 
 
 def test_what_is_not_supported_is_refused_by_name():
