@@ -7,6 +7,13 @@ from ._floats import _signed
 from ._trigonometric import _reduce_small_angle, _sine
 
 
+def _halves_of_product(x, y):
+    if x.dtype == tl.uint64:
+        return _op("mulhi", x, y), x * y
+    product = x.to(tl.uint64) * y.to(tl.uint64)  # one instruction gives both
+    return (product >> 32).to(tl.uint32), product.to(tl.uint32)
+
+
 def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=10):
     if c0.dtype == tl.uint32:
         multipliers, key_steps = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
@@ -17,7 +24,8 @@ def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=10):
     m0, m2 = [tl.full((), multiplier, c0.dtype) for multiplier in multipliers]
     step0, step1 = [tl.full((), step, c0.dtype) for step in key_steps]
     for _ in tl.static_range(n_rounds):
-        c0, c1, c2, c3 = _op("mulhi", c2, m2) ^ c1 ^ k0, c2 * m2, _op("mulhi", c0, m0) ^ c3 ^ k1, c0 * m0
+        (high0, low0), (high2, low2) = _halves_of_product(c0, m0), _halves_of_product(c2, m2)
+        c0, c1, c2, c3 = high2 ^ c1 ^ k0, low2, high0 ^ c3 ^ k1, low0
         k0, k1 = k0 + step0, k1 + step1
     return c0, c1, c2, c3
 

@@ -30,9 +30,13 @@ Reg *lower_comparison(Lowering *l, Op op, Scalar scalar, Reg *x, Reg *y)
         return (op == OP_LT ? both : either)(c, negation(c, x), y);
     if (scalar == TY_I1)
         return compute(c, PRED, "xor.pred", op == OP_EQ ? negation(c, x) : x, y, NULL);
+    x = extended(l, x, scalar);
+    y = extended(l, y, scalar);
+    Reg *decided = scalar_is_int(scalar) && (op == OP_LT || op == OP_LE) ? decided_order(c, x, y, op == OP_LE) : NULL;
+    if (decided)
+        return decided;
     const char *test = op == OP_NE && scalar_is_float(scalar) ? "neu" : op_info[op].text;
-    return compute(c, PRED, spell(c, "setp.%s.%s", test, type_suffix(scalar)), extended(l, x, scalar),
-                   extended(l, y, scalar), NULL);
+    return compute(c, PRED, spell(c, "setp.%s.%s", test, type_suffix(scalar)), x, y, NULL);
 }
 
 /* ---- Integers ---- */
@@ -295,7 +299,7 @@ static Tile apply_by_words(Lowering *l, const Inst *inst, const Layout *layout, 
     return with_distances_swapped(l, &result, part, distance);
 }
 
-Tile lower_lanewise(Lowering *l, const Inst *inst, const Layout *layout)
+static Tile compute_all(Lowering *l, const Inst *inst, const Layout *layout)
 {
     Tile operands[3] = {0};
     for (int i = 0; i < inst->nargs; i++)
@@ -303,4 +307,24 @@ Tile lower_lanewise(Lowering *l, const Inst *inst, const Layout *layout)
     if (inst->op == OP_HINT || inst->op == OP_BITCAST)
         return operands[0];
     return apply_by_words(l, inst, layout, operands, 1);
+}
+
+/* Where a quotient, a remainder or a comparison is proved to step evenly, one element gives its neighbours. */
+Tile lower_lanewise(Lowering *l, const Inst *inst, const Layout *layout)
+{
+    const Value *result = inst->results[0];
+    const Facts *facts = &l->plan->facts[result->id].proved;
+    bool divides = (inst->op == OP_DIV || inst->op == OP_REM) && scalar_is_int(result->type.scalar) &&
+                   scalar_bits(result->type.scalar) >= 32;
+    uint32_t even = layout->registers & (divides ? facts->known : is_comparison(inst->op) ? constant_along(facts) : 0);
+    if (!even)
+        return compute_all(l, inst, layout);
+    Layout firsts = drop_registers(*layout, even);
+    Tile computed = compute_all(l, inst, &firsts), tile = blank_tile(l, layout);
+    FOR_SUBSETS(index, layout->registers) {
+        int64_t step = total_step(facts, index & even);
+        *element(&tile, index) =
+            step ? add_constant(l->code, *element(&computed, index), step) : *element(&computed, index);
+    }
+    return tile;
 }

@@ -2,6 +2,7 @@
 
 enum {
     MAX_FLOATING_DEPTH = 96, /* bounds the recursion of the lowering */
+    MAX_FLOATING_COST = 12,
     SECTOR_BYTES = 32,
     MIN_SHARING_LANE_BITS = 3,
     PATCH_WIDTH_BITS = 2,
@@ -189,19 +190,31 @@ static void place_view(const Plan *plan, const Inst *inst)
         anchor(plan, result, place->home);
 }
 
+/* As opposed to the arithmetic of addresses. */
+static bool is_dear(const Inst *inst)
+{
+    return inst->op == OP_XOR || inst->op == OP_MULHI || scalar_is_float(inst->results[0]->type.scalar);
+}
+
 static void place_lanewise(const Plan *plan, const Inst *inst)
 {
     const Value *result = inst->results[0];
     Placement *place = place_of(plan, result);
     *place = (Placement){.home = strongest_operand(plan, inst)};
+    int cost = 0;
     for (int i = 0; i < inst->nargs; i++) {
-        place->data_bits |= place_of(plan, inst->args[i])->data_bits;
-        place->depth = max_int(place->depth, place_of(plan, inst->args[i])->depth + 1);
+        const Placement *operand = place_of(plan, inst->args[i]);
+        place->data_bits |= operand->data_bits;
+        place->depth = max_int(place->depth, operand->depth + 1);
+        cost = max_int(cost, operand->cost);
     }
+    /* Random numbers and the like cost more to make again than to convert. */
+    cost += is_dear(inst) && result->type.rank && !place->data_bits;
     /* A widening cast floats, so that a conversion, if there is one, moves the narrow elements. */
     bool widens = inst->nargs == 1 && scalar_bits(result->type.scalar) > scalar_bits(inst->args[0]->type.scalar);
-    if ((place->home.pull && !widens) || place->depth > MAX_FLOATING_DEPTH)
+    if ((place->home.pull && !widens) || place->depth > MAX_FLOATING_DEPTH || cost > MAX_FLOATING_COST)
         anchor(plan, result, place->home);
+    place->cost = place->home.pull ? 0 : cost;
 }
 
 /* A small load, such as a bias or a column of indices, is cheaper to make in its consumer's layout than to convert. */

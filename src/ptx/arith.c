@@ -73,6 +73,14 @@ static void note_product(Reg *product, Reg *multiplicand, uint64_t power_of_two)
     product->factor = power_of_two;
 }
 
+/* Of two numbers that fit in 32 bits. */
+static Reg *wide_product(Code *c, Reg *x, uint64_t factor)
+{
+    Reg *product = compute(c, B64, "mul.wide.u32", resize(c, x, B32, false), literal(c, B32, factor), NULL);
+    product->ones &= ~low_mask(trailing_zeros(factor) + trailing_zeros(x->ones));
+    return product;
+}
+
 Reg *mul_constant(Code *c, Reg *x, int64_t number)
 {
     uint64_t factor = (uint64_t)number & all_ones(x);
@@ -84,6 +92,8 @@ Reg *mul_constant(Code *c, Reg *x, int64_t number)
     int zeros = trailing_zeros(factor);
     if (is_power_of_two(factor))
         product = binary(c, BY_WIDTH("shl.b"), base, literal(c, B32, (uint64_t)zeros), base->ones << zeros);
+    else if (x->width == B64 && !((base->ones | factor) >> 32))
+        product = wide_product(c, base, factor);
     else
         product = binary(c, BY_WIDTH("mul.lo.s"), base, literal(c, x->width, factor),
                          ~low_mask(zeros + trailing_zeros(base->ones)));
@@ -220,6 +230,23 @@ Reg *truth(Code *c, bool value)
 bool is_truth(const Reg *predicate, bool value)
 {
     return predicate->is_constant && predicate->bits == value;
+}
+
+/* False if it may be negative. */
+static bool find_bounds(const Reg *x, uint64_t *low, uint64_t *high)
+{
+    uint64_t limit = all_ones(x) >> 1, varying = x->is_constant ? 0 : x->base ? x->base->ones : x->ones;
+    *low = x->is_constant ? x->bits : x->addend;
+    *high = *low + varying;
+    return *low <= limit && varying <= limit && *high <= limit;
+}
+
+Reg *decided_order(Code *c, const Reg *x, const Reg *y, bool or_equal)
+{
+    uint64_t x_low, x_high, y_low, y_high;
+    if (!find_bounds(x, &x_low, &x_high) || !find_bounds(y, &y_low, &y_high))
+        return NULL;
+    return x_high < y_low + or_equal ? truth(c, true) : x_low >= y_high + or_equal ? truth(c, false) : NULL;
 }
 
 Reg *compare(Code *c, const char *test, Reg *x, Reg *y)

@@ -25,6 +25,8 @@ Reg *linear_image(Code *c, Reg *x, int count, const uint32_t *image);
 
 /* `test` is as in setp: "lt.s", "eq.b", ... */
 Reg *compare(Code *c, const char *test, Reg *x, Reg *y);
+/* Whether one integer is less than another, if what is known of their bits settles that; otherwise NULL. */
+Reg *decided_order(Code *c, const Reg *x, const Reg *y, bool or_equal);
 Reg *any_bit_of(Code *c, Reg *x, uint64_t mask);
 Reg *no_bit_of(Code *c, Reg *x, uint64_t mask);
 Reg *truth(Code *c, bool value);
