@@ -46,7 +46,6 @@ static const Stage gpu_stages[] = {
     {"oriented",    .gpu_pass = gpu_orient_dots},
     {"hoisted",     .pass = hoist_invariants},
     {"optimized",   .pass = remove_dead_code},
-    {"ahead",       .gpu_pass = gpu_load_ahead},
     {"pipelined",   .gpu_pass = gpu_pipeline},
     {"copied",      .pass = gpu_make_copies},
     {"final",       .pass = remove_dead_code},

@@ -54,7 +54,6 @@ void gpu_thin_packed_loads(Kernel *kernel, const GpuOptions *options);
 void gpu_scale_maxima(Kernel *kernel, const GpuOptions *options);
 void gpu_legalize(Kernel *kernel, const GpuOptions *options);
 void gpu_orient_dots(Kernel *kernel, const GpuOptions *options);
-void gpu_load_ahead(Kernel *kernel, const GpuOptions *options);
 void gpu_pipeline(Kernel *kernel, const GpuOptions *options);
 void gpu_make_copies(Kernel *kernel);
 void gpu_read_in_place(Kernel *kernel, const GpuOptions *options);

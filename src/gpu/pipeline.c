@@ -23,9 +23,11 @@ static Value *bound(const Pipeline *line, int which)
     return rewritten(line->r, line->stream->loop->args[which]);
 }
 
-Value *build_has_trip(Builder *b, Value *index, Value *stop, Value *step, bool one_further)
+/* Whether the loop has a trip at `index`, or one step further. */
+static Value *has_trip(const Pipeline *line, Value *index, bool one_further)
 {
-    Value *zero = build_int(b, step->type, 0);
+    Builder *b = &line->r->b;
+    Value *stop = bound(line, FOR_STOP), *step = bound(line, FOR_STEP), *zero = build_int(b, step->type, 0);
     Value *rises = build_binary(b, OP_LT, zero, step), *falls = build_binary(b, OP_LT, step, zero);
     if (!one_further)
         return build_binary(b, OP_OR, build_binary(b, OP_AND, rises, build_binary(b, OP_LT, index, stop)),
@@ -34,11 +36,6 @@ Value *build_has_trip(Builder *b, Value *index, Value *stop, Value *step, bool o
     Value *left = build_select(b, rises, build_binary(b, OP_SUB, stop, index), build_binary(b, OP_SUB, index, stop));
     Value *stride = build_select(b, rises, step, build_binary(b, OP_SUB, zero, step));
     return build_binary(b, OP_LT, build_cast(b, stride, natural), build_cast(b, left, natural));
-}
-
-static Value *has_trip(const Pipeline *line, Value *index, bool one_further)
-{
-    return build_has_trip(&line->r->b, index, bound(line, FOR_STOP), bound(line, FOR_STEP), one_further);
 }
 
 static Values first_state(const Pipeline *line)
@@ -137,36 +134,6 @@ static void refill(const Pipeline *line, Values *state, Value *last_slot)
         run_ahead(line, state, last_slot);
 }
 
-/* Whether anything but a dot's sum takes `value` before the first wgmma of a trip has started. */
-static bool is_read_early(const Stream *stream, const Block *block, const Value *value)
-{
-    for (const Inst *inst = block->first; inst && inst != stream->first_wgmma->next; inst = inst->next) {
-        for (int i = 0; i < inst->nargs; i++)
-            if (inst->args[i] == value && !(inst->op == OP_DOT && i == DOT_C))
-                return true;
-        for (int i = 0; i < inst->nblocks; i++)
-            if (is_read_early(stream, inst->blocks[i], value))
-                return true;
-    }
-    return false;
-}
-
-/* The slot to fill is free only when the last trip's wgmmas have finished. If they may run on into this trip, its own
- * first is started before the fill waits for them. Otherwise NULL: the sooner a fill starts, the better. */
-static const Inst *inst_before_refill(const Stream *stream)
-{
-    const Inst *last = stream->body->last;
-    while (last && last->op != OP_DOT && last->op != OP_IF)
-        last = last->prev;
-    if (!stream->first_wgmma || last->op == OP_IF)
-        return stream->first_wgmma;
-    for (int i = 0; i < stream->carried.count; i++)
-        if (stream->carried.next[i] == last->results[0] &&
-            !is_read_early(stream, stream->body, stream->carried.param[i]))
-            return stream->first_wgmma;
-    return NULL;
-}
-
 static void build_loop(const Pipeline *line, Values state)
 {
     Rewriter *r = line->r;
@@ -189,12 +156,11 @@ static void build_loop(const Pipeline *line, Values state)
         slot = build_ring_op(b, stream, OP_PIPE_WAIT, NULL);
     else
         build_ring_op(b, stream, OP_RING_WAIT, &(Attr){.stages = trips_ahead(stream) - 1});
-    const Inst *refill_after = inst_before_refill(stream);
-    if (!refill_after)
+    if (!stream->release_after)
         refill(line, &state, last_slot);
     for (Inst *inst = stream->body->first; inst != stream->body->last; inst = inst->next) {
         build_consumer_inst(r, stream, inst, slot);
-        if (inst == refill_after)
+        if (inst == stream->release_after)
             refill(line, &state, last_slot);
     }
     for (int i = 0; i < stream->carried.count; i++)
@@ -241,13 +207,26 @@ static bool pipeline_loop(Rewriter *r, Inst *inst)
     return true;
 }
 
+/* With no producer, every warp tests each tile before the copy engine takes it. Only a plain product hides that behind
+ * its wgmmas. */
+static bool hides_tests(const Stream *stream)
+{
+    int dots = 0;
+    bool has_descriptor = false;
+    FOR_INSTS(inst, stream->body) {
+        dots += inst->op == OP_DOT;
+        has_descriptor |= inst->attr.descriptor;
+    }
+    return has_descriptor || (dots <= 1 && stream->release_after);
+}
+
 void gpu_pipeline(Kernel *kernel, const GpuOptions *options)
 {
     Streams streams = find_streams(kernel, options);
     if (!streams.list.count || assign_roles(kernel, &streams))
         return;
     for (int i = 0; i < streams.list.count; i++)
-        if (streams.list.items[i]->needs_producer)
+        if (streams.list.items[i]->needs_producer || !hides_tests(streams.list.items[i]))
             forgo_engine(streams.list.items[i]);
     rewrite_kernel(kernel, pipeline_loop, &streams);
 }

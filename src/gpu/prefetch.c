@@ -1,6 +1,7 @@
 /* A loop that is not pipelined waits for memory on every trip. Many programs hide that from one another, but a small
- * grid cannot, so there each load also asks the cache for what a later trip will want. A prefetch holds no register,
- * cannot fault and orders nothing, so it may run ahead of stores that the load itself could not pass. */
+ * grid cannot, nor can one whose threads load only a few bytes each. There each load also asks the cache for what a
+ * later trip will want. A prefetch holds no register, cannot fault and orders nothing, so it may run ahead of stores
+ * that the load itself could not pass. */
 #include "gpu/lower.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
      * are fewer bytes than memory can deliver in its own latency. */
     MAX_WARPS = 1536,
     BYTES_IN_FLIGHT = 2 << 20,
+    FEW_BYTES = 8, /* for each thread: too few even with every multiprocessor full */
 };
 
 /* Whether the value moves by the same amount on each trip, as far as can be seen within `*fuel` instructions. */
@@ -76,9 +78,12 @@ static bool has_few_vectors(const Vectors *v)
            register_count(&v->address.layout) <= (v->bytes >= VECTOR_BYTES / 2 ? MAX_VECTORS : 1);
 }
 
-static Reg *is_small_grid(Lowering *l, int bytes)
+/* Whether the grid has too few bytes in flight to keep memory busy. */
+static Reg *is_starved(Lowering *l, int bytes)
 {
     Code *c = l->code;
+    if (bytes >> l->plan->nthread_bits <= FEW_BYTES)
+        return truth(c, true);
     Reg *programs = constant(c, B32, 1);
     for (int axis = 0; axis < 3; axis++)
         programs =
@@ -120,7 +125,7 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
     settle(distance);
     set_variable(c, last, now);
 
-    Reg *guard = both(c, is_small_grid(l, bytes), is_midway(l, loop, trips));
+    Reg *guard = both(c, is_starved(l, bytes), is_midway(l, loop, trips));
     FOR_SUBSETS(first, v->address.layout.registers) {
         Reg *operands[2];
         split_address(c, int_add(c, *element(&v->address, first), distance), operands);

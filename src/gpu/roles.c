@@ -211,7 +211,8 @@ static void build_consumer_body(Rewriter *r, const Stream *stream, const Dots *d
 {
     Value *slot = build_ring_op(&r->b, stream, OP_PIPE_WAIT, NULL);
     /* Finishing the last trip's dots first frees the registers of their operands. */
-    if (is_frugal)
+    const Inst *release_after = is_frugal ? NULL : stream->release_after;
+    if (!release_after)
         build_ring_op(&r->b, stream, OP_PIPE_RELEASE, NULL);
     for (Inst *inst = stream->body->first; inst != stream->body->last; inst = inst->next) {
         if (in_turns && inst == dots->last)
@@ -219,7 +220,7 @@ static void build_consumer_body(Rewriter *r, const Stream *stream, const Dots *d
         build_consumer_inst(r, stream, inst, slot);
         if (in_turns && inst == stream->first_wgmma)
             build_turn(&r->b, TURN_PASS, NULL);
-        if (inst == stream->first_wgmma && !is_frugal)
+        if (inst == release_after)
             build_ring_op(&r->b, stream, OP_PIPE_RELEASE, NULL);
     }
 }

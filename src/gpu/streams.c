@@ -45,7 +45,8 @@ bool slice_carries(const Stream *stream, int i)
 
 /* ---- The slice ---- */
 
-bool may_run_ahead(const Block *block, int root)
+/* Whether a read of `root` may move to an earlier trip of a loop with this block in it. */
+static bool may_run_ahead(const Block *block, int root)
 {
     FOR_INSTS(inst, block) {
         if (is_loop(inst) || inst->attr.is_volatile)
@@ -189,7 +190,7 @@ static bool is_ragged(const Finder *f, const Inst *load)
     return tile_bytes(load->results[0]) >= MIN_RAGGED_BYTES && (!chain.count || zeros < BULK_ALIGNMENT_ZEROS);
 }
 
-static uint64_t most_trips(const Inst *loop)
+uint64_t most_trips(const Inst *loop)
 {
     uint64_t bounds[FOR_CARRIED];
     for (int i = 0; i < FOR_CARRIED; i++)
@@ -270,6 +271,35 @@ static int stages_asked(const Inst *loop, const GpuOptions *options)
     return options->thrift < THRIFT_TWO_STAGES ? stages : min_int(stages, options->thrift == THRIFT_TWO_STAGES ? 2 : 1);
 }
 
+/* Whether anything but a dot's sum takes `value` before the first wgmma of a trip has started. */
+static bool is_read_early(const Stream *stream, const Block *block, const Value *value)
+{
+    for (const Inst *inst = block->first; inst && inst != stream->first_wgmma->next; inst = inst->next) {
+        for (int i = 0; i < inst->nargs; i++)
+            if (inst->args[i] == value && !(inst->op == OP_DOT && i == DOT_C))
+                return true;
+        for (int i = 0; i < inst->nblocks; i++)
+            if (is_read_early(stream, inst->blocks[i], value))
+                return true;
+    }
+    return false;
+}
+
+/* If a trip's wgmmas may run on into the next, that starts its own first before it waits for them. */
+static const Inst *inst_before_release(const Stream *stream)
+{
+    const Inst *last = stream->body->last;
+    while (last && last->op != OP_DOT && last->op != OP_IF)
+        last = last->prev;
+    if (!stream->first_wgmma || last->op == OP_IF)
+        return stream->first_wgmma;
+    for (int i = 0; i < stream->carried.count; i++)
+        if (stream->carried.next[i] == last->results[0] &&
+            !is_read_early(stream, stream->body, stream->carried.param[i]))
+            return stream->first_wgmma;
+    return NULL;
+}
+
 static Stream *plan_stream(Finder *f, Inst *loop)
 {
     Stream *stream = NEW(f->kernel->ctx, Stream);
@@ -288,6 +318,7 @@ static Stream *plan_stream(Finder *f, Inst *loop)
             consider_bulk(f, stream, &stream->feeds.items[i]);
         stream->is_ragged |= is_ragged(f, stream->feeds.items[i].load) && !stream->feeds.items[i].is_doubtful;
     }
+    stream->release_after = inst_before_release(stream);
     /* `num_stages` is advice: a ring that does not fit is shortened. */
     int available = f->options->shared_limit - SCRATCH_BYTES - stream->other_bytes;
     stream->stages = stream->stage_bytes ? min_int(stages_asked(loop, f->options), available / stream->stage_bytes) : 0;

@@ -33,6 +33,7 @@ typedef struct {
     int stages;
     int stage_bytes, other_bytes; /* of shared memory: one slot of each ring, and operands that are in none */
     const Inst *first_wgmma;      /* that reads a ring, if any */
+    const Inst *release_after;    /* the slot of the trip before is given up after this; if NULL, at the top */
     bool has_bulk, has_doubts;
     bool needs_producer; /* to hide the making of its tensor maps */
     bool is_ragged;      /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
@@ -55,8 +56,8 @@ Feed *feed_of(const Stream *stream, const Value *tile);
 /* Whether the slice needs carried value `i`. */
 bool slice_carries(const Stream *stream, int i);
 
-/* Whether a read of `root` may move to an earlier trip of a loop with this block in it. */
-bool may_run_ahead(const Block *block, int root);
+/* Of a FOR: UINT64_MAX unless its bounds are constant. */
+uint64_t most_trips(const Inst *loop);
 
 /* Leave all its fills to the threads. */
 void forgo_engine(Stream *stream);
@@ -79,8 +80,6 @@ void build_pipeline(Rewriter *r, const Streams *streams, const Stream *stream);
 Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr);
 /* An instruction of the body, a streamed load becoming a read of `slot`. */
 void build_consumer_inst(Rewriter *r, const Stream *stream, Inst *inst, Value *slot);
-/* Whether a FOR has a trip at `index`, or one step after the trip at `index`. */
-Value *build_has_trip(Builder *b, Value *index, Value *stop, Value *step, bool one_further);
 /* `args` are a FOR's operands. */
 Block *open_for(Builder *b, const Values *args);
 Value **close_for(Builder *b, const Values *args, const Values *next, int stages);

@@ -1,4 +1,4 @@
-"""Loops whose loads the GPU back end starts early, and kernels that it gives other warps or layouts than it might."""
+"""Loops whose loads the GPU back end starts early, and work that it spares, each with its result."""
 
 import re
 
@@ -75,6 +75,58 @@ def test_a_ring_with_a_slot_for_every_trip(ptx_target, trips, stages):
     out = np.zeros((2, 64, 64), np.float32)
     short_products[(1,)](a, b, out, 2, trips, num_stages=stages)
     np.testing.assert_array_equal(out, (a @ b).sum(1))
+
+
+@naiad.jit
+def column_sums(x_ptr, out_ptr, ROWS: tl.constexpr):
+    rows, columns = tl.arange(0, 8)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.zeros((8, 64), tl.float32)
+    for first in range(8, ROWS, 8):
+        total += first * tl.load(x_ptr + (first + rows) * 64 + columns, first + rows < ROWS, 0).to(tl.float32)
+    tl.store(out_ptr + columns, tl.sum(total, 0)[None, :])
+
+
+@pytest.mark.parametrize("rows", [8, 53, 64, 72, 135])
+def test_trips_made_together_keep_their_indices(ptx_target, rows):
+    x, out = small_integers((rows, 64), np.float16), np.ones(64, np.float32)
+    column_sums[(1,)](x, out, rows)
+    np.testing.assert_array_equal(out, (np.arange(rows) // 8 * 8) @ x.astype(np.int64))
+
+
+@naiad.jit
+def orders(out_ptr, SHIFT: tl.constexpr, LIMIT: tl.constexpr):
+    i = tl.arange(0, 1024)
+    x = i + SHIFT
+    tl.store(out_ptr + i, (x < LIMIT) + 2 * (x <= LIMIT) + 4 * (x > LIMIT) + 8 * (x // 96 % 3 == 1) + 16 * (x % 96))
+
+
+@pytest.mark.parametrize(
+    ("shift", "limit"), [(0, 768), (0, 767), (1, 128), (-256, 0), (-256, -129), (2**31 - 512, 2**31 - 1)]
+)
+def test_comparisons_that_hold_for_a_whole_register(ptx_target, shift, limit):
+    out = np.zeros(1024, np.int32)
+    orders[(1,)](out, shift, limit, num_warps=1)
+    x = np.arange(1024, dtype=np.int32) + np.int32(shift)
+    rest = np.fmod(x, 96)
+    in_second = np.fmod((x - rest) // 96, 3) == 1
+    np.testing.assert_array_equal(out, (x < limit) + 2 * (x <= limit) + 4 * (x > limit) + 8 * in_second + 16 * rest)
+
+
+@naiad.jit
+def dropout(x_ptr, kept_ptr, seed, SAVES: tl.constexpr):
+    i = tl.arange(0, 2048)
+    kept = tl.rand(seed, i) > 0.5
+    tl.store(x_ptr + i, tl.load(x_ptr + i) * kept)
+    if SAVES:
+        tl.store(kept_ptr + i, kept)
+
+
+def test_random_numbers_are_drawn_once_for_two_layouts(ptx_target):
+    x, kept = np.ones((2, 2048), np.float32), np.zeros(2048, bool)
+    once, twice = (dropout[(1,)](x[saves], kept, 7, saves).asm["ptx"].count("mul.wide.u32") for saves in range(2))
+    np.testing.assert_array_equal(x, [kept, kept])
+    assert 900 < kept.sum() < 1150
+    assert twice == once > 0
 
 
 @naiad.jit
