@@ -18,7 +18,8 @@ typedef struct {
 
 static void *work(void *data)
 {
-    static const naiad_target targets[] = {NAIAD_TARGET_SIM_90, NAIAD_TARGET_CHECK, NAIAD_TARGET_SIM_80};
+    static const naiad_target targets[] = {NAIAD_TARGET_SIM_90, NAIAD_TARGET_CHECK, NAIAD_TARGET_SIM_80,
+                                           NAIAD_TARGET_CPU};
     Worker *worker = data;
     naiad_error *error = NULL;
     pthread_barrier_wait(&start);
@@ -26,7 +27,7 @@ static void *work(void *data)
     naiad_kernel *own_kernel = kernel_from(runtime, definition_of(AXPY_SOURCE, AXPY_SIGNATURE));
     for (int round = 0; round < ROUNDS; round++) {
         int turn = worker->number + round;
-        CHECK(axpy_is_right(round % 3 ? shared_kernel : own_kernel, targets[turn % 3], worker->x + turn % 4, worker->y,
+        CHECK(axpy_is_right(round % 3 ? shared_kernel : own_kernel, targets[turn % 4], worker->x + turn % 3, worker->y,
                             LENGTH - round, &error));
     }
     require_no_error(error);

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import runpy
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -33,7 +34,8 @@ def build(folder, source, *options):
     run_tool("compile", source, *options, "--emit", "c", "-o", "./function.c", cwd=folder)
     strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-include", "function.h"]
     run("cc", "-std=c99", *strict, "-shared", "-fPIC", "function.c", "-o", "function.so", "-ldl", cwd=folder)
-    run("c++", "-x", "c++", *strict, "-fsyntax-only", "function.c", cwd=folder)
+    if shutil.which("c++"):
+        run("c++", "-x", "c++", *strict, "-fsyntax-only", "function.c", cwd=folder)
     function = ctypes.CDLL(str(folder / "function.so")).function
 
     def call(grid, *arguments):

@@ -257,4 +257,8 @@ def test_example_builds_with_pkg_config(prefix, tmp_path):
     flags = run("pkg-config", "--cflags", "--libs", "--static", "naiad", PKG_CONFIG_PATH=str(found)).stdout.split()
     run("cc", ROOT / "examples" / "add.c", "-o", tmp_path / "add", *flags)
     assert run(tmp_path / "add", LD_LIBRARY_PATH=str(found.parent)).stdout == "999 + 1998 = 2997\n"
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_the_header_is_also_cplusplus(prefix):
     run("c++", "-x", "c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", prefix / "include/naiad.h")

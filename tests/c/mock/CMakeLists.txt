@@ -23,3 +23,4 @@ file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})
   add_c_test(${source} mock_cuda)
 endforeach()
+add_dependencies(test_threads test_threads_on_card) # `make sanitize` asks for the one, and runs both

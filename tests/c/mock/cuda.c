@@ -14,6 +14,7 @@
 #pragma GCC visibility pop
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,7 @@ struct CUfunc_st {
 };
 
 struct CUmod_st {
+    CUmodule earlier;
     Context arena;
     const char *ptx;
     struct CUfunc_st function;
@@ -52,6 +54,7 @@ static MockCuda mock;
 static struct CUctx_st primary_contexts[MAX_CARDS] = {{0, 0}, {1, 0}, {2, 0}, {3, 0}, {4, 0}, {5, 0}, {6, 0}, {7, 0}};
 static _Atomic bool is_retained[MAX_CARDS];
 static _Atomic int generations;
+static _Atomic CUmodule latest_module; /* like the driver, we hold those that are never unloaded */
 static pthread_mutex_t allocations_lock = PTHREAD_MUTEX_INITIALIZER;
 static Allocation allocations[MAX_BLOCKS];
 static _Thread_local CUcontext contexts[MAX_CONTEXT_DEPTH];
@@ -362,12 +365,6 @@ static void assemble(Context *ctx, void *data)
         fail(ctx, NULL, "PTX for sm_90a cannot be assembled for this card");
 }
 
-static void free_module(CUmodule module)
-{
-    context_free(&module->arena);
-    free(module);
-}
-
 CUresult cuModuleLoadDataEx(CUmodule *result, const void *image, unsigned count, CUjit_option *options, void **values)
 {
     if (!contexts[depth])
@@ -377,11 +374,13 @@ CUresult cuModuleLoadDataEx(CUmodule *result, const void *image, unsigned count,
     CUmodule module = calloc(1, sizeof *module);
     if (!module)
         return CUDA_ERROR_OUT_OF_MEMORY;
+    module->earlier = atomic_exchange(&latest_module, module);
     module->ptx = image;
-    module->function = (struct CUfunc_st){contexts[depth], contexts[depth]->generation, .shared_limit = FREE_SHARED_BYTES};
+    module->function =
+        (struct CUfunc_st){contexts[depth], contexts[depth]->generation, .shared_limit = FREE_SHARED_BYTES};
     if (!context_run(&module->arena, assemble, module)) {
         write_log(module->arena.message, count, options, values);
-        free_module(module);
+        context_free(&module->arena);
         return CUDA_ERROR_INVALID_PTX;
     }
     mock.modules++;
@@ -396,7 +395,7 @@ CUresult cuModuleUnload(CUmodule module)
     if (would_spoil_capture())
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     mock.modules--;
-    free_module(module);
+    context_free(&module->arena);
     return CUDA_SUCCESS;
 }
 
