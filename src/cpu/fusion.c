@@ -5,7 +5,7 @@
 
 #include "support/bits.h"
 
-enum { NO_NEST = 0, SEVERAL_NESTS = -1, CHEAP_OPS = 4, CHEAP_OPS_IN_ADDRESS = 200 };
+enum { NO_NEST = 0, SEVERAL_NESTS = -1, CHEAP_OPS = 4, CHEAP_OPS_IN_ADDRESS = 200, LONGEST_CHAIN = 250 };
 
 typedef struct {
     int nest;    /* its position */
@@ -16,8 +16,9 @@ typedef struct {
 typedef struct {
     Context *ctx;
     Fusion fusion;
-    Use *uses; /* by value id */
-    int *ops;  /* by value id: how many make it from an IOTA, or 0 if it is no index arithmetic */
+    Use *uses;   /* by value id */
+    int *ops;    /* by value id: how many make it from an IOTA, or 0 if it is no index arithmetic */
+    int *chains; /* by value id: the longest chain of fusible instructions that ends in it */
     int position, effects;
 } Planner;
 
@@ -85,26 +86,43 @@ static TilePlan *plan_of(const Planner *p, const Value *value)
     return &p->fusion.tiles[value->id];
 }
 
-static void mark_addressing(Planner *p, const Value *value)
+static void note_addressing(Planner *p, const Value *value)
 {
-    if (!value->type.rank || scalar_is_float(value->type.scalar) || plan_of(p, value)->addressing)
-        return;
-    plan_of(p, value)->addressing = true;
-    for (int i = 0; value->def && has_flag(value->def, LANEWISE | VIEW) && i < value->def->nargs; i++)
-        mark_addressing(p, value->def->args[i]);
+    plan_of(p, value)->addressing |= value->type.rank && !scalar_is_float(value->type.scalar);
+}
+
+static void mark_addressing(Planner *p, const Block *block)
+{
+    FOR_INSTS_REVERSE(inst, block) {
+        for (int i = inst->nblocks - 1; i >= 0; i--)
+            mark_addressing(p, inst->blocks[i]);
+        if (inst->op == OP_LOAD || inst->op == OP_STORE || inst->op == OP_ATOMIC) {
+            note_addressing(p, inst->args[ARG_POINTER]);
+            note_addressing(p, inst->args[ARG_MASK]);
+        } else if (has_flag(inst, LANEWISE | VIEW) && plan_of(p, inst->results[0])->addressing) {
+            for (int i = 0; i < inst->nargs; i++)
+                note_addressing(p, inst->args[i]);
+        }
+    }
 }
 
 static void number_block(Planner *p, const Block *block)
 {
     FOR_INSTS(inst, block) {
         *map_slot(p->ctx, &p->fusion.positions, &inst, sizeof inst) = (void *)(intptr_t)++p->position;
-        if (inst->op == OP_LOAD || inst->op == OP_STORE || inst->op == OP_ATOMIC) {
-            mark_addressing(p, inst->args[ARG_POINTER]);
-            mark_addressing(p, inst->args[ARG_MASK]);
-        }
         for (int i = 0; i < inst->nblocks; i++)
             number_block(p, inst->blocks[i]);
     }
+}
+
+/* A nest computes an element by recursion, so a long chain is cut by storing a tile. Returns whether this is one. */
+static bool cut_long_chain(Planner *p, const Inst *inst)
+{
+    int length = 0;
+    for (int i = 0; i < inst->nargs; i++)
+        length = max_int(length, p->chains[inst->args[i]->id]);
+    p->chains[inst->results[0]->id] = length < LONGEST_CHAIN ? length + 1 : 0;
+    return plan_of(p, inst->results[0])->stored = length == LONGEST_CHAIN;
 }
 
 static void choose_if_recomputed(Planner *p, const Inst *inst)
@@ -126,7 +144,7 @@ static void choose_if_recomputed(Planner *p, const Inst *inst)
 static void choose_recomputed(Planner *p, const Block *block)
 {
     FOR_INSTS(inst, block) {
-        if (is_fusible(inst))
+        if (is_fusible(inst) && !cut_long_chain(p, inst))
             choose_if_recomputed(p, inst);
         for (int i = 0; i < inst->nblocks; i++)
             choose_recomputed(p, inst->blocks[i]);
@@ -237,8 +255,10 @@ Fusion plan_fusion(const Kernel *kernel)
     Planner p = {.ctx = ctx,
                  .fusion = {.tiles = NEW_ARRAY(ctx, TilePlan, kernel->nvalues)},
                  .uses = NEW_ARRAY(ctx, Use, kernel->nvalues),
-                 .ops = NEW_ARRAY(ctx, int, kernel->nvalues)};
+                 .ops = NEW_ARRAY(ctx, int, kernel->nvalues),
+                 .chains = NEW_ARRAY(ctx, int, kernel->nvalues)};
     number_block(&p, kernel->body);
+    mark_addressing(&p, kernel->body);
     choose_recomputed(&p, kernel->body);
     place_block(&p, kernel->body);
     find_fused_loads(&p, kernel->body);

@@ -5,11 +5,10 @@ import os
 import shutil
 import subprocess
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, run_python
+from harness import run_python, run_tool
 
 import naiad
 import naiad.language as tl
@@ -168,6 +167,23 @@ def test_constant_bounds_mind_nan_and_the_sign_of_zero(monkeypatch):
     _, (got, expected) = results_on_both(clamp_every_way, monkeypatch, lambda: (x, np.zeros(320, np.float32), bounds))
     np.testing.assert_array_equal(got, expected)
     np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
+
+
+@naiad.jit
+def wander(x_ptr, out_ptr, STEPS: tl.constexpr):
+    i = tl.arange(0, 16)
+    at, x = i, tl.load(x_ptr + i)
+    for _ in tl.static_range(STEPS):
+        at, x = (at * 5 + 1) ^ i, x * 0.5 + 1
+    tl.store(out_ptr + i, tl.load(x_ptr + (at & 15)) + x)
+
+
+def test_long_chains_are_cut(monkeypatch):
+    x = whole_numbers(np.float32, 16)
+    for got, expected in results_on_both(wander, monkeypatch, lambda: (x, np.zeros_like(x), 200)):
+        np.testing.assert_array_equal(got, expected)
+    options = ["--kernel", "wander", "--signature", "*fp32,*fp32,20000", "--target", "cpu"]
+    assert "naiad_program" in run_tool("compile", __file__, *options).stdout
 
 
 # ---- Routines ----
@@ -538,11 +554,10 @@ def test_inline_ptx_is_refused():
 def test_kernels_written_as_c_need_no_library(tmp_path, compiler):
     if not shutil.which(compiler.split()[0]):
         pytest.skip("that compiler is not installed")
-    tool = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"), "naiad")
     kernels = [("product", "product", "*fp16,*fp16,*fp32,i32,i32,i32,i32,i32,8,32,16"), ("transpose", "insist", "*i8")]
     for name, kernel, signature in kernels:  # one is named like a routine
         options = ["--kernel", kernel, "--signature", signature, "--target", "cpu", "--debug", "--emit", "c"]
-        subprocess.run([tool, "compile", __file__, *options, "-o", name], cwd=tmp_path, check=True)
+        run_tool("compile", __file__, *options, "-o", name, cwd=tmp_path)
     options = "-std=c11 -O2 -Wall -Wextra -Werror -shared -fPIC product.c transpose.c -lm -o kernels.so"
     subprocess.run(f"{compiler} {options}".split(), cwd=tmp_path, check=True)
     library = ctypes.CDLL(tmp_path / "kernels.so")
