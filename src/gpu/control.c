@@ -10,24 +10,26 @@ static void append_tile(Lowering *l, Registers *registers, const Tile *tile)
         PUSH(l->ctx, *registers, tile->regs[i]);
 }
 
-/* Variables for values that several paths assign. */
+/* Variables for values that several paths assign. Elements that are proved equal share one. */
 typedef struct {
     int count;
-    Tile *tiles;
+    Tile *tiles, *distinct;
     Registers registers;
 } Variables;
 
 static Variables declare_variables(Lowering *l, int count, Value *const *values)
 {
-    Variables v = {.count = count, .tiles = NEW_ARRAY(l->ctx, Tile, count)};
+    Variables v = {.count = count, .tiles = NEW_ARRAY(l->ctx, Tile, count), .distinct = NEW_ARRAY(l->ctx, Tile, count)};
     for (int i = 0; i < count; i++) {
-        Layout layout = natural_layout(l->plan, values[i]);
-        v.tiles[i] = blank_tile(l, &layout);
-        for (int j = 0; j < register_count(&layout); j++) {
-            v.tiles[i].regs[j] = variable(l->code, width_of(values[i]->type.scalar));
-            v.tiles[i].regs[j]->ones &= ~low_mask(alignment_zeros(&l->plan->facts[values[i]->id].proved, 0));
+        const Facts *facts = &l->plan->facts[values[i]->id].proved;
+        Layout layout = natural_layout(l->plan, values[i]), distinct = drop_registers(layout, constant_along(facts));
+        v.distinct[i] = blank_tile(l, &distinct);
+        for (int j = 0; j < register_count(&distinct); j++) {
+            v.distinct[i].regs[j] = variable(l->code, width_of(values[i]->type.scalar));
+            v.distinct[i].regs[j]->ones &= ~low_mask(alignment_zeros(facts, 0));
         }
-        append_tile(l, &v.registers, &v.tiles[i]);
+        append_tile(l, &v.registers, &v.distinct[i]);
+        v.tiles[i] = repeated_tile(l, &v.distinct[i], &layout);
     }
     return v;
 }
@@ -36,7 +38,7 @@ static void assign_variables(Lowering *l, const Variables *v, Value *const *valu
 {
     Registers sources = {0};
     for (int i = 0; i < v->count; i++) {
-        Tile tile = request(l, values[i], &v->tiles[i].layout);
+        Tile tile = request(l, values[i], &v->distinct[i].layout);
         append_tile(l, &sources, &tile);
     }
     set_variables(l->code, sources.count, v->registers.items, sources.items);
@@ -75,7 +77,7 @@ static Lowered *pass_sums(Lowering *l, const Inst *choice, const Variables *resu
         const Value *sum = passed_sum(choice, i);
         if (!sum)
             continue;
-        const Tile *result = &results->tiles[i];
+        const Tile *result = &results->distinct[i];
         Tile tile = request(l, sum, &result->layout);
         set_variables(l->code, register_count(&result->layout), result->regs, tile.regs);
         before[i] = l->values[sum->id];

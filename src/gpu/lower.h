@@ -92,6 +92,8 @@ typedef struct {
 Width width_of(Scalar scalar);
 Tile blank_tile(Lowering *l, const Layout *layout);
 Tile filled_tile(Lowering *l, const Layout *layout, Reg *reg);
+/* The same along the register bits that `layout` adds. */
+Tile repeated_tile(Lowering *l, const Tile *distinct, const Layout *layout);
 /* The register for the element with these register bits; other bits of `index` are ignored. */
 static inline Reg **element(const Tile *tile, uint32_t index)
 {

@@ -247,10 +247,8 @@ void lower_load(Lowering *l, const Inst *inst)
     const Value *result = inst->results[0];
     Layout layout = access_layout(l->plan, inst);
     Layout distinct = drop_registers(layout, constant_along(&l->plan->facts[result->id].proved));
-    Tile loaded = from_storage(l, load_tile(l, inst, &distinct), result->type.scalar), tile = blank_tile(l, &layout);
-    FOR_SUBSETS(index, layout.registers)
-        *element(&tile, index) = *element(&loaded, index);
-    define(l, result, tile);
+    Tile loaded = from_storage(l, load_tile(l, inst, &distinct), result->type.scalar);
+    define(l, result, repeated_tile(l, &loaded, &layout));
 }
 
 /* ---- Stores ---- */

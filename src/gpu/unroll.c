@@ -6,8 +6,8 @@
 enum {
     MAX_TRIPS = 4,
     MAX_WORK = 1024, /* operations in each thread, over all trips */
-    MAX_GROUPED_TRIPS = 64,
-    MAX_GROUP_WORK = 256,
+    MAX_GROUPED_TRIPS = 256,
+    MAX_GROUP_WORK = 512,
     WANTED_BYTES = 32, /* in flight from each thread, to keep memory busy */
 };
 
@@ -51,9 +51,36 @@ static int trips_together(const Inst *loop, uint64_t trips, int nthread_bits)
     bool has_small_step = constant_int(loop->args[FOR_STEP], &step) && step > 0 && step <= INT32_MAX / WANTED_BYTES;
     if (!bytes || !has_small_step || trips > MAX_GROUPED_TRIPS || has_effects(loop) || any_inst(body, combines))
         return 1;
-    while (trips % (2 * together) == 0 && 2 * together * bytes <= WANTED_BYTES && 2 * together * work <= MAX_GROUP_WORK)
+    while (2 * (uint64_t)together <= trips && 2 * together * bytes <= WANTED_BYTES &&
+           2 * together * work <= MAX_GROUP_WORK)
         together *= 2;
     return together;
+}
+
+static bool follows_from_early(const Inst *inst, const Map *late)
+{
+    bool follows = !inst->nblocks && (inst->op == OP_LOAD || has_flag(inst, PURE));
+    for (int i = 0; follows && i < inst->nargs; i++)
+        follows = !map_get(late, (const void *)&inst->args[i]->def, sizeof inst) && !defined_by(inst->args[i], OP_LOAD);
+    return follows;
+}
+
+/* Move the loads from `first` on, with their addresses, in front of all that uses what is loaded. The assembler would
+ * not take them past a branch. There must be no effects. */
+static void gather_loads(Context *ctx, Inst *first)
+{
+    Map late = {0};
+    Inst *first_late = NULL;
+    for (Inst *inst = first, *next; inst; inst = next) {
+        next = inst->next;
+        if (!follows_from_early(inst, &late)) {
+            *map_slot(ctx, &late, (const void *)&inst, sizeof inst) = inst;
+            first_late = first_late ? first_late : inst;
+        } else if (first_late) {
+            remove_inst(inst);
+            insert_inst(first_late->parent, first_late, inst);
+        }
+    }
 }
 
 /* Copies of the body from `index` on. Gives the carried values after them. */
@@ -61,6 +88,7 @@ static Value **build_trips(Rewriter *r, const Inst *loop, Value *index, Value **
 {
     const Block *body = loop->blocks[0];
     Carried carried = loop_carried(loop);
+    const Inst *before = r->b.block->last;
     for (int trip = 0; trip < trips; trip++) {
         Value *offset = build_with_int(&r->b, OP_MUL, rewritten(r, loop->args[FOR_STEP]), trip);
         rewrite_as(r, body->params[0], build_binary(&r->b, OP_ADD, index, offset));
@@ -69,11 +97,19 @@ static Value **build_trips(Rewriter *r, const Inst *loop, Value *index, Value **
         rewrite_contents(r, body);
         state = rewritten_list(r, carried.count, carried.next, 0);
     }
+    if (trips > 1 && bytes_in_flight(body, nthread_bits_of(r->data)) * trips <= WANTED_BYTES && !has_effects(loop))
+        gather_loads(r->b.kernel->ctx, before ? before->next : r->b.block->first);
     return state;
 }
 
-static Value **build_grouped_loop(Rewriter *r, const Inst *loop, Values args, int together)
+/* The odd trips go in front, where a test for the first one folds away. */
+static Value **build_grouped_loop(Rewriter *r, const Inst *loop, Values args, int together, int odd)
 {
+    Value **state = build_trips(r, loop, args.items[FOR_START], args.items + FOR_CARRIED, odd);
+    for (int i = 0; i < loop->nresults; i++)
+        args.items[FOR_CARRIED + i] = state[i];
+    Value *skipped = build_with_int(&r->b, OP_MUL, args.items[FOR_STEP], odd);
+    args.items[FOR_START] = build_binary(&r->b, OP_ADD, args.items[FOR_START], skipped);
     args.items[FOR_STEP] = build_with_int(&r->b, OP_MUL, args.items[FOR_STEP], together);
     Value **params = open_for(&r->b, &args)->params;
     Values next = {.items = build_trips(r, loop, params[0], params + 1, together), .count = loop->nresults};
@@ -93,7 +129,7 @@ static bool unroll_loop(Rewriter *r, Inst *loop)
     Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
     Value **results = together == (int)trips
                           ? build_trips(r, loop, args.items[FOR_START], args.items + FOR_CARRIED, together)
-                          : build_grouped_loop(r, loop, args, together);
+                          : build_grouped_loop(r, loop, args, together, (int)trips % together);
     for (int i = 0; i < loop->nresults; i++)
         rewrite_as(r, loop->results[i], results[i]);
     return true;

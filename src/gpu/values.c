@@ -21,6 +21,14 @@ Tile filled_tile(Lowering *l, const Layout *layout, Reg *reg)
     return tile;
 }
 
+Tile repeated_tile(Lowering *l, const Tile *distinct, const Layout *layout)
+{
+    Tile tile = blank_tile(l, layout);
+    FOR_SUBSETS(index, layout->registers)
+        *element(&tile, index) = *element(distinct, index);
+    return tile;
+}
+
 Reg *scalar_of(const Lowering *l, const Value *value)
 {
     return l->values[value->id].scalar;

@@ -94,6 +94,28 @@ def test_trips_made_together_keep_their_indices(ptx_target, rows):
 
 
 @naiad.jit
+def running_means(x_ptr, out_ptr, ROWS: tl.constexpr):
+    """The counts are the same along a row, and the means are not."""
+    rows, columns = tl.arange(0, 8)[:, None], tl.arange(0, 64)[None, :]
+    mean, count = tl.zeros((8, 64), tl.float32), tl.zeros((8, 64), tl.float32)
+    for first in range(0, ROWS, 8):
+        inside = first + rows < ROWS
+        x = tl.load(x_ptr + (first + rows) * 64 + columns, inside, 0).to(tl.float32)
+        count = tl.where(inside, count + 1, count)
+        if first == 0:
+            mean = x
+        else:
+            mean = tl.where(inside, mean + (x - mean) / count, mean)
+    tl.store(out_ptr + columns, tl.sum(mean * count, 0)[None, :] / ROWS)
+
+
+def test_a_carried_tile_that_is_constant_along_an_axis(ptx_target):
+    x, out = small_integers((99, 64), np.float16), np.zeros(64, np.float32)
+    running_means[(1,)](x, out, len(x))
+    np.testing.assert_allclose(out, x.astype(np.float64).mean(0), atol=1e-6)
+
+
+@naiad.jit
 def orders(out_ptr, SHIFT: tl.constexpr, LIMIT: tl.constexpr):
     i = tl.arange(0, 1024)
     x = i + SHIFT
