@@ -33,6 +33,8 @@ static void test_every_alignment_is_right(naiad_target target)
 {
     naiad_kernel *kernel = kernel_from(runtime, definition_of(AXPY_SOURCE, AXPY_SIGNATURE));
     CHECK_INT(naiad_kernel_argument_count(kernel), 4);
+    for (size_t i = 0; i <= 4; i++)
+        CHECK_INT(naiad_kernel_may_write(kernel, i), i == 1);
     static const int lengths[] = {1024, 1000, 1004, 1002, 1001, 1, 0};
     for (int i = 0; i < COUNT_OF(lengths); i++)
         for (int offset = 0; offset < 4; offset++)
