@@ -138,7 +138,7 @@ Integer dtype_max(const DType *integer)
 }
 
 /* As in C, but with no widening to 32 bits first. */
-const DType *promote_integers(const DType *a, const DType *b)
+static const DType *promote_integers(const DType *a, const DType *b)
 {
     if (dtype_bits(a) != dtype_bits(b))
         return dtype_bits(a) > dtype_bits(b) ? a : b;

@@ -54,7 +54,6 @@ int dtype_bits(const DType *dtype);
 Integer dtype_min(const DType *integer);
 Integer dtype_max(const DType *integer);
 
-const DType *promote_integers(const DType *a, const DType *b);
 /* The type in which two numbers are combined; NULL if there is none. */
 const DType *promote_numbers(const DType *a, const DType *b);
 

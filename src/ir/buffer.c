@@ -66,7 +66,7 @@ uint32_t with_gaps(const Gaps *gaps, uint32_t x)
     return moved;
 }
 
-uint32_t with_swizzle(const Arrangement *arrangement, uint32_t x)
+static uint32_t with_swizzle(const Arrangement *arrangement, uint32_t x)
 {
     return x ^ (x >> arrangement->swizzle_shift & arrangement->swizzle_mask);
 }

@@ -49,7 +49,6 @@ bool can_swizzle(const Type *buffer);
 uint32_t offset_stride(const Type *buffer, int axis);
 uint32_t offset_of_element(const Type *buffer, int index);
 uint32_t with_gaps(const Gaps *gaps, uint32_t x);
-uint32_t with_swizzle(const Arrangement *arrangement, uint32_t x);
 uint32_t arranged(const Arrangement *arrangement, uint32_t offset);
 /* Nothing is padded after the last element. */
 int arranged_bytes(const Arrangement *arrangement, const Type *buffer);

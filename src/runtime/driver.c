@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-enum { OLDEST_VERSION = 12000 };
+enum { OLDEST_VERSION = 12010 /* the first to read PTX 8.1 */ };
 
 static const struct {
     const char *name;
@@ -25,7 +25,7 @@ Driver driver_load(Context *ctx)
     for (int i = 0; i < COUNT_OF(symbols); i++) {
         void *function = dlsym(library, symbols[i].name);
         if (!function)
-            fail_as(ctx, FAULT_DRIVER, NULL, "the CUDA driver lacks %s; CUDA 12.0 or later is needed", symbols[i].name);
+            fail_as(ctx, FAULT_DRIVER, NULL, "the CUDA driver lacks %s; CUDA 12.1 or later is needed", symbols[i].name);
         memcpy((char *)&driver + symbols[i].offset, &function, sizeof function);
     }
 
@@ -33,7 +33,7 @@ Driver driver_load(Context *ctx)
     driver_check(ctx, &driver, driver.init(0), "start the CUDA driver");
     driver_check(ctx, &driver, driver.version(&version), "read the CUDA driver's version");
     if (version < OLDEST_VERSION)
-        fail_as(ctx, FAULT_DRIVER, NULL, "the driver is for CUDA %d.%d; CUDA 12.0 or later is needed", version / 1000,
+        fail_as(ctx, FAULT_DRIVER, NULL, "the driver is for CUDA %d.%d; CUDA 12.1 or later is needed", version / 1000,
                 version % 1000 / 10);
     return driver;
 }

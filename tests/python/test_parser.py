@@ -1,6 +1,5 @@
 """The parser against CPython's: the same tree for what it takes, and an error for what it refuses."""
 
-import os
 import random
 import re
 import sys
@@ -9,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from cpython_oracle import disagreements, expected_tree
+from harness import BUILD, ROOT
 
-ROOT = Path(__file__).parents[2]
-DUMP_TREE = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build")) / "dump_tree"
+DUMP_TREE = BUILD / "dump_tree"
 
 NEWER = {
     (3, 11): ["try: pass\nexcept* A: pass", "x = a[*b], a[*b, c]", "def f(*a: *b): pass"],

@@ -60,9 +60,9 @@ static void test_unusable_drivers(void)
     CHECK(!naiad_variant_get(kernel, NAIAD_TARGET_GPU, NULL, &error));
     CHECK_ERROR(error, DRIVER, "cannot start the CUDA driver: there is no card (CUDA_ERROR_NO_DEVICE)");
     setenv("MOCK_CUDA_CARDS", "75", true);
-    setenv("MOCK_CUDA_VERSION", "11080", true);
+    setenv("MOCK_CUDA_VERSION", "12000", true);
     CHECK(!naiad_variant_get(kernel, NAIAD_TARGET_GPU, NULL, &error));
-    CHECK_ERROR(error, DRIVER, "for CUDA 11.8; CUDA 12.0 or later is needed");
+    CHECK_ERROR(error, DRIVER, "for CUDA 12.0; CUDA 12.1 or later is needed");
     unsetenv("MOCK_CUDA_VERSION");
     CHECK(!naiad_variant_get(kernel, NAIAD_TARGET_GPU, NULL, &error));
     CHECK_ERROR(error, DRIVER, "compute capability 7.5");

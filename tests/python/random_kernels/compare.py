@@ -7,12 +7,11 @@ import linecache
 import os
 import re
 import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
 import mlir
 import numpy as np
-from harness import CARD_TARGETS, ROOT, launch_on_card
+from harness import BUILD, CARD_TARGETS, launch_on_card
 
 import naiad
 from naiad import _native
@@ -120,7 +119,7 @@ def words_of(argument):
 
 @functools.cache
 def _audit_ir_text():
-    function = ctypes.CDLL(Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"), "libnaiad_audit.so")).audit_ir_text
+    function = ctypes.CDLL(BUILD / "libnaiad_audit.so").audit_ir_text
     function.restype = ctypes.c_bool
     return function
 
