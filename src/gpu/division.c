@@ -1,6 +1,5 @@
-/* Integer DIV and REM. The assembler turns a 32-bit division by a literal into a multiplication, but has a subroutine
- * for every one of 64 bits, and does not know when an operand cannot be negative. It is also slow to expand a division
- * by a variable, so those of 32 bits are written out, and share their reciprocals. */
+/* Integer DIV and REM. The assembler makes nothing of a constant divisor or of an operand that cannot be negative, and
+ * is slow to expand a division. So it is left only those of 16 bits, and of 64 by a variable. */
 #include <limits.h>
 
 #include "gpu/lower.h"
@@ -22,14 +21,19 @@ static Reg *with_literal(Code *c, const char *text, Reg *x, Width width, uint64_
     return compute(c, x->width, text, x, literal(c, width, number), NULL);
 }
 
-/* Granlund and Montgomery's method, for a signed x of 64 bits and a divisor above 1. */
+/* Granlund and Montgomery's method, for an x that fits a signed register and a divisor above 1. */
 static Reg *by_multiplication(Code *c, Reg *x, uint64_t divisor, bool may_be_negative)
 {
-    int shift = bit_length(divisor - 1) - 1;
-    uint64_t factor = (uint64_t)(((Wide)1 << (64 + shift)) / divisor + 1);
-    Reg *high = int_add(c, with_literal(c, "mul.hi.s64", x, B64, factor), x);
-    Reg *quotient = with_literal(c, "shr.s64", high, B32, (uint64_t)shift);
-    return may_be_negative ? int_add(c, quotient, shift_by(c, x, -63)) : quotient;
+    int bits = width_bits(x->width), shift = bit_length(divisor - 1) - 1;
+    uint64_t factor = (uint64_t)(((Wide)1 << (bits + shift)) / divisor + 1);
+    if (!may_be_negative) {
+        Reg *high = with_literal(c, spell(c, "mul.hi.u%d", bits), x, x->width, factor);
+        high->ones = low_mask(bits - 1);
+        return shift_by(c, high, -shift);
+    }
+    Reg *high = compute(c, x->width, spell(c, "mad.hi.s%d", bits), x, literal(c, x->width, factor), x);
+    Reg *quotient = with_literal(c, spell(c, "shr.s%d", bits), high, B32, (uint64_t)shift);
+    return int_add(c, quotient, shift_by(c, x, 1 - bits));
 }
 
 /* At most 2^32 / y, and so close that a quotient by it falls short by 2 at most. */
@@ -78,21 +82,27 @@ static Reg *by_hardware(Code *c, Op op, bool is_signed, Reg *x, Reg *y)
     return compute(c, x->width, text, x, y->is_constant ? literal(c, y->width, y->bits) : y, NULL);
 }
 
+/* Of operands that need so many bits. */
+static Reg *divide(Code *c, Op op, Reg *x, int x_bits, Reg *y, int y_bits)
+{
+    int bits = width_bits(x->width);
+    if (x->width != B16 && y->is_constant && y->bits > 1 && y_bits < bits && x_bits != bits) {
+        Reg *quotient = by_multiplication(c, x, y->bits, x_bits == INT_MAX);
+        return op == OP_DIV ? quotient : int_sub(c, x, mul_constant(c, quotient, (int64_t)y->bits));
+    }
+    if (x->width == B32)
+        return by_magnitudes(c, op, x, x_bits == INT_MAX, y, y_bits == INT_MAX);
+    return by_hardware(c, op, max_int(x_bits, y_bits) == INT_MAX, x, y);
+}
+
 Reg *lower_division(Lowering *l, const Inst *inst, Reg *x, Reg *y)
 {
     Code *c = l->code;
     int x_bits = natural_bits(l, inst->args[0], x), y_bits = natural_bits(l, inst->args[1], y);
-    bool is_signed = max_int(x_bits, y_bits) == INT_MAX;
-    if (!is_signed && y->is_constant && is_power_of_two(y->bits))
+    if (max_int(x_bits, y_bits) != INT_MAX && y->is_constant && is_power_of_two(y->bits))
         return inst->op == OP_DIV ? shift_by(c, x, -trailing_zeros(y->bits)) : and_constant(c, x, y->bits - 1);
-    if (x->width == B32 || (x->width == B64 && max_int(x_bits, y_bits) <= 32)) {
-        Reg *low_x = resize(c, x, B32, false), *low_y = resize(c, y, B32, false);
-        Reg *result = y->is_constant ? by_hardware(c, inst->op, is_signed, low_x, low_y)
-                                     : by_magnitudes(c, inst->op, low_x, x_bits == INT_MAX, low_y, y_bits == INT_MAX);
-        return resize(c, result, x->width, false);
-    }
-    if (x->width != B64 || !y->is_constant || y->bits < 2 || y_bits >= 64 || x_bits == 64)
-        return by_hardware(c, inst->op, is_signed, x, y);
-    Reg *quotient = by_multiplication(c, x, y->bits, is_signed);
-    return inst->op == OP_DIV ? quotient : int_sub(c, x, mul_constant(c, quotient, (int64_t)y->bits));
+    if (x->width != B64 || max_int(x_bits, y_bits) > 32)
+        return divide(c, inst->op, x, x_bits, y, y_bits);
+    return resize(c, divide(c, inst->op, resize(c, x, B32, false), x_bits, resize(c, y, B32, false), y_bits), B64,
+                  false);
 }

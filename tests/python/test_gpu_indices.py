@@ -17,15 +17,21 @@ def truncated(x, d):
         ("uint64", "x"),
         ("int64", "x & 0xFFFFFFFF"),
         ("int64", "x & 2**62 - 1"),
+        ("int32", "x"),
+        ("uint32", "x"),
+        ("int32", "x & 2**31 - 1"),
         ("int32", "x & 255"),
+        ("int16", "x"),
         ("int8", "x"),
     ],
 )
 def test_division_by_constants(target, dtype, dividend):
     info = np.iinfo(dtype)
-    divisors = [d for d in (2, 3, 7, 16, 100, -5, 3136, 2**32 + 1, 2**40, 2**63 - 1) if info.min <= d <= info.max]
+    divisors = (2, 3, 7, 16, 100, -5, 3136, 2**30 + 1, 2**31 - 1, 2**32 - 1, 2**32 + 1, 2**40, 2**63 - 1)
+    divisors = [d for d in divisors if info.min <= d <= info.max]
     x = np.random.default_rng(0).integers(info.min, info.max, 32, dtype, endpoint=True)
     x[:4] = info.min, info.max, 0, info.max // 100 * 100
+    x[16 : 16 + len(divisors)] = [info.max // abs(d) * abs(d) - 1 for d in divisors]
     x[4:16] >>= np.arange(12, dtype=dtype) * (info.bits // 12)
     kernel = kernel_from(
         "X, out, DIVISORS: tl.constexpr",
