@@ -1,13 +1,14 @@
 /* A loaded tile in which no index wraps is a plain strided matrix, perhaps padded with zeros, and the access analysis
  * says which. */
-#include "analysis/access.h"
 #include "cpu/cpu.h"
+#include "cpu/demand.h"
 #include "ir/rewrite.h"
 #include "opt/opt.h"
 
 typedef struct {
     const int *uses; /* from before the accesses were described */
     Accesses accesses;
+    const Access **demands; /* by the id of a dot's result */
 } Borrower;
 
 static bool can_be_left_to_dot(const Inst *inst)
@@ -47,8 +48,15 @@ typedef struct {
     bool ends_in_zeros;
 } Loan;
 
-/* `side` is 0 for a, and 1 for b. */
-static Loan describe_loan(Rewriter *r, const Access *access, const Value *operand, int side)
+/* How far along an axis of the dot's result anything is stored. */
+static Value *wanted_extent(Rewriter *r, const Access *demand, int axis, Value *extent)
+{
+    return demand ? build_select(&r->b, rewritten(r, demand->exact), rewritten(r, demand->axes[axis].end), extent)
+                  : extent;
+}
+
+/* `side` is 0 for a, and 1 for b. `demand` may be NULL. */
+static Loan describe_loan(Rewriter *r, const Access *access, const Value *operand, int side, const Access *demand)
 {
     Builder *b = &r->b;
     bool transposed = false;
@@ -63,16 +71,18 @@ static Loan describe_loan(Rewriter *r, const Access *access, const Value *operan
         Value *extent = build_int(b, zero->type, access->type.shape[i]), *offset = rewritten(r, axis->offset);
         Value *end = rewritten(r, axis->end);
         require(b, &loan.is_plain, OP_EQ, rewritten(r, axis->first), zero);
+        Value *wanted = (i ^ transposed) == side ? wanted_extent(r, demand, side, extent) : extent;
         if ((i ^ transposed) != side) {
             loan.end = end;
             loan.is_whole = build_binary(b, OP_EQ, end, extent);
         } else if (!loan.ends_in_zeros) {
-            require(b, &loan.is_plain, OP_EQ, end, extent);
+            require(b, &loan.is_plain, OP_LE, wanted, end);
         }
         if (axis->modulus)
-            require(b, &loan.is_plain, OP_LE, build_binary(b, OP_ADD, offset, extent), rewritten(r, axis->modulus));
+            require(b, &loan.is_plain, OP_LE, build_binary(b, OP_ADD, offset, wanted), rewritten(r, axis->modulus));
         Value **args = loan.box + BOX_AXES + (i ^ transposed) * BOX_ARGS_PER_AXIS;
-        args[BOX_EXTENT] = loan.ends_in_zeros ? build_select(b, exact, end, extent) : extent;
+        args[BOX_EXTENT] =
+            loan.ends_in_zeros ? build_binary(b, OP_MIN, build_select(b, exact, end, extent), wanted) : wanted;
         args[BOX_STRIDE] = rewritten(r, axis->stride);
         args[BOX_OFFSET] = zero;
         corner = build_binary(b, OP_ADDPTR, corner, build_binary(b, OP_MUL, offset, args[BOX_STRIDE]));
@@ -129,7 +139,8 @@ static bool borrow_operands(Rewriter *r, Inst *inst)
     for (int i = 0; i < 2; i++) {
         const Inst *load = find_load(borrower, inst, inst->args[i]);
         if (load)
-            loans[i] = describe_loan(r, access_of(&borrower->accesses, load), inst->args[i], i);
+            loans[i] = describe_loan(r, access_of(&borrower->accesses, load), inst->args[i], i,
+                                     borrower->demands[inst->results[0]->id]);
     }
     Value *together = end_together(&r->b, loans);
     for (int i = 0; i < 2; i++)
@@ -148,12 +159,25 @@ bool has_dots(const Kernel *kernel)
     return any_inst(kernel->body, is_dot);
 }
 
+static void find_demands(Borrower *borrower, const Block *block, const Inst *const *sinks)
+{
+    FOR_INSTS(inst, block) {
+        if (is_dot(inst))
+            borrower->demands[inst->results[0]->id] = demand_of(inst, borrower->uses, sinks, &borrower->accesses);
+        for (int i = 0; i < inst->nblocks; i++)
+            find_demands(borrower, inst->blocks[i], sinks);
+    }
+}
+
 void cpu_borrow_operands(Kernel *kernel)
 {
     if (!has_dots(kernel))
         return;
-    Borrower borrower = {.uses = count_uses(kernel)};
+    Borrower borrower = {.uses = count_uses(kernel),
+                         .demands = NEW_ARRAY(kernel->ctx, const Access *, kernel->nvalues)};
+    const Inst **sinks = find_sinks(kernel);
     borrower.accesses = describe_accesses(kernel);
+    find_demands(&borrower, kernel->body, sinks);
     rewrite_kernel(kernel, borrow_operands, &borrower);
     remove_dead_code(kernel);
 }

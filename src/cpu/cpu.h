@@ -28,7 +28,8 @@ void cpu_mirror(Kernel *kernel);
  * last. Fails for inline assembly. */
 void cpu_legalize(Kernel *kernel);
 /* Where a dot's operand is loaded just for it, give it `if (whole) BOX_LOAD else LOAD`. Such a box is never copied: the
- * dot, which follows at once, reads it where it lies. In either branch, the tile is zero beyond the box's extents. */
+ * dot, which follows at once, reads it where it lies. In either branch, what lies beyond the box's extents is zero or
+ * is never stored. */
 void cpu_borrow_operands(Kernel *kernel);
 bool has_dots(const Kernel *kernel);
 CpuProgram cpu_emit(const Kernel *kernel);

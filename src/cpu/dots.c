@@ -1,5 +1,6 @@
 /* Dots are calls of a routine. Their operands are tiles in scratch memory, or are borrowed from the kernel's arrays. */
 #include "analysis/roots.h"
+#include "cpu/demand.h"
 #include "cpu/emitter.h"
 
 enum { PRODUCTS_PER_ELEMENT = 4 }; /* how many of a dot's products take as long as an element of a nest */
@@ -69,7 +70,7 @@ static const char *depth_text(Emitter *e, const Inst *dot, int depth)
     return TEXT(e, "(int)(%s > %s ? %s : %s > 0 ? %s : 1)", columns, rows, columns, rows, rows);
 }
 
-/* The rows of a, or the columns of b, that are not known to be zero. */
+/* The rows of a, or the columns of b, beyond which all may count as zero. */
 static const char *breadth_text(Emitter *e, const Inst *dot, int side, int extent)
 {
     const Inst *box = borrowed_box(dot->args[side]->def);
@@ -98,12 +99,10 @@ void emit_dot(Emitter *e, const Inst *dot)
 
 /* ---- A loop that only sums dots becomes, as it runs, one long dot. ---- */
 
-/* Whether the loop does nothing with a carried tile but add products of borrowed operands to it, in place. */
-static bool only_sums_dots(const Emitter *e, const Value *present, const Value *next)
+static bool may_defer(const Emitter *e, const Inst *loop, const Inst *dot)
 {
-    const Inst *dot = defined_by(next, OP_DOT);
-    return dot && dot->args[2] == present && e->uses[present->id] == 1 && e->uses[next->id] == 1 &&
-           e->homes[present->id] == e->homes[next->id] && borrowed_box(dot->args[0]->def) &&
+    return dot && dot->parent->owner == loop && summed_result(dot, e->uses) && !has_effects(loop) &&
+           e->homes[dot->args[2]->id] == e->homes[dot->results[0]->id] && borrowed_box(dot->args[0]->def) &&
            borrowed_box(dot->args[1]->def);
 }
 
@@ -111,7 +110,7 @@ void begin_deferring_dots(Emitter *e, const Inst *loop)
 {
     Carried carried = loop_carried(loop);
     for (int i = 0; i < carried.count; i++)
-        if (only_sums_dots(e, carried.param[i], carried.next[i]) && loop->op == OP_FOR && !has_effects(loop))
+        if (may_defer(e, loop, defined_by(carried.next[i], OP_DOT)))
             e->pending_dots[carried.next[i]->id] = new_variable(e, "CpuDot", "{0}");
 }
 

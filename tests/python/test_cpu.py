@@ -54,15 +54,17 @@ def strides(array):
     return [stride // array.itemsize for stride in array.strides]
 
 
-def results_on_both(kernel, monkeypatch, make_arguments):
-    """What one program leaves in its arrays here, and in the checking interpreter."""
+def run_beside_interpreter(kernel, monkeypatch, *arguments):
+    """Run one program on copies of the arrays, here and in the interpreter. They must agree, signs of zeros too."""
     results = []
     for name in ("cpu", "check"):
         monkeypatch.setenv("NAIAD_TARGET", name)
-        arguments = make_arguments()
-        kernel[(1,)](*arguments)
-        results.append([argument for argument in arguments if isinstance(argument, np.ndarray)])
-    return zip(*results, strict=True)
+        copies = [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
+        kernel[(1,)](*copies)
+        results.append(np.concatenate([x.ravel() for x in copies if isinstance(x, np.ndarray)]))
+    got, expected = results
+    np.testing.assert_array_equal(got, expected)
+    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
 
 
 # ---- Runs ----
@@ -145,8 +147,7 @@ def down_columns(x_ptr, out_ptr, rows, columns):
 
 def test_a_kernel_whose_first_axis_is_contiguous(monkeypatch):
     x = whole_numbers(np.float32, 22, 13)
-    for got, expected in results_on_both(down_columns, monkeypatch, lambda: (x, np.zeros(80, np.float32), *x.shape)):
-        np.testing.assert_array_equal(got, expected)
+    run_beside_interpreter(down_columns, monkeypatch, x, np.zeros(80, np.float32), *x.shape)
 
 
 @naiad.jit
@@ -164,9 +165,7 @@ def clamp_every_way(x_ptr, out_ptr, BOUNDS: tl.constexpr):
 def test_constant_bounds_mind_nan_and_the_sign_of_zero(monkeypatch):
     bounds = (0.0, -0.0, 1.5, -np.inf, np.nan)
     x = np.resize(np.array([*bounds, np.inf, -2, 2], np.float32), 16)
-    _, (got, expected) = results_on_both(clamp_every_way, monkeypatch, lambda: (x, np.zeros(320, np.float32), bounds))
-    np.testing.assert_array_equal(got, expected)
-    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
+    run_beside_interpreter(clamp_every_way, monkeypatch, x, np.zeros(320, np.float32), bounds)
 
 
 @naiad.jit
@@ -180,8 +179,7 @@ def wander(x_ptr, out_ptr, STEPS: tl.constexpr):
 
 def test_long_chains_are_cut(monkeypatch):
     x = whole_numbers(np.float32, 16)
-    for got, expected in results_on_both(wander, monkeypatch, lambda: (x, np.zeros_like(x), 200)):
-        np.testing.assert_array_equal(got, expected)
+    run_beside_interpreter(wander, monkeypatch, x, np.zeros_like(x), 200)
     options = ["--kernel", "wander", "--signature", "*fp32,*fp32,20000", "--target", "cpu"]
     assert "naiad_program" in run_tool("compile", __file__, *options).stdout
 
@@ -258,6 +256,29 @@ def test_rows_and_columns_of_padding_still_meet_infinities(dtype):
             expected = c + (padded[0][:16, None] * padded[1]).sum(2, dtype=float)
         ragged_product[(1,)](a, b, c, rows, columns)
         np.testing.assert_array_equal(c, expected)
+
+
+@naiad.jit(do_not_specialize=["rows", "period"])
+def wrapped_product(a_ptr, b_ptr, c_ptr, rows, period, USE: tl.constexpr):
+    i, j = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
+    total = tl.zeros((16, 16), tl.float32)
+    for k in range(0, 48, 16):
+        total += tl.dot(tl.load(a_ptr + i % period * 48 + k + j), tl.load(b_ptr + (k + i) * 16 + j % period))
+    if USE == "summed":
+        total += tl.sum(total)
+    if USE == "late":
+        tl.store(c_ptr + 255, 12)
+        rows = tl.load(c_ptr + 255).to(tl.int32)
+    tl.store(c_ptr + i * 16 + j, tl.where(total > 0, total, total * 2), (i < rows) & (j < rows + 1))
+    if USE == "twice":
+        tl.store(c_ptr + 256 + i * 16 + j, total)
+
+
+@pytest.mark.parametrize("use", ["once", "summed", "late", "twice"])
+def test_a_dot_leaves_out_only_what_is_never_stored(use, monkeypatch):
+    a, b = whole_numbers(np.float32, 2, 16 * 48)
+    for extents in ((16, 16), (5, 5), (5, 9), (9, 5), (0, 3), (-7, 16)):
+        run_beside_interpreter(wrapped_product, monkeypatch, a, b, np.zeros(512, np.float32), *extents, use)
 
 
 @naiad.jit(do_not_specialize=["rounds", "depth", "jump"])
