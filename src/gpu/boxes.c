@@ -38,12 +38,35 @@ static Type cut_into_rounds(const Lowering *l, BoxCopy *b, const Layout *layout)
     return part;
 }
 
+/* Where a producer keeps the rings busy, a store needs memory of its own anyway, and may as well drain from it while
+ * the next tile is computed. */
+static bool lingers(const Lowering *l, const BoxCopy *b)
+{
+    return b->is_store && l->roles && is_in_loop(b->inst);
+}
+
+/* Lingering stores take turns in one buffer, where they can. */
+static SharedTile panels_for(Lowering *l, const BoxCopy *b, const Type *part)
+{
+    if (lingers(l, b) && l->outbox.region && type_equal(&l->outbox_type, part)) {
+        SharedTile shared = l->outbox;
+        shared.base = compute(l->code, B32, "add.s32", l->shared_base, shared.region->offset, NULL);
+        return shared;
+    }
+    SharedTile shared = new_operand_tile(l, part, part->rank - 1, 1);
+    if (lingers(l, b)) {
+        l->outbox = shared;
+        l->outbox_type = *part;
+    }
+    return shared;
+}
+
 /* A box must be contiguous in shared memory: a panel, or as many whole axes of a plain tile as fit. */
 static void lay_out(Lowering *l, BoxCopy *b, const Type *part)
 {
     int last = part->rank - 1, bytes = scalar_bytes(part->scalar);
     bool has_panels = type_elements(part) / part->shape[last] >= SWIZZLE_ROWS, is_whole = true;
-    SharedTile shared = has_panels ? new_operand_tile(l, part, last, 1) : new_plain_tile(l, part, bytes);
+    SharedTile shared = has_panels ? panels_for(l, b, part) : new_plain_tile(l, part, bytes);
     b->array.plan->swizzle_bytes = shared.swizzle_bytes > VECTOR_BYTES ? shared.swizzle_bytes : 0;
     for (int axis = last; axis >= 0; axis--) {
         bool is_row = has_panels && axis == last;
@@ -284,20 +307,18 @@ void finish_box_stores(Lowering *l)
     add_effect(l->code, "cp.async.bulk.wait_group.read 0");
 }
 
-/* Where a producer keeps the rings busy, the tile needs memory of its own anyway, and may as well drain from it while
- * the next one is computed. */
 static void store_rounds(Lowering *l, const BoxCopy *b, const Value *value)
 {
     Code *c = l->code;
     Layout layout = natural_layout(l->plan, value);
     Access read = {.region = b->shared.region, .kind = ACCESS_READ};
-    bool lingers = l->roles && is_in_loop(b->inst);
+    bool stays = lingers(l, b);
     read.region->async_reader = true;
-    read.region->is_permanent = lingers;
-    l->has_lingering_store |= lingers;
+    read.region->is_permanent = stays;
+    l->has_lingering_store |= stays;
     /* Earlier stores may be to the same place. */
-    add_effect(c, "cp.async.bulk.wait_group 0");
-    if (lingers)
+    add_effect(c, avoids_earlier_stores(b->inst) ? "cp.async.bulk.wait_group.read 0" : "cp.async.bulk.wait_group 0");
+    if (stays)
         end_access(c, read);
     FOR_SUBSETS(round, b->rounds) {
         Layout part = drop_registers(layout, b->rounds);
@@ -306,7 +327,7 @@ static void store_rounds(Lowering *l, const BoxCopy *b, const Value *value)
         write_shared(l, &b->shared, &tile);
         begin_access(c, read);
         copy_round(l, b, round, NULL);
-        if (!lingers || round != b->rounds)
+        if (!stays || round != b->rounds)
             finish_box_stores(l);
         end_access(c, read);
     }

@@ -13,6 +13,9 @@ enum { MADE_BY_KERNEL = -1 }; /* as the base of a TensorMapPlan */
  * somewhere inside an argument, the map has one more axis, which leads there in steps of 16 bytes. */
 bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan);
 
+/* Whether the store follows others in its block, and is sure to overlap none of them. */
+bool avoids_earlier_stores(const Inst *store);
+
 /* Whether rows that lie `stride` apart in `array` need no more than the launch knows, and then the stride. */
 bool launch_knows_rows(const Kernel *kernel, const Value *array, const Value *stride, HostProduct *product);
 

@@ -136,6 +136,35 @@ void gpu_choose_boxes(Kernel *kernel, const GpuOptions *options)
         chosen.items[i]->attr.by_engine = true;
 }
 
+/* As the parts of one tile are. */
+static bool lies_after(const Inst *store, const Inst *earlier)
+{
+    if (store->nargs != earlier->nargs || store->args[BOX_BASE] != earlier->args[BOX_BASE])
+        return false;
+    const int last = store->nargs - BOX_ARGS_PER_AXIS + BOX_OFFSET;
+    for (int i = BOX_AXES; i < store->nargs; i++)
+        if (i != last && store->args[i] != earlier->args[i])
+            return false;
+    const Inst *sum = defined_by(store->args[last], OP_ADD);
+    const Type *type = box_type(earlier);
+    int64_t distance;
+    return sum && sum->args[0] == earlier->args[last] && constant_int(sum->args[1], &distance) &&
+           distance >= type->shape[type->rank - 1];
+}
+
+bool avoids_earlier_stores(const Inst *store)
+{
+    bool has_any = false;
+    for (const Inst *inst = store->prev; inst && !inst->nblocks; inst = inst->prev) {
+        if (inst->op != OP_BOX_STORE)
+            continue;
+        if (store->op != OP_BOX_STORE || !lies_after(store, inst))
+            return false;
+        has_any = true;
+    }
+    return has_any;
+}
+
 /* ---- A store through pointers ---- */
 
 static bool describe_outlet_axis(const Kernel *kernel, Outlet *outlet, int index, const WindowAxis *axis)

@@ -69,7 +69,7 @@ static bool asks_for_block(const Inst *inst)
 
 static int check_registers(const Lowering *l, Entry *entry)
 {
-    enum { CROWDED_REGISTERS = 255, MARGIN_OF_ERROR = 4 };
+    enum { CROWDED_REGISTERS = 255, MARGIN_OF_ERROR = 16 };
     int peak = peak_registers(l->code, l->roles ? l->consumers : l->code->root);
     /* Left to itself, the assembler may answer a hopeless excess by spilling down to 32 registers. Below that it
      * does better alone: told that one block is enough, it takes more registers than it needs. */

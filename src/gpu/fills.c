@@ -183,15 +183,20 @@ static Value *wanted_along(Rewriter *r, Conditions *c, const Feed *feed, int i)
     Builder *b = &r->b;
     const AccessAxis *axis = &feed->bulk->axes[i];
     Value *extent = build_int(b, scalar_type(TY_I64), feed->bulk->type.shape[i]), *zero = build_int(b, extent->type, 0);
-    if (axis->modulus)
-        require_at_most(c, rewritten(r, axis->offset), build_binary(b, OP_SUB, rewritten(r, axis->modulus), extent));
+    Value *wanted = extent, *offset = rewritten(r, axis->offset);
+    if (feed->ends_at_wrap[i]) {
+        require_at_most(c, offset, build_int(b, offset->type, INT32_MAX - MAX_TILE_ELEMENTS));
+        wanted = build_binary(b, OP_MIN, build_binary(b, OP_SUB, rewritten(r, axis->modulus), offset), wanted);
+    } else if (axis->modulus) {
+        require_at_most(c, offset, build_binary(b, OP_SUB, rewritten(r, axis->modulus), extent));
+    }
     if (axis->lower)
         require_at_most(c, rewritten(r, axis->lower), zero);
     if (axis->upper && is_steady(feed->load->parent, axis->upper))
-        return build_binary(b, OP_MAX, build_binary(b, OP_MIN, rewritten(r, axis->upper), extent), zero);
-    if (axis->upper)
+        wanted = build_binary(b, OP_MIN, rewritten(r, axis->upper), wanted);
+    else if (axis->upper)
         require_at_most(c, extent, rewritten(r, axis->upper));
-    return extent;
+    return build_binary(b, OP_MAX, wanted, zero);
 }
 
 /* Sets a RING_BULK's operands, but for its slot, and gives whether it can stand for the load. */
@@ -268,7 +273,8 @@ static void build_bulk_fill(Rewriter *r, const Feed *feed, Value *slot)
 /* A remainder for each row is too dear to compute afresh on each trip, even for the tiles at an edge. */
 bool keeps_addresses(const Feed *feed)
 {
-    return !feed->bulk || feed->bulk->axes[1 - feed->inner_axis].modulus;
+    int across = 1 - feed->inner_axis;
+    return feed->bulk ? feed->bulk->axes[across].modulus && !feed->ends_at_wrap[across] : !is_small(feed);
 }
 
 void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot)

@@ -71,6 +71,8 @@ typedef struct {
     Reg *has_turn;
     Reg *hidden_zero; /* that the assembler cannot see through */
     bool has_lingering_store;
+    SharedTile outbox; /* of the last such store */
+    Type outbox_type;
     const Outlet *outlet;     /* may be NULL */
     const Inst *engine_store; /* the outlet's, once the copy engine has taken it */
     bool is_persistent;

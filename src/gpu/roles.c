@@ -65,7 +65,7 @@ static bool is_busy(const Stream *stream)
 static bool is_all_bulk(const Stream *stream)
 {
     for (int i = 0; i < stream->feeds.count; i++)
-        if (!stream->feeds.items[i].bulk)
+        if (!stream->feeds.items[i].bulk && !is_small(&stream->feeds.items[i]))
             return false;
     return true;
 }

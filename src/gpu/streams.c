@@ -1,6 +1,7 @@
 #include "gpu/streams.h"
 
 #include "analysis/roots.h"
+#include "analysis/wraps.h"
 #include "gpu/blame.h"
 #include "gpu/boxes.h"
 
@@ -8,6 +9,7 @@ enum {
     SCRATCH_BYTES = 2048,
     MIN_BULK_TRIPS = 8, /* fewer do not repay fetching a tensor map, or assembling a second way to fill */
     MIN_BULK_ROW_BYTES = 32,
+    MAX_SMALL_ELEMENTS = 256,
     MIN_BULK_BYTES = 1024,
     MIN_RAGGED_BYTES = 4096,
     BULK_ALIGNMENT_ZEROS = 4,
@@ -36,6 +38,11 @@ Feed *feed_of(const Stream *stream, const Value *tile)
         if (stream->feeds.items[i].load == tile->def)
             return &stream->feeds.items[i];
     return NULL;
+}
+
+bool is_small(const Feed *feed)
+{
+    return type_elements(&feed->load->results[0]->type) <= MAX_SMALL_ELEMENTS;
 }
 
 bool slice_carries(const Stream *stream, int i)
@@ -143,6 +150,17 @@ static Chain chain_of(const Finder *f, const Inst *load)
     return contiguous_chain(&f->facts[load->args[ARG_POINTER]->id].hoped, scalar_bytes(load->results[0]->type.scalar));
 }
 
+/* A vector that meets the result of a loop's one dot, as the scales of a quantised product do. Loaded where it is used,
+ * each thread would hold an address for every one of its columns. */
+static bool is_scale(const Finder *f, const Stream *stream, const Value *tile)
+{
+    int dots = 0;
+    FOR_INSTS(inst, stream->body)
+        dots += inst->op != OP_DOT ? 0 : dot_unit(inst, f->options) == DOT_WGMMA ? 1 : 2;
+    int count = type_elements(&tile->type);
+    return dots == 1 && count >= WARP_SIZE && count <= MAX_SMALL_ELEMENTS && scalar_bytes(tile->type.scalar) == 4;
+}
+
 /* Later loads are taken first: one that only serves their addresses then stays in the slice. */
 static void choose_feeds(const Finder *f, Stream *stream)
 {
@@ -150,8 +168,8 @@ static void choose_feeds(const Finder *f, Stream *stream)
     FOR_INSTS_REVERSE(inst, stream->body) {
         const Value *tile = inst->op == OP_LOAD ? inst->results[0] : NULL;
         if (!tile || type_elements(&tile->type) == 1 || tile->type.scalar == TY_I1 || f->in_slice[tile->id] ||
-            !(f->feeds_dot[tile->id] || stream->loop->attr.stages) || !is_repeatable(stream, inst) ||
-            !extend_slice(stream, inst, ARG_VALUE, inst->args))
+            !(f->feeds_dot[tile->id] || stream->loop->attr.stages || is_scale(f, stream, tile)) ||
+            !is_repeatable(stream, inst) || !extend_slice(stream, inst, ARG_VALUE, inst->args))
             continue;
         Chain chain = chain_of(f, inst);
         PUSH(stream->ctx, stream->feeds, (Feed){0});
@@ -243,6 +261,12 @@ static void consider_bulk(Finder *f, Stream *stream, Feed *feed)
         return;
     feed->bulk = access;
     feed->array = array;
+    for (int i = 0; i < 2; i++) {
+        const AccessAxis *axis = &access->axes[i];
+        feed->ends_at_wrap[i] = axis->modulus && is_steady(stream->body, axis->modulus) &&
+                                is_steady(stream->body, axis->offset) &&
+                                discards_wrapped(f->kernel, &f->accesses, load, i);
+    }
     bool is_made = !launch_knows_rows(f->kernel, array, access->axes[1 - feed->inner_axis].stride, &(HostProduct){0});
     feed->is_doubtful = is_made && is_ragged(f, load);
     stream->has_doubts |= feed->is_doubtful;

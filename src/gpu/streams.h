@@ -13,13 +13,14 @@ typedef VEC(Value *) Values;
 
 typedef struct {
     const Inst *load;
-    int inner_axis;     /* of its ring */
-    const Access *bulk; /* if the copy engine can bring most tiles */
-    Value *array;       /* and then where its offsets count from */
-    bool is_multiplied; /* a wgmma reads it */
-    bool is_doubtful;   /* nothing is known of its alignment until the kernel runs */
-    bool is_gated;      /* a producer must check each tile against the last store */
-    Value *ring;        /* a new value, once built */
+    int inner_axis;       /* of its ring */
+    const Access *bulk;   /* if the copy engine can bring most tiles */
+    Value *array;         /* and then where its offsets count from */
+    bool is_multiplied;   /* a wgmma reads it */
+    bool ends_at_wrap[2]; /* by axis: what lies past its modulus is never used */
+    bool is_doubtful;     /* nothing is known of its alignment until the kernel runs */
+    bool is_gated;        /* a producer must check each tile against the last store */
+    Value *ring;          /* a new value, once built */
 } Feed;
 
 typedef struct {
@@ -61,6 +62,8 @@ uint64_t most_trips(const Inst *loop);
 
 /* Leave all its fills to the threads. */
 void forgo_engine(Stream *stream);
+/* Such as a vector of scales: an element or two for each thread. */
+bool is_small(const Feed *feed);
 /* Whether the value is sure to be the same on every trip of the loop with this body. */
 bool is_steady(const Block *body, const Value *value);
 /* Whether the ordinary fill is worth the registers that keep its addresses from trip to trip. */

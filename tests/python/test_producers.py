@@ -167,3 +167,80 @@ def test_tiles_that_a_mask_cuts_short(rows, columns, block, stages):
     masked_matmul[(2, 2)](a, b, c, rows, columns, 128, 256, *block, num_stages=stages)
     expected[:rows, :columns] = a.astype(np.float32) @ b[:, :columns]
     np.testing.assert_array_equal(c, expected)
+
+
+@naiad.jit
+def wrapping_matmul(a, b, c, M, N, K, limit, USE: tl.constexpr):
+    rows, columns = tl.program_id(0) * 64 + tl.arange(0, 64), tl.program_id(1) * 128 + tl.arange(0, 128)
+    acc = tl.zeros((64, 128), tl.float32)
+    for k in range(0, K, 64):
+        ks = k + tl.arange(0, 64)
+        x = tl.load(a + (rows % M)[:, None] * K + ks[None, :])
+        acc = tl.dot(x, tl.load(b + ks[:, None] * N + (columns % N)[None, :]), acc)
+    if USE == "summed":
+        acc += tl.sum(acc, 0)[None, :]
+    height = limit if USE == "stored" else M
+    tl.store(c + rows[:, None] * 256 + columns[None, :], acc, (rows < height)[:, None] & (columns < N)[None, :])
+
+
+@pytest.mark.parametrize("use", ["masked", "stored", "summed"])
+def test_rows_that_wrap_are_left_out_only_if_nothing_uses_them(use):
+    rows, columns = 80, 144
+    a, b = small_integers((rows, 128), np.float16, 0), small_integers((128, columns), np.float16, 1)
+    c, expected = np.zeros((128, 256), np.float32), np.zeros((128, 256), np.float32)
+    wrapping_matmul[(2, 2)](a, b, c, rows, columns, 128, 128, use, num_stages=4)
+    product = a[np.arange(128) % rows].astype(np.float32) @ b
+    if use == "summed":
+        product += product.reshape(2, 64, -1).sum(1).repeat(64, 0)
+    height = 128 if use == "stored" else rows
+    expected[:height, :columns] = product[:height]
+    np.testing.assert_array_equal(c, expected)
+
+
+@naiad.jit
+def scaled_matmul(a, b, c, a_scales, b_scales, M, K, group, BM: tl.constexpr):
+    rows, columns = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 128)
+    acc = tl.zeros((BM, 128), tl.float32)
+    for step in range(K // 64):
+        ks = step * 64 + tl.arange(0, 64)
+        x = tl.load(a + rows[:, None] * K + ks[None, :], rows[:, None] < M, 0)
+        part = tl.dot(x, tl.load(b + ks[:, None] * 128 + columns[None, :]))
+        part *= tl.load(a_scales + rows * (K // 64) + step, rows < M, 1)[:, None]
+        acc += part * tl.load(b_scales + columns // group * (K // 64) + step)[None, :]
+    tl.store(c + rows[:, None] * 128 + columns[None, :], acc, rows[:, None] < M)
+
+
+@pytest.mark.parametrize(("block", "warps"), [(64, 4), (128, 8)])
+def test_scales_for_each_trip(block, warps):
+    rows, steps, group = 150, 7, 48
+    a, b = small_integers((rows, 64 * steps), np.float16, 0), small_integers((64 * steps, 128), np.float16, 1)
+    a_scales, b_scales = small_integers((rows, steps), np.float32, 2), small_integers((3, steps), np.float32, 3)
+    c = np.zeros((rows, 128), np.float32)
+    grid = (naiad.cdiv(rows, block),)
+    scaled_matmul[grid](a, b, c, a_scales, b_scales, rows, 64 * steps, group, block, num_warps=warps, num_stages=4)
+    np.testing.assert_array_equal(
+        c, (a * a_scales.repeat(64, 1)) @ (b * b_scales[np.arange(128) // group].repeat(64, 1).T)
+    )
+
+
+@naiad.jit
+def matmul_in_halves(a, b, c, tiles, K, SECOND: tl.constexpr):
+    x = tl.make_tensor_descriptor(a, [tiles * 128, K], [K, 1], [128, 64])
+    y = tl.make_tensor_descriptor(b, [K, 256], [256, 1], [64, 256])
+    z = tl.make_tensor_descriptor(c, [tiles * 128, 256], [256, 1], [128, 128])
+    for tile in range(tiles):
+        acc = tl.zeros((128, 256), tl.float32)
+        for k in range(0, K, 64):
+            acc = tl.dot(x.load([tile * 128, k]), y.load([k, 0]), acc)
+        left, right = acc.to(tl.float16).reshape(128, 2, 128).permute(0, 2, 1).split()
+        z.store([tile * 128, tl.program_id(0)], left)
+        z.store([tile * 128, tl.program_id(0) + SECOND], right)
+
+
+@pytest.mark.parametrize("second", [128, 64])
+def test_two_stores_share_a_buffer_and_keep_their_order(second):
+    a, b = small_integers((256, 128), np.float16, 0), small_integers((128, 256), np.float16, 1)
+    c, expected = np.zeros((256, 256), np.float16), np.zeros((256, 256), np.float16)
+    matmul_in_halves[(1,)](a, b, c, 2, 128, second, num_warps=8, num_stages=4)
+    expected[:, :128], expected[:, second : second + 128] = np.hsplit(a.astype(np.float32) @ b, 2)
+    np.testing.assert_array_equal(c, expected)
