@@ -16,8 +16,9 @@
 
 #include "support/text.h"
 
-/* So that a loop which only copies keeps more loads in flight. */
-#define UNROLL_SHORT_LOOPS "-funroll-loops --param=max-unroll-times=4 --param=max-unrolled-insns=24"
+/* So that a loop which only copies keeps more loads in flight. Unrolling longer ones would only take time. */
+#define UNROLL_SHORT_LOOPS \
+    "-funroll-loops --param=max-unroll-times=4 --param=max-unrolled-insns=24 --param=max-completely-peeled-insns=24"
 #define COMMON_OPTIONS \
     "-std=gnu11 -O2 -w -pipe -shared -fPIC -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-math-errno " \
     "-fno-trapping-math -fopenmp-simd -fno-stack-protector " UNROLL_SHORT_LOOPS
