@@ -20,7 +20,7 @@ def ring_matmul(
     rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)[None, :]
     # Sixteen bytes after each row, or each 128 bytes of short rows, put an ldmatrix's rows in different banks.
-    # Hopper's wgmma cannot read a padded tile where it lies, so there it is faster to leave the choice to the compiler.
+    # Hopper's wgmma cannot read a padded tile, so there it is faster to leave the choice to the compiler.
     a_ring = shared.allocate((STAGES, BLOCK, STEP), tl.float16, layout=[(64, 8)] if PADDED else None)
     b_ring = shared.allocate((STAGES, STEP, BLOCK), tl.float16, layout=[(BLOCK, 8)] if PADDED else None)
 

@@ -1,5 +1,7 @@
 #include "gpu/dots.h"
 
+#include <string.h>
+
 enum { WARPGROUP_WARPS = 4, MMA_COLUMNS = 8 };
 
 int nthread_bits_of(const GpuOptions *options)
@@ -17,13 +19,22 @@ bool fills_wgmma(int rows, int columns, const GpuOptions *options)
     return options->arch == 90 && options->num_warps >= WARPGROUP_WARPS && rows >= WGMMA_ROWS && columns >= MMA_COLUMNS;
 }
 
+/* wgmma would need a copy of a padded B, which costs more than it gains over mma.sync. */
+static bool multiplies_by_padded_buffer(const Inst *dot, const GpuOptions *options)
+{
+    const Inst *load = defined_by(under_permutes(dot->args[DOT_B], &(int){0}), OP_BUFFER_LOAD);
+    const char *layout = load ? load->args[0]->def->attr.text : NULL;
+    return layout ? strchr(layout, ':') != NULL : load && options->shared_layout == SHARED_PADDED;
+}
+
 DotUnit dot_unit(const Inst *dot, const GpuOptions *options)
 {
     const Type *a = &dot->args[DOT_A]->type, *c = &dot->args[DOT_C]->type;
     if (a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr.tf32) ||
         a->shape[a->rank - 1] * scalar_bytes(a->scalar) < DOT_STEP_BYTES)
         return DOT_FMA;
-    return c->rank == 2 && fills_wgmma(c->shape[0], c->shape[1], options) ? DOT_WGMMA : DOT_MMA;
+    bool suits_wgmma = c->rank == 2 && fills_wgmma(c->shape[0], c->shape[1], options);
+    return suits_wgmma && !multiplies_by_padded_buffer(dot, options) ? DOT_WGMMA : DOT_MMA;
 }
 
 bool wgmma_reads(const Inst *dot, int operand, int axis)
