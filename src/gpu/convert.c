@@ -25,7 +25,7 @@ static bool same_lanes(const Layout *from, const Layout *to)
     return true;
 }
 
-static bool suits_shuffles(const Layout *from, const Layout *to)
+bool suits_shuffles(const Layout *from, const Layout *to)
 {
     for (int i = LANE_BITS; i < THREAD_BITS; i++)
         if (from->thread[i] && from->thread[i] != to->thread[i])

@@ -184,6 +184,7 @@ Tile read_shared(Lowering *l, const SharedTile *shared, const Layout *layout);
 void move_to_shared(Lowering *l, const SharedTile *shared, const Tile *tile);
 Tile move_from_shared(Lowering *l, const SharedTile *shared, const Layout *layout);
 
+bool suits_shuffles(const Layout *from, const Layout *to);
 Tile convert_layout(Lowering *l, const Tile *tile, const Layout *layout, Scalar scalar);
 /* Always from the owners' copies. */
 Tile convert_through_shared(Lowering *l, const Tile *tile, const Layout *layout, Scalar scalar);

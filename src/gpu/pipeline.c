@@ -207,8 +207,8 @@ static bool pipeline_loop(Rewriter *r, Inst *inst)
     return true;
 }
 
-/* With no producer, every warp tests each tile before the copy engine takes it. Only a plain product hides that behind
- * its wgmmas. */
+/* With no producer, every warp tests each tile before the copy engine takes it. A loop of several dots has no time
+ * to spare for that. */
 static bool hides_tests(const Stream *stream)
 {
     int dots = 0;
@@ -217,7 +217,7 @@ static bool hides_tests(const Stream *stream)
         dots += inst->op == OP_DOT;
         has_descriptor |= inst->attr.descriptor;
     }
-    return has_descriptor || (dots <= 1 && stream->release_after);
+    return has_descriptor || dots <= 1;
 }
 
 void gpu_pipeline(Kernel *kernel, const GpuOptions *options)

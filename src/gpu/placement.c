@@ -400,9 +400,12 @@ static void demand_for_dot(const Plan *plan, const Inst *dot)
 {
     DotUnit unit = dot_unit(dot, plan->options);
     demand(plan, dot->args[DOT_C], place_of(plan, dot->results[0])->home);
-    for (int i = DOT_A; i <= DOT_B; i++)
+    for (int i = DOT_A; i <= DOT_B; i++) {
         if (unit == DOT_MMA || (unit == DOT_WGMMA && i == DOT_A && takes_registers(plan, dot)))
             demand(plan, dot->args[i], (Wish){PULL_FIRM, operand_layout(dot, i, plan->options)});
+        else if (unit == DOT_WGMMA && dot->args[i]->block == dot->parent)
+            place_of(plan, dot->args[i])->staged_for = dot;
+    }
 }
 
 static void demand_in_block(const Plan *plan, const Block *block);

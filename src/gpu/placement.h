@@ -20,11 +20,12 @@ typedef struct {
 
 typedef struct {
     bool is_anchored;
-    Wish home;          /* what pulls it; `natural_layout` has the last word */
-    Wish demand;        /* of its consumers */
-    uint32_t data_bits; /* the index bits along which it comes from an anchored tile or from shared memory */
-    int cost;           /* the longest chain of dear instructions behind it, if nothing pulls it */
-    int depth;          /* of the floating instructions behind it */
+    Wish home;              /* what pulls it; `natural_layout` has the last word */
+    Wish demand;            /* of its consumers */
+    uint32_t data_bits;     /* the index bits along which it comes from an anchored tile or from shared memory */
+    const Inst *staged_for; /* the first wgmma of its block that reads it from shared memory, or NULL */
+    int cost;               /* the longest chain of dear instructions behind it, if nothing pulls it */
+    int depth;              /* of the floating instructions behind it */
     const Layout
         *combined; /* for the first result of a REDUCE or SCAN: that of the operands, from which its own follows */
 } Placement;

@@ -142,6 +142,17 @@ Tile compute_tile(Lowering *l, const Inst *inst, const Layout *layout)
     return tile;
 }
 
+/* A tile that a wgmma reads goes to shared memory anyway, and other layouts are read from there. */
+static Tile converted(Lowering *l, const Value *value, const Layout *layout)
+{
+    const Lowered *lowered = &l->values[value->id];
+    const Inst *dot = l->plan->values[value->id].staged_for;
+    if (!dot || l->code->scope != lowered->scope || suits_shuffles(&lowered->home.layout, layout))
+        return convert_layout(l, &lowered->home, layout, value->type.scalar);
+    SharedTile copy = shared_operand(l, dot, dot->args[DOT_B] == value ? DOT_B : DOT_A);
+    return read_shared(l, &copy, layout);
+}
+
 /* Moving data takes all the threads, so it happens outside any branch that only some take. */
 static KnownTile moved_tile(Lowering *l, const Value *value, const Layout *layout)
 {
@@ -150,7 +161,7 @@ static KnownTile moved_tile(Lowering *l, const Value *value, const Layout *layou
     KnownTile known = {.scope = scope_for_sharing(l, value)};
     l->code->scope = known.scope;
     if (l->plan->values[value->id].is_anchored)
-        known.tile = convert_layout(l, &lowered->home, layout, value->type.scalar);
+        known.tile = converted(l, value, layout);
     else
         known.tile = from_storage(l, read_shared(l, &lowered->shared, layout), value->type.scalar);
     l->code->scope = scope;
