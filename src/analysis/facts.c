@@ -437,8 +437,12 @@ static void analyze_index(Walk *w, const Inst *loop)
     Range stop = w->values[loop->args[FOR_STOP]->id].range;
     const Value *index = loop->blocks[0]->params[0];
     settle(w, index, either(start->proved, step->proved, 0));
-    if (step->range.low >= 0 && start->range.low < stop.high && index->type.scalar != TY_U64)
-        w->values[index->id].range = (Range){start->range.low, stop.high - 1};
+    if (step->range.low < 0 || start->range.low >= stop.high || index->type.scalar == TY_U64)
+        return;
+    Range range = {start->range.low, stop.high - 1};
+    if (start->range.high == range.low && step->range.low == step->range.high && step->range.low > 0)
+        range.high -= (int64_t)(((uint64_t)range.high - (uint64_t)range.low) % (uint64_t)step->range.low);
+    w->values[index->id].range = range;
 }
 
 static void analyze_loop(Walk *w, const Inst *loop)

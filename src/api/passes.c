@@ -39,6 +39,7 @@ static const Stage gpu_stages[] = {
     {"padded",      .pass = pad_extents},
     {"versioned",   .pass = version_strides},
     {"unrolled",    .gpu_pass = gpu_unroll},
+    {"decided",     .pass = decide_comparisons},
     {"thinned",     .gpu_pass = gpu_thin_packed_loads},
     {"rescaled",    .gpu_pass = gpu_scale_maxima},
     {"legal",       .gpu_pass = gpu_legalize},

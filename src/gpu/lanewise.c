@@ -237,6 +237,19 @@ static Reg *select_element(Lowering *l, const Tile *operands, int i)
     return unpack(l->code, 2, word, i & 1);
 }
 
+static bool fits_word(const Lowering *l, const Value *value)
+{
+    Range range = l->plan->facts[value->id].range;
+    return value->type.scalar == TY_I64 && range.low >= INT32_MIN && range.high <= INT32_MAX;
+}
+
+static Reg *compare_elements(Lowering *l, const Inst *inst, Reg *x, Reg *y)
+{
+    if (fits_word(l, inst->args[0]) && fits_word(l, inst->args[1]))
+        return lower_comparison(l, inst->op, TY_I32, resize(l->code, x, B32, true), resize(l->code, y, B32, true));
+    return lower_comparison(l, inst->op, inst->args[0]->type.scalar, x, y);
+}
+
 static Tile apply(Lowering *l, const Inst *inst, const Layout *layout, const Tile *operands)
 {
     if (inst->op == OP_CAST)
@@ -244,7 +257,7 @@ static Tile apply(Lowering *l, const Inst *inst, const Layout *layout, const Til
 
     Tile result = blank_tile(l, layout);
     const Type *type = &inst->args[0]->type;
-    bool compares = inst->op == OP_EQ || inst->op == OP_NE || inst->op == OP_LT || inst->op == OP_LE;
+    bool compares = is_comparison(inst->op);
     if (scalar_is_float(type->scalar) && !compares) {
         float_op(l, inst, operands, &result);
         return result;
@@ -260,8 +273,10 @@ static Tile apply(Lowering *l, const Inst *inst, const Layout *layout, const Til
             result.regs[i] = step_address(l->code, x, y, scalar_bytes(type->pointee));
         else if (inst->op == OP_DIV || inst->op == OP_REM)
             result.regs[i] = lower_division(l, inst, extended(l, x, type->scalar), extended(l, y, type->scalar));
+        else if (compares)
+            result.regs[i] = compare_elements(l, inst, x, y);
         else
-            result.regs[i] = (compares ? lower_comparison : integer_op)(l, inst->op, type->scalar, x, y);
+            result.regs[i] = integer_op(l, inst->op, type->scalar, x, y);
     }
     return result;
 }

@@ -11,6 +11,9 @@ void remove_dead_code(Kernel *kernel);
  * `c + dot(a, b, 0)` into `dot(a, b, c)`. */
 void simplify(Kernel *kernel);
 
+/* Replace the comparisons that the ranges of their operands settle. Extents must be powers of two. */
+void decide_comparisons(Kernel *kernel);
+
 /* Move PURE instructions, and loads where nothing is written, in front of the loops in which they do not change. */
 void hoist_invariants(Kernel *kernel);
 

@@ -135,6 +135,25 @@ def test_comparisons_that_hold_for_a_whole_register(ptx_target, shift, limit):
 
 
 @naiad.jit
+def counts_of_tests(out_ptr, big, START: tl.constexpr, STOP: tl.constexpr):
+    i = tl.arange(0, 8)
+    count = tl.zeros((8,), tl.int32)
+    for first in range(START, STOP, 8):
+        wide = (first + i).to(tl.int64)
+        count += (first + i < STOP) + 100 * (first == 0) + 10000 * (wide >= 1) + 1000000 * (big <= 2**63 - 1)
+    tl.store(out_ptr + i, count)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 80), (0, 79), (1, 81), (1, 80), (-16, 64)])
+def test_comparisons_at_the_ends_of_a_loop(ptx_target, start, stop):
+    out = np.zeros(8, np.int32)
+    counts_of_tests[(1,)](out, 2**63, start, stop)
+    first = np.arange(start, stop, 8)[:, None]
+    index = first + np.arange(8)
+    np.testing.assert_array_equal(out, ((index < stop) + 100 * (first == 0) + 10000 * (index >= 1)).sum(0))
+
+
+@naiad.jit
 def dropout(x_ptr, kept_ptr, seed, SAVES: tl.constexpr):
     i = tl.arange(0, 2048)
     kept = tl.rand(seed, i) > 0.5
