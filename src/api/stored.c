@@ -37,9 +37,9 @@ Digest compilation_key(const Compilation *c)
     const Kernel *kernel = c->kernel;
     const GpuOptions *gpu = c->gpu;
     Text text = {.ctx = kernel->ctx};
-    text_printf(&text, "%s %d %d %d %d %d %d %d %d %d %d\n", build_identity, gpu->arch, gpu->num_warps, gpu->num_stages,
-                gpu->max_registers, gpu->shared_limit, gpu->shared_layout, gpu->fuse_products, gpu->line_info,
-                gpu->is_dependent, gpu->starts_dependents);
+    text_printf(&text, "%s %d %d %d %d %d %d %d %d %d %d %d\n", build_identity, gpu->arch, gpu->num_warps,
+                gpu->num_stages, gpu->max_registers, gpu->shared_limit, gpu->shared_layout, gpu->fuse_products,
+                gpu->line_info, gpu->is_dependent, gpu->starts_dependents, gpu->is_for_old_driver);
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
     add_positions(&text, kernel->body, &(const Source *){NULL});

@@ -6,6 +6,7 @@
 #include "opt/opt.h"
 
 enum { H100_SHARED_BYTES = 227 << 10, A100_SHARED_BYTES = 163 << 10 };
+enum { FIRST_CUDA_WITH_MADE_MAPS = 12050 };
 
 static const TargetInfo targets[] = {
     [NAIAD_TARGET_GPU] = {"gpu", FOR_GPU, RUNS_ON_CARD, 0, 0},
@@ -92,6 +93,7 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
         /* Hopper's own instructions exist on no other card, later ones included. */
         options->arch = device->capability == 90 && !kernel->runtime->portable_code ? 90 : 80;
         options->shared_limit = device->shared_limit;
+        options->is_for_old_driver = device->driver->cuda_version < FIRST_CUDA_WITH_MADE_MAPS;
     }
     if (options->arch < 90)
         options->is_dependent = options->starts_dependents = false;

@@ -78,7 +78,7 @@ static bool has_engine_shape(const Type *type)
            type->shape[type->rank - 1] * element_bytes >= VECTOR_BYTES;
 }
 
-static bool suits_engine(const Kernel *kernel, const Inst *inst)
+static bool suits_engine(const Kernel *kernel, const GpuOptions *options, const Inst *inst)
 {
     if ((inst->op != OP_BOX_LOAD && inst->op != OP_BOX_STORE) || !inst->attr.descriptor)
         return false;
@@ -87,7 +87,8 @@ static bool suits_engine(const Kernel *kernel, const Inst *inst)
         (inst->op == OP_BOX_LOAD &&
          (type_elements(type) * scalar_bytes(type->scalar) > MAX_LOADED_BYTES || is_in_loop(inst))))
         return false;
-    return describe_box_array(kernel, inst, &(TensorMapPlan){0});
+    TensorMapPlan plan = {0};
+    return describe_box_array(kernel, inst, &plan) && !(plan.base == MADE_BY_KERNEL && options->is_for_old_driver);
 }
 
 static bool writes(const Inst *access)
@@ -112,11 +113,11 @@ static bool list_accesses(Context *ctx, const Block *block, Insts *accesses)
 }
 
 /* The engine's stores wait for one another, and so do not clash. */
-static bool clashes(const Kernel *kernel, const Inst *box, const Inst *other)
+static bool clashes(const Kernel *kernel, const GpuOptions *options, const Inst *box, const Inst *other)
 {
     if (!roots_overlap(pointer_root(other->args[ARG_POINTER]), pointer_root(box->args[BOX_BASE])))
         return false;
-    return writes(box) ? !writes(other) || !suits_engine(kernel, other) : writes(other);
+    return writes(box) ? !writes(other) || !suits_engine(kernel, options, other) : writes(other);
 }
 
 void gpu_choose_boxes(Kernel *kernel, const GpuOptions *options)
@@ -126,9 +127,9 @@ void gpu_choose_boxes(Kernel *kernel, const GpuOptions *options)
         !list_accesses(kernel->ctx, kernel->body, &accesses))
         return;
     for (int i = 0; i < accesses.count; i++) {
-        bool is_safe = suits_engine(kernel, accesses.items[i]);
+        bool is_safe = suits_engine(kernel, options, accesses.items[i]);
         for (int j = 0; is_safe && j < accesses.count; j++)
-            is_safe = !clashes(kernel, accesses.items[i], accesses.items[j]);
+            is_safe = !clashes(kernel, options, accesses.items[i], accesses.items[j]);
         if (is_safe)
             PUSH(kernel->ctx, chosen, accesses.items[i]);
     }

@@ -26,6 +26,7 @@ typedef struct {
     bool line_info;
     bool is_dependent;      /* it may be launched before the kernel ahead of it has ended */
     bool starts_dependents; /* the kernel behind it may be launched early */
+    bool is_for_old_driver; /* one before CUDA 12.5, under which a kernel cannot make its own tensor maps */
     bool explain;           /* whether to make remarks; the code is the same */
     uint8_t thrift;         /* a Thrift; the caller raises it if the kernel does not fit */
 } GpuOptions;

@@ -240,8 +240,8 @@ static bool has_map(const Finder *f, const Stream *stream, const Inst *load, con
         return is_aligned && scalar_bytes(array->type.pointee) == bytes &&
                (is_promised || f->kernel->facts[array->index] & FACT_BY_16);
     bool may_pay = is_in_loop(stream->loop) && (is_aligned || !as_product(f->kernel, stride, &product));
-    return (is_promised || may_pay) && !array->type.rank && is_steady(stream->body, array) &&
-           is_steady(stream->body, stride);
+    return !f->options->is_for_old_driver && (is_promised || may_pay) && !array->type.rank &&
+           is_steady(stream->body, array) && is_steady(stream->body, stride);
 }
 
 static void consider_bulk(Finder *f, Stream *stream, Feed *feed)

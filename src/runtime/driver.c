@@ -35,6 +35,7 @@ Driver driver_load(Context *ctx)
     if (version < OLDEST_VERSION)
         fail_as(ctx, FAULT_DRIVER, NULL, "the driver is for CUDA %d.%d; CUDA 12.1 or later is needed", version / 1000,
                 version % 1000 / 10);
+    driver.cuda_version = version;
     return driver;
 }
 

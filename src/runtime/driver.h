@@ -79,6 +79,7 @@ typedef struct {
 #define AS_FIELD(field, symbol, ...) int (*(field))(__VA_ARGS__);
     DRIVER_CALLS(AS_FIELD)
 #undef AS_FIELD
+    int cuda_version;                           /* 12010 for 12.1 */
     CudaContext *_Atomic retained[KNOWN_CARDS]; /* the primary contexts that we hold */
 } Driver;
 

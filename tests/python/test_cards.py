@@ -55,6 +55,20 @@ print(mock_driver.mock_state().modules)
 
 
 @needs_mock
+def test_a_driver_too_old_for_maps_that_a_kernel_makes():
+    program = """
+import naiad, numpy, harness, test_descriptor_copies as cases
+naiad.JITFunction.run = harness.launch_on_card
+cases.uses_engine = lambda target: False
+cases.test_extents_that_only_the_kernel_knows(None, numpy.float32)
+cases.test_strides_that_only_the_kernel_knows(None, True, 64, 4, 2)
+"""
+    driver = {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "MOCK_CUDA_VERSION": "12010"}
+    done = run_python("-c", program, extra_path=Path(__file__).parent, **driver)
+    assert done.returncode == 0, done.stderr
+
+
+@needs_mock
 def test_a_driver_with_no_card(tmp_path):
     program = """
 import naiad, naiad.language as tl, types

@@ -361,6 +361,10 @@ static void assemble(Context *ctx, void *data)
     module->function.program = sim_parse(ctx, module->ptx, NULL);
     if (mock.assembler_error)
         fail(ctx, NULL, "%s", mock.assembler_error);
+    int version = 0;
+    cuDriverGetVersion(&version);
+    if (strstr(module->ptx, ".version 8.5") && version < 12050)
+        fail(ctx, NULL, "Unsupported .version 8.5");
     if (strstr(module->ptx, ".target sm_90a") && capability(contexts[depth]->card) != 90)
         fail(ctx, NULL, "PTX for sm_90a cannot be assembled for this card");
 }
