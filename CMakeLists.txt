@@ -62,6 +62,9 @@ target_include_directories(naiad_objects PRIVATE include src)
 # Kernels spend their time in these, so they are optimised alike in every kind of build.
 file(GLOB cpu_routines src/cpu/routines*.c)
 set_source_files_properties(${cpu_routines} PROPERTIES COMPILE_OPTIONS -O2)
+if("fuzzer-no-link" IN_LIST NAIAD_SANITIZE) # no fuzzer reaches them, and clang takes minutes to instrument them
+  set_property(SOURCE ${cpu_routines} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 add_library(naiad_core STATIC $<TARGET_OBJECTS:naiad_objects>)
 target_include_directories(naiad_core INTERFACE include src)
 target_link_libraries(naiad_core INTERFACE ${system_libraries})
