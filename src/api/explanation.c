@@ -140,6 +140,9 @@ void explain_as_text(Text *out, const Explanation *e)
                 c->program.threads, c->program.shared_bytes);
     if (e->use.registers)
         text_printf(out, ", %d registers, %d bytes spilled", e->use.registers, e->use.local_bytes);
+    if (c->added_warps)
+        text_printf(out, "\nnum_warps is raised from %d to %d, to keep the tiles in registers.",
+                    c->gpu->num_warps - c->added_warps, c->gpu->num_warps);
     if (c->program.residents)
         text_add(out, c->program.residents == 1
                           ? "\nOne block stays on each multiprocessor, and runs program after program."

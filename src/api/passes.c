@@ -194,6 +194,7 @@ static void fit_options(Compilation *c)
     if (options.num_warps == c->gpu->num_warps)
         return;
     wider.gpu = &options;
+    wider.added_warps = options.num_warps - c->gpu->num_warps;
     if (context_run(ctx, fit_memory, &wider))
         *c = wider;
     else if (ctx->fault != FAULT_RESOURCES)

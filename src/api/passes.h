@@ -19,6 +19,7 @@ typedef struct {
 
     /* Results: */
     const uint8_t *matter; /* per parameter, the facts that the code depends on */
+    int added_warps;       /* to those that the options asked for */
     GpuProgram program;
     CpuProgram cpu;
 } Compilation;

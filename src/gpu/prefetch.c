@@ -50,16 +50,6 @@ static bool moves_evenly(const Value *value, const Inst *loop, int *fuel)
     return true;
 }
 
-static bool is_short(const Inst *loop)
-{
-    uint64_t bounds[FOR_CARRIED];
-    for (int i = 0; i < FOR_CARRIED; i++)
-        if (!constant_bits(loop->args[i], &bounds[i]))
-            return false;
-    return count_trips(loop->args[FOR_START]->type.scalar, bounds[FOR_START], bounds[FOR_STOP], bounds[FOR_STEP]) <
-           MIN_TRIPS;
-}
-
 /* At least 1, and counted only as far as matters. */
 static int bytes_per_trip(const Inst *loop)
 {
@@ -112,7 +102,7 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
     const Value *pointer = v->inst->args[ARG_POINTER];
     int fuel = MAX_SLICE;
     if (!loop || loop->op != OP_FOR || v->inst->attr.is_volatile || pointer->block != v->inst->parent ||
-        !has_few_vectors(v) || is_short(loop) || !moves_evenly(pointer, loop, &fuel))
+        !has_few_vectors(v) || most_trips(loop) < MIN_TRIPS || !moves_evenly(pointer, loop, &fuel))
         return;
     int bytes = bytes_per_trip(loop), trips = max_int(1, min_int(MAX_TRIPS_AHEAD, BYTES_AHEAD / bytes));
     Scope *body = c->scope;

@@ -208,15 +208,6 @@ static bool is_ragged(const Finder *f, const Inst *load)
     return tile_bytes(load->results[0]) >= MIN_RAGGED_BYTES && (!chain.count || zeros < BULK_ALIGNMENT_ZEROS);
 }
 
-uint64_t most_trips(const Inst *loop)
-{
-    uint64_t bounds[FOR_CARRIED];
-    for (int i = 0; i < FOR_CARRIED; i++)
-        if (!constant_bits(loop->args[i], &bounds[i]))
-            return UINT64_MAX;
-    return count_trips(loop->args[0]->type.scalar, bounds[FOR_START], bounds[FOR_STOP], bounds[FOR_STEP]);
-}
-
 static bool has_bulk_shape(const Feed *feed, const Access *access)
 {
     const Type *type = &access->type;

@@ -57,9 +57,6 @@ Feed *feed_of(const Stream *stream, const Value *tile);
 /* Whether the slice needs carried value `i`. */
 bool slice_carries(const Stream *stream, int i);
 
-/* Of a FOR: UINT64_MAX unless its bounds are constant. */
-uint64_t most_trips(const Inst *loop);
-
 /* Leave all its fills to the threads. */
 void forgo_engine(Stream *stream);
 /* Such as a vector of scales: an element or two for each thread. */

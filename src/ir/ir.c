@@ -276,6 +276,15 @@ uint64_t count_trips(Scalar scalar, uint64_t start, uint64_t stop, uint64_t step
     return stride && low < high ? (high - low - 1) / stride + 1 : 0;
 }
 
+uint64_t most_trips(const Inst *loop)
+{
+    uint64_t bounds[FOR_CARRIED];
+    for (int i = 0; i < FOR_CARRIED; i++)
+        if (!constant_bits(loop->args[i], &bounds[i]))
+            return UINT64_MAX;
+    return count_trips(loop->args[0]->type.scalar, bounds[FOR_START], bounds[FOR_STOP], bounds[FOR_STEP]);
+}
+
 const Type *box_type(const Inst *inst)
 {
     return &(inst->op == OP_BOX_LOAD ? inst->results[0] : inst->args[BOX_VALUE])->type;

@@ -144,6 +144,8 @@ Compared compared_in(Value *condition);
 Carried loop_carried(const Inst *loop);
 /* The trips of a FOR, given the bits of its start, stop and step. */
 uint64_t count_trips(Scalar scalar, uint64_t start, uint64_t stop, uint64_t step);
+/* Of a FOR: UINT64_MAX unless its bounds are constant. */
+uint64_t most_trips(const Inst *loop);
 
 /* The type of the tile that a BOX_LOAD gives or a BOX_STORE takes. */
 const Type *box_type(const Inst *inst);

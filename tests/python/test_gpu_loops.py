@@ -178,13 +178,14 @@ def centre(x_ptr, out_ptr, ticket_ptr, N: tl.constexpr):
         tl.atomic_add(ticket_ptr, 1)
 
 
-@pytest.mark.parametrize(("signals", "threads"), [(False, 64), (True, 32)])
-def test_a_kernel_that_would_spill_gets_more_warps_unless_it_may_signal(ptx_target, signals, threads):
+@pytest.mark.parametrize("signals", [False, True])
+def test_a_kernel_that_would_spill_gets_more_warps_unless_it_may_signal(ptx_target, signals):
     x, out = small_integers(16384, np.float32), np.zeros(16384, np.float32)
     compiled = centre[(1,)](x, out, np.zeros(1, np.int32) if signals else None, len(x), num_warps=1)
     np.testing.assert_array_equal(out, x - x.max())
     launched = int(re.search(r"\.reqntid (\d+)", compiled.asm["ptx"])[1])
-    assert launched == threads if signals else launched >= threads
+    assert (launched == 32) == signals
+    assert (f"num_warps is raised from 1 to {launched // 32}" in compiled.explain()) != signals
     assert compiled.metadata.num_warps == 1
 
 
