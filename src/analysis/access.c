@@ -220,6 +220,13 @@ Accesses describe_accesses(Kernel *kernel)
     return d.accesses;
 }
 
+Accesses describe_accesses_loosely(Kernel *kernel)
+{
+    Describer d = {.affine = {.b = {.kernel = kernel}, .wraps_loosely = true}};
+    describe_block(&d, kernel->body);
+    return d.accesses;
+}
+
 const Access *access_of(const Accesses *accesses, const Inst *inst)
 {
     return map_get(&accesses->by_inst, &(uintptr_t){(uintptr_t)inst}, sizeof(uintptr_t));
@@ -230,4 +237,3 @@ bool is_contiguous(const Access *access, int axis)
     return access->base && access->type.shape[axis] > 1 && !access->axes[axis].gathered &&
            is_constant(access->axes[axis].stride, 1);
 }
-

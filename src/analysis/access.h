@@ -44,6 +44,9 @@ typedef struct {
  * some that nothing needs. No instruction uses them, so `remove_dead_code` ends the descriptions' life. During a
  * rewrite they are old values like any other. */
 Accesses describe_accesses(Kernel *kernel);
+/* The same, but an index that reaches its modulus may go anywhere below it, as with `where(i < n, i, 0)`. A gather or a
+ * residual then means nothing but that there is one. */
+Accesses describe_accesses_loosely(Kernel *kernel);
 /* NULL for any other instruction. */
 const Access *access_of(const Accesses *accesses, const Inst *inst);
 /* Whether the access is known to step through neighbouring elements along that axis. */

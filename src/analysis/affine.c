@@ -327,24 +327,32 @@ static bool cast_form(AffineAnalysis *a, Value *x, const Type *type, Affine *for
     return true;
 }
 
-static bool remainder_form(AffineAnalysis *a, const Inst *rem, Affine *form)
+static bool remainder_form(AffineAnalysis *a, Value *dividend, Value *divisors, Affine *form)
 {
     Builder *b = &a->b;
-    Value *divisor = uniform_source(rem->args[1]);
+    Value *divisor = uniform_source(divisors);
     if (!divisor)
         return false;
-    Affine index = wide_form(a, rem->args[0]);
+    Affine index = wide_form(a, dividend);
     int axis = only_axis(&index);
     if (axis < 0 || !is_constant(index.terms[axis].stride, 1))
         return false;
     Term term = {first_element(b, &index), build_cast(b, divisor, TY_I64), build_int(b, divisor->type, 1)};
-    *form = zero_form(b, rem->results[0]->type);
+    *form = zero_form(b, dividend->type);
     form->terms[axis] = term;
     require(b, form, index.exact);
     require(b, form, is_moderate(b, term.offset, divisor->type.scalar));
     require(b, form, build_binary(b, OP_LE, wide_int(b, 0), term.offset));
     require(b, form, build_binary(b, OP_LT, wide_int(b, 0), term.modulus));
     return true;
+}
+
+/* where(i < n, i, 0) */
+static bool clamp_form(AffineAnalysis *a, const Inst *select, Affine *form)
+{
+    const Inst *test = defined_by(select->args[0], OP_LT);
+    return test && test->args[0] == select->args[1] && is_constant(select->args[2], 0) &&
+           remainder_form(a, test->args[0], test->args[1], form);
 }
 
 /* ---- Views ---- */
@@ -441,7 +449,8 @@ static bool derive_form(AffineAnalysis *a, const Inst *def, Affine *form)
     }
     case OP_MUL:
     case OP_SHL: return product_form(a, def, form);
-    case OP_REM: return remainder_form(a, def, form);
+    case OP_REM: return remainder_form(a, def->args[0], def->args[1], form);
+    case OP_SELECT: return a->wraps_loosely && clamp_form(a, def, form);
     case OP_CAST:
     case OP_BITCAST: return cast_form(a, def->args[0], &def->results[0]->type, form);
     default:

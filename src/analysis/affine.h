@@ -29,6 +29,7 @@ typedef struct {
     Builder b;
     Map known;
     int depth;
+    bool wraps_loosely; /* see describe_accesses_loosely */
 } AffineAnalysis;
 
 /* Of integers or pointers. For pointers with no one base, `base` is NULL and the rest means nothing. */

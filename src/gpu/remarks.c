@@ -103,6 +103,14 @@ static void describe_fill(const Reporter *r, const Vectors *v, Remark *remark)
         remark->detail = format_string(r->l->ctx, "rows that are not aligned go %d bytes at a time", v->alignment);
 }
 
+static bool makes_its_map(const Lowering *l, const Inst *inst)
+{
+    TensorMapPlan plan = {0};
+    if (inst->op == OP_RING_BULK)
+        return !launch_knows_rows(l->kernel, inst->args[BULK_ARRAY], inst->args[BULK_STRIDE], plan.strides);
+    return inst->op != OP_STORE && describe_box_array(l->kernel, inst, &plan) && plan.base == MADE_BY_KERNEL;
+}
+
 static void report_bulk_copy(Reporter *r, const Inst *inst)
 {
     bool is_box = inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE;
@@ -111,7 +119,9 @@ static void report_bulk_copy(Reporter *r, const Inst *inst)
                      .bytes = VECTOR_BYTES,
                      .buffers = inst->op == OP_RING_BULK ? buffers_of(inst->args[ARG_RING]) : 0,
                      .basis = is_box ? BASIS_PROMISED : BASIS_GUARDED,
-                     .detail = "whole tiles, by the copy engine"};
+                     .detail = makes_its_map(r->l, inst)
+                                   ? "whole tiles, by the copy engine, with a tensor map that the kernel makes"
+                                   : "whole tiles, by the copy engine"};
     add_remark(r, inst, remark, (Blame){0});
 }
 
@@ -181,7 +191,8 @@ static void report_dot(Reporter *r, const Inst *dot)
     if (unit == DOT_FMA && dot->args[DOT_C]->type.scalar == TY_I32)
         remark.instruction = "mad";
     if (unit == DOT_WGMMA)
-        remark.detail = takes_registers(r->l->plan, dot) ? "A is in registers" : "A is in shared memory";
+        remark.detail = format_string(r->l->ctx, "%s is in %s", dot->attr.reverse ? "computed transposed; B" : "A",
+                                      takes_registers(r->l->plan, dot) ? "registers" : "shared memory");
     add_remark(r, dot, remark, blame_unit(r->l, dot, unit));
 }
 
@@ -198,6 +209,16 @@ static const Inst *find_in_trip(const Block *block, Op op)
             return found;
     }
     return NULL;
+}
+
+static const char *describe_roles(const Lowering *l, const Block *body)
+{
+    if (find_in_trip(body, OP_RING_FILL))
+        return "the version for rows that turn out not to be aligned";
+    bool takes_turns = find_in_trip(body, OP_TURN) && has_step(l->code->root, STEP_TURN);
+    return format_string(l->ctx, "an added warpgroup runs the loads%s%s",
+                         l->gate ? ", waiting for a store only where they overlap" : "",
+                         takes_turns ? "; the other two take turns at the tensor cores" : "");
 }
 
 static void report_loop(Reporter *r, Inst *loop)
@@ -222,7 +243,7 @@ static void report_loop(Reporter *r, Inst *loop)
     Blame blame = {0};
     if (read) {
         remark.buffers = buffers_of(read->args[0]);
-        remark.detail = l->roles ? "an added warpgroup runs the loads" : NULL;
+        remark.detail = l->roles ? describe_roles(l, body) : NULL;
     } else if (find_in_trip(body, OP_LOAD)) {
         blame = obstacles[obstacle_to_stream(l->kernel, l->options, l->plan->facts, loop)];
     }

@@ -354,7 +354,7 @@ static Value *grid_query(Builder *b, Op op, int axis)
 }
 
 /* Carry what exceeds the grid along one axis into the next, as digits. No step can overflow 32 bits. */
-static void normalize_program(Builder *b, Value **program)
+static void carry_digits(Builder *b, Value **program)
 {
     for (int axis = 0; axis < 2; axis++) {
         Value *extent = grid_query(b, OP_NUM_PROGRAMS, axis);
@@ -362,6 +362,26 @@ static void normalize_program(Builder *b, Value **program)
         program[axis] = build_binary(b, OP_SUB, program[axis], build_binary(b, OP_MUL, carry, extent));
         program[axis + 1] = build_binary(b, OP_ADD, program[axis + 1], carry);
     }
+}
+
+/* The divisions would delay the first load, and most grids have one axis. */
+static void normalize_program(Builder *b, Value **program)
+{
+    Value *is_normal = build_binary(b, OP_LT, program[0], grid_query(b, OP_NUM_PROGRAMS, 0));
+    Block *outer = b->block, *branches[2];
+    for (int i = 0; i < 2; i++) {
+        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
+        if (i)
+            carry_digits(b, program);
+        build_yield(b, 3, program);
+    }
+    b->block = outer;
+    const Type types[] = {program[0]->type, program[1]->type, program[2]->type};
+    Inst *choice = build_inst(b, OP_IF, 1, &is_normal, 3, types, &(Attr){.likely = true});
+    attach_block(choice, branches[0]);
+    attach_block(choice, branches[1]);
+    for (int axis = 0; axis < 3; axis++)
+        program[axis] = choice->results[axis];
 }
 
 static void repeat_for_programs(Rewriter *r, Roles *roles, const Block *old)

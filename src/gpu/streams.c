@@ -366,7 +366,7 @@ Streams find_streams(Kernel *kernel, const GpuOptions *options)
         return streams;
     Finder f = {.kernel = kernel, .options = options};
     if (options->arch >= 90)
-        f.accesses = streams.accesses = describe_accesses(kernel);
+        f.accesses = streams.accesses = describe_accesses_loosely(kernel);
     f.facts = analyze_facts(kernel);
     f.in_slice = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);
     f.feeds_dot = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);

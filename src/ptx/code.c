@@ -302,3 +302,11 @@ void end_access(Code *c, Access access)
 {
     mark_access(c, STEP_END_ACCESS, access);
 }
+
+bool has_step(const Scope *scope, StepKind kind)
+{
+    for (const Step *step = scope ? scope->first : NULL; step; step = step->next)
+        if (step->kind == kind || has_step(step->inner[0], kind) || has_step(step->inner[1], kind))
+            return true;
+    return false;
+}

@@ -170,6 +170,8 @@ void add_loop(Code *c, Scope *head, Reg *again, Scope *tail);
 /* Say that `variables` change in, or are final after, a loop: call on entering it, and again after closing it. */
 void rescope(Code *c, int count, Reg *const *variables);
 bool scope_encloses(const Scope *outer, const Scope *inner);
+/* At any depth. `scope` may be NULL. */
+bool has_step(const Scope *scope, StepKind kind);
 /* The innermost open scope that all threads enter together. */
 Scope *uniform_scope(const Code *c);
 

@@ -229,22 +229,13 @@ static void pass_barrier(const Synchronizer *s, State *state, Step *barrier)
     state->many_pending = state->unfenced = false;
 }
 
-/* `scope` may be NULL. */
-static bool contains(const Scope *scope, StepKind kind)
-{
-    for (const Step *step = scope ? scope->first : NULL; step; step = step->next)
-        if (step->kind == kind || contains(step->inner[0], kind) || contains(step->inner[1], kind))
-            return true;
-    return false;
-}
-
 /* The assembler serialises a loop in which a partial wait is followed by a full one, so both are made full. */
 static void strengthen_last_wait(Step *before)
 {
     for (Step *step = before->prev; step && step->kind != STEP_COMMIT; step = step->prev) {
         if (step->kind == STEP_WAIT)
             step->keep = 0;
-        if (step->inner[0] && (contains(step->inner[0], STEP_COMMIT) || contains(step->inner[1], STEP_COMMIT)))
+        if (step->inner[0] && (has_step(step->inner[0], STEP_COMMIT) || has_step(step->inner[1], STEP_COMMIT)))
             return;
     }
 }
@@ -290,7 +281,7 @@ static void walk_branches(Synchronizer *s, const Step *step, State *state)
     /* The assembler serialises every wgmma if a register is an accumulator in flight on one path, and assigned on the
      * other. */
     for (int i = 0; i < 2 && step->inner[1]; i++) {
-        if (!contains(step->inner[i], STEP_COMMIT))
+        if (!has_step(step->inner[i], STEP_COMMIT))
             continue;
         State *end = i ? &otherwise : state;
         uint64_t tags = 0;
@@ -334,7 +325,7 @@ static bool begins_by_waiting(const Synchronizer *s, const Scope *scope)
     FOR_STEPS(step, scope) {
         if (step->kind == STEP_WAIT && !step->keep)
             return !step->next || is_for_sums(s, step->next);
-        if (step->kind == STEP_COMMIT || contains(step->inner[0], STEP_COMMIT) || contains(step->inner[1], STEP_COMMIT))
+        if (step->kind == STEP_COMMIT || has_step(step->inner[0], STEP_COMMIT) || has_step(step->inner[1], STEP_COMMIT))
             return false;
     }
     return false;
@@ -406,7 +397,7 @@ static bool turns_may_deadlock(const Scope *scope)
         for (int i = 0; i < 2 && step->inner[i]; i++)
             if (turns_may_deadlock(step->inner[i]))
                 return true;
-    return scope->flags & SCOPE_HOISTS && contains(scope, STEP_TURN) && contains(scope, STEP_BARRIER);
+    return scope->flags & SCOPE_HOISTS && has_step(scope, STEP_TURN) && has_step(scope, STEP_BARRIER);
 }
 
 static void remove_turns(Scope *scope)

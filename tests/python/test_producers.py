@@ -118,7 +118,7 @@ def test_a_producer_waits_for_a_store_that_it_reads(target, gathers):
     compiled = products_by_address[(1,)](table, len(steps), 128, gathers, num_warps=8, num_stages=4)
     np.testing.assert_array_equal(placed.cpu().numpy(), expected)
     if target.name in ("sim", "gpu"):
-        assert "setmaxnreg" in compiled.asm["ptx"]
+        assert "waiting for a store only where they overlap" in compiled.explain()
 
 
 @naiad.jit
@@ -170,12 +170,12 @@ def test_tiles_that_a_mask_cuts_short(rows, columns, block, stages):
 
 
 @naiad.jit
-def wrapping_matmul(a, b, c, M, N, K, limit, USE: tl.constexpr):
+def wrapping_matmul(a, b, c, M, N, K, limit, USE: tl.constexpr, CLAMPS: tl.constexpr):
     rows, columns = tl.program_id(0) * 64 + tl.arange(0, 64), tl.program_id(1) * 128 + tl.arange(0, 128)
     acc = tl.zeros((64, 128), tl.float32)
     for k in range(0, K, 64):
         ks = k + tl.arange(0, 64)
-        x = tl.load(a + (rows % M)[:, None] * K + ks[None, :])
+        x = tl.load(a + (tl.where(rows < M, rows, 0) if CLAMPS else rows % M)[:, None] * K + ks[None, :])
         acc = tl.dot(x, tl.load(b + ks[:, None] * N + (columns % N)[None, :]), acc)
     if USE == "summed":
         acc += tl.sum(acc, 0)[None, :]
@@ -184,12 +184,14 @@ def wrapping_matmul(a, b, c, M, N, K, limit, USE: tl.constexpr):
 
 
 @pytest.mark.parametrize("use", ["masked", "stored", "summed"])
-def test_rows_that_wrap_are_left_out_only_if_nothing_uses_them(use):
+@pytest.mark.parametrize("clamps", [False, True])
+def test_rows_that_wrap_are_left_out_only_if_nothing_uses_them(use, clamps):
     rows, columns = 80, 144
     a, b = small_integers((rows, 128), np.float16, 0), small_integers((128, columns), np.float16, 1)
     c, expected = np.zeros((128, 256), np.float32), np.zeros((128, 256), np.float32)
-    wrapping_matmul[(2, 2)](a, b, c, rows, columns, 128, 128, use, num_stages=4)
-    product = a[np.arange(128) % rows].astype(np.float32) @ b
+    wrapping_matmul[(2, 2)](a, b, c, rows, columns, 128, 128, use, clamps, num_stages=4)
+    own = np.arange(128)
+    product = a[np.where(own < rows, own, 0) if clamps else own % rows].astype(np.float32) @ b
     if use == "summed":
         product += product.reshape(2, 64, -1).sum(1).repeat(64, 0)
     height = 128 if use == "stored" else rows
@@ -244,3 +246,26 @@ def test_two_stores_share_a_buffer_and_keep_their_order(second):
     matmul_in_halves[(1,)](a, b, c, 2, 128, second, num_warps=8, num_stages=4)
     expected[:, :128], expected[:, second : second + 128] = np.hsplit(a.astype(np.float32) @ b, 2)
     np.testing.assert_array_equal(c, expected)
+
+
+@naiad.jit
+def decoding_matmul(a, packed, scales, c, K, BM: tl.constexpr):
+    rows, columns = tl.arange(0, BM)[:, None], tl.arange(0, 128)[None, :]
+    acc = tl.zeros((BM, 128), tl.float32)
+    for k in range(0, K, 64):
+        ks = k + tl.arange(0, 64)
+        nibbles = tl.load(packed + ks[:, None] // 2 * 128 + columns) >> (ks % 2 * 4)[:, None] & 15
+        weights = (nibbles - 8).to(tl.float16) * tl.load(scales + k // 64 * 128 + columns)
+        acc = tl.dot(tl.load(a + rows * K + ks[None, :]), weights, acc)
+    tl.store(c + rows * 128 + columns, acc)
+
+
+@pytest.mark.parametrize(("block", "warps"), [(64, 4), (128, 8)])
+def test_weights_that_are_decoded_in_registers(target, block, warps):
+    a, scales = small_integers((block, 256), np.float16, 0), small_integers((4, 128), np.float16, 1)
+    nibbles = np.random.default_rng(2).integers(0, 16, (256, 128)).astype(np.int8)
+    c = np.zeros((block, 128), np.float32)
+    compiled = decoding_matmul[(1,)](a, nibbles[::2] | nibbles[1::2] << 4, scales, c, 256, block, num_warps=warps)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ ((nibbles - 8) * scales.repeat(64, 0)))
+    if target.name in ("sim", "gpu"):
+        assert "computed transposed; B is in registers" in compiled.explain()
