@@ -269,3 +269,26 @@ def test_weights_that_are_decoded_in_registers(target, block, warps):
     np.testing.assert_array_equal(c, a.astype(np.float32) @ ((nibbles - 8) * scales.repeat(64, 0)))
     if target.name in ("sim", "gpu"):
         assert "computed transposed; B is in registers" in compiled.explain()
+
+
+@naiad.jit
+def products_that_lead_on(a, b, c, start, count, K):
+    """Where each product's rows start is stored after the one before."""
+    own, ks = tl.arange(0, 128), tl.arange(0, 64)
+    for g in range(count):
+        first = tl.load(start)
+        acc = tl.zeros((128, 128), tl.float32)
+        for k in range(0, K, 64):
+            x = tl.load(a + (first + own[:, None]) * K + k + ks[None, :])
+            acc = tl.dot(x, tl.load(b + (k + ks[:, None]) * 128 + own[None, :]), acc)
+        tl.store(c + (g * 128 + own[:, None]) * 128 + own[None, :], acc)
+        tl.store(start, first + 3)
+
+
+def test_a_producer_waits_for_a_scalar_that_steers_it(target):
+    a, b = small_integers((140, 128), np.float16, 0), small_integers((128, 128), np.float16, 1)
+    c = np.zeros((3, 128, 128), np.float32)
+    compiled = products_that_lead_on[(1,)](a, b, c, np.ones(1, np.int32), 3, 128, num_warps=8, num_stages=4)
+    np.testing.assert_array_equal(c, [a[first : first + 128].astype(np.float32) @ b for first in (1, 4, 7)])
+    if target.name in ("sim", "gpu"):
+        assert "waiting for a store only where they overlap" in compiled.explain()
