@@ -18,6 +18,8 @@ void open_nest(Nest *nest, Emitter *e, const Type *shape)
         if (shape->shape[axis] == 1)
             continue;
         if (nest->index.axis >= 0) {
+            if (nest->extent > 2) /* clang would unroll whole nests, which takes long and gains nothing */
+                c_line(e, "#pragma GCC unroll 1");
             nest->index.at[nest->index.axis] = open_c_loop(e, nest->extent);
             nest->loops++;
         }
