@@ -37,6 +37,7 @@ static const Stage gpu_stages[] = {
     {"simplified",  .pass = simplify},
     {"carried",     .pass = carry_scalars},
     {"padded",      .pass = pad_extents},
+    {"doubted",     .pass = doubt_hints},
     {"versioned",   .pass = version_strides},
     {"unrolled",    .gpu_pass = gpu_unroll},
     {"decided",     .pass = decide_comparisons},

@@ -176,3 +176,25 @@ def test_strides_that_no_launch_sees(monkeypatch):
     (variant,) = variants
     tiles = [each for each in json.loads(variant.explain("json"))["operations"] if "is not 1" in (each["detail"] or "")]
     assert [(each["bytes"], each["basis"]) for each in tiles] == [(16, "guarded")] * 3
+
+
+@naiad.jit
+def copy_hinted(X, Y, stride, width, HINTED: tl.constexpr):
+    columns = tl.arange(0, 1024)
+    for row in range(3):
+        if HINTED == "stride":
+            at = row * tl.multiple_of(stride, 16) + columns
+        else:
+            at = tl.multiple_of(row * stride + columns, 16) if HINTED == "offsets" else row * stride + columns
+        x, y = X + at, Y + at
+        if HINTED == "pointers":
+            x, y = tl.multiple_of(x, 16), tl.multiple_of(y, 16)
+        tl.store(y, tl.load(x, columns < width), columns < width)
+
+
+@pytest.mark.parametrize("hinted", ["stride", "offsets", "pointers"])
+def test_a_false_hint_under_a_ragged_mask_is_harmless_as_in_triton(hinted, monkeypatch):
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    x, y = np.arange(3 * 1010).astype(np.float16), np.zeros(3 * 1010, np.float16)
+    copy_hinted[(1,)](x, y, 1010, 1010, hinted)
+    assert np.array_equal(x, y)
