@@ -67,13 +67,21 @@ static bool asks_for_block(const Inst *inst)
     return inst->op == OP_BLOCK_ID;
 }
 
+/* Whether each trip loads enough for one block to keep memory busy, given the registers to start all its loads at once.
+ * The assembler would keep half of them for a second block. */
+static bool is_heavy_loop(const Inst *inst)
+{
+    enum { HEAVY_BYTES = 65536 };
+    return inst->op == OP_FOR && bytes_per_trip(inst) >= HEAVY_BYTES;
+}
+
 static int check_registers(const Lowering *l, Entry *entry)
 {
     enum { CROWDED_REGISTERS = 255, MARGIN_OF_ERROR = 16 };
     int peak = peak_registers(l->code, l->roles ? l->consumers : l->code->root);
     /* Left to itself, the assembler may answer a hopeless excess by spilling down to 32 registers. Below that it
      * does better alone: told that one block is enough, it takes more registers than it needs. */
-    entry->is_crowded = peak > CROWDED_REGISTERS;
+    entry->is_crowded = peak > CROWDED_REGISTERS || (!l->roles && any_inst(l->kernel->body, is_heavy_loop));
     if (l->roles && l->roles->attr.list[1] && peak > l->roles->attr.list[1] + MARGIN_OF_ERROR)
         fail_as(l->ctx, FAULT_RESOURCES, NULL, "%s has no registers to spare for a producer", l->kernel->name);
     return peak;

@@ -234,6 +234,8 @@ uint32_t rollable_bits(const Lowering *l, const Vectors *v);
 void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg *const *data);
 /* ld.global or st.global, as the access asks, of `count` registers of `bits` bits. */
 void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int bits, int count, Reg *const *data);
+/* That a FOR loads outside its rings: at least 1, and counted only as far as matters. */
+int bytes_per_trip(const Inst *loop);
 /* Where the load is in a loop and that pays. */
 void prefetch_next_trips(Lowering *l, const Vectors *v);
 void lower_load(Lowering *l, const Inst *inst);

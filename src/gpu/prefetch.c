@@ -6,7 +6,7 @@
 
 enum {
     MAX_SLICE = 256,
-    MIN_TRIPS = 4,
+    MIN_TRIPS = 8,
     BYTES_AHEAD = 16384,
     MAX_TRIPS_AHEAD = 4,
     MAX_VECTORS = 4, /* of one load in one thread */
@@ -50,12 +50,11 @@ static bool moves_evenly(const Value *value, const Inst *loop, int *fuel)
     return true;
 }
 
-/* At least 1, and counted only as far as matters. */
-static int bytes_per_trip(const Inst *loop)
+int bytes_per_trip(const Inst *loop)
 {
     int bytes = 1;
     FOR_INSTS(inst, loop->blocks[0])
-        if (inst->op == OP_LOAD && bytes < BYTES_AHEAD)
+        if (inst->op == OP_LOAD && bytes < BYTES_IN_FLIGHT)
             bytes += type_elements(&inst->results[0]->type) * scalar_bytes(inst->results[0]->type.scalar);
     return bytes;
 }

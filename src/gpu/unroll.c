@@ -8,6 +8,7 @@ enum {
     MAX_WORK = 1024, /* operations in each thread, over all trips */
     MAX_GROUPED_TRIPS = 256,
     MAX_GROUP_WORK = 512,
+    FEW_BYTES = 8,
     WANTED_BYTES = 32, /* in flight from each thread, to keep memory busy */
 };
 
@@ -49,7 +50,8 @@ static int trips_together(const Inst *loop, uint64_t trips, int nthread_bits)
     int bytes = bytes_in_flight(body, nthread_bits), work = work_in(body, nthread_bits), together = 1;
     int64_t step;
     bool has_small_step = constant_int(loop->args[FOR_STEP], &step) && step > 0 && step <= INT32_MAX / WANTED_BYTES;
-    if (!bytes || !has_small_step || trips > MAX_GROUPED_TRIPS || has_effects(loop) || any_inst(body, combines))
+    if (!bytes || bytes > FEW_BYTES || !has_small_step || trips > MAX_GROUPED_TRIPS || has_effects(loop) ||
+        any_inst(body, combines))
         return 1;
     while (2 * (uint64_t)together <= trips && 2 * together * bytes <= WANTED_BYTES &&
            2 * together * work <= MAX_GROUP_WORK)
