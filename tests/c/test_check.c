@@ -116,7 +116,9 @@ static void a_pipe_delivers_its_slots_in_order(Context *ctx)
         "%%pipe: i32 = pipe stages=2\n %%r: i32[2,4] = ring stages=2 axis=1\n %%who: i1 = is_producer\n"
         "%%y: i32[8] = if %%who {\n for %%0, %%n, %%1 (%%k: i32) {\n"
         "%%slot: i32 = pipe_acquire %%pipe, %%r\n %%row: i64 = const 2\n"
-        "ring_bulk %%p, %%row, %%k, %%r, %%slot\n pipe_commit %%pipe, %%r\n }\n yield %%x\n } else {\n"
+        "%%offset: i64 = cast %%k\n %%rows: i32 = const 2\n %%columns: i32 = const 4\n"
+        "ring_bulk %%p, %%row, %%offset, %%r, %%slot, %%rows, %%columns\n pipe_commit %%pipe, %%r\n }\n yield %%x\n } "
+        "else {\n"
         "%%3: i32 = const 3\n %%last: i32[8] = for %%0, %%3, %%1, %%x (%%k: i32, %%old: i32[8]) {\n"
         "%%slot: i32 = pipe_wait %%pipe, %%r\n %s\n %%t: i32[2,4] = ring_read %%r, %%slot\n"
         "%%new: i32[8] = reshape %%t\n yield %%new\n }\n yield %%last\n }";

@@ -35,6 +35,7 @@ static const char ptx[] =
     "ret;\n}\n";
 
 enum { ROWS = 9, QUADS = 3, STRIDE = 8 * QUADS, THREADS = 64, SHARED_BYTES = 264 };
+enum { CARD_BLOCKS = 128 }; /* of the mock's 132 multiprocessors: the grid's 210 programs take two rounds either way */
 
 static _Alignas(16) float in[ROWS][STRIDE], out[THREADS + 4];
 static const Parameter parameters[] = {{"in", TY_PTR, TY_F32, 0, 0},
@@ -100,7 +101,7 @@ static void launch_on_card(Context *ctx)
     for (int i = 0; i < COUNT_OF(rows); i++) {
         arguments[2].integer = rows[i];
         device_launch(ctx, &code, &plan, arguments, &options);
-        check_box(132);
+        check_box(CARD_BLOCKS);
         CHECK_INT(mock_cuda()->encoded_maps, encoded[i]);
     }
     device_unload(&code);
@@ -136,7 +137,7 @@ static void run_tests(Context *ctx, void *data)
     check_box(3);
     launch_on_card(ctx);
     launch_ahead_of_time(ctx, kernel);
-    check_box(132);
+    check_box(CARD_BLOCKS);
 
     check_refused(ctx, 0, (naiad_argument){.pointer = in[0] + 1}, "'in', must be aligned to 16 bytes");
     check_refused(ctx, 2, (naiad_argument){.integer = 0}, "an extent of 0 along axis 0");
