@@ -4,6 +4,7 @@
 
 import argparse
 import json
+import math
 import os
 import random
 import statistics
@@ -19,6 +20,7 @@ import triton.testing
 ROWS, WIDTH, WORDS = 8192, 4096, 32000
 BATCH, LENGTH, HEADS, HEAD_SIZE = 4, 2048, 16, 128
 PASSES = 5
+WALL_SECONDS = 0.25  # a host's speed wanders over tens of milliseconds
 
 
 def leaf(tensor):
@@ -126,7 +128,11 @@ def wall_microseconds(run):
         torch.cuda.synchronize()
         return (time.perf_counter() - start) * 1e6 / PASSES
 
-    return min(once() for _ in range(10))
+    once()
+    end, best = time.perf_counter() + WALL_SECONDS, math.inf
+    while time.perf_counter() < end:
+        best = min(best, once())
+    return best
 
 
 def kernel_microseconds(run):
