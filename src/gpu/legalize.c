@@ -71,11 +71,12 @@ static Value *legal_dot(Builder *b, const Inst *inst, Value **args, const GpuOpt
     return build_cast(b, build(b, OP_DOT, args[DOT_C]->type, 3, args, &attr), result);
 }
 
+/* A 16-bit product is fused even if it has other uses: rounding it costs accuracy that programs count on keeping. */
 static const Inst *fusible_product(const Inst *sum, int operand, const int *uses)
 {
     const Inst *product = defined_by(sum->args[operand], OP_MUL);
-    bool is_private = product && product->parent == sum->parent && uses[sum->args[operand]->id] == 1;
-    return is_private && product->attr.rounding == ROUND_ANY ? product : NULL;
+    bool pays = uses[sum->args[operand]->id] == 1 || scalar_bytes(sum->args[operand]->type.scalar) == 2;
+    return product && product->parent == sum->parent && pays && product->attr.rounding == ROUND_ANY ? product : NULL;
 }
 
 /* The assembler would fuse these too, but then the simulator would round differently from the card. */

@@ -134,6 +134,20 @@ def test_products_fuse_as_asked(target, fuses):
 
 
 @naiad.jit
+def share_a_product(x_ptr, out_ptr):
+    x = tl.load(x_ptr)
+    square = x * x
+    tl.store(out_ptr, square)
+    tl.store(out_ptr + 1, square - 1)
+
+
+def test_a_half_precision_product_fuses_though_it_has_another_use(target):
+    x, out = np.float16([1 + 2**-7]), np.zeros(2, np.float16)
+    share_a_product[(1,)](x, out)
+    np.testing.assert_array_equal(out, [1 + 2**-6, 2**-6 + (0 if target.name in ("check", "cpu") else 2**-14)])
+
+
+@naiad.jit
 def add_next(first_a, last_a, first_b, last_b):
     tl.device_assert(last_a + 1 == first_b, "not neighbours")
     return first_a, last_b
