@@ -2,11 +2,13 @@
 
 #include "gpu/dots.h"
 
+enum { SHORT_ROW_BITS = 6, SHORT_ROW_BYTES = 128 };
+
 /* Tiles that meet, with the narrowest and widest elements, in bytes, of their contiguous accesses. */
 typedef struct Group {
     struct Group *merged_into;
     int narrowest, widest;
-    int longest; /* if not 0, the most elements that an atomic among them can take at once */
+    int longest; /* if not 0, the most elements that one of those accesses can take at once */
 } Group;
 
 struct Widths {
@@ -63,13 +65,17 @@ static Group elements_of(const Inst *access)
     return (Group){.narrowest = bytes, .widest = bytes};
 }
 
-/* What cannot be shifted into place had better go to neighbouring lanes than to neighbouring registers. */
+/* What is not to be shifted into place had better go to neighbouring lanes than to neighbouring registers. */
 static Group without_shifting(const Widths *w, const Inst *access, const Chain *chain, Group own)
 {
     const Value *pointer = access->args[ARG_POINTER];
     int element_bits = trailing_zeros((uint64_t)own.widest);
     int wanted = min_int(chain->count, trailing_zeros(VECTOR_BYTES) - element_bits);
     int bits = min_int(wanted, known_zeros(w->facts, pointer, chain_mask(chain, wanted)) - element_bits);
+    /* Each end of a shifted row is stored in pieces, and in a short row those are most of the work. */
+    if (access->op == OP_STORE && bits < wanted && chain->count <= SHORT_ROW_BITS &&
+        own.widest << chain->count <= SHORT_ROW_BYTES)
+        own.longest = 1 << max_int(bits, 0);
     if (access->op == OP_LOAD || access->op == OP_STORE)
         return own.widest == 8 && bits < wanted ? (Group){.narrowest = VECTOR_BYTES, .widest = VECTOR_BYTES} : own;
     uint32_t steady = constant_along(&w->facts[access->args[ARG_MASK]->id].proved);
