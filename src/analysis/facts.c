@@ -49,6 +49,17 @@ Chain contiguous_chain(const Facts *facts, int unit)
     return chain;
 }
 
+bool may_have_regular_rows(const ValueFacts *facts, const Inst *access, uint32_t along)
+{
+    const Value *pointer = access->args[ARG_POINTER];
+    Chain chain = contiguous_chain(&facts[pointer->id].hoped, scalar_bytes(pointer->type.pointee));
+    int i = 0;
+    FOR_BITS(bit, along)
+        if (i == chain.count || chain.bit[i++] != bit)
+            return false;
+    return !(along & ~constant_along(&facts[access->args[ARG_MASK]->id].hoped));
+}
+
 uint32_t chain_mask(const Chain *chain, int count)
 {
     uint32_t mask = 0;

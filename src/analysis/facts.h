@@ -53,6 +53,9 @@ typedef struct {
 Chain contiguous_chain(const Facts *facts, int unit);
 uint32_t chain_mask(const Chain *chain, int count);
 
+/* Whether it is hoped that the access is contiguous along these bits, in their order, and its mask constant. */
+bool may_have_regular_rows(const ValueFacts *facts, const Inst *access, uint32_t along);
+
 Range full_range(Scalar scalar);
 /* The range of an instruction's one result, from those of its operands. */
 Range result_range(const Inst *inst, const ValueFacts *values);

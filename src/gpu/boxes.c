@@ -26,7 +26,7 @@ static Type cut_into_rounds(const Lowering *l, BoxCopy *b, const Layout *layout)
 {
     Type part = *b->type;
     int bytes = scalar_bytes(part.scalar),
-        most = l->is_persistent ? MAX_ROUND_BYTES / l->roles->attr.pack : MAX_ROUND_BYTES;
+        most = l->is_persistent ? min_int(MAX_ROUND_BYTES / l->roles->attr.pack, round_bytes(l)) : MAX_ROUND_BYTES;
     for (int axis = part.rank - 1; b->is_store && axis >= 0; axis--) {
         int least = axis == part.rank - 1 ? PANEL_BYTES / bytes : SWIZZLE_ROWS;
         while (type_elements(&part) * bytes > most && part.shape[axis] > least &&

@@ -3,10 +3,7 @@
 
 #include "gpu/banks.h"
 
-enum {
-    MAX_ROUND_BYTES = 32768, /* a larger tile goes in several rounds, so that more blocks fit on a multiprocessor */
-    MAX_SHUFFLES_PER_WORD = 4,
-};
+enum { MAX_SHUFFLES_PER_WORD = 4 };
 
 /* ---- Shuffles ---- */
 
@@ -234,7 +231,7 @@ Tile convert_through_shared(Lowering *l, const Tile *tile, const Layout *layout,
     uint32_t unwanted = source.layout.registers & ~covered_bits(layout), rounds = 0;
     Exchange e = {.bits = covered_bits(&source.layout) & ~unwanted, .element_bytes = scalar_bytes(scalar)};
     for (uint32_t common = source.layout.registers & layout->registers;
-         common && e.element_bytes << count_ones(e.bits) > MAX_ROUND_BYTES; common &= ~rounds) {
+         common && e.element_bytes << count_ones(e.bits) > round_bytes(l); common &= ~rounds) {
         rounds |= highest_bit(common);
         e.bits &= ~rounds;
     }

@@ -56,7 +56,8 @@ static uint32_t contiguous_in_ring(const Lowering *l, const Value *value)
 SharedTile shared_operand(Lowering *l, const Inst *dot, int operand)
 {
     Value *value = dot->args[operand];
-    bool any_order = dot_unit(dot, l->options) != DOT_WGMMA, in_ring = ring_read_under(value);
+    bool any_order = dot_unit(dot, l->options) != DOT_WGMMA,
+         in_ring = ring_read_under(value) && !is_raw_read(ring_read_under(value));
     SharedTile slot = in_ring ? ring_slot_as(l, value) : (SharedTile){0};
     if (in_ring && (any_order || wgmma_reads(dot, operand, slot.inner_axis)))
         return slot;

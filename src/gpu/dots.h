@@ -29,6 +29,19 @@ IndexMap operand_map(const Inst *dot, int operand);
 /* Whether wgmma can read the operand from shared memory laid out with `axis` contiguous. */
 bool wgmma_reads(const Inst *dot, int operand, int axis);
 
+/* Whether it reads a ring that holds rows as they lie in memory (raw.c), which only registers can take. */
+static inline bool is_raw_read(const Inst *inst)
+{
+    return inst->op == OP_RING_READ && inst->nargs > READ_POINTER;
+}
+
+/* Of a ring of such tiles, whose rows run along `axis`. */
+static inline int slot_bytes(const Type *type, int axis, bool is_raw)
+{
+    int elements = type_elements(type);
+    return elements * scalar_bytes(type->scalar) + (is_raw ? elements / type->shape[axis] * SECTOR_BYTES : 0);
+}
+
 enum { WGMMA_ROWS = 64 };
 
 /* The value under any PERMUTEs, and which of its axes `axis` is. */

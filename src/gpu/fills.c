@@ -36,7 +36,7 @@ void build_pipe(Builder *b, Stream *stream)
      * and read themselves. */
     Attr attr = {.stages = stream->stages, .pack = WARP_SIZE};
     for (int i = 0; i < stream->feeds.count; i++)
-        if (!stream->feeds.items[i].bulk && !stream->feeds.items[i].is_multiplied)
+        if (stream->feeds.items[i].is_raw || (!stream->feeds.items[i].bulk && !stream->feeds.items[i].is_multiplied))
             attr.pack = 1;
     Type handle = scalar_type(TY_I32);
     stream->pipe = build_inst(b, OP_PIPE, 0, NULL, 1, &handle, &attr)->results[0];
@@ -47,7 +47,7 @@ void build_rings(Builder *b, Stream *stream)
     const Loc *outer = b->loc;
     for (int i = 0; i < stream->feeds.count; i++) {
         Feed *feed = &stream->feeds.items[i];
-        Attr attr = {.stages = stream->stages, .axis = feed->inner_axis};
+        Attr attr = {.stages = stream->stages, .axis = feed->inner_axis, .raw = feed->is_raw};
         b->loc = feed->load->loc;
         feed->ring = build_inst(b, OP_RING, 0, NULL, 1, &feed->load->results[0]->type, &attr)->results[0];
     }
@@ -68,14 +68,19 @@ Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr)
     return gives_slot ? inst->results[0] : NULL;
 }
 
-static void build_ordinary_fill(Rewriter *r, const Feed *feed, Value *slot)
+/* `is_followed` is for a raw ring alone. */
+static void build_ordinary_fill(Rewriter *r, const Feed *feed, Value *slot, Value *is_followed)
 {
     const Inst *load = feed->load;
-    Value *args[] = {rewritten(r, load->args[ARG_POINTER]), rewritten(r, load->args[ARG_MASK]),
-                     build_bits(&r->b, load->results[0]->type, 0), feed->ring, slot};
+    Value *args[] = {rewritten(r, load->args[ARG_POINTER]),
+                     rewritten(r, load->args[ARG_MASK]),
+                     build_bits(&r->b, load->results[0]->type, 0),
+                     feed->ring,
+                     slot,
+                     is_followed};
     Attr attr = load->attr;
     attr.likely = feed->bulk && feed->is_doubtful;
-    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &attr);
+    build_inst(&r->b, OP_RING_FILL, ARG_FOLLOWED + feed->is_raw, args, 0, NULL, &attr);
 }
 
 /* ---- What the copy engine needs ---- */
@@ -228,7 +233,7 @@ static Value *plan_bulk_fill(Rewriter *r, const Feed *feed, Value **args)
     return all_hold(&c);
 }
 
-static void copy_slice(Rewriter *r, const Stream *stream)
+void copy_slice(Rewriter *r, const Stream *stream)
 {
     FOR_INSTS(inst, stream->body)
         if (inst->nresults && stream->in_slice[inst->results[0]->id])
@@ -261,7 +266,7 @@ static void build_bulk_fill(Rewriter *r, const Feed *feed, Value *slot)
         if (i == 0)
             build_inst(b, OP_RING_BULK, COUNT_OF(args), args, 0, NULL, NULL);
         else
-            build_ordinary_fill(r, feed, slot);
+            build_ordinary_fill(r, feed, slot, NULL);
         build_yield(b, 0, NULL);
     }
     b->block = outer;
@@ -290,8 +295,10 @@ void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Valu
         for (int i = 0; i < stream->feeds.count; i++) {
             const Feed *feed = &stream->feeds.items[i];
             r->b.loc = feed->load->loc;
-            if (is_bulk == (feed->bulk != NULL))
-                (is_bulk ? build_bulk_fill : build_ordinary_fill)(r, feed, slot);
+            if (is_bulk && feed->bulk)
+                build_bulk_fill(r, feed, slot);
+            else if (!is_bulk && !feed->bulk)
+                build_ordinary_fill(r, feed, slot, feed->is_raw ? build_is_followed(r, stream, feed) : NULL);
         }
     }
     if (stream->pipe)
@@ -306,9 +313,11 @@ void build_consumer_inst(Rewriter *r, const Stream *stream, Inst *inst, Value *s
         rewrite_inst(r, inst);
         return;
     }
-    Value *args[] = {feed->ring, slot}, *other = rewritten(r, inst->args[ARG_VALUE]);
+    Value *args[] = {feed->ring, slot, rewritten(r, inst->args[ARG_POINTER])},
+          *other = rewritten(r, inst->args[ARG_VALUE]);
     r->b.loc = inst->loc;
-    Value *tile = build_inst(&r->b, OP_RING_READ, 2, args, 1, &feed->ring->type, NULL)->results[0];
+    Value *tile =
+        build_inst(&r->b, OP_RING_READ, READ_POINTER + feed->is_raw, args, 1, &feed->ring->type, NULL)->results[0];
     if (!is_constant(other, 0))
         tile = build_select(&r->b, rewritten(r, inst->args[ARG_MASK]), tile, other);
     rewrite_as(r, inst->results[0], tile);

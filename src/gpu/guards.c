@@ -118,7 +118,7 @@ static void require_steps(Guard *g, const Value *value, const Tile *holds, uint3
         require(g, holds, i++, *element(own, view ? map_bits(view, index) : index));
 }
 
-static Reg *all_of(Code *c, const Tile *truths)
+Reg *all_of(Code *c, const Tile *truths)
 {
     Reg *all = truth(c, true);
     for (int i = 0; i < register_count(&truths->layout); i++)
@@ -151,30 +151,14 @@ Vectors cut_into_vectors(Lowering *l, const Inst *access, const Layout *layout, 
     return v;
 }
 
-static uint32_t warp_bits(const Layout *layout)
+Tile regular_rows(Lowering *l, const Inst *access, const Layout *starts, uint32_t along)
 {
-    return layout->registers | thread_bits(layout, 0, LANE_BITS);
-}
-
-bool may_be_interior(const Lowering *l, const Vectors *v)
-{
-    const Value *mask = v->inst->args[ARG_MASK];
-    return !l->plan->values[mask->id].data_bits && !is_constant(v->inst->args[ARG_MASK], 1) &&
-           !(warp_bits(&v->layout) & ~constant_along(&l->plan->facts[mask->id].hoped));
-}
-
-Reg *is_interior(Lowering *l, const Vectors *v)
-{
-    const Value *mask = v->inst->args[ARG_MASK];
-    Layout first = drop_registers(v->layout, v->layout.registers);
-    for (int i = 0; i < LANE_BITS; i++)
-        first.thread[i] = 0;
+    const Value *pointer = access->args[ARG_POINTER], *mask = access->args[ARG_MASK];
     Guard g = {.l = l};
-    Tile is_live = filled_tile(l, &first, request(l, mask, &first).regs[0]);
-    require_steps(&g, mask, &is_live, warp_bits(&v->layout), NULL);
-    Tile is_contiguous = filled_tile(l, &v->address.layout, truth(l->code, true));
-    require_steps(&g, v->inst->args[ARG_POINTER], &is_contiguous, v->run, NULL);
-    return both(l->code, is_live.regs[0], vote_all(l->code, all_of(l->code, &is_contiguous)));
+    Tile regular = filled_tile(l, starts, truth(l->code, may_have_regular_rows(l->plan->facts, access, along)));
+    require_steps(&g, pointer, &regular, along, NULL);
+    require_steps(&g, mask, &regular, along, NULL);
+    return regular;
 }
 
 Reg *is_aligned(Lowering *l, const Vectors *v)
@@ -190,11 +174,11 @@ Reg *is_aligned(Lowering *l, const Vectors *v)
     return no_bit_of(c, low_bits, (uint64_t)v->bytes - 1);
 }
 
-uint32_t rollable_bits(const Lowering *l, const Vectors *v)
+uint32_t rollable_bits(const Lowering *l, const Inst *access)
 {
     /* An element that is data cannot be found by a number that only the running loop knows. */
-    uint32_t bits = v->layout.registers;
-    for (int i = ARG_POINTER; i <= (v->inst->op == OP_STORE ? ARG_MASK : ARG_VALUE); i++)
-        bits &= ~l->plan->values[v->inst->args[i]->id].data_bits;
+    uint32_t bits = UINT32_MAX;
+    for (int i = ARG_POINTER; i <= (access->op == OP_STORE ? ARG_MASK : ARG_VALUE); i++)
+        bits &= ~l->plan->values[access->args[i]->id].data_bits;
     return bits;
 }

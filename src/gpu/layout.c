@@ -54,6 +54,11 @@ Layout drop_registers(Layout layout, uint32_t bits)
     return layout;
 }
 
+uint32_t warp_bits(const Layout *layout)
+{
+    return layout->registers | thread_bits(layout, 0, LANE_BITS);
+}
+
 int counter_bits_of(const Layout *layout)
 {
     return count_ones(thread_bits(layout, THREAD_BITS, PLACE_BITS));

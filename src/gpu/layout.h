@@ -25,6 +25,7 @@ enum {
     COUNTER_BITS = 10,
     PLACE_BITS = THREAD_BITS + COUNTER_BITS,
     VECTOR_BYTES = 16,
+    SECTOR_BYTES = 32,
     REGISTER_FILE = 65536,
 };
 
@@ -42,6 +43,8 @@ static inline int size_bits(const Type *type)
 int register_count(const Layout *layout);
 /* The index bits that thread bits `begin` to `end` supply. */
 uint32_t thread_bits(const Layout *layout, int begin, int end);
+/* Those that vary within a warp. */
+uint32_t warp_bits(const Layout *layout);
 uint32_t covered_bits(const Layout *layout);
 /* The bits of the thread's number that only make copies. */
 uint32_t copying_threads(const Layout *layout, int nthread_bits);

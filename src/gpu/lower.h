@@ -136,6 +136,14 @@ typedef struct {
 RolledLoop open_rolled_loop(Lowering *l, const Layout *layout, int flags);
 void close_rolled_loop(Lowering *l, const RolledLoop *loop);
 
+/* A loop over the set bits of a word, which has some. Their `number` is less than 2^`bits`, and joins the counter above
+ * the `taken` bits of an outer loop. */
+typedef struct {
+    Reg *number, *left, *outer_counter;
+} BitLoop;
+BitLoop open_bit_loop(Lowering *l, Reg *word, int bits, int taken);
+void close_bit_loop(Lowering *l, const BitLoop *loop);
+
 /* ---- control.c ---- */
 
 void lower_block(Lowering *l, const Block *block);
@@ -159,6 +167,9 @@ SharedTile give_memory(Lowering *l, SharedTile shared, int bytes, const char *pu
 SharedTile swizzled_panels(const Type *type, int inner_axis);
 SharedTile new_operand_tile(Lowering *l, const Type *type, int inner_axis, int copies);
 SharedTile new_plain_tile(Lowering *l, const Type *type, int element_bytes);
+/* A larger tile passes through shared memory in several rounds, so that more blocks fit on a multiprocessor, or so that
+ * it fits beside a producer's rings. */
+int round_bytes(const Lowering *l);
 /* Once the regions have their offsets. */
 SharedRemarks describe_shared_memory(Lowering *l);
 Reg *shared_address(Lowering *l, const SharedTile *shared, Reg *thread_offset, uint32_t index);
@@ -207,9 +218,9 @@ typedef struct {
     bool has_edges;     /* some may fail at a bound, and not only if an index is negative or overflows */
 } Vectors;
 Vectors cut_into_vectors(Lowering *l, const Inst *access, const Layout *layout, int max_bits);
-/* Whether all this warp's vectors are regular and inside the mask; and whether there is a short test for that. */
-Reg *is_interior(Lowering *l, const Vectors *v);
-bool may_be_interior(const Lowering *l, const Vectors *v);
+/* For the rows that start in `starts` and run along these index bits, the same as `regular`. */
+Tile regular_rows(Lowering *l, const Inst *access, const Layout *starts, uint32_t along);
+Reg *all_of(Code *c, const Tile *truths);
 /* Whether each of this thread's vectors is aligned to its size. */
 Reg *is_aligned(Lowering *l, const Vectors *v);
 
@@ -217,19 +228,16 @@ Access global_access(Lowering *l, const Inst *access, const Layout *layout, Acce
 /* A vector on its way from any alignment. Until it is finished, `words` may be set, for one that was not loaded. */
 typedef struct {
     Reg *words[4];
-    Reg *overhang[4][2]; /* by the logarithm of a piece's bytes */
+    Reg *overhang[3]; /* by the logarithm of a piece's bytes */
     Reg *shift;
-    const Scope *scope; /* where it was declared */
 } PendingLoad;
-/* One for each of the thread's vectors. They may be started in the branches of a choice. */
-PendingLoad *declare_loads(Lowering *l, const Vectors *v);
 /* Unless `guard`, the result is `others`, which may be NULL if it is constant true. */
-void start_load(Lowering *l, const Vectors *v, PendingLoad *load, uint32_t first, Reg *guard, const Tile *others);
+PendingLoad start_load(Lowering *l, const Vectors *v, uint32_t first, Reg *guard, const Tile *others);
 void finish_load(Lowering *l, const Vectors *v, const PendingLoad *load, const Tile *tile, uint32_t first);
 /* Element by element, with nothing assumed. */
 Tile load_elements(Lowering *l, const Inst *access, const Layout *layout);
-/* The register bits that the counter of a loop may stand for, as far as the operands that are not stored allow. */
-uint32_t rollable_bits(const Lowering *l, const Vectors *v);
+/* The index bits that the counter of a loop may stand for, as far as the operands that are not stored allow. */
+uint32_t rollable_bits(const Lowering *l, const Inst *access);
 /* Store a vector at any alignment. All the lanes of a warp must take part. */
 void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg *const *data);
 /* ld.global or st.global, as the access asks, of `count` registers of `bits` bits. */
@@ -251,6 +259,16 @@ SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot);
 
 enum { MIN_COPY_BYTES = 4 }; /* of a cp.async */
 bool skips_first_cache(const Vectors *copy);
+
+/* One cp.async. It reads `wanted` of its `bytes`, and makes the rest zero. */
+void start_async_copy(Lowering *l, Reg *guard, Reg *to, Reg *from, int bytes, bool skips_l1, Reg *wanted);
+
+/* ---- raw.c ---- */
+
+SharedTile new_raw_ring(Lowering *l, const Inst *ring);
+/* The caller brackets the accesses. */
+void fill_raw_slot(Lowering *l, const Inst *fill, const SharedTile *slot);
+Tile read_raw_slot(Lowering *l, const Inst *read, const Layout *layout);
 
 /* ---- remarks.c ---- */
 

@@ -1,7 +1,5 @@
 /* Loads and stores of global memory: whole vectors where they are regular, and a cold path of single elements for the
  * threads whose vectors are not. */
-#include <string.h>
-
 #include "analysis/roots.h"
 #include "gpu/lower.h"
 
@@ -109,21 +107,10 @@ static Reg *irregular_set(Code *c, const Vectors *v, const Straggler *s)
 
 static void move_in_a_loop(Lowering *l, const Vectors *v, Straggler s, Mover *move, Reg **data)
 {
-    Code *c = l->code;
-    Reg *left = variable_from(c, irregular_set(c, v, &s)), *outer_counter = l->counter;
-    open_scope(c, SCOPE_REPEATS | SCOPE_DIVERGENT);
-    rescope(c, 1, &left);
-    add_effect(c, ".pragma \"nounroll\"");
-    s.number = compute(c, B32, "bfind.u32", left, NULL, NULL);
-    s.number->ones = low_mask(count_ones(s.bits));
-    int taken = counter_bits_of(&v->layout);
-    l->counter = taken ? int_add(c, outer_counter, shift_by(c, s.number, taken)) : s.number;
+    BitLoop loop = open_bit_loop(l, irregular_set(l->code, v, &s), count_ones(s.bits), counter_bits_of(&v->layout));
+    s.number = loop.number;
     move(l, v, &s, data);
-    Reg *rest = int_sub(c, left, compute(c, B32, "shl.b32", constant(c, B32, 1), s.number, NULL));
-    Reg *again = any_bit_of(c, rest, UINT32_MAX);
-    set_variable(c, left, rest);
-    add_loop(c, close_scope(c), again, NULL);
-    l->counter = outer_counter;
+    close_bit_loop(l, &loop);
 }
 
 static void move_irregular(Lowering *l, const Vectors *v, Reg *guard, Mover *move, Reg **data)
@@ -133,7 +120,7 @@ static void move_irregular(Lowering *l, const Vectors *v, Reg *guard, Mover *mov
         return;
     /* For so few loads, the loop would need more registers than the rest of a small kernel. */
     bool pays = v->inst->op == OP_STORE || register_count(&v->address.layout) > FEW_VECTORS;
-    uint32_t bits = pays ? lowest_bits(rollable_bits(l, v) & ~v->run, MAX_ROLLED_BITS) : 0;
+    uint32_t bits = pays ? lowest_bits(rollable_bits(l, v->inst) & v->address.layout.registers, MAX_ROLLED_BITS) : 0;
     uint32_t rest = v->address.layout.registers & ~bits;
     Reg *any_irregular = both(c, guard, negation(c, v->is_regular));
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
@@ -180,61 +167,24 @@ static void load_straggler(Lowering *l, const Vectors *v, const Straggler *s, Re
     }
 }
 
-static void start_masked(Lowering *l, const Vectors *v, PendingLoad *loads)
-{
-    Code *c = l->code;
-    Tile others = stored_value(l, v->inst, &v->layout);
-    Reg **data = NEW_ARRAY(l->ctx, Reg *, MAX_WORDS * register_count(&v->address.layout));
-    FOR_SUBSETS(first, v->address.layout.registers) {
-        start_load(l, v, loads, first, both(c, *element(&v->mask, first), *element(&v->regular, first)), &others);
-        memcpy((void *)words_at(v, data, first), (const void *)loads->words, sizeof loads->words);
-        loads++;
-    }
-    /* Coming second, this waits for memory together with the rest of its warp. */
-    move_irregular(l, v, truth(c, true), load_straggler, data);
-}
-
-/* Masking a vector that is shifted takes as many instructions as shifting it, and few warps meet an edge. */
-static void start_in_versions(Lowering *l, const Vectors *plan, PendingLoad *loads)
-{
-    Code *c = l->code;
-    Reg *takes_all = is_interior(l, plan);
-    Scope *versions[2];
-    for (int is_edge = 0; is_edge < 2; is_edge++) {
-        open_scope(c, SCOPE_DIVERGENT | (is_edge ? SCOPE_COLD : 0));
-        Vectors v = cut_into_vectors(l, plan->inst, &plan->layout, plan->vector.count);
-        PendingLoad *load = loads;
-        if (is_edge)
-            start_masked(l, &v, loads);
-        else
-            FOR_SUBSETS(first, v.address.layout.registers)
-                start_load(l, &v, load++, first, truth(c, true), NULL);
-        versions[is_edge] = close_scope(c);
-    }
-    add_if(c, takes_all, versions[0], versions[1]);
-}
-
-/* Only the shape of the vectors is of use: their addresses and masks are left in a scope that never runs. */
-static Vectors plan_vectors(Lowering *l, const Inst *access, const Layout *layout)
-{
-    open_scope(l->code, SCOPE_DIVERGENT | SCOPE_COLD);
-    Vectors v = cut_for_registers(l, access, layout);
-    close_scope(l->code);
-    return v;
-}
-
 static Tile load_tile(Lowering *l, const Inst *inst, const Layout *layout)
 {
-    Vectors v = plan_vectors(l, inst, layout);
-    bool has_versions = v.alignment < v.bytes && may_be_interior(l, &v);
-    if (!has_versions)
-        v = cut_into_vectors(l, inst, layout, v.vector.count);
+    Code *c = l->code;
+    Vectors v = cut_for_registers(l, inst, layout);
     note_vectors(l, &v);
-    PendingLoad *loads = declare_loads(l, &v);
+    Tile others = stored_value(l, inst, layout);
+    int count = register_count(&v.address.layout);
+    PendingLoad *loads = NEW_ARRAY(l->ctx, PendingLoad, count), *load = loads;
+    Reg **data = NEW_ARRAY(l->ctx, Reg *, MAX_WORDS * count);
     Access access = global_access(l, inst, layout, ACCESS_READ);
-    begin_access(l->code, access);
-    (has_versions ? start_in_versions : start_masked)(l, &v, loads);
-    end_access(l->code, access);
+    begin_access(c, access);
+    FOR_SUBSETS(first, v.address.layout.registers)
+        *load++ = start_load(l, &v, first, both(c, *element(&v.mask, first), *element(&v.regular, first)), &others);
+    for (int i = 0; i < MAX_WORDS * count; i++)
+        data[i] = loads[i / MAX_WORDS].words[i % MAX_WORDS];
+    /* Coming second, this waits for memory together with the rest of its warp. */
+    move_irregular(l, &v, truth(c, true), load_straggler, data);
+    end_access(c, access);
     prefetch_next_trips(l, &v);
     Tile tile = blank_tile(l, layout);
     FOR_SUBSETS(first, v.address.layout.registers)
@@ -315,7 +265,7 @@ static void store_at_once(Lowering *l, const Vectors *v, Reg **data)
 static uint32_t trip_bits(const Lowering *l, const Vectors *v)
 {
     uint32_t vectors = v->address.layout.registers, bits = 0;
-    uint32_t spare = vectors & rollable_bits(l, v) & ~lowest_bits(vectors, UNROLLED_VECTOR_BITS);
+    uint32_t spare = vectors & rollable_bits(l, v->inst) & ~lowest_bits(vectors, UNROLLED_VECTOR_BITS);
     while (v->alignment < v->bytes && spare & ~bits && count_ones(bits) < MAX_TRIP_BITS)
         bits |= highest_bit(spare & ~bits);
     return bits;

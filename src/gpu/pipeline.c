@@ -225,8 +225,10 @@ void gpu_pipeline(Kernel *kernel, const GpuOptions *options)
     Streams streams = find_streams(kernel, options);
     if (!streams.list.count || assign_roles(kernel, &streams))
         return;
-    for (int i = 0; i < streams.list.count; i++)
+    for (int i = 0; i < streams.list.count; i++) {
+        forgo_raw_rings(streams.list.items[i]);
         if (streams.list.items[i]->needs_producer || !hides_tests(streams.list.items[i]))
             forgo_engine(streams.list.items[i]);
+    }
     rewrite_kernel(kernel, pipeline_loop, &streams);
 }

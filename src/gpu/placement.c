@@ -3,7 +3,6 @@
 enum {
     MAX_FLOATING_DEPTH = 96, /* bounds the recursion of the lowering */
     MAX_FLOATING_COST = 12,
-    SECTOR_BYTES = 32,
     MIN_SHARING_LANE_BITS = 3,
     PATCH_WIDTH_BITS = 2,
     MAX_RING_SEARCH = 5,
@@ -118,7 +117,7 @@ bool takes_registers(const Plan *plan, const Inst *dot)
     Value *a = dot->args[DOT_A];
     const Placement *place = place_of(plan, a);
     if (ring_read_under(a))
-        return is_turned_in_registers(dot);
+        return is_turned_in_registers(dot) || is_raw_read(ring_read_under(a));
     return a->block == dot->parent && place->home.pull != PULL_LOOSE;
 }
 

@@ -93,8 +93,15 @@ static void describe_fill(const Reporter *r, const Vectors *v, Remark *remark)
     remark->buffers = v->inst->op == OP_RING_FILL ? buffers_of(target) : copy_slots(r->l, target);
     if (v->bytes >= MIN_COPY_BYTES)
         remark->instruction = skips_first_cache(v) ? "cp.async.cg" : "cp.async.ca";
+    bool is_raw = target->def->attr.raw;
+    if (is_raw) {
+        remark->instruction = "cp.async.cg";
+        remark->bytes = VECTOR_BYTES;
+    }
     if (r->behind_bulk)
         remark->detail = "for the tiles at an edge";
+    else if (is_raw)
+        remark->detail = "rows are copied as they lie in memory, and shifted when they are read";
     else if (v->bytes < MIN_COPY_BYTES)
         remark->detail = "through registers";
     else if (v->alignment < MIN_COPY_BYTES)

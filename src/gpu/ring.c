@@ -29,6 +29,8 @@ static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, 
 
 static SharedTile new_ring(Lowering *l, const Inst *inst)
 {
+    if (inst->attr.raw)
+        return new_raw_ring(l, inst);
     const Value *ring = inst->results[0];
     Contest contest = {0};
     SharedTile shared = survey_ring(l, ring, inst, &(int){l->uses[ring->id]}, &contest)
@@ -40,7 +42,7 @@ static SharedTile new_ring(Lowering *l, const Inst *inst)
 
 SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot)
 {
-    int bytes = type_elements(&ring->type) * scalar_bytes(ring->type.scalar);
+    int bytes = slot_bytes(&ring->type, ring->def->attr.axis, ring->def->attr.raw);
     return moved_by(l, l->values[ring->id].shared, mul_constant(l->code, scalar_of(l, slot), bytes));
 }
 
@@ -49,7 +51,7 @@ SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot)
 /* The same elements in each warp, with its lanes taking `order`'s bits from the `skip`-th on. */
 static Layout with_lanes(const Layout *layout, Chain order, int skip)
 {
-    uint32_t within = layout->registers | thread_bits(layout, 0, LANE_BITS);
+    uint32_t within = warp_bits(layout);
     Layout result = *layout;
     for (int i = 0; i < LANE_BITS; i++)
         if (layout->thread[i] & ~chain_mask(&order, order.count))
@@ -75,27 +77,33 @@ bool skips_first_cache(const Vectors *copy)
     return copy->bytes == VECTOR_BYTES && copy->inst->attr.cache != CACHE_CA;
 }
 
+void start_async_copy(Lowering *l, Reg *guard, Reg *to, Reg *from, int bytes, bool skips_l1, Reg *wanted)
+{
+    Code *c = l->code;
+    Reg *operands[5] = {[4] = wanted};
+    split_address(c, to, operands);
+    split_address(c, from, operands + 2);
+    bool is_cut = !wanted->is_constant || wanted->bits != (uint64_t)bytes;
+    const char *text =
+        spell(c, "cp.async.%s.shared.global [$+$], [$+$], %d%s", skips_l1 ? "cg" : "ca", bytes, is_cut ? ", $" : "");
+    add_step(c, STEP_EFFECT, guard, text, 0, 4 + is_cut, operands);
+}
+
 static void copy_asynchronously(Lowering *l, const Vectors *v, const SharedTile *slot)
 {
     Code *c = l->code;
     Reg *offset = thread_image(l, &v->layout, &slot->offsets), *owns = is_owner(l, &v->layout);
-    bool skips_l1 = skips_first_cache(v);
     FOR_SUBSETS(first, v->address.layout.registers) {
-        Reg *operands[5], *mask = *element(&v->mask, first);
-        split_address(c, shared_address(l, slot, offset, first), operands);
-        split_address(c, *element(&v->address, first), operands + 2);
-        operands[4] = choose(c, mask, constant(c, B32, (uint64_t)v->bytes), constant(c, B32, 0));
-        bool is_masked = !is_truth(mask, true);
-        const char *text = spell(c, "cp.async.%s.shared.global [$+$], [$+$], %d%s", skips_l1 ? "cg" : "ca", v->bytes,
-                                 is_masked ? ", $" : "");
-        add_step(c, STEP_EFFECT, owns, text, 0, 4 + is_masked, operands);
+        Reg *wanted = choose(c, *element(&v->mask, first), constant(c, B32, (uint64_t)v->bytes), constant(c, B32, 0));
+        start_async_copy(l, owns, shared_address(l, slot, offset, first), *element(&v->address, first), v->bytes,
+                         skips_first_cache(v), wanted);
     }
 }
 
 /* Behind the copy engine, a fill is for the tiles at an edge, or, with no mask, for an offset that is huge. */
 static void copy_aligned(Lowering *l, const Vectors *v, const SharedTile *slot, bool is_cold)
 {
-    uint32_t bits = is_cold ? rollable_bits(l, v) & ~v->run : 0;
+    uint32_t bits = is_cold ? rollable_bits(l, v->inst) & v->address.layout.registers : 0;
     if (!is_constant(v->inst->args[ARG_MASK], 1))
         bits &= ~lowest_bits(v->address.layout.registers, UNROLLED_VECTOR_BITS);
     Layout rolled = roll_registers(v->layout, bits);
@@ -113,19 +121,40 @@ static Scope *copy_in_branch(Lowering *l, const Vectors *v, const SharedTile *sl
     return close_scope(l->code);
 }
 
-/* At an edge a trip takes one element of every vector, so that only the first waits for memory. */
-static Scope *copy_elements(Lowering *l, const Vectors *v, const SharedTile *slot)
+static void copy_elements(Lowering *l, const Vectors *v, const SharedTile *slot, const Layout *layout)
 {
-    open_scope(l->code, SCOPE_DIVERGENT | SCOPE_COLD);
-    uint32_t bits = rollable_bits(l, v);
-    if (v->has_edges && bits & v->run)
-        bits &= ~lowest_bits(v->address.layout.registers, UNROLLED_VECTOR_BITS);
-    Layout rolled = roll_registers(v->layout, bits);
-    RolledLoop loop = open_rolled_loop(l, &rolled, SCOPE_DIVERGENT);
-    Tile tile = load_elements(l, v->inst, &rolled);
+    Tile tile = load_elements(l, v->inst, layout);
     move_to_shared(l, slot, &tile);
+}
+
+static void copy_alone(Lowering *l, const Vectors *v, const SharedTile *slot)
+{
+    Reg *is_irregular = negation(l->code, v->is_regular);
+    open_scope(l->code, SCOPE_DIVERGENT | SCOPE_COLD);
+    Layout rolled = roll_registers(v->layout, rollable_bits(l, v->inst));
+    RolledLoop loop = open_rolled_loop(l, &rolled, SCOPE_DIVERGENT);
+    copy_elements(l, v, slot, &rolled);
     close_rolled_loop(l, &loop);
-    return close_scope(l->code);
+    add_if(l->code, is_irregular, close_scope(l->code), NULL);
+}
+
+/* An edge may cut the same lane's vectors on every trip. So the warp shares out the elements of one such lane after
+ * another, for which a counter stands. */
+static void copy_together(Lowering *l, const Vectors *v, const SharedTile *slot)
+{
+    Code *c = l->code;
+    Layout shared_out = v->layout;
+    for (int i = 0; i < LANE_BITS; i++) {
+        shared_out.thread[THREAD_BITS + i] = v->layout.thread[i];
+        shared_out.thread[i] = lowest_bit(shared_out.registers);
+        shared_out.registers ^= shared_out.thread[i];
+    }
+    Reg *lanes = vote_ballot(c, negation(c, v->is_regular)), *any = any_bit_of(c, lanes, UINT32_MAX);
+    open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
+    BitLoop loop = open_bit_loop(l, lanes, LANE_BITS, 0);
+    copy_elements(l, v, slot, &shared_out);
+    close_bit_loop(l, &loop);
+    add_if(c, any, close_scope(c), NULL);
 }
 
 /* These loads are waited for at once, so they must not go all the way to memory. Tiles mostly move by the same distance
@@ -154,9 +183,9 @@ static Scope *copy_through_registers(Lowering *l, const Vectors *v, const Shared
     Code *c = l->code;
     Tile tile = blank_tile(l, &v->layout),
          zeros = filled_tile(l, &v->layout, constant(c, element_width(v->element_bytes), 0));
-    PendingLoad *loads = declare_loads(l, v), *load = loads;
+    PendingLoad *loads = NEW_ARRAY(l->ctx, PendingLoad, register_count(&v->address.layout)), *load = loads;
     FOR_SUBSETS(first, v->address.layout.registers)
-        start_load(l, v, load++, first, both(c, *element(&v->mask, first), v->is_regular), &zeros);
+        *load++ = start_load(l, v, first, both(c, *element(&v->mask, first), v->is_regular), &zeros);
     prefetch_later_trip(l, v);
     open_scope(c, SCOPE_DIVERGENT);
     FOR_SUBSETS(first, v->address.layout.registers)
@@ -179,11 +208,11 @@ static void copy_where_regular(Lowering *l, const Vectors *v, const SharedTile *
         return;
     }
     Scope *regular = (is_direct ? copy_in_branch : copy_through_registers)(l, v, slot);
-    if (is_truth(v->is_regular, true)) {
-        add_if(l->code, opaque_truth(l), regular, NULL);
+    add_if(l->code, is_truth(v->is_regular, true) ? opaque_truth(l) : v->is_regular, regular, NULL);
+    if (is_truth(v->is_regular, true))
         return;
-    }
-    add_if(l->code, v->is_regular, regular, copy_elements(l, v, slot));
+    bool can_share = !(warp_bits(&v->layout) & ~rollable_bits(l, v->inst));
+    (v->has_edges && can_share ? copy_together : copy_alone)(l, v, slot);
 }
 
 static void copy_at_any_alignment(Lowering *l, const Vectors *v, const SharedTile *slot)
@@ -223,12 +252,17 @@ void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKin
     }
 
     Transfer transfer = plain_transfer(&v.layout, v.vector, v.element_bytes);
-    note_conflicts(l, slot, &transfer);
+    bool is_raw = inst->op == OP_RING_FILL && inst->args[ARG_RING]->def->attr.raw;
+    if (!is_raw)
+        note_conflicts(l, slot, &transfer);
 
     Access read = global_access(l, inst, &v.layout, ACCESS_READ);
     begin_access(l->code, (Access){.region = slot->region, .kind = kind});
     begin_access(l->code, read);
-    (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, slot);
+    if (is_raw)
+        fill_raw_slot(l, inst, slot);
+    else
+        (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, slot);
     if (l->filling)
         track_copies(l);
     end_access(l->code, read);

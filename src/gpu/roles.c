@@ -33,6 +33,7 @@ static bool same_rings(const Stream *a, const Stream *b)
     bool same = a->feeds.count == b->feeds.count;
     for (int i = 0; same && i < a->feeds.count; i++)
         same = a->feeds.items[i].inner_axis == b->feeds.items[i].inner_axis &&
+               a->feeds.items[i].is_raw == b->feeds.items[i].is_raw &&
                type_equal(&a->feeds.items[i].load->results[0]->type, &b->feeds.items[i].load->results[0]->type);
     return same;
 }
@@ -68,14 +69,6 @@ static bool is_all_bulk(const Stream *stream)
         if (!stream->feeds.items[i].bulk && !is_small(&stream->feeds.items[i]))
             return false;
     return true;
-}
-
-static bool slice_reads_memory(const Stream *stream)
-{
-    for (int i = 0; i < stream->slice.count; i++)
-        if (stream->slice.items[i]->def && !has_flag(stream->slice.items[i]->def, PURE))
-            return true;
-    return false;
 }
 
 static bool can_have_roles(const Streams *streams)
@@ -155,6 +148,14 @@ static bool suits_persistence(const Roles *roles)
     return suits && stream->stages * stream->stage_bytes + stream->other_bytes <= spare_bytes(roles, true);
 }
 
+static bool has_raw_ring(const Stream *stream)
+{
+    bool has = false;
+    for (int i = 0; i < stream->feeds.count; i++)
+        has |= stream->feeds.items[i].is_raw;
+    return has;
+}
+
 /* Spare shared memory may as well lengthen the rings. */
 static int stages_for(const Roles *roles)
 {
@@ -162,7 +163,11 @@ static int stages_for(const Roles *roles)
     int stages = PREFERRED_STAGES, asked = INT32_MAX;
     for (int i = 0; i < streams->list.count; i++) {
         const Stream *stream = streams->list.items[i];
-        int available = spare_bytes(roles, roles->is_persistent || is_in_loop(stream->loop)) - stream->other_bytes;
+        bool has_epilogue = roles->is_persistent || is_in_loop(stream->loop);
+        int available = spare_bytes(roles, has_epilogue) - stream->other_bytes;
+        /* The threads' copies take longer to land than the engine's, so a slot is worth more than a large round. */
+        if (has_epilogue && !roles->is_paired && has_raw_ring(stream))
+            available += EPILOGUE_BYTES / 2;
         stages = min_int(stages, available / stream->stage_bytes);
         asked = min_int(asked, stream->stages);
     }
@@ -172,13 +177,14 @@ static int stages_for(const Roles *roles)
 static void divide_registers(Roles *roles)
 {
     const Streams *streams = roles->streams;
-    bool any_busy = false, all_bulk = true, is_light = true;
+    bool any_busy = false, all_async = true, is_light = true;
     for (int i = 0; i < streams->list.count; i++) {
         const Stream *stream = streams->list.items[i];
         Dots dots = dots_of(stream, streams->options);
         is_light &= dots.count == 1 && dots.registers <= 128;
         any_busy |= is_busy(stream);
-        all_bulk &= is_all_bulk(stream);
+        for (int j = 0; j < stream->feeds.count; j++)
+            all_async &= stream->feeds.items[j].bulk || stream->feeds.items[j].is_raw;
     }
     /* Two warpgroups alone have all the registers that they can name. */
     if (streams->options->num_warps == 4) {
@@ -186,7 +192,7 @@ static void divide_registers(Roles *roles)
         roles->registers[1] = roles->is_paired ? PAIRED_SINGLE_CONSUMER : 0;
         return;
     }
-    roles->registers[0] = roles->is_paired ? PAIRED_PRODUCER : is_light ? (all_bulk ? 104 : 152) : any_busy ? 72 : 40;
+    roles->registers[0] = roles->is_paired ? PAIRED_PRODUCER : is_light ? (all_async ? 104 : 152) : any_busy ? 72 : 40;
     roles->registers[1] = roles->is_paired ? PAIRED_CONSUMER : (SHARED_REGISTERS - roles->registers[0]) / 2;
 }
 

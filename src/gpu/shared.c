@@ -1,4 +1,6 @@
 /* Tiles in shared memory, and the widest instructions that move a layout's registers to and from them. */
+#include <string.h>
+
 #include "gpu/banks.h"
 
 enum { SWIZZLE_ROWS = 8 };
@@ -14,6 +16,16 @@ SharedTile give_memory(Lowering *l, SharedTile shared, int bytes, const char *pu
     *shared.remark = (SharedRemark){.at = l->code->loc, .purpose = purpose, .bytes = bytes, .ways = 1};
     PUSH(l->ctx, l->allocations, shared);
     return shared;
+}
+
+int round_bytes(const Lowering *l)
+{
+    enum { MAX_ROUND_BYTES = 32768, OTHER_BYTES = 2048 };
+    int room = l->shared_limit - OTHER_BYTES;
+    for (int i = 0; l->roles && i < l->allocations.count; i++)
+        if (!strcmp(l->allocations.items[i].remark->purpose, "ring"))
+            room -= l->allocations.items[i].region->bytes;
+    return room < MAX_ROUND_BYTES ? MAX_ROUND_BYTES / 2 : MAX_ROUND_BYTES;
 }
 
 SharedRemarks describe_shared_memory(Lowering *l)

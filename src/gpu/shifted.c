@@ -29,72 +29,51 @@ static int load_unit(const Vectors *v)
     return min_int(v->bytes, max_int(v->alignment, LOAD_UNIT));
 }
 
-PendingLoad *declare_loads(Lowering *l, const Vectors *v)
+static void load_overhang(Lowering *l, const Vectors *v, PendingLoad *load, Reg *address)
 {
     Code *c = l->code;
-    int count = register_count(&v->address.layout);
-    PendingLoad *loads = NEW_ARRAY(l->ctx, PendingLoad, count);
-    for (PendingLoad *load = loads; load < loads + count; load++) {
-        load->scope = c->scope;
-        for (int i = 0; i < words_in(&v->vector, v->element_bytes); i++)
-            load->words[i] = variable(c, word_width(&v->vector, v->element_bytes));
-        for (int bytes = v->alignment; bytes < load_unit(v); bytes *= 2)
-            for (int i = 0; i < max_int(bytes / 4, 1); i++)
-                load->overhang[trailing_zeros((uint64_t)bytes)][i] = variable(c, B32);
-        load->shift = v->alignment < load_unit(v) ? variable(c, B32) : NULL;
-    }
-    return loads;
-}
-
-static void load_overhang(Lowering *l, const Vectors *v, PendingLoad *load, Reg *address, Reg *guard)
-{
-    Code *c = l->code;
-    Reg *zero = constant(c, B32, 0), *shift = choose(c, guard, misalignment(c, v, address, load_unit(v)), zero);
-    if (load->scope == c->scope)
-        load->shift = shift;
-    else
-        set_variable(c, load->shift, shift);
     /* A piece that is not loaded is not used, but in a loop the assembler would keep its register for good. */
     bool needs_zeros = v->alignment == 1;
     for (const Scope *scope = c->scope; scope; scope = scope->parent)
         needs_zeros |= scope->flags & SCOPE_REPEATS;
     for (int bytes = v->alignment; bytes < load_unit(v); bytes *= 2) {
-        Reg **piece = load->overhang[trailing_zeros((uint64_t)bytes)];
-        for (int i = 0; needs_zeros && i < max_int(bytes / 4, 1); i++)
-            set_variable(c, piece[i], zero);
-        move_piece(l, v, any_bit_of(c, shift, (uint64_t)bytes),
+        Reg **piece = &load->overhang[trailing_zeros((uint64_t)bytes)];
+        *piece = needs_zeros ? variable_from(c, constant(c, B32, 0)) : variable(c, B32);
+        move_piece(l, v, any_bit_of(c, load->shift, (uint64_t)bytes),
                    add_constant(c, round_down(c, address, 2 * bytes), v->bytes), bytes, piece);
     }
 }
 
-void start_load(Lowering *l, const Vectors *v, PendingLoad *load, uint32_t first, Reg *guard, const Tile *others)
+PendingLoad start_load(Lowering *l, const Vectors *v, uint32_t first, Reg *guard, const Tile *others)
 {
     Code *c = l->code;
+    PendingLoad load = {0};
     int count = words_in(&v->vector, v->element_bytes), unit = load_unit(v), per_unit = count * unit / v->bytes;
-    Reg *address = *element(&v->address, first), *start = load->shift ? round_down(c, address, unit) : address;
-    for (int i = 0; !is_truth(guard, true) && i < count; i++)
-        set_variable(c, load->words[i], word_of(l, others, v->element_bytes, first, &v->vector, i));
+    Reg *address = *element(&v->address, first), *start = v->alignment < unit ? round_down(c, address, unit) : address;
+    for (int i = 0; i < count; i++)
+        load.words[i] = is_truth(guard, true)
+                            ? variable(c, word_width(&v->vector, v->element_bytes))
+                            : variable_from(c, word_of(l, others, v->element_bytes, first, &v->vector, i));
     for (int i = 0; i < count; i += per_unit)
         move_global(l, v->inst, guard, add_constant(c, start, i * v->bytes / count), 8 * v->bytes / count, per_unit,
-                    load->words + i);
-    if (load->shift)
-        load_overhang(l, v, load, address, guard);
+                    load.words + i);
+    if (v->alignment < unit) {
+        load.shift = choose(c, guard, misalignment(c, v, address, unit), constant(c, B32, 0));
+        load_overhang(l, v, &load, address);
+    }
+    return load;
 }
 
 static void shift_down(Code *c, const Vectors *v, const PendingLoad *load, Reg **words)
 {
     int count = v->bytes / 4;
-    for (int bytes = load_unit(v) / 2; bytes >= max_int(v->alignment, 4); bytes /= 2) {
-        Reg *applies = any_bit_of(c, load->shift, (uint64_t)bytes), *const *piece =
-                                                                        load->overhang[trailing_zeros((uint64_t)bytes)];
-        for (int i = 0, from = bytes / 4; i < count; i++, from++)
-            words[i] = choose(c, applies, from < count ? words[from] : piece[from - count], words[i]);
-    }
+    for (int i = 0; load->overhang[2] && i < count; i++)
+        words[i] = choose(c, any_bit_of(c, load->shift, 4), i + 1 < count ? words[i + 1] : load->overhang[2], words[i]);
     if (v->alignment >= 4)
         return;
-    Reg *last = load->overhang[1][0];
+    Reg *last = load->overhang[1];
     if (v->alignment == 1) {
-        Reg *placed = compute(c, B32, "shl.b32", unhurried(c, load->overhang[0][0]),
+        Reg *placed = compute(c, B32, "shl.b32", unhurried(c, load->overhang[0]),
                               shift_by(c, and_constant(c, load->shift, 2), 3), NULL);
         last = compute(c, B32, "or.b32", last, placed, NULL);
     }
@@ -127,8 +106,7 @@ static Reg *from_previous_lane(Code *c, Reg *x)
 static Reg *of_next_lane(Lowering *l, Reg *p)
 {
     Code *c = l->code;
-    Reg *ballot = variable(c, B32);
-    add_step(c, STEP_VALUE, NULL, "vote.sync.ballot.b32 $, $, -1", 1, 2, (Reg *[]){ballot, p});
+    Reg *ballot = vote_ballot(c, p);
     Reg *next = compute(c, B32, "shl.b32", constant(c, B32, 2), and_constant(c, l->thread, WARP_SIZE - 1), NULL);
     return compare(c, "ne.b", compute(c, B32, "and.b32", ballot, next, NULL), constant(c, B32, 0));
 }

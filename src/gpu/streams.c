@@ -20,6 +20,7 @@ typedef struct {
     const GpuOptions *options;
     const ValueFacts *facts;
     Accesses accesses;
+    const int *uses;
     bool *in_slice, *feeds_dot; /* by id */
     int bulk_feeds;
 } Finder;
@@ -48,6 +49,14 @@ bool is_small(const Feed *feed)
 bool slice_carries(const Stream *stream, int i)
 {
     return stream->in_slice[stream->carried.param[i]->id];
+}
+
+bool slice_reads_memory(const Stream *stream)
+{
+    for (int i = 0; i < stream->slice.count; i++)
+        if (stream->slice.items[i]->def && !has_flag(stream->slice.items[i]->def, PURE))
+            return true;
+    return false;
 }
 
 /* ---- The slice ---- */
@@ -100,6 +109,11 @@ static void want_operands(Stream *stream, const Inst *inst)
     for (int i = 0; i < inst->nblocks; i++)
         FOR_INSTS(inner, inst->blocks[i])
             want_operands(stream, inner);
+}
+
+void add_index_to_slice(Stream *stream)
+{
+    want(stream, stream->body->params[0]);
 }
 
 /* Add `roots` and all that they depend on, unless some of it cannot run ahead of `load`. Roots may be NULL. */
@@ -327,11 +341,13 @@ static Stream *plan_stream(Finder *f, Inst *loop)
     FOR_INSTS(inst, stream->body)
         for (int i = DOT_A; inst->op == OP_DOT && i <= DOT_B; i++)
             serve_operand(f, stream, inst, i);
+    for (int i = 0; f->options->arch >= 90 && i < stream->feeds.count; i++)
+        consider_bulk(f, stream, &stream->feeds.items[i]);
+    choose_raw_rings(stream, f->kernel, f->options, f->facts, f->uses);
     for (int i = 0; i < stream->feeds.count; i++) {
-        stream->stage_bytes += tile_bytes(stream->feeds.items[i].load->results[0]);
-        if (f->options->arch >= 90)
-            consider_bulk(f, stream, &stream->feeds.items[i]);
-        stream->is_ragged |= is_ragged(f, stream->feeds.items[i].load) && !stream->feeds.items[i].is_doubtful;
+        const Feed *feed = &stream->feeds.items[i];
+        stream->stage_bytes += slot_bytes(&feed->load->results[0]->type, feed->inner_axis, feed->is_raw);
+        stream->is_ragged |= is_ragged(f, feed->load) && !feed->is_doubtful && !feed->is_raw;
     }
     stream->release_after = inst_before_release(stream);
     /* `num_stages` is advice: a ring that does not fit is shortened. */
@@ -368,6 +384,7 @@ Streams find_streams(Kernel *kernel, const GpuOptions *options)
     if (options->arch >= 90)
         f.accesses = streams.accesses = describe_accesses_loosely(kernel);
     f.facts = analyze_facts(kernel);
+    f.uses = count_uses(kernel);
     f.in_slice = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);
     f.feeds_dot = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);
     find_in_block(&f, kernel->body, &streams);

@@ -20,6 +20,7 @@ typedef struct {
     bool ends_at_wrap[2]; /* by axis: what lies past its modulus is never used */
     bool is_doubtful;     /* nothing is known of its alignment until the kernel runs */
     bool is_gated;        /* a producer must check each tile against the last store */
+    bool is_raw;          /* its ring holds rows as they lie in memory (raw.c) */
     Value *ring;          /* a new value, once built */
 } Feed;
 
@@ -56,6 +57,8 @@ Stream *stream_of(const Streams *streams, const Inst *loop);
 Feed *feed_of(const Stream *stream, const Value *tile);
 /* Whether the slice needs carried value `i`. */
 bool slice_carries(const Stream *stream, int i);
+bool slice_reads_memory(const Stream *stream);
+void add_index_to_slice(Stream *stream);
 
 /* Leave all its fills to the threads. */
 void forgo_engine(Stream *stream);
@@ -70,6 +73,8 @@ bool keeps_addresses(const Feed *feed);
 
 void build_pipe(Builder *b, Stream *stream);
 void build_rings(Builder *b, Stream *stream);
+/* Once the parameters that it needs are mapped. */
+void copy_slice(Rewriter *r, const Stream *stream);
 /* The slice and the fills, once the parameters that the slice needs are mapped. With a pipe, it names the slot. */
 void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot);
 /* In front of the loop: whether its doubtful feeds are aligned on the first trip. The slice must read no memory. */
@@ -84,6 +89,15 @@ void build_consumer_inst(Rewriter *r, const Stream *stream, Inst *inst, Value *s
 Block *open_for(Builder *b, const Values *args);
 Value **close_for(Builder *b, const Values *args, const Values *next, int stages);
 Type *types_of(Context *ctx, const Values *values);
+
+/* ---- choose_raw.c ---- */
+
+void choose_raw_rings(Stream *stream, const Kernel *kernel, const GpuOptions *options, const ValueFacts *facts,
+                      const int *uses);
+/* Those that a wgmma reads, which pay only where a producer fills them. */
+void forgo_raw_rings(Stream *stream);
+/* After the slice: for each element, whether the next trip reads one at least 16 bytes further on. */
+Value *build_is_followed(Rewriter *r, const Stream *stream, const Feed *feed);
 
 /* ---- hazards.c ---- */
 

@@ -162,6 +162,8 @@ static KnownTile moved_tile(Lowering *l, const Value *value, const Layout *layou
     l->code->scope = known.scope;
     if (l->plan->values[value->id].is_anchored)
         known.tile = converted(l, value, layout);
+    else if (is_raw_read(value->def))
+        known.tile = read_raw_slot(l, value->def, layout);
     else
         known.tile = from_storage(l, read_shared(l, &lowered->shared, layout), value->type.scalar);
     l->code->scope = scope;
@@ -283,5 +285,28 @@ void close_rolled_loop(Lowering *l, const RolledLoop *loop)
     Reg *again = compare(l->code, "lt.u", loop->counter, literal(l->code, B32, (uint64_t)loop->trips - 1));
     set_variable(l->code, loop->counter, add_constant(l->code, loop->counter, 1));
     add_loop(l->code, close_scope(l->code), again, NULL);
+    l->counter = loop->outer_counter;
+}
+
+BitLoop open_bit_loop(Lowering *l, Reg *word, int bits, int taken)
+{
+    Code *c = l->code;
+    BitLoop loop = {.left = variable_from(c, word), .outer_counter = l->counter};
+    open_scope(c, SCOPE_REPEATS | SCOPE_DIVERGENT);
+    rescope(c, 1, &loop.left);
+    add_effect(c, ".pragma \"nounroll\"");
+    loop.number = compute(c, B32, "bfind.u32", loop.left, NULL, NULL);
+    loop.number->ones = low_mask(bits);
+    l->counter = taken ? int_add(c, l->counter, shift_by(c, loop.number, taken)) : loop.number;
+    return loop;
+}
+
+void close_bit_loop(Lowering *l, const BitLoop *loop)
+{
+    Code *c = l->code;
+    Reg *rest = int_sub(c, loop->left, compute(c, B32, "shl.b32", constant(c, B32, 1), loop->number, NULL));
+    Reg *again = any_bit_of(c, rest, UINT32_MAX);
+    set_variable(c, loop->left, rest);
+    add_loop(c, close_scope(c), again, NULL);
     l->counter = loop->outer_counter;
 }

@@ -34,7 +34,7 @@ typedef struct {
     AtomicKind atomic;
     MemoryOrder order;
     MemoryScope scope;
-    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, in_place, likely, guessed;
+    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, in_place, likely, guessed, raw;
 } Attr;
 
 typedef struct {
@@ -83,7 +83,8 @@ typedef struct {
 #define FOR_INSTS_REVERSE(inst, block) for (Inst * (inst) = (block)->last; (inst); (inst) = (inst)->prev)
 
 /* Operand positions. */
-enum { ARG_POINTER, ARG_MASK, ARG_VALUE /* or `other` */, ARG_RING, ARG_SLOT };
+enum { ARG_POINTER, ARG_MASK, ARG_VALUE /* or `other` */, ARG_RING, ARG_SLOT, ARG_FOLLOWED };
+enum { READ_RING, READ_SLOT, READ_POINTER };
 enum { BULK_ARRAY, BULK_STRIDE, BULK_OFFSET, BULK_WANTED = ARG_SLOT + 1, BULK_OPERANDS = BULK_WANTED + 2 };
 enum { FOR_START, FOR_STOP, FOR_STEP, FOR_CARRIED };
 enum { BOX_BASE, BOX_VALUE, BOX_AXES };

@@ -128,10 +128,12 @@ enum {
     \
     /* Made by the GPU pipeliner. A RING is attr.stages tiles of its type in shared memory. */ \
     X(RING,         "ring",         0,        EFFECT) \
-    X(RING_FILL,    "ring_fill",    5,        EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot; attr.likely: to be aligned */ \
+    /* One that is attr.raw holds rows as they lie in memory. Its fills also take an i1 tile: where that is set, the \
+     * array goes on for 16 bytes past the element. */ \
+    X(RING_FILL,    "ring_fill",    VARIADIC, EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot; attr.likely: to be aligned */ \
     X(RING_COMMIT,  "ring_commit",  0,        EFFECT) /* closes a group of fills */ \
     X(RING_WAIT,    "ring_wait",    VARIADIC, EFFECT) /* rings: all but the last attr.stages groups have landed */ \
-    X(RING_READ,    "ring_read",    2,        READS)  /* ring, slot */ \
+    X(RING_READ,    "ring_read",    VARIADIC, READS)  /* ring, slot; if the RING is attr.raw, the fill's pointer */ \
     /* Scalar pointer, i64 row stride, i64 offset, ring, slot, and an i32 count for each of the two axes: the copy \
      * engine fills that much of the slot from the rows that start so many elements past the pointer, and the rest \
      * with zeros. The rows run along the RING's attr.axis. */ \

@@ -43,6 +43,7 @@ const AttrField attr_fields[] = {
     {"by_engine", FIELD_FLAG, offsetof(Attr, by_engine), NULL},
     {"in_place", FIELD_FLAG, offsetof(Attr, in_place), NULL},
     {"guessed", FIELD_FLAG, offsetof(Attr, guessed), NULL},
+    {"raw", FIELD_FLAG, offsetof(Attr, raw), NULL},
     {"likely", FIELD_FLAG, offsetof(Attr, likely), NULL},
     {0},
 };

@@ -318,6 +318,26 @@ static void verify_box(const Verifier *v, const Inst *inst)
         require_scalar_in(v, inst->args[BOX_AXES + i], i % BOX_ARGS_PER_AXIS == BOX_OFFSET ? OFFSETS : ONLY(I64));
 }
 
+static void verify_ring_fill(const Verifier *v, const Inst *inst)
+{
+    require(v, inst->nargs >= ARG_FOLLOWED && !inst->nresults, "needs a load's operands, a ring and a slot");
+    verify_ring_slot(v, inst->args[ARG_RING], inst->args[ARG_SLOT], inst->args[ARG_VALUE]);
+    bool is_raw = inst->args[ARG_RING]->def->attr.raw;
+    require(v, inst->nargs == ARG_FOLLOWED + is_raw, "takes a second mask if, and only if, the ring is raw");
+    if (is_raw)
+        require_type(v, inst->args[ARG_FOLLOWED], inst->args[ARG_MASK]->type);
+}
+
+static void verify_ring_read(const Verifier *v, const Inst *inst)
+{
+    require(v, inst->nargs >= READ_POINTER && inst->nresults == 1, "needs a ring and a slot, and gives a tile");
+    verify_ring_slot(v, inst->args[READ_RING], inst->args[READ_SLOT], inst->results[0]);
+    bool is_raw = inst->args[READ_RING]->def->attr.raw;
+    require(v, inst->nargs == READ_POINTER + is_raw, "takes a pointer if, and only if, the ring is raw");
+    if (is_raw)
+        require_in(v, inst->args[READ_POINTER], ONLY(PTR));
+}
+
 static void verify_if(const Verifier *v, const Inst *inst)
 {
     require_scalar_in(v, inst->args[0], ONLY(I1));
@@ -380,7 +400,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_DOT: verify_dot(v, inst); break;
     case OP_REDUCE:
     case OP_SCAN: verify_combination(v, inst); break;
-    case OP_RING_FILL: verify_ring_slot(v, args[ARG_RING], args[ARG_SLOT], args[ARG_VALUE]); /* fall through */
+    case OP_RING_FILL: verify_ring_fill(v, inst); /* fall through */
     case OP_LOAD:
     case OP_STORE:
     case OP_ATOMIC:
@@ -405,7 +425,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_IS_PRODUCER: require_scalar_in(v, results[0], ONLY(I1)); break;
     case OP_PIPE:
     case OP_RING: require(v, inst->attr.stages > 0, "needs a slot"); break;
-    case OP_RING_READ: verify_ring_slot(v, args[0], args[1], results[0]); break;
+    case OP_RING_READ: verify_ring_read(v, inst); break;
     case OP_RING_WAIT:
         require(v, inst->attr.stages >= 0, "a negative number of groups");
         for (int i = 0; i < inst->nargs; i++)

@@ -400,3 +400,10 @@ Reg *vote_all(Code *c, Reg *p)
     /* A vote may be shared and hoisted like arithmetic, since it only ever moves to where more threads pass. */
     return compute(c, PRED, "vote.sync.all.pred $, $, -1", p, NULL, NULL);
 }
+
+Reg *vote_ballot(Code *c, Reg *p)
+{
+    Reg *lanes = variable(c, B32);
+    add_step(c, STEP_VALUE, NULL, "vote.sync.ballot.b32 $, $, -1", 1, 2, (Reg *[]){lanes, p});
+    return lanes;
+}

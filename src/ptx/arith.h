@@ -50,5 +50,7 @@ const char *vector_text(Code *c, int count);
 /* From `lane` of the same warp, for any width. `mode` is "idx", "bfly", "up" or "down". */
 Reg *shuffle(Code *c, const char *mode, Reg *x, Reg *lane);
 Reg *vote_all(Code *c, Reg *p);
+/* A bit for each lane in which it holds. */
+Reg *vote_ballot(Code *c, Reg *p);
 
 #endif

@@ -35,7 +35,7 @@ def test_every_base_stride_and_length(dtype, stages, monkeypatch):
     """The source takes every combination. The destination takes each too, paired with a shuffled one of the source."""
     monkeypatch.setenv("NAIAD_TARGET", "sim")
     lanes = 16 // np.dtype(dtype).itemsize
-    block, rng = 8 * lanes, np.random.default_rng(0)
+    block, rng = 16 * lanes, np.random.default_rng(0)
     layouts = list(itertools.product(range(lanes), repeat=2))
     for extra in range(lanes):
         n = block + 2 * lanes + extra
@@ -176,6 +176,44 @@ def test_strides_that_no_launch_sees(monkeypatch):
     (variant,) = variants
     tiles = [each for each in json.loads(variant.explain("json"))["operations"] if "is not 1" in (each["detail"] or "")]
     assert [(each["bytes"], each["basis"]) for each in tiles] == [(16, "guarded")] * 3
+
+
+@naiad.jit(do_not_specialize=["skew", "m", "k", "stride"])
+def product_of_rows(A, B, C, skew, m, k, stride, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    """C = A @ B.T, where A starts `skew` elements in, and B is padded."""
+    rows, cols, total = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :], tl.zeros((M, N), C.dtype.element_ty)
+    for start in range(0, k, K):
+        ks = start + tl.arange(0, K)
+        a = tl.load(A + skew + rows * stride + ks[None, :], (rows < m) & (ks[None, :] < k), 0)
+        total = tl.dot(a, tl.load(B + cols * 4 * K + ks[:, None]), total, out_dtype=total.dtype)
+    tl.store(C + rows * N + cols, total)
+
+
+@pytest.mark.parametrize(
+    "dtype, shape, warps, arch",
+    [
+        (np.float16, (128, 256, 16), 8, "sm_90"),
+        (np.float32, (128, 256, 8), 8, "sm_90"),
+        (np.float16, (16, 8, 64), 2, "sm_80"),
+        (np.int8, (16, 8, 32), 1, "sm_80"),
+    ],
+)
+def test_every_base_and_stride_of_an_operand(dtype, shape, warps, arch, monkeypatch):
+    """Its rows are copied in aligned units, none of which may reach past the array's last byte."""
+    monkeypatch.setenv("NAIAD_TARGET", f"sim:{arch}")
+    (rows, columns, depth), lanes, rng = shape, 16 // np.dtype(dtype).itemsize, np.random.default_rng(4)
+    b, _ = placed(columns * 4 * depth, dtype, 0)
+    b[:] = rng.integers(-2, 3, b.size)
+    for skew, rest in itertools.product(range(lanes), repeat=2):
+        m, k = rows - rng.integers(3), 3 * depth + rng.integers(2) * rng.integers(depth)
+        stride = 4 * depth + rest
+        a = np.frombuffer(memoryview(placed(skew + (m - 1) * stride + k, dtype, 0)[0]), dtype)
+        a[:] = rng.integers(-2, 3, a.size)
+        c = np.ones((rows, columns), np.int32 if dtype == np.int8 else np.float32)
+        variant = product_of_rows[(1,)](a, b, c, skew, int(m), int(k), stride, *shape, num_warps=warps)
+        left = np.array([a[skew + row * stride :][:k] for row in range(m)], c.dtype)
+        assert np.array_equal(c[:m], left @ b.reshape(columns, -1)[:, :k].T) and not c[m:].any(), (skew, rest, m, k)
+    assert "shifted when they are read" in variant.explain()
 
 
 @naiad.jit
