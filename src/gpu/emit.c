@@ -6,6 +6,8 @@
 #include "gpu/lower.h"
 #include "ir/print.h"
 
+enum { CROWDED_REGISTERS = 255, MARGIN_OF_ERROR = 16 };
+
 /* PTX names are ASCII, and a few are reserved. */
 static const char *entry_name(Context *ctx, const char *name)
 {
@@ -77,14 +79,28 @@ static bool is_heavy_loop(const Inst *inst)
 
 static int check_registers(const Lowering *l, Entry *entry)
 {
-    enum { CROWDED_REGISTERS = 255, MARGIN_OF_ERROR = 16 };
     int peak = peak_registers(l->code, l->roles ? l->consumers : l->code->root);
     /* Left to itself, the assembler may answer a hopeless excess by spilling down to 32 registers. Below that it
      * does better alone: told that one block is enough, it takes more registers than it needs. */
-    entry->is_crowded = peak > CROWDED_REGISTERS || (!l->roles && any_inst(l->kernel->body, is_heavy_loop));
+    entry->min_blocks = peak > CROWDED_REGISTERS || (!l->roles && any_inst(l->kernel->body, is_heavy_loop));
     if (l->roles && l->roles->attr.list[1] && peak > l->roles->attr.list[1] + MARGIN_OF_ERROR)
         fail_as(l->ctx, FAULT_RESOURCES, NULL, "%s has no registers to spare for a producer", l->kernel->name);
     return peak;
+}
+
+static bool is_transposed_dot(const Inst *inst)
+{
+    return inst->op == OP_DOT && inst->attr.reverse;
+}
+
+/* While a block brings an operand into registers, only another block can keep the tensor cores busy. The assembler
+ * would give that up for a few registers. */
+static bool should_pair(const Lowering *l, int registers, int shared_bytes)
+{
+    int each = REGISTER_FILE / 2 / (l->options->num_warps * WARP_SIZE);
+    return !l->roles && l->options->num_warps == 8 && any_inst(l->kernel->body, is_transposed_dot) &&
+           registers > each / 2 && registers <= each + MARGIN_OF_ERROR &&
+           2 * (shared_bytes + SYSTEM_BYTES) <= MULTIPROCESSOR_BYTES;
 }
 
 GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
@@ -134,6 +150,8 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
         fail_as(ctx, FAULT_RESOURCES, NULL,
                 "%s needs %d bytes of shared memory, and a block can have %d; use smaller tiles", kernel->name,
                 shared_bytes, l.shared_limit);
+    if (should_pair(&l, registers, shared_bytes))
+        entry.min_blocks = 2;
     synchronize(&code);
     return (GpuProgram){.ptx = print_code(&code, &entry),
                         .entry = entry.name,

@@ -78,9 +78,7 @@ static void build_ordinary_fill(Rewriter *r, const Feed *feed, Value *slot, Valu
                      feed->ring,
                      slot,
                      is_followed};
-    Attr attr = load->attr;
-    attr.likely = feed->bulk && feed->is_doubtful;
-    build_inst(&r->b, OP_RING_FILL, ARG_FOLLOWED + feed->is_raw, args, 0, NULL, &attr);
+    build_inst(&r->b, OP_RING_FILL, ARG_FOLLOWED + feed->is_raw, args, 0, NULL, &load->attr);
 }
 
 /* ---- What the copy engine needs ---- */
@@ -238,20 +236,6 @@ void copy_slice(Rewriter *r, const Stream *stream)
     FOR_INSTS(inst, stream->body)
         if (inst->nresults && stream->in_slice[inst->results[0]->id])
             copy_inst(r, inst);
-}
-
-Value *starts_aligned(Rewriter *r, const Stream *stream)
-{
-    rewrite_as(r, stream->body->params[0], rewritten(r, stream->loop->args[FOR_START]));
-    for (int i = 0; i < stream->carried.count; i++)
-        rewrite_as(r, stream->carried.param[i], rewritten(r, stream->carried.init[i]));
-    copy_slice(r, stream);
-    Conditions c = {.b = &r->b};
-    Value *args[BULK_OPERANDS];
-    for (int i = 0; i < stream->feeds.count; i++)
-        if (stream->feeds.items[i].is_doubtful)
-            place_tile(r, &c, &stream->feeds.items[i], args);
-    return all_hold(&c);
 }
 
 /* ---- Fills ---- */

@@ -46,8 +46,6 @@ void lower_gate(Lowering *l, const Inst *inst)
 {
     Code *c = l->code;
     const Gate *gate = l->gate;
-    for (int i = 0; i < inst->nargs && defined_by(inst->args[i], OP_RING); i++)
-        begin_access(c, (Access){.region = l->values[inst->args[i]->id].shared.region, .kind = ACCESS_WRITE});
     switch ((GateStep)inst->attr.start) {
     case GATE_CREATE: l->gate = create_gate(l); return;
     case GATE_CHECK: check_gate(l, scalar_of(l, inst->args[0]), scalar_of(l, inst->args[1])); return;

@@ -175,12 +175,6 @@ static void build_loop(const Pipeline *line, Values state)
         rewrite_as(r, stream->loop->results[i], results[i]);
 }
 
-void build_pipeline(Rewriter *r, const Streams *streams, const Stream *stream)
-{
-    Pipeline line = {.r = r, .ctx = stream->ctx, .streams = streams, .stream = stream};
-    build_loop(&line, build_prologue(&line));
-}
-
 /* Whether the copy engine may read what threads wrote during this launch, in this program or another. */
 static bool reads_fresh_data(const Block *body, const Stream *stream)
 {
@@ -203,7 +197,8 @@ static bool pipeline_loop(Rewriter *r, Inst *inst)
     if (reads_fresh_data(streams->body, stream))
         build_inst(&r->b, OP_BARRIER, 0, NULL, 0, NULL, &(Attr){.by_engine = true});
     build_rings(&r->b, stream);
-    build_pipeline(r, streams, stream);
+    Pipeline line = {.r = r, .ctx = stream->ctx, .streams = streams, .stream = stream};
+    build_loop(&line, build_prologue(&line));
     return true;
 }
 

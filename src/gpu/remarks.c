@@ -220,8 +220,6 @@ static const Inst *find_in_trip(const Block *block, Op op)
 
 static const char *describe_roles(const Lowering *l, const Block *body)
 {
-    if (find_in_trip(body, OP_RING_FILL))
-        return "the version for rows that turn out not to be aligned";
     bool takes_turns = find_in_trip(body, OP_TURN) && has_step(l->code->root, STEP_TURN);
     return format_string(l->ctx, "an added warpgroup runs the loads%s%s",
                          l->gate ? ", waiting for a store only where they overlap" : "",

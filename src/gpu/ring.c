@@ -245,11 +245,6 @@ void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKin
 {
     Vectors v = cut_for_copy(l, inst, slot);
     note_vectors(l, &v);
-    /* Where an earlier test has all but shown it, what is not aligned needs no quick way. */
-    if (inst->attr.likely) {
-        v.is_regular = both(l->code, v.is_regular, is_aligned(l, &v));
-        v.alignment = v.bytes;
-    }
 
     Transfer transfer = plain_transfer(&v.layout, v.vector, v.element_bytes);
     bool is_raw = inst->op == OP_RING_FILL && inst->args[ARG_RING]->def->attr.raw;

@@ -78,8 +78,7 @@ static bool can_have_roles(const Streams *streams)
                (options->num_warps == 4 || options->num_warps == 8);
     for (int i = 0; i < streams->list.count; i++) {
         const Stream *stream = streams->list.items[i];
-        can &= stream->first_wgmma && !stream->is_ragged && same_rings(streams->list.items[0], stream) &&
-               (!stream->has_doubts || (streams->list.count == 1 && !slice_reads_memory(stream)));
+        can &= stream->first_wgmma && !stream->is_ragged && same_rings(streams->list.items[0], stream);
     }
     return can;
 }
@@ -284,54 +283,12 @@ static void build_stream(Rewriter *r, const Roles *roles, const Stream *stream)
         build_turn(&r->b, TURN_FINISH, NULL);
 }
 
-static void build_ring_gate(Builder *b, const Stream *stream, GateStep step)
-{
-    build_ring_op(b, stream, OP_GATE, &(Attr){.start = (int)step});
-}
-
-/* One warpgroup cannot shift rows into place fast enough. So it lends the rings to the consumers, behind the gate. */
-static void build_misaligned_stream(Rewriter *r, const Roles *roles, const Stream *stream)
-{
-    if (roles->is_producer) {
-        build_gate_for(r, roles->streams, NULL, GATE_PASS);
-        build_gate_for(r, roles->streams, NULL, GATE_CHECK);
-        copy_inst(r, stream->loop);
-        return;
-    }
-    Stream plain = *stream;
-    forgo_engine(&plain);
-    plain.is_preloaded = false;
-    build_ring_gate(&r->b, &plain, GATE_ENTER);
-    build_pipeline(r, roles->streams, &plain);
-    build_ring_gate(&r->b, &plain, GATE_LEAVE);
-}
-
-static void build_doubtful_stream(Rewriter *r, const Roles *roles, const Stream *stream)
-{
-    Builder *b = &r->b;
-    const Inst *loop = stream->loop;
-    Value *is_aligned = starts_aligned(r, stream);
-    Block *outer = b->block, *branches[2];
-    for (int i = 0; i < 2; i++) {
-        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
-        (i == 0 ? build_stream : build_misaligned_stream)(r, roles, stream);
-        build_yield(b, loop->nresults, rewritten_list(r, loop->nresults, loop->results, 0));
-    }
-    b->block = outer;
-    Values results = {.items = loop->results, .count = loop->nresults};
-    Inst *choice = build_inst(b, OP_IF, 1, &is_aligned, results.count, types_of(stream->ctx, &results), NULL);
-    attach_block(choice, branches[0]);
-    attach_block(choice, branches[1]);
-    for (int i = 0; i < results.count; i++)
-        rewrite_as(r, loop->results[i], choice->results[i]);
-}
-
 static bool copy_for_role(Rewriter *r, Inst *inst)
 {
     const Roles *roles = r->data;
     const Stream *stream = stream_of(roles->streams, inst);
     if (stream) {
-        (stream->has_doubts ? build_doubtful_stream : build_stream)(r, roles, stream);
+        build_stream(r, roles, stream);
         return true;
     }
     if (roles->is_persistent && inst->op == OP_PROGRAM_ID) {
@@ -438,7 +395,7 @@ static bool split_body(Rewriter *r, Inst *inst)
         return inst->op != OP_YIELD;
     Roles *roles = r->data;
     Builder *b = &r->b;
-    if (roles->hazards.count || roles->streams->list.items[0]->has_doubts)
+    if (roles->hazards.count)
         build_gate(b, GATE_CREATE);
     share_rings(b, roles);
     Value *is_producer =

@@ -244,7 +244,7 @@ static bool has_map(const Finder *f, const Stream *stream, const Inst *load, con
     if (launch_knows_rows(f->kernel, array, stride, &product))
         return is_aligned && scalar_bytes(array->type.pointee) == bytes &&
                (is_promised || f->kernel->facts[array->index] & FACT_BY_16);
-    bool may_pay = is_in_loop(stream->loop) && (is_aligned || !as_product(f->kernel, stride, &product));
+    bool may_pay = is_in_loop(stream->loop) && !is_ragged(f, load);
     return !f->options->is_for_old_driver && (is_promised || may_pay) && !array->type.rank &&
            is_steady(stream->body, array) && is_steady(stream->body, stride);
 }
@@ -273,23 +273,16 @@ static void consider_bulk(Finder *f, Stream *stream, Feed *feed)
                                 discards_wrapped(f->kernel, &f->accesses, load, i);
     }
     bool is_made = !launch_knows_rows(f->kernel, array, access->axes[1 - feed->inner_axis].stride, &(HostProduct){0});
-    feed->is_doubtful = is_made && is_ragged(f, load);
-    stream->has_doubts |= feed->is_doubtful;
-    stream->needs_producer |= feed->is_doubtful || (is_made && !load->attr.descriptor);
+    stream->needs_producer |= is_made && !load->attr.descriptor;
     stream->has_bulk = true;
     f->bulk_feeds++;
 }
 
 void forgo_engine(Stream *stream)
 {
-    Feed *feeds = duplicate(stream->ctx, stream->feeds.items, (size_t)stream->feeds.count * sizeof *feeds);
-    for (int i = 0; i < stream->feeds.count; i++) {
-        feeds[i].bulk = NULL;
-        feeds[i].is_gated = false;
-    }
-    stream->feeds.items = feeds;
+    for (int i = 0; i < stream->feeds.count; i++)
+        stream->feeds.items[i].bulk = NULL;
     stream->has_bulk = false;
-    stream->pipe = NULL;
 }
 
 /* ---- The loops ---- */
@@ -347,7 +340,7 @@ static Stream *plan_stream(Finder *f, Inst *loop)
     for (int i = 0; i < stream->feeds.count; i++) {
         const Feed *feed = &stream->feeds.items[i];
         stream->stage_bytes += slot_bytes(&feed->load->results[0]->type, feed->inner_axis, feed->is_raw);
-        stream->is_ragged |= is_ragged(f, feed->load) && !feed->is_doubtful && !feed->is_raw;
+        stream->is_ragged |= is_ragged(f, feed->load) && !feed->is_raw;
     }
     stream->release_after = inst_before_release(stream);
     /* `num_stages` is advice: a ring that does not fit is shortened. */

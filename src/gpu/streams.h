@@ -18,7 +18,6 @@ typedef struct {
     Value *array;         /* and then where its offsets count from */
     bool is_multiplied;   /* a wgmma reads it */
     bool ends_at_wrap[2]; /* by axis: what lies past its modulus is never used */
-    bool is_doubtful;     /* nothing is known of its alignment until the kernel runs */
     bool is_gated;        /* a producer must check each tile against the last store */
     bool is_raw;          /* its ring holds rows as they lie in memory (raw.c) */
     Value *ring;          /* a new value, once built */
@@ -36,7 +35,7 @@ typedef struct {
     int stage_bytes, other_bytes; /* of shared memory: one slot of each ring, and operands that are in none */
     const Inst *first_wgmma;      /* that reads a ring, if any */
     const Inst *release_after;    /* the slot of the trip before is given up after this; if NULL, at the top */
-    bool has_bulk, has_doubts;
+    bool has_bulk;
     bool needs_producer; /* to hide the making of its tensor maps */
     bool is_ragged;      /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
     Value *pipe;         /* a new value, if the rings are guarded by barriers in shared memory */
@@ -77,10 +76,6 @@ void build_rings(Builder *b, Stream *stream);
 void copy_slice(Rewriter *r, const Stream *stream);
 /* The slice and the fills, once the parameters that the slice needs are mapped. With a pipe, it names the slot. */
 void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot);
-/* In front of the loop: whether its doubtful feeds are aligned on the first trip. The slice must read no memory. */
-Value *starts_aligned(Rewriter *r, const Stream *stream);
-/* The loop, with its rings filled by the threads that read them. */
-void build_pipeline(Rewriter *r, const Streams *streams, const Stream *stream);
 /* An op on all the stream's rings, after its pipe if it has one. */
 Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr);
 /* An instruction of the body, a streamed load becoming a read of `slot`. */

@@ -130,7 +130,7 @@ enum {
     X(RING,         "ring",         0,        EFFECT) \
     /* One that is attr.raw holds rows as they lie in memory. Its fills also take an i1 tile: where that is set, the \
      * array goes on for 16 bytes past the element. */ \
-    X(RING_FILL,    "ring_fill",    VARIADIC, EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot; attr.likely: to be aligned */ \
+    X(RING_FILL,    "ring_fill",    VARIADIC, EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot */ \
     X(RING_COMMIT,  "ring_commit",  0,        EFFECT) /* closes a group of fills */ \
     X(RING_WAIT,    "ring_wait",    VARIADIC, EFFECT) /* rings: all but the last attr.stages groups have landed */ \
     X(RING_READ,    "ring_read",    VARIADIC, READS)  /* ring, slot; if the RING is attr.raw, the fill's pointer */ \
@@ -149,8 +149,7 @@ enum {
      * for each thread of the two branches, or zeros; attr.pack blocks are to share a multiprocessor. */ \
     X(IS_PRODUCER,  "is_producer",  0,        PURE) \
     /* attr.start is a GateStep. The consumers bracket a store with ENTER and LEAVE, once the producer has come to its \
-     * PASS. A CHECK waits for the last such store if it overlaps. Those two take a first and a last u64 address. \
-     * ENTER and LEAVE take any rings that the consumers fill for themselves in between. */ \
+     * PASS. A CHECK waits for the last such store if it overlaps. Those two take a first and a last u64 address. */ \
     X(GATE,         "gate",         VARIADIC, EFFECT) \
     /* A kernel that asks for these is launched with as many blocks as fit at once, and runs the programs itself. */ \
     X(BLOCK_ID,     "block_id",     0,        PURE) \

@@ -194,7 +194,7 @@ typedef struct {
     const char *name;
     const char *parameters; /* their declarations */
     int arch, threads, max_registers;
-    bool is_crowded; /* it needs all the registers that one block can have */
+    int min_blocks; /* that must fit on a multiprocessor, or 0 to leave it to the assembler */
     bool line_info;
 } Entry;
 

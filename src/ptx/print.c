@@ -164,8 +164,8 @@ const char *print_code(Code *c, const Entry *entry)
     text_printf(&out, "\n.visible .entry %s(%s)\n.reqntid %d\n", entry->name, entry->parameters, entry->threads);
     if (entry->max_registers)
         text_printf(&out, ".maxnreg %d\n", entry->max_registers);
-    else if (entry->is_crowded)
-        text_add(&out, ".minnctapersm 1\n");
+    else if (entry->min_blocks)
+        text_printf(&out, ".minnctapersm %d\n", entry->min_blocks);
     text_add(&out, "{\n");
     static const char *const types[] = {"pred", "b16", "b32", "b64"};
     for (int width = PRED; width <= B64; width++)

@@ -205,11 +205,12 @@ def test_extents_that_only_the_kernel_knows(target, dtype):
 
 @naiad.jit
 def many_products(a, b, c, table, count, BLOCK: tl.constexpr, DESCRIBED: tl.constexpr):
-    """A row of the table is where a product's operands start, their row strides, and its depth."""
+    """A row of the table is where a product's operands start, their row strides, and its depth, all in eights."""
     own = tl.arange(0, BLOCK)
     for g in range(tl.program_id(0), count, tl.num_programs(0)):
-        a_start, b_start, a_row = tl.load(table + 5 * g), tl.load(table + 5 * g + 1), tl.load(table + 5 * g + 2)
-        b_row, depth = tl.load(table + 5 * g + 3), tl.load(table + 5 * g + 4)
+        a_start, b_start = 8 * tl.load(table + 5 * g), 8 * tl.load(table + 5 * g + 1)
+        a_row, b_row = 8 * tl.load(table + 5 * g + 2), 8 * tl.load(table + 5 * g + 3)
+        depth = 8 * tl.load(table + 5 * g + 4)
         acc = tl.zeros((BLOCK, BLOCK), tl.float32)
         for k in range(0, depth, 64):
             if DESCRIBED:
@@ -231,10 +232,10 @@ def test_strides_that_only_the_kernel_knows(target, described, block, warps, sta
     # More changes of map than the ring has slots, with single trips between them.
     table = [(8 * g, 16 * g, 200 + 8 * (g % 3), 136 + 8 * g, depth) for g, depth in enumerate([200, 0, *[64] * 14, 72])]
     if not described:
-        table += [(1, 0, 200, 136, 128), (0, 0, 201, 0, 128)]
+        table.append((0, 0, 200, 0, 128))  # a stride that no map can have
     c = np.zeros((len(table), block, block), np.float32)
     options = {"num_warps": warps, "num_stages": stages}
-    compiled = many_products[(2,)](a, b, c, np.array(table, np.int32), len(table), block, described, **options)
+    compiled = many_products[(2,)](a, b, c, np.array(table, np.int32) // 8, len(table), block, described, **options)
     for product, (a_start, b_start, a_row, b_row, depth) in zip(c, table, strict=True):
         x = a[a_start + np.arange(block)[:, None] * a_row + np.arange(depth)]
         y = b[b_start + np.arange(depth)[:, None] * b_row + np.arange(block)]

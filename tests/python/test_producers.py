@@ -92,7 +92,7 @@ def products_by_address(table, count, N: tl.constexpr, GATHERS: tl.constexpr):
         acc = tl.zeros((N, N), tl.float32)
         for k in range(0, tl.load(table + 4 * g + 3), 64):
             x = tl.load(tl.multiple_of(a + rows[:, None] * N + k + ks[None, :], [16, 16]))
-            acc = tl.dot(x, tl.load(b + (k + ks[:, None]) * N + own[None, :]), acc)
+            acc = tl.dot(x, tl.load(tl.multiple_of(b + (k + ks[:, None]) * N + own[None, :], [16, 16])), acc)
         tl.store(c + rows[:, None] * N + own[None, :], acc)
 
 
