@@ -101,8 +101,9 @@ static bool is_alone(const Streams *streams)
 static bool fits_in_a_pair(const Stream *stream, const GpuOptions *options)
 {
     Dots dots = dots_of(stream, options);
+    bool is_recurrence = dots.count == 1 && !stream->release_after; /* its few blocks gain nothing */
     if (options->num_warps == 8)
-        return dots.count <= 2 && dots.registers <= 64 && dots.widest <= 32 && !is_busy(stream);
+        return dots.count <= 2 && !is_recurrence && dots.registers <= 64 && dots.widest <= 32 && !is_busy(stream);
     return dots.count == 1 && dots.registers <= 128 && dots.last->results[0]->type.shape[1] <= 128 &&
            is_all_bulk(stream) && 3 * block_bytes(stream) > MULTIPROCESSOR_BYTES;
 }
