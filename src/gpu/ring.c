@@ -1,8 +1,8 @@
 /* Rings of tiles in shared memory, and the copies that fill them.
  *
  * A fill has up to three versions. Aligned vectors go by cp.async. Failing that, a warp uses narrower cp.async if that
- * much alignment is proved, or else shifts aligned loads into place while the tensor cores run. A thread whose vectors
- * are not regular goes element by element. */
+ * much alignment is proved, or else shifts aligned loads into place while the tensor cores run. Vectors that are not
+ * regular go element by element. A raw ring has a fill of its own (raw.c). */
 #include "gpu/banks.h"
 
 enum { PREFETCH_TRIPS = 4, PREFETCH_LANES = 2 /* share a sector */ };
