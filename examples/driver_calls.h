@@ -26,8 +26,9 @@ static struct {
 static inline bool find_driver_calls(void)
 {
     static const char *const names[] = {
-        "cuInit",        "cuDevicePrimaryCtxRetain", "cuCtxSetCurrent", "cuDeviceGetName",
-        "cuMemAlloc_v2", "cuMemcpyHtoD_v2",          "cuMemcpyDtoH_v2", "cuCtxSynchronize", "cuCtxCreate_v2", "cuCtxDestroy_v2", "cuStreamCreate", "cuStreamSynchronize"};
+        "cuInit",         "cuDevicePrimaryCtxRetain", "cuCtxSetCurrent", "cuDeviceGetName",
+        "cuMemAlloc_v2",  "cuMemcpyHtoD_v2",          "cuMemcpyDtoH_v2", "cuCtxSynchronize",
+        "cuCtxCreate_v2", "cuCtxDestroy_v2",          "cuStreamCreate",  "cuStreamSynchronize"};
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY), *functions[sizeof names / sizeof *names];
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         functions[i] = driver ? dlsym(driver, names[i]) : NULL;
