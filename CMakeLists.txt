@@ -48,9 +48,9 @@ add_custom_command(
   VERBATIM)
 
 # Everything, with its internal names and headers: for the tests and the Python module.
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
-file(GLOB core_headers CONFIGURE_DEPENDS src/*/*.h)
+file(GLOB_RECURSE core_headers CONFIGURE_DEPENDS src/*.h)
 add_custom_command(
   OUTPUT build_identity.c
   COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${PROJECT_SOURCE_DIR}/src -DOUTPUT=build_identity.c

@@ -4,7 +4,7 @@
 
 #include "api/explanation.h"
 #include "api/targets.h"
-#include "gpu/drawing.h"
+#include "gpu/explain/drawing.h"
 #include "ir/read.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef NAIAD_GPU_GPU_H
 #define NAIAD_GPU_GPU_H
 
-#include "gpu/remark.h"
+#include "gpu/explain/remark.h"
 #include "ir/tensor_map.h"
 #include "support/text.h"
 

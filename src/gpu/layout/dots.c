@@ -1,0 +1,156 @@
+#include "gpu/layout/dots.h"
+
+#include <string.h>
+
+enum { WARPGROUP_WARPS = 4, MMA_COLUMNS = 8 };
+
+int nthread_bits_of(const GpuOptions *options)
+{
+    return LANE_BITS + trailing_zeros((uint64_t)options->num_warps);
+}
+
+int inner_axis_of(const Inst *dot, int operand)
+{
+    return dot->args[operand]->type.rank - 1 - operand;
+}
+
+bool fills_wgmma(int rows, int columns, const GpuOptions *options)
+{
+    return options->arch == 90 && options->num_warps >= WARPGROUP_WARPS && rows >= WGMMA_ROWS && columns >= MMA_COLUMNS;
+}
+
+/* wgmma would need a copy of a padded B, which costs more than it gains over mma.sync. */
+static bool multiplies_by_padded_buffer(const Inst *dot, const GpuOptions *options)
+{
+    const Inst *load = defined_by(under_permutes(dot->args[DOT_B], &(int){0}), OP_BUFFER_LOAD);
+    const char *layout = load ? load->args[0]->def->attr.text : NULL;
+    return layout ? strchr(layout, ':') != NULL : load && options->shared_layout == SHARED_PADDED;
+}
+
+DotUnit dot_unit(const Inst *dot, const GpuOptions *options)
+{
+    const Type *a = &dot->args[DOT_A]->type, *c = &dot->args[DOT_C]->type;
+    if (a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr.tf32) ||
+        a->shape[a->rank - 1] * scalar_bytes(a->scalar) < DOT_STEP_BYTES)
+        return DOT_FMA;
+    bool suits_wgmma = c->rank == 2 && fills_wgmma(c->shape[0], c->shape[1], options);
+    return suits_wgmma && !multiplies_by_padded_buffer(dot, options) ? DOT_WGMMA : DOT_MMA;
+}
+
+bool wgmma_reads(const Inst *dot, int operand, int axis)
+{
+    const Type *type = &dot->args[operand]->type;
+    return axis == inner_axis_of(dot, operand) || (scalar_bytes(type->scalar) == 2 && type->shape[axis] >= 16);
+}
+
+/* Bits of the result that no thread bit has taken yet. */
+typedef struct {
+    uint32_t batch, rows, columns;
+} Spare;
+
+static uint32_t take(uint32_t *bits, uint32_t bit)
+{
+    *bits ^= bit;
+    return bit;
+}
+
+static uint32_t above(uint32_t bits, int count)
+{
+    return bits ^ lowest_bits(bits, count);
+}
+
+/* In attention each warp should keep whole rows, so that they are reduced by shuffles and feed the next dot. */
+static bool is_chained(const Inst *dot)
+{
+    for (const Inst *other = dot->parent->first; other; other = other->next) {
+        if (other->op != OP_DOT)
+            continue;
+        const Inst *source = other->args[DOT_A]->def;
+        while (source && source->nargs && has_flag(source, LANEWISE) && source->op != OP_SELECT)
+            source = source->args[0]->def;
+        if (source && (source->op == OP_DOT || source->op == OP_SELECT) && (other == dot || other != source))
+            return true;
+    }
+    return false;
+}
+
+static uint32_t next_warp_bit(Spare *spare, DotUnit unit, bool prefer_rows)
+{
+    if (spare->batch)
+        return take(&spare->batch, lowest_bit(spare->batch));
+    /* A warp's share should be as square as may be. A fragment is 16 by 8. */
+    if (spare->rows && (unit == DOT_WGMMA || prefer_rows || count_ones(spare->rows) + 1 >= count_ones(spare->columns)))
+        return take(&spare->rows, lowest_bit(spare->rows));
+    return take(&spare->columns, highest_bit(spare->columns));
+}
+
+bool is_turned_in_registers(const Inst *dot)
+{
+    int k = inner_axis_of(dot, DOT_A);
+    const Inst *read = defined_by(under_permutes(dot->args[DOT_A], &k), OP_RING_READ);
+    return read && read->args[0]->def->attr.axis != k && scalar_bytes(read->results[0]->type.scalar) & (1 | 4);
+}
+
+/* When A comes in registers, any rows may play a fragment's. These let a lane read two neighbours at once from a tile
+ * whose M is contiguous, with no bank conflicts. */
+uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n)
+{
+    static const int of_words[] = {1, 4, 2, 0}, of_bytes[] = {1, 2, 3, 0};
+    const int *turned = scalar_bytes(dot->args[DOT_A]->type.scalar) == 1 ? of_bytes : of_words;
+    bool is_turned = type->shape[type->rank - 2] >= WGMMA_ROWS && is_turned_in_registers(dot);
+    return axis_bit(type, type->rank - 2, is_turned ? turned[n] : n);
+}
+
+Layout accumulator_layout(const Inst *dot, const GpuOptions *options)
+{
+    const Type *type = &dot->args[DOT_C]->type;
+    int m = type->rank - 2, n = type->rank - 1, nthread_bits = nthread_bits_of(options);
+    DotUnit unit = dot_unit(dot, options);
+    Layout layout = {.thread = {axis_bit(type, n, 1), axis_bit(type, n, 2), fragment_row_bit(dot, type, 0),
+                                fragment_row_bit(dot, type, 1), fragment_row_bit(dot, type, 2)}};
+    uint32_t in_fragment = thread_bits(&layout, 0, LANE_BITS) | fragment_row_bit(dot, type, 3);
+    Spare spare = {m ? axis_mask(type, 0) : 0, axis_mask(type, m) & ~in_fragment, above(axis_mask(type, n), 3)};
+    bool prefer_rows = unit == DOT_MMA && is_chained(dot);
+    for (int i = LANE_BITS; i < nthread_bits; i++)
+        layout.thread[i] = next_warp_bit(&spare, unit, prefer_rows);
+    layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, nthread_bits);
+    /* With no fragments to respect, a small tile is better spread over all the threads. */
+    return unit == DOT_FMA && copying_threads(&layout, nthread_bits) ? blocked_layout(type, 1, nthread_bits) : layout;
+}
+
+IndexMap operand_map(const Inst *dot, int operand)
+{
+    const Type *result = &dot->args[DOT_C]->type, *type = &dot->args[operand]->type;
+    IndexMap map = {0};
+    for (int axis = 0; axis < type->rank; axis++) {
+        int n = 0;
+        FOR_BITS(bit, axis == inner_axis_of(dot, operand) ? 0 : axis_mask(result, axis))
+            map.image[trailing_zeros(bit)] = axis_bit(type, axis, n++);
+    }
+    return map;
+}
+
+Layout operand_layout(const Inst *dot, int operand, const GpuOptions *options)
+{
+    Layout result = accumulator_layout(dot, options);
+    IndexMap map = operand_map(dot, operand);
+    Layout layout = map_layout(&result, &map);
+    if (dot_unit(dot, options) == DOT_FMA)
+        return layout;
+    /* Each lane holds four bytes of K; four lanes run along K, and eight along the other axis. */
+    const Type *type = &dot->args[operand]->type;
+    int k = inner_axis_of(dot, operand), in_word = 2 - trailing_zeros((uint64_t)scalar_bytes(type->scalar));
+    for (int i = 0; i < 2; i++)
+        layout.thread[i] = axis_bit(type, k, in_word + i);
+    for (int i = 2; i < LANE_BITS && operand == DOT_B; i++)
+        layout.thread[i] = axis_bit(type, k + 1, i - 2);
+    layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, THREAD_BITS);
+    return layout;
+}
+
+Value *under_permutes(Value *value, int *axis)
+{
+    for (const Inst *permute; (permute = defined_by(value, OP_PERMUTE)); value = permute->args[0])
+        *axis = permute->attr.list[*axis];
+    return value;
+}

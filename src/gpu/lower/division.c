@@ -1,0 +1,108 @@
+/* Integer DIV and REM. The assembler makes nothing of a constant divisor or of an operand that cannot be negative, and
+ * is slow to expand a division. So it is left only those of 16 bits, and of 64 by a variable. */
+#include <limits.h>
+
+#include "gpu/lower/lower.h"
+
+__extension__ typedef unsigned __int128 Wide;
+
+/* How many bits an operand needs, or INT_MAX if it may be negative. */
+static int natural_bits(const Lowering *l, const Value *value, const Reg *x)
+{
+    Range range = l->plan->facts[value->id].range;
+    int bits = bit_length(x->is_constant ? x->bits : x->ones);
+    if (range.low >= 0)
+        return min_int(bits, bit_length((uint64_t)range.high));
+    return scalar_is_signed(value->type.scalar) && bits == width_bits(x->width) ? INT_MAX : bits;
+}
+
+static Reg *with_literal(Code *c, const char *text, Reg *x, Width width, uint64_t number)
+{
+    return compute(c, x->width, text, x, literal(c, width, number), NULL);
+}
+
+/* Granlund and Montgomery's method, for an x that fits a signed register and a divisor above 1. */
+static Reg *by_multiplication(Code *c, Reg *x, uint64_t divisor, bool may_be_negative)
+{
+    int bits = width_bits(x->width), shift = bit_length(divisor - 1) - 1;
+    uint64_t factor = (uint64_t)(((Wide)1 << (bits + shift)) / divisor + 1);
+    if (!may_be_negative) {
+        Reg *high = with_literal(c, spell(c, "mul.hi.u%d", bits), x, x->width, factor);
+        high->ones = low_mask(bits - 1);
+        return shift_by(c, high, -shift);
+    }
+    Reg *high = compute(c, x->width, spell(c, "mad.hi.s%d", bits), x, literal(c, x->width, factor), x);
+    Reg *quotient = with_literal(c, spell(c, "shr.s%d", bits), high, B32, (uint64_t)shift);
+    return int_add(c, quotient, shift_by(c, x, 1 - bits));
+}
+
+/* At most 2^32 / y, and so close that a quotient by it falls short by 2 at most. */
+static Reg *reciprocal(Code *c, Reg *y, Reg *minus_y)
+{
+    enum { SCALE_AND_LOWER = (32 << 23) - 2 }; /* added to the bits of a float: times 2^32, less two last places */
+    Reg *inverse = compute(c, B32, "rcp.approx.ftz.f32", compute(c, B32, "cvt.rp.f32.u32", y, NULL, NULL), NULL, NULL);
+    Reg *guess = compute(c, B32, "cvt.rzi.ftz.u32.f32", add_constant(c, inverse, SCALE_AND_LOWER), NULL, NULL);
+    return compute(c, B32, "mad.hi.u32", guess, int_mul(c, guess, minus_y), guess);
+}
+
+static Reg *negative(Code *c, Reg *x)
+{
+    return compute(c, B32, "neg.s32", x, NULL, NULL);
+}
+
+static Reg *by_reciprocal(Code *c, Op op, Reg *x, Reg *y)
+{
+    Reg *minus_y = negative(c, y), *quotient = compute(c, B32, "mul.hi.u32", x, reciprocal(c, y, minus_y), NULL);
+    Reg *rest = compute(c, B32, "mad.lo.s32", quotient, minus_y, x);
+    for (int i = 0; i < 2; i++) {
+        if (op == OP_DIV)
+            quotient = choose(c, compare(c, "ge.u", rest, y), add_constant(c, quotient, 1), quotient);
+        rest = compute(c, B32, "min.u32", rest, int_add(c, rest, minus_y), NULL);
+    }
+    return op == OP_DIV ? quotient : rest;
+}
+
+static Reg *magnitude(Code *c, Reg *x, bool may_be_negative)
+{
+    return may_be_negative ? compute(c, B32, "abs.s32", x, NULL, NULL) : x;
+}
+
+static Reg *by_magnitudes(Code *c, Op op, Reg *x, bool x_is_signed, Reg *y, bool y_is_signed)
+{
+    Reg *result = by_reciprocal(c, op, magnitude(c, x, x_is_signed), magnitude(c, y, y_is_signed));
+    Reg *sign = x_is_signed ? x : NULL;
+    if (op == OP_DIV && y_is_signed)
+        sign = sign ? compute(c, B32, "xor.b32", x, y, NULL) : y;
+    return sign ? choose(c, compare(c, "lt.s", sign, constant(c, B32, 0)), negative(c, result), result) : result;
+}
+
+static Reg *by_hardware(Code *c, Op op, bool is_signed, Reg *x, Reg *y)
+{
+    const char *text = spell(c, "%s.%c%d", op_info[op].text, is_signed ? 's' : 'u', width_bits(x->width));
+    return compute(c, x->width, text, x, y->is_constant ? literal(c, y->width, y->bits) : y, NULL);
+}
+
+/* Of operands that need so many bits. */
+static Reg *divide(Code *c, Op op, Reg *x, int x_bits, Reg *y, int y_bits)
+{
+    int bits = width_bits(x->width);
+    if (x->width != B16 && y->is_constant && y->bits > 1 && y_bits < bits && x_bits != bits) {
+        Reg *quotient = by_multiplication(c, x, y->bits, x_bits == INT_MAX);
+        return op == OP_DIV ? quotient : int_sub(c, x, mul_constant(c, quotient, (int64_t)y->bits));
+    }
+    if (x->width == B32)
+        return by_magnitudes(c, op, x, x_bits == INT_MAX, y, y_bits == INT_MAX);
+    return by_hardware(c, op, max_int(x_bits, y_bits) == INT_MAX, x, y);
+}
+
+Reg *lower_division(Lowering *l, const Inst *inst, Reg *x, Reg *y)
+{
+    Code *c = l->code;
+    int x_bits = natural_bits(l, inst->args[0], x), y_bits = natural_bits(l, inst->args[1], y);
+    if (max_int(x_bits, y_bits) != INT_MAX && y->is_constant && is_power_of_two(y->bits))
+        return inst->op == OP_DIV ? shift_by(c, x, -trailing_zeros(y->bits)) : and_constant(c, x, y->bits - 1);
+    if (x->width != B64 || max_int(x_bits, y_bits) > 32)
+        return divide(c, inst->op, x, x_bits, y, y_bits);
+    return resize(c, divide(c, inst->op, resize(c, x, B32, false), x_bits, resize(c, y, B32, false), y_bits), B64,
+                  false);
+}

@@ -1,0 +1,163 @@
+/* Pipes.
+ *
+ * Each slot has two mbarriers. `full` completes when every filling warp has committed and all that they started has
+ * landed; `empty` when every reading warp has released. Each end goes round the slots with a cursor of its own. */
+#include "gpu/lower/lower.h"
+
+enum { SLOT_BYTES = 2 * MBARRIER_BYTES };
+
+typedef struct {
+    Reg *slot, *parity; /* variables: the next slot, and the phase of its barrier to wait for */
+    Reg *held;          /* the slot last taken */
+} Cursor;
+
+struct Pipe {
+    int stages;
+    int pack; /* threads that arrive as one */
+    Reg *base;
+    Cursor filling, reading;
+};
+
+static Reg *full_barrier(Code *c, const Pipe *pipe, Reg *slot)
+{
+    return int_add(c, pipe->base, mul_constant(c, slot, SLOT_BYTES));
+}
+
+static Reg *empty_barrier(Code *c, const Pipe *pipe, Reg *slot)
+{
+    return add_constant(c, full_barrier(c, pipe, slot), MBARRIER_BYTES);
+}
+
+void on_barrier(Code *c, Reg *guard, const char *text, Reg *barrier)
+{
+    Reg *address[2];
+    split_address(c, barrier, address);
+    add_step(c, STEP_EFFECT, guard, text, 0, 2, address);
+}
+
+Reg *filling_barrier(const Lowering *l)
+{
+    return full_barrier(l->code, l->filling, l->filling->filling.held);
+}
+
+void track_copies(Lowering *l)
+{
+    on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [$+$]", filling_barrier(l));
+}
+
+void wait_for_phase(Lowering *l, Reg *barrier, Reg *parity)
+{
+    Reg *operands[3] = {[2] = parity};
+    split_address(l->code, barrier, operands);
+    add_step(l->code, STEP_EFFECT, NULL,
+             "{\n\t.reg .pred done;\nwait:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [$+$], $;\n\t@!done "
+             "bra.uni wait;\n\t}",
+             0, 3, operands)
+        ->is_verbatim = true;
+}
+
+Reg *elect_lane(Lowering *l)
+{
+    Reg *elected = variable(l->code, PRED);
+    add_step(l->code, STEP_VALUE, NULL, "elect.sync _|$, -1", 1, 1, &elected);
+    return elected;
+}
+
+void arrive(Lowering *l, int pack, Reg *barrier)
+{
+    if (pack > 1)
+        add_effect(l->code, "bar.warp.sync -1");
+    on_barrier(l->code, no_bit_of(l->code, l->thread, (uint64_t)pack - 1), "mbarrier.arrive.shared::cta.b64 _, [$+$]",
+               barrier);
+}
+
+static Pipe *create_pipe(Lowering *l, int stages, int pack)
+{
+    Code *c = l->code;
+    Pipe *pipe = NEW(l->ctx, Pipe);
+    Region *region = shared_region(c, stages * SLOT_BYTES, SLOT_BYTES);
+    region->is_permanent = region->async_reader = true;
+    *pipe = (Pipe){
+        .stages = stages, .pack = pack, .base = compute(c, B32, "add.s32", l->shared_base, region->offset, NULL)};
+    Cursor *cursors[] = {&pipe->filling, &pipe->reading};
+    for (int i = 0; i < COUNT_OF(cursors); i++)
+        *cursors[i] = (Cursor){variable_from(c, constant(c, B32, 0)), variable_from(c, constant(c, B32, 0)), NULL};
+
+    int readers = l->options->num_warps * WARP_SIZE / pack, fillers = l->roles ? WARPGROUP_SIZE / pack : readers;
+    Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
+    open_scope(c, SCOPE_DIVERGENT);
+    for (int i = 0; i < stages; i++) {
+        Reg *slot = constant(c, B32, (uint64_t)i), *empty = empty_barrier(c, pipe, slot);
+        on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", fillers), full_barrier(c, pipe, slot));
+        on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", readers), empty);
+        if (i < stages - 1)
+            on_barrier(c, NULL, spell(c, "mbarrier.arrive.shared::cta.b64 _, [$+$], %d", readers), empty);
+    }
+    add_if(c, is_first, close_scope(c), NULL);
+    end_access(c, (Access){.region = region, .kind = ACCESS_WRITE});
+    return pipe;
+}
+
+/* Wait for the cursor's slot, and move on. */
+static Reg *take_slot(Lowering *l, const Pipe *pipe, Cursor *cursor, Reg *(*barrier)(Code *, const Pipe *, Reg *))
+{
+    Code *c = l->code;
+    Reg *slot = cursor->held = variable_from(c, cursor->slot), *parity = variable_from(c, cursor->parity);
+    wait_for_phase(l, barrier(c, pipe, slot), parity);
+    Reg *is_last = compare(c, "eq.b", slot, literal(c, B32, (uint64_t)pipe->stages - 1));
+    set_variable(c, cursor->slot, choose(c, is_last, constant(c, B32, 0), add_constant(c, slot, 1)));
+    set_variable(c, cursor->parity, choose(c, is_last, xor_constant(c, parity, 1), parity));
+    return slot;
+}
+
+static void mark_rings(Lowering *l, const Inst *inst, void (*mark)(Code *, Access), AccessKind kind)
+{
+    for (int i = 1; i < inst->nargs; i++)
+        mark(l->code, (Access){.region = l->values[inst->args[i]->id].shared.region, .kind = kind});
+}
+
+static void release_previous(Lowering *l, const Pipe *pipe)
+{
+    Code *c = l->code;
+    Reg *slot = pipe->reading.held, *last = constant(c, B32, (uint64_t)pipe->stages - 1);
+    arrive(l, pipe->pack,
+           empty_barrier(c, pipe, choose(c, no_bit_of(c, slot, UINT32_MAX), last, add_constant(c, slot, -1))));
+}
+
+void lower_pipe_op(Lowering *l, const Inst *inst)
+{
+    if (inst->op == OP_PIPE) {
+        l->values[inst->results[0]->id].pipe = create_pipe(l, inst->attr.stages, inst->attr.pack);
+        if (inst->next->op != OP_PIPE)
+            add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
+        return;
+    }
+    Pipe *pipe = l->values[inst->args[0]->id].pipe;
+    if (inst->op == OP_PIPE_ACQUIRE) {
+        mark_rings(l, inst, begin_access, ACCESS_CLAIM);
+        define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->filling, empty_barrier));
+        l->filling = pipe;
+    } else if (inst->op == OP_PIPE_COMMIT) {
+        arrive(l, pipe->pack, filling_barrier(l));
+        l->filling = NULL;
+    } else if (inst->op == OP_PIPE_WAIT) {
+        define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->reading, full_barrier));
+        /* A filler cannot fence what it has only started, so the reader does. */
+        add_effect(l->code, "fence.proxy.async.shared::cta");
+        mark_rings(l, inst, end_access, ACCESS_ADVANCE);
+    } else {
+        mark_rings(l, inst, begin_access, ACCESS_RELEASE);
+        release_previous(l, pipe);
+    }
+}
+
+void wait_for_all_fills(Lowering *l, const Pipe *pipe)
+{
+    Code *c = l->code;
+    Reg *next = variable_from(c, pipe->filling.slot), *parity = variable_from(c, pipe->filling.parity);
+    for (int i = 0; i < pipe->stages; i++) {
+        Reg *slot = constant(c, B32, (uint64_t)i);
+        wait_for_phase(l, full_barrier(c, pipe, slot),
+                       choose(c, compare(c, "lt.u", slot, next), parity, xor_constant(c, parity, 1)));
+    }
+}

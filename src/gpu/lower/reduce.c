@@ -1,0 +1,343 @@
+/* REDUCE and SCAN. Both go through the bits of the axis: in registers, by shuffles, and across warps. */
+#include "gpu/lower/lower.h"
+
+enum { MAX_GATHERED_REGISTERS = 16 };
+
+/* The operands of one instruction, in one layout. An item is one element of each. */
+typedef struct {
+    Layout layout;
+    Reg ***items;
+} Items;
+
+typedef struct {
+    Lowering *l;
+    const Inst *inst;
+    int n;
+    bool commutes;
+} Combiner;
+
+static Combiner combiner_of(Lowering *l, const Inst *inst)
+{
+    const Block *block = inst->blocks[0];
+    const Inst *only = block->first;
+    bool commutes = only->next == block->last && has_flag(only, COMMUTES) && inst->nargs == 1 &&
+                    block->last->args[0]->def == only && only->args[0] != only->args[1] &&
+                    only->args[0]->block == block && only->args[1]->block == block;
+    return (Combiner){l, inst, inst->nargs, commutes};
+}
+
+static Items new_items(const Combiner *k, const Layout *layout)
+{
+    return (Items){*layout, NEW_ARRAY(k->l->ctx, Reg **, register_count(layout))};
+}
+
+static Reg ***item(const Items *items, uint32_t index)
+{
+    return &items->items[gather_bits(index, items->layout.registers)];
+}
+
+static Reg **new_item(const Combiner *k)
+{
+    return NEW_ARRAY(k->l->ctx, Reg *, k->n);
+}
+
+static Tile operand_of(const Combiner *k, const Items *items, int which)
+{
+    Tile tile = blank_tile(k->l, &items->layout);
+    for (int i = 0; i < register_count(&tile.layout); i++)
+        tile.regs[i] = items->items[i][which];
+    return tile;
+}
+
+/* The instruction's operands, or else `from` converted. */
+static Items items_in(const Combiner *k, const Items *from, const Layout *layout)
+{
+    Items items = new_items(k, layout);
+    for (int which = 0; which < k->n; which++) {
+        const Value *value = k->inst->args[which];
+        Tile source = from ? operand_of(k, from, which) : (Tile){0};
+        Tile tile = from ? convert_layout(k->l, &source, layout, value->type.scalar) : request(k->l, value, layout);
+        for (int i = 0; i < register_count(layout); i++) {
+            items.items[i] = which ? items.items[i] : new_item(k);
+            items.items[i][which] = tile.regs[i];
+        }
+    }
+    return items;
+}
+
+static Reg **combine_where(const Combiner *k, Reg *are_real, Reg *const *earlier, Reg *const *later)
+{
+    Lowering *l = k->l;
+    const Block *block = k->inst->blocks[0];
+    for (int i = 0; i < k->n; i++) {
+        define_scalar(l, block->params[i], earlier[i]);
+        define_scalar(l, block->params[k->n + i], later[i]);
+    }
+    l->combines = are_real;
+    lower_block(l, block);
+    l->combines = NULL;
+    l->code->loc = k->inst->loc;
+    Reg **result = new_item(k);
+    for (int i = 0; i < k->n; i++)
+        result[i] = scalar_of(l, block->last->args[i]);
+    return result;
+}
+
+static Reg **combine(const Combiner *k, Reg *const *earlier, Reg *const *later)
+{
+    return combine_where(k, truth(k->l->code, true), earlier, later);
+}
+
+static Reg **choose_item(const Combiner *k, Reg *p, Reg *const *if_true, Reg *const *if_false)
+{
+    Reg **result = new_item(k);
+    for (int i = 0; i < k->n; i++)
+        result[i] = choose(k->l->code, p, if_true[i], if_false[i]);
+    return result;
+}
+
+static Reg **partner_item(const Combiner *k, Reg *const *own, int lane_bit)
+{
+    Reg **other = new_item(k);
+    for (int i = 0; i < k->n; i++)
+        other[i] = shuffle(k->l->code, "bfly", own[i], constant(k->l->code, B32, 1U << lane_bit));
+    return other;
+}
+
+/* In order, so both lanes of the pair get the very same bits. */
+static Reg **combine_with_partner(const Combiner *k, Reg *is_later, Reg *const *own, Reg *const *other)
+{
+    if (k->commutes)
+        return combine(k, own, other);
+    return combine(k, choose_item(k, is_later, other, own), choose_item(k, is_later, own, other));
+}
+
+static Items fold_register_bit(const Combiner *k, const Items *items, uint32_t bit, uint32_t flip)
+{
+    Layout layout = drop_registers(items->layout, bit);
+    Items folded = new_items(k, &layout);
+    FOR_SUBSETS(index, layout.registers)
+        *item(&folded, index) = combine(k, *item(items, index | (flip & bit)), *item(items, index | (~flip & bit)));
+    return folded;
+}
+
+/* Every warp gets all the partial results along `bits`, in registers. */
+static Layout gathered_from_warps(Layout layout, uint32_t bits)
+{
+    for (int i = LANE_BITS; i < THREAD_BITS; i++)
+        layout.thread[i] &= ~bits;
+    layout.registers |= bits;
+    return layout;
+}
+
+/* ---- REDUCE ---- */
+
+/* Each lane of a pair finishes the half of the items that `bit` gives it, and sends the other half to its partner. */
+static Items share_out(const Combiner *k, const Items *items, int lane, uint32_t bit)
+{
+    Reg *is_later = any_bit_of(k->l->code, k->l->thread, 1U << lane);
+    Layout layout = drop_registers(items->layout, bit);
+    layout.thread[lane] = bit;
+    Items half = new_items(k, &layout);
+    FOR_SUBSETS(index, layout.registers) {
+        Reg **clear = *item(items, index), **set = *item(items, index | bit);
+        Reg **received = partner_item(k, choose_item(k, is_later, clear, set), lane);
+        *item(&half, index) = combine(k, choose_item(k, is_later, set, clear), received);
+    }
+    return half;
+}
+
+/* The bit of the operand's index that a lane is to supply in the end, or 0. */
+static uint32_t result_bit(const Combiner *k, int lane, uint32_t axis)
+{
+    uint32_t wanted = natural_layout(k->l->plan, k->inst->results[0]).thread[lane];
+    return wanted < lowest_bit(axis) ? wanted : wanted << count_ones(axis);
+}
+
+/* Returns the lane bits that now make copies. Unless the combiner commutes, those may differ in their last bits. */
+static uint32_t reduce_within_warp(const Combiner *k, Items *items, uint32_t axis)
+{
+    uint32_t copying = 0;
+    FOR_BITS(bit, items->layout.registers & axis)
+        *items = fold_register_bit(k, items, bit, 0);
+    for (int lane = 0; lane < LANE_BITS; lane++) {
+        if (!(items->layout.thread[lane] & axis))
+            continue;
+        if (result_bit(k, lane, axis)) {
+            *items = share_out(k, items, lane, result_bit(k, lane, axis));
+            continue;
+        }
+        for (int i = 0; i < register_count(&items->layout); i++)
+            items->items[i] = combine(k, items->items[i], partner_item(k, items->items[i], lane));
+        items->layout.thread[lane] = 0;
+        copying |= 1U << lane;
+    }
+    return copying;
+}
+
+/* All copies must have the very same bits, since a scalar may go on to steer a branch. */
+static void agree_with_first(const Combiner *k, const Items *items, uint32_t copying)
+{
+    Code *c = k->l->code;
+    Reg *first = and_constant(c, k->l->thread, (WARP_SIZE - 1) & ~copying);
+    for (int i = 0; i < register_count(&items->layout); i++)
+        for (int which = 0; which < k->n; which++)
+            items->items[i][which] = shuffle(c, "idx", items->items[i][which], first);
+}
+
+/* Folding registers has a shorter latency than shuffling, but calls the combiner far more often. */
+static int most_gathered(const Combiner *k)
+{
+    int size = 0;
+    for (const Inst *inst = k->inst->blocks[0]->first; inst->next; inst = inst->next)
+        size += inst->op != OP_CONST;
+    return MAX_GATHERED_REGISTERS / max_int(size, 1);
+}
+
+void lower_reduce(Lowering *l, const Inst *inst)
+{
+    Combiner k = combiner_of(l, inst);
+    uint32_t axis = axis_mask(&inst->args[0]->type, inst->attr.axis);
+    Layout layout = combining_layout_of(l->plan, inst);
+    Items items = items_in(&k, NULL, &layout);
+    uint32_t copying = reduce_within_warp(&k, &items, axis);
+    uint32_t across = covered_bits(&items.layout) & axis;
+    if (across) {
+        layout = gathered_from_warps(items.layout, across);
+        for (int lane = 0; lane < LANE_BITS && register_count(&layout) > most_gathered(&k); lane++) {
+            if (!layout.thread[lane]) {
+                layout.thread[lane] = lowest_bit(layout.registers & across);
+                layout.registers ^= layout.thread[lane];
+            }
+        }
+        items = items_in(&k, &items, &layout);
+        copying = reduce_within_warp(&k, &items, axis);
+    }
+    if (copying && !k.commutes)
+        agree_with_first(&k, &items, copying);
+    for (int i = 0; i < k.n; i++) {
+        Tile tile = operand_of(&k, &items, i);
+        tile.layout = natural_layout(l->plan, inst->results[i]);
+        define(l, inst->results[i], tile);
+    }
+}
+
+/* ---- SCAN ----
+ * Each thread first scans its own runs. Then, bit by bit, `totals` holds the total of the ever larger block that a run
+ * lies in, and `carries` all that precedes the run in that block. A combiner has no identity, hence `has_carry`. */
+
+typedef struct {
+    Combiner k;
+    uint32_t flip; /* turns an index into a position in the scan's direction */
+    Items totals, carries;
+    Reg **has_carry;
+} Scan;
+
+static void prepend(Scan *s, uint32_t index, Reg *applies, Reg **earlier)
+{
+    Reg ***carry = item(&s->carries, index), **has = &s->has_carry[carry - s->carries.items];
+    if (is_truth(applies, false))
+        return;
+    if (*carry) {
+        Reg **joined = combine_where(&s->k, both(s->k.l->code, applies, *has), earlier, *carry);
+        *carry = choose_item(&s->k, applies, choose_item(&s->k, *has, joined, earlier), *carry);
+    } else {
+        *carry = earlier;
+    }
+    *has = either(s->k.l->code, *has, applies);
+}
+
+static void scan_register_bit(Scan *s, uint32_t bit)
+{
+    FOR_SUBSETS(index, s->carries.layout.registers)
+        prepend(s, index, truth(s->k.l->code, (index ^ s->flip) & bit), *item(&s->totals, index ^ bit));
+    s->totals = fold_register_bit(&s->k, &s->totals, bit, s->flip);
+}
+
+static void scan_lane_bit(Scan *s, int lane)
+{
+    Lowering *l = s->k.l;
+    Reg *is_later = (s->flip ? no_bit_of : any_bit_of)(l->code, l->thread, 1U << lane);
+    Items others = new_items(&s->k, &s->totals.layout);
+    for (int i = 0; i < register_count(&others.layout); i++) {
+        others.items[i] = partner_item(&s->k, s->totals.items[i], lane);
+        s->totals.items[i] = combine_with_partner(&s->k, is_later, s->totals.items[i], others.items[i]);
+    }
+    FOR_SUBSETS(index, s->carries.layout.registers)
+        prepend(s, index, is_later, *item(&others, index));
+    s->totals.layout.thread[lane] = 0;
+}
+
+static void scan_warp_bits(Scan *s, uint32_t bits)
+{
+    Code *c = s->k.l->code;
+    Reg *position =
+        xor_constant(c, and_constant(c, thread_image(s->k.l, &s->totals.layout, NULL), bits), s->flip & bits);
+    Layout layout = gathered_from_warps(s->totals.layout, bits);
+    Items all = items_in(&s->k, &s->totals, &layout);
+    s->totals.layout = drop_registers(layout, bits);
+    Items before = new_items(&s->k, &s->totals.layout);
+    FOR_SUBSETS(index, s->totals.layout.registers) {
+        Reg **total = *item(&all, index | (s->flip & bits)), **prefix = total;
+        FOR_SUBSETS(warp, bits) {
+            if (!warp)
+                continue;
+            prefix = choose_item(&s->k, compare(c, "ge.u", position, literal(c, B32, warp)), total, prefix);
+            total = combine(&s->k, total, *item(&all, index | (warp ^ (s->flip & bits))));
+        }
+        *item(&s->totals, index) = total;
+        *item(&before, index) = prefix;
+    }
+    FOR_SUBSETS(index, s->carries.layout.registers)
+        prepend(s, index, any_bit_of(c, position, bits), *item(&before, index));
+}
+
+static uint32_t leading_bits_in(uint32_t axis, uint32_t bits)
+{
+    return axis & (lowest_bit(axis & ~bits) - 1);
+}
+
+static void scan_across_runs(Scan *s, const Layout *layout, uint32_t axis)
+{
+    while (axis) {
+        uint32_t bits = leading_bits_in(axis, thread_bits(layout, LANE_BITS, THREAD_BITS));
+        if (bits)
+            scan_warp_bits(s, bits);
+        else if ((bits = lowest_bit(axis)) & layout->registers)
+            scan_register_bit(s, bits);
+        for (int lane = 0; lane < LANE_BITS; lane++)
+            if (layout->thread[lane] == bits)
+                scan_lane_bit(s, lane);
+        axis ^= bits;
+    }
+}
+
+void lower_scan(Lowering *l, const Inst *inst)
+{
+    uint32_t axis = axis_mask(&inst->args[0]->type, inst->attr.axis);
+    Scan s = {.k = combiner_of(l, inst), .flip = inst->attr.reverse ? axis : 0};
+    Layout layout = combining_layout_of(l->plan, inst);
+    Items items = items_in(&s.k, NULL, &layout);
+    uint32_t run = leading_bits_in(axis, layout.registers);
+    Layout runs = drop_registers(layout, run);
+    s.totals = new_items(&s.k, &runs);
+    s.carries = new_items(&s.k, &runs);
+    s.has_carry = NEW_ARRAY(l->ctx, Reg *, register_count(&runs));
+    FOR_SUBSETS(first, runs.registers) {
+        Reg ***total = item(&s.totals, first);
+        FOR_SUBSETS(position, run) {
+            Reg ***own = item(&items, first | (position ^ (s.flip & run)));
+            *total = *own = position ? combine(&s.k, *total, *own) : *own;
+        }
+        s.has_carry[total - s.totals.items] = truth(l->code, false);
+    }
+    scan_across_runs(&s, &layout, axis ^ run);
+    FOR_SUBSETS(index, layout.registers) {
+        Reg ***carry = item(&s.carries, index), ***own = item(&items, index);
+        Reg *has_carry = s.has_carry[carry - s.carries.items];
+        if (*carry)
+            *own = choose_item(&s.k, has_carry, combine_where(&s.k, has_carry, *carry, *own), *own);
+    }
+    for (int i = 0; i < s.k.n; i++)
+        define(l, inst->results[i], operand_of(&s.k, &items, i));
+}

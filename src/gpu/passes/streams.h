@@ -1,0 +1,116 @@
+/* Which loads of a loop are started several trips early, into rings of buffers in shared memory, and by what means.
+ *
+ * The instructions that compute the loads' addresses are the stream's slice. It is run a second time for a later trip,
+ * either by the same threads (pipeline.c) or by a warpgroup that does nothing else (roles.c). */
+#ifndef NAIAD_GPU_STREAMS_H
+#define NAIAD_GPU_STREAMS_H
+
+#include "analysis/access.h"
+#include "gpu/layout/dots.h"
+#include "ir/rewrite.h"
+
+typedef VEC(Value *) Values;
+
+typedef struct {
+    const Inst *load;
+    int inner_axis;       /* of its ring */
+    const Access *bulk;   /* if the copy engine can bring most tiles */
+    Value *array;         /* and then where its offsets count from */
+    bool is_multiplied;   /* a wgmma reads it */
+    bool ends_at_wrap[2]; /* by axis: what lies past its modulus is never used */
+    bool is_gated;        /* a producer must check each tile against the last store */
+    bool is_raw;          /* its ring holds rows as they lie in memory (raw.c) */
+    Value *ring;          /* a new value, once built */
+} Feed;
+
+typedef struct {
+    Context *ctx;
+    Inst *loop;
+    Block *body;
+    Carried carried;
+    VEC(Feed) feeds; /* in the order of the body */
+    Values slice;    /* parameters of the body, and results of its instructions */
+    bool *in_slice;  /* by id */
+    int stages;
+    int stage_bytes, other_bytes; /* of shared memory: one slot of each ring, and operands that are in none */
+    const Inst *first_wgmma;      /* that reads a ring, if any */
+    const Inst *release_after;    /* the slot of the trip before is given up after this; if NULL, at the top */
+    bool has_bulk;
+    bool needs_producer; /* to hide the making of its tensor maps */
+    bool is_ragged;      /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
+    Value *pipe;         /* a new value, if the rings are guarded by barriers in shared memory */
+    bool is_preloaded;   /* it has a slot for every trip */
+} Stream;
+
+typedef struct {
+    const GpuOptions *options;
+    const Block *body; /* of the kernel, before any rewrite */
+    Accesses accesses; /* on sm_90 */
+    VEC(Stream *) list;
+} Streams;
+
+/* May add unused instructions to the kernel. */
+Streams find_streams(Kernel *kernel, const GpuOptions *options);
+/* NULL if the instruction is not such a loop. */
+Stream *stream_of(const Streams *streams, const Inst *loop);
+Feed *feed_of(const Stream *stream, const Value *tile);
+/* Whether the slice needs carried value `i`. */
+bool slice_carries(const Stream *stream, int i);
+bool slice_reads_memory(const Stream *stream);
+void add_index_to_slice(Stream *stream);
+
+/* Leave all its fills to the threads. */
+void forgo_engine(Stream *stream);
+/* Such as a vector of scales: an element or two for each thread. */
+bool is_small(const Feed *feed);
+/* Whether the value is sure to be the same on every trip of the loop with this body. */
+bool is_steady(const Block *body, const Value *value);
+/* Whether the ordinary fill is worth the registers that keep its addresses from trip to trip. */
+bool keeps_addresses(const Feed *feed);
+
+/* ---- Building, during a rewrite ---- */
+
+void build_pipe(Builder *b, Stream *stream);
+void build_rings(Builder *b, Stream *stream);
+/* Once the parameters that it needs are mapped. */
+void copy_slice(Rewriter *r, const Stream *stream);
+/* The slice and the fills, once the parameters that the slice needs are mapped. With a pipe, it names the slot. */
+void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot);
+/* An op on all the stream's rings, after its pipe if it has one. */
+Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr);
+/* An instruction of the body, a streamed load becoming a read of `slot`. */
+void build_consumer_inst(Rewriter *r, const Stream *stream, Inst *inst, Value *slot);
+/* `args` are a FOR's operands. */
+Block *open_for(Builder *b, const Values *args);
+Value **close_for(Builder *b, const Values *args, const Values *next, int stages);
+Type *types_of(Context *ctx, const Values *values);
+
+/* ---- choose_raw.c ---- */
+
+void choose_raw_rings(Stream *stream, const Kernel *kernel, const GpuOptions *options, const ValueFacts *facts,
+                      const int *uses);
+/* Those that a wgmma reads, which pay only where a producer fills them. */
+void forgo_raw_rings(Stream *stream);
+/* After the slice: for each element, whether the next trip reads one at least 16 bytes further on. */
+Value *build_is_followed(Rewriter *r, const Stream *stream, const Feed *feed);
+
+/* ---- hazards.c ---- */
+
+/* The producer's loads and the stores that might overlap them. */
+typedef VEC(const Inst *) Hazards;
+
+/* Whether it has an effect that may be a way for programs to signal to each other, or may name the thread. */
+bool may_signal(const Inst *inst);
+/* False if the kernel cannot have a producer. */
+bool find_hazards(const Kernel *kernel, const Streams *streams, Hazards *hazards);
+bool is_hazard(const Hazards *hazards, const Inst *inst);
+void build_gate(Builder *b, GateStep step);
+/* With the addresses of an access that the rewrite has come to, or with all addresses if it is NULL. */
+void build_gate_for(Rewriter *r, const Streams *streams, const Inst *access, GateStep step);
+
+/* ---- roles.c ---- */
+
+/* Rewrite the kernel with a producer warpgroup, if that is safe and likely to pay. */
+bool assign_roles(Kernel *kernel, Streams *streams);
+
+#endif
