@@ -90,10 +90,13 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
         Reg *slot = constant(c, B32, (uint64_t)i), *empty = empty_barrier(c, pipe, slot);
         on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", fillers), full_barrier(c, pipe, slot));
         on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", readers), empty);
-        if (i < stages - 1)
-            on_barrier(c, NULL, spell(c, "mbarrier.arrive.shared::cta.b64 _, [$+$], %d", readers), empty);
     }
     add_if(c, is_first, close_scope(c), NULL);
+    /* The assembler may have the whole warp initialise a barrier, in which compute-sanitizer would see a race. */
+    add_effect(c, "bar.warp.sync -1");
+    for (int i = 0; i < stages - 1; i++)
+        on_barrier(c, is_first, spell(c, "mbarrier.arrive.shared::cta.b64 _, [$+$], %d", readers),
+                   empty_barrier(c, pipe, constant(c, B32, (uint64_t)i)));
     end_access(c, (Access){.region = region, .kind = ACCESS_WRITE});
     return pipe;
 }
