@@ -113,7 +113,7 @@ static Reg *current_name(const Coalescer *k, Reg *reg)
 static void try_merge(Coalescer *k, const Scope *scope, Reg *to, Reg *from)
 {
     Life *target = &k->lives[to->id], *source = &k->lives[from->id];
-    if (to == from || from->is_literal || from->symbol || from->declared_in != scope || source->last != k->position ||
+    if (to == from || from->is_literal || from->declared_in != scope || source->last != k->position ||
         target->latest > source->first)
         return;
     source->renamed = to;

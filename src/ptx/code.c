@@ -66,14 +66,6 @@ Reg *literal(Code *c, Width width, uint64_t bits)
     return *slot;
 }
 
-Reg *symbol(Code *c, const char *name)
-{
-    Reg *reg = variable(c, B32);
-    reg->scope = c->root;
-    reg->symbol = name;
-    return reg;
-}
-
 static const char *move_text(Width width)
 {
     static const char *const texts[] = {"mov.pred", "mov.b16", "mov.b32", "mov.b64"};

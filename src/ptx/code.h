@@ -20,7 +20,6 @@ struct Reg {
     Width width;
     Scope *scope;       /* the outermost in which its value may be read */
     Scope *declared_in; /* differs from `scope` only while the loop that carries it is open */
-    const char *symbol; /* printed instead of a register */
     bool is_literal;    /* printed as `bits` */
     bool is_constant;   /* holds `bits` */
     uint64_t bits;
@@ -140,7 +139,6 @@ int width_bits(Width width);
 
 Reg *literal(Code *c, Width width, uint64_t bits);
 Reg *constant(Code *c, Width width, uint64_t bits);
-Reg *symbol(Code *c, const char *name);
 /* A register that steps may assign to, until the first read. */
 Reg *variable(Code *c, Width width);
 Reg *variable_from(Code *c, Reg *value);

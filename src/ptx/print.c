@@ -21,9 +21,7 @@ static const char *const PREFIXES[] = {"%_p", "%_h", "%_r", "%_d"};
 
 static void print_register(Printer *p, const Reg *reg)
 {
-    if (reg->symbol) {
-        text_add(&p->body, reg->symbol);
-    } else if (reg->is_literal && reg->bits == (uint64_t)INT64_MIN) {
+    if (reg->is_literal && reg->bits == (uint64_t)INT64_MIN) {
         text_add(&p->body, "0x8000000000000000");
     } else if (reg->is_literal) {
         text_add_int(&p->body,
