@@ -123,6 +123,7 @@ static void open_for(Emitter *e, const Inst *loop)
 
 static void open_while(Emitter *e, const Inst *loop)
 {
+    e->program.may_wait = true;
     c_line(e, "for (;;) {");
     c_line(e, "__atomic_signal_fence(__ATOMIC_SEQ_CST); /* it may be waiting for another program */");
     emit_block(e, loop->blocks[0]);

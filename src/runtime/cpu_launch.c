@@ -1,4 +1,6 @@
-/* Threads claim programs in order, so a program may wait for an earlier one, as it may on a GPU. */
+/* Each thread begins with a range of programs of its own, the same in every launch, and so finds in its caches what it
+ * or PyTorch left there. Then it helps with the others. Programs that may wait form one range, which is claimed in
+ * order, so that one may wait for an earlier one, as it may on a GPU. */
 #include "runtime/cpu_launch.h"
 
 #include <stdio.h>
@@ -14,17 +16,24 @@ enum {
     SHARES_PER_THREAD = 4,       /* a claim takes this fraction of a thread's share of what is left */
     STACK_SCRATCH_BYTES = 16 << 10,
     STACK_ARGUMENTS = 64,
+    MOST_RANGES = 64,
 };
+
+typedef struct {
+    _Alignas(CPU_TILE_ALIGNMENT) _Atomic uint64_t next;
+    uint64_t end;
+} Range;
 
 typedef struct {
     CpuCall call; /* first, so that `print` can find the rest */
     const CpuCode *code;
     const HostLaunch *launch;
-    uint64_t programs, shares;
+    Range *ranges;
+    int nranges, threads;
+    uint64_t shares;
     atomic_bool stopped;
     CpuOutcome outcome; /* of the program that stopped the launch */
     int culprit[3];
-    _Alignas(CPU_TILE_ALIGNMENT) _Atomic uint64_t claimed;
 } Grid;
 
 static void print(const CpuCall *call, const char *format, ...)
@@ -45,12 +54,12 @@ static void print(const CpuCall *call, const char *format, ...)
 }
 
 /* Returns how many it claimed, from `*first` on. Claims shrink towards the end, so that all finish together. */
-static uint64_t claim(Grid *grid, uint64_t *first)
+static uint64_t claim(const Grid *grid, Range *range, uint64_t *first)
 {
-    *first = grid->claimed;
-    while (*first < grid->programs) {
-        uint64_t count = (grid->programs - *first - 1) / grid->shares + 1;
-        if (atomic_compare_exchange_weak(&grid->claimed, first, *first + count))
+    *first = range->next;
+    while (*first < range->end) {
+        uint64_t count = (range->end - *first - 1) / grid->shares + 1;
+        if (atomic_compare_exchange_weak(&range->next, first, *first + count))
             return count;
     }
     return 0;
@@ -75,7 +84,7 @@ static void run_programs(Grid *grid, char *scratch, uint64_t first, uint64_t cou
 }
 
 /* A thread that gets no memory leaves the work to the others. */
-static void work(void *data)
+static void work(void *data, int thread)
 {
     Grid *grid = data;
     _Alignas(CPU_TILE_ALIGNMENT) char small[STACK_SCRATCH_BYTES];
@@ -85,15 +94,17 @@ static void work(void *data)
         return;
     char *scratch = large ? large + (-(uintptr_t)large & (CPU_TILE_ALIGNMENT - 1)) : small;
     memset(scratch, 0, CPU_CLEARED_BYTES);
-    for (uint64_t first, count; (count = claim(grid, &first));)
-        run_programs(grid, scratch, first, count);
+    int own = (int)((int64_t)thread * grid->nranges / grid->threads);
+    for (int i = 0; i < grid->nranges; i++)
+        for (uint64_t first, count; (count = claim(grid, &grid->ranges[(own + i) % grid->nranges], &first));)
+            run_programs(grid, scratch, first, count);
     free(large);
 }
 
 /* A kernel that prints stays on the caller's thread, for the sake of its callback and of the order of its lines. */
 static int count_threads(Team *team, const CpuProgram *program, uint64_t programs)
 {
-    if (programs == 1 || program->prints || (double)programs * (double)(program->work + 1) < LEAST_SHARED_WORK)
+    if (programs <= 1 || program->prints || (double)programs * (double)(program->work + 1) < LEAST_SHARED_WORK)
         return 1;
     int size = team_size(team);
     return programs < (uint64_t)size ? (int)programs : size;
@@ -119,6 +130,19 @@ static uint64_t find_apart(const HostLaunch *launch, const CpuProgram *program)
     return apart;
 }
 
+static void divide_programs(Grid *grid, Team *team, uint64_t programs)
+{
+    const CpuProgram *program = &grid->code->program;
+    grid->threads = count_threads(team, program, programs);
+    grid->nranges = program->may_wait ? 1 : min_int(grid->threads, MOST_RANGES);
+    grid->shares = grid->threads > 1 ? (uint64_t)(grid->threads / grid->nranges) * SHARES_PER_THREAD : 1;
+    uint64_t each = programs / (uint64_t)grid->nranges, spare = programs % (uint64_t)grid->nranges, next = 0;
+    for (int i = 0; i < grid->nranges; i++) {
+        atomic_init(&grid->ranges[i].next, next);
+        grid->ranges[i].end = next += each + ((uint64_t)i < spare);
+    }
+}
+
 void cpu_launch(Context *ctx, Processor *processor, const CpuCode *code, const HostLaunch *launch)
 {
     uint64_t few[STACK_ARGUMENTS];
@@ -126,6 +150,7 @@ void cpu_launch(Context *ctx, Processor *processor, const CpuCode *code, const H
     uint64_t *arguments = count <= COUNT_OF(few) ? few : NEW_ARRAY(ctx, uint64_t, count);
     encode_arguments(ctx, launch->plan, launch->arguments, arguments);
     const int64_t *extents = launch->options->grid;
+    Range ranges[MOST_RANGES];
     Grid grid = {
         .call = {arguments,
                  {(int)extents[0], (int)extents[1], (int)extents[2]},
@@ -134,13 +159,12 @@ void cpu_launch(Context *ctx, Processor *processor, const CpuCode *code, const H
                  print},
         .code = code,
         .launch = launch,
-        .programs = (uint64_t)(extents[0] * extents[1] * extents[2]),
+        .ranges = ranges,
     };
-    int threads = count_threads(&processor->team, &code->program, grid.programs);
-    grid.shares = threads > 1 ? (uint64_t)threads * SHARES_PER_THREAD : 1;
-    team_run(&processor->team, threads, work, &grid);
+    divide_programs(&grid, &processor->team, (uint64_t)(extents[0] * extents[1] * extents[2]));
+    team_run(&processor->team, grid.threads, work, &grid);
 
-    if (grid.claimed < grid.programs)
+    if (ranges[0].next < ranges[0].end) /* a thread that ran at all left nothing */
         fail_as(ctx, FAULT_MEMORY, NULL, "out of memory for the %zu bytes of a program's tiles",
                 code->program.scratch_bytes);
     if (grid.stopped) {

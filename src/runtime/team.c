@@ -14,7 +14,7 @@
 
 /* As GCC calls it; the libraries of LLVM and Intel have it too. */
 typedef void Parallel(void (*work)(void *data), void *data, unsigned threads, unsigned flags);
-typedef int MaxThreads(void);
+typedef int Query(void);
 typedef int Pause(int kind);
 
 /* Whether this process came from a fork with no exec since. OpenMP may then count on threads that are gone. */
@@ -63,6 +63,7 @@ static void dismiss_threads(void)
 static void find_openmp(Team *team)
 {
     team->max_threads = openmp_function("omp_get_max_threads");
+    team->thread_number = openmp_function("omp_get_thread_num");
     team->parallel = openmp_function("GOMP_parallel");
     team->process = was_forked() ? 0 : getpid();
     if (!atomic_exchange(&team->searched, true) && team->parallel)
@@ -74,35 +75,44 @@ int team_size(Team *team)
     if (!team->searched)
         find_openmp(team);
     if (team->max_threads)
-        return max_int(((MaxThreads *)team->max_threads)(), 1);
+        return max_int(((Query *)team->max_threads)(), 1);
     cpu_set_t allowed;
     int cores = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
     return team->limit > 0 ? team->limit : cores;
 }
 
 typedef struct {
-    void (*work)(void *data);
+    const Team *team;
+    void (*work)(void *data, int thread);
     void *data;
-    int threads;
+    int threads, thread;
 } Crew;
 
 /* Each thread starts the next. One that cannot start is not missed: the others do its share. */
 static void *work_in_crew(void *data)
 {
     Crew rest = *(const Crew *)data;
+    int thread = rest.thread++;
     pthread_t next;
-    bool started = --rest.threads > 0 && !pthread_create(&next, NULL, work_in_crew, &rest);
-    rest.work(rest.data);
+    bool started = rest.thread < rest.threads && !pthread_create(&next, NULL, work_in_crew, &rest);
+    rest.work(rest.data, thread);
     if (started)
         pthread_join(next, NULL);
     return NULL;
 }
 
-void team_run(Team *team, int threads, void (*work)(void *data), void *data)
+static void work_in_openmp(void *data)
 {
+    const Crew *crew = data;
+    crew->work(crew->data, ((Query *)crew->team->thread_number)());
+}
+
+void team_run(Team *team, int threads, void (*work)(void *data, int thread), void *data)
+{
+    Crew crew = {team, work, data, threads, 0};
     /* The whole team, however little work there is: OpenMP would end the threads that a smaller one leaves out. */
-    if (threads > 1 && team->parallel && getpid() == team->process)
-        ((Parallel *)team->parallel)(work, data, 0, 0);
+    if (threads > 1 && team->parallel && team->thread_number && getpid() == team->process)
+        ((Parallel *)team->parallel)(work_in_openmp, &crew, 0, 0);
     else
-        work_in_crew(&(Crew){work, data, threads});
+        work_in_crew(&crew);
 }

@@ -11,13 +11,14 @@ typedef struct {
     _Atomic pid_t process; /* the one in which OpenMP may be used, or 0 */
     int limit;             /* on threads that are not OpenMP's; 0 for none */
     atomic_bool searched;
-    void *_Atomic parallel, *_Atomic max_threads; /* OpenMP's functions, or NULL */
+    void *_Atomic parallel, *_Atomic max_threads, *_Atomic thread_number; /* OpenMP's functions, or NULL */
 } Team;
 
 void team_init(Team *team);
 /* How many threads may work at once; at least 1. */
 int team_size(Team *team);
-/* Call `work` on this thread and, if `threads` is above 1, on about so many in all; then wait for them. */
-void team_run(Team *team, int threads, void (*work)(void *data), void *data);
+/* Call `work` on this thread and, if `threads` is above 1, on about so many in all; then wait for them. Each is told
+ * its number, which for a thread of OpenMP is the same every time. */
+void team_run(Team *team, int threads, void (*work)(void *data, int thread), void *data);
 
 #endif
