@@ -15,7 +15,8 @@ typedef struct {
     const char *source; /* defines CPU_ENTRY_NAME, a CpuEntry */
     size_t scratch_bytes;
     uint64_t work; /* roughly the elements that one program computes; a loop counts as many trips */
-    bool prints, may_wait; /* for another program, as any while loop may */
+    bool prints;
+    bool may_wait;    /* for another program, as any while loop may */
     uint64_t written; /* the arguments that it may write through, as written_roots gives them */
     uint64_t asked;   /* the bits of CpuCall.apart that it looks at */
     const CpuAssertion *assertions;
