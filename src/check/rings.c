@@ -85,7 +85,7 @@ static void wait_for_groups(Machine *m, const Inst *inst)
 static void fill_slot(Machine *m, const Inst *inst)
 {
     Slot slot = settled_slot(m, inst, ARG_RING);
-    (inst->op == OP_RING_BULK ? run_bulk_load : run_load)(m, inst, slot.elements);
+    (inst->op == OP_RING_FILL ? run_load : run_bulk_load)(m, inst, slot.elements);
     *slot.group = m->committed + 1;
 }
 
@@ -185,6 +185,7 @@ void run_ring_op(Machine *m, const Inst *inst)
     switch (inst->op) {
     case OP_RING: make_ring(m, inst); break;
     case OP_RING_FILL:
+    case OP_RING_ROWS:
     case OP_RING_BULK: fill_slot(m, inst); break;
     case OP_RING_COMMIT: m->committed++; break;
     case OP_RING_WAIT: wait_for_groups(m, inst); break;

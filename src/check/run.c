@@ -170,6 +170,7 @@ static void execute(Machine *m, const Inst *inst)
     case OP_RING_WAIT:
     case OP_RING_READ:
     case OP_RING_BULK:
+    case OP_RING_ROWS:
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_COMMIT:

@@ -128,8 +128,10 @@ enum {
     \
     /* Made by the GPU pipeliner. A RING is attr.stages tiles of its type in shared memory. */ \
     X(RING,         "ring",         0,        EFFECT) \
-    /* One that is attr.raw holds rows as they lie in memory. Its fills also take an i1 tile: where that is set, the \
-     * array goes on for 16 bytes past the element. */ \
+    /* One that is attr.raw holds rows as they lie in memory. They start on multiples of attr.span bytes, and a \
+     * thread reads attr.pack neighbouring rows together, or a warp rows that are 2^attr.start apart. Its fills also \
+     * take an i1 tile: where that is set, the array goes on for 16 bytes past the element. Other fills may take a \
+     * scalar i1: whether to prefetch. */ \
     X(RING_FILL,    "ring_fill",    VARIADIC, EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot */ \
     X(RING_COMMIT,  "ring_commit",  0,        EFFECT) /* closes a group of fills */ \
     X(RING_WAIT,    "ring_wait",    VARIADIC, EFFECT) /* rings: all but the last attr.stages groups have landed */ \
@@ -138,6 +140,9 @@ enum {
      * engine fills that much of the slot from the rows that start so many elements past the pointer, and the rest \
      * with zeros. The rows run along the RING's attr.axis. */ \
     X(RING_BULK,    "ring_bulk",    7,        EFFECT) \
+    /* The same for a raw ring, by the threads, with rows at least 16 bytes apart. A last i1 says whether the array \
+     * goes on for 16 bytes past all that is read. */ \
+    X(RING_ROWS,    "ring_rows",    8,        EFFECT) \
     /* A PIPE hands the attr.stages slots of some rings back and forth, in order, between the threads that fill them \
      * and those that read them. The other ops take it and then the rings. Readers start by holding the last slot. */ \
     X(PIPE,         "pipe",         0,        EFFECT) /* attr.pack threads arrive as one */ \

@@ -258,6 +258,10 @@ static void verify_bulk(const Verifier *v, const Inst *inst)
     require_scalar_in(v, inst->args[BULK_OFFSET], ONLY(I64));
     for (int i = BULK_WANTED; i < BULK_OPERANDS; i++)
         require_scalar_in(v, inst->args[i], ONLY(I32));
+    if (inst->op == OP_RING_ROWS) {
+        require(v, ring->def->attr.raw, "expected a raw ring");
+        require_scalar_in(v, inst->args[ROWS_FOLLOWED], ONLY(I1));
+    }
 }
 
 static void verify_pipe_op(const Verifier *v, const Inst *inst)
@@ -323,9 +327,12 @@ static void verify_ring_fill(const Verifier *v, const Inst *inst)
     require(v, inst->nargs >= ARG_FOLLOWED && !inst->nresults, "needs a load's operands, a ring and a slot");
     verify_ring_slot(v, inst->args[ARG_RING], inst->args[ARG_SLOT], inst->args[ARG_VALUE]);
     bool is_raw = inst->args[ARG_RING]->def->attr.raw;
-    require(v, inst->nargs == ARG_FOLLOWED + is_raw, "takes a second mask if, and only if, the ring is raw");
+    require(v, inst->nargs >= ARG_FOLLOWED + is_raw && inst->nargs <= ARG_FOLLOWED + 1,
+            "takes one more operand at most, and needs it if the ring is raw");
     if (is_raw)
         require_type(v, inst->args[ARG_FOLLOWED], inst->args[ARG_MASK]->type);
+    else if (inst->nargs > ARG_FOLLOWED)
+        require_scalar_in(v, inst->args[ARG_FOLLOWED], ONLY(I1));
 }
 
 static void verify_ring_read(const Verifier *v, const Inst *inst)
@@ -417,7 +424,8 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_IF: verify_if(v, inst); break;
     case OP_FOR:
     case OP_WHILE: verify_loop(v, inst); break;
-    case OP_RING_BULK: verify_bulk(v, inst); break;
+    case OP_RING_BULK:
+    case OP_RING_ROWS: verify_bulk(v, inst); break;
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:

@@ -14,6 +14,14 @@ int inner_axis_of(const Inst *dot, int operand)
     return dot->args[operand]->type.rank - 1 - operand;
 }
 
+bool is_only_dot(const Inst *dot)
+{
+    FOR_INSTS(inst, dot->parent)
+        if (is_dot(inst) && inst != dot)
+            return false;
+    return true;
+}
+
 bool fills_wgmma(int rows, int columns, const GpuOptions *options)
 {
     return options->arch == 90 && options->num_warps >= WARPGROUP_WARPS && rows >= WGMMA_ROWS && columns >= MMA_COLUMNS;
@@ -88,15 +96,31 @@ bool is_turned_in_registers(const Inst *dot)
 {
     int k = inner_axis_of(dot, DOT_A);
     const Inst *read = defined_by(under_permutes(dot->args[DOT_A], &k), OP_RING_READ);
-    return read && read->args[0]->def->attr.axis != k && scalar_bytes(read->results[0]->type.scalar) & (1 | 4);
+    if (!read || read->args[0]->def->attr.axis == k)
+        return false;
+    /* Halves that need a shift are quicker read one by one. */
+    return scalar_bytes(read->results[0]->type.scalar) & (1 | 4) || read->args[0]->def->attr.span >= 4;
+}
+
+int raw_row_bit(const Inst *ring, int n)
+{
+    enum { GROUP_BITS = 3, QUAD_BITS = 2 };
+    int first = ring->attr.start ? ring->attr.start : trailing_zeros((uint64_t)max_int(ring->attr.pack, 1));
+    int taken = ring->attr.start ? GROUP_BITS : QUAD_BITS;
+    if (n < taken)
+        return first + (ring->attr.start ? (n + 1) % GROUP_BITS : n);
+    return n - taken < first ? n - taken : n;
 }
 
 /* When A comes in registers, any rows may play a fragment's. These let a lane read two neighbours at once from a tile
  * whose M is contiguous, with no bank conflicts. */
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n)
 {
+    const Inst *read = defined_by(under_permutes(dot->args[DOT_A], &(int){0}), OP_RING_READ);
+    if (read && read->args[0]->def->attr.start)
+        return axis_bit(type, type->rank - 2, raw_row_bit(read->args[0]->def, n));
     static const int of_words[] = {1, 4, 2, 0}, of_bytes[] = {1, 2, 3, 0};
-    const int *turned = scalar_bytes(dot->args[DOT_A]->type.scalar) == 1 ? of_bytes : of_words;
+    const int *turned = scalar_bytes(dot->args[DOT_A]->type.scalar) <= 2 ? of_bytes : of_words;
     bool is_turned = type->shape[type->rank - 2] >= WGMMA_ROWS && is_turned_in_registers(dot);
     return axis_bit(type, type->rank - 2, is_turned ? turned[n] : n);
 }

@@ -14,9 +14,12 @@ static inline bool is_dot(const Inst *inst)
     return inst->op == OP_DOT;
 }
 
+/* In its block. */
+bool is_only_dot(const Inst *dot);
 bool fills_wgmma(int rows, int columns, const GpuOptions *options);
 DotUnit dot_unit(const Inst *dot, const GpuOptions *options);
-/* Whether A is read from a ring that wgmma cannot read, being tf32 or bytes with its M contiguous. */
+/* Whether A is read from a ring that wgmma cannot read, and several rows at once: its M is contiguous, and it is
+ * tf32, bytes, or raw and aligned to words. */
 bool is_turned_in_registers(const Inst *dot);
 /* The bit of A or of the result, as `type` says, that is bit `n` of the 16 rows of a fragment. */
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n);
@@ -35,6 +38,10 @@ static inline bool is_raw_read(const Inst *inst)
     return inst->op == OP_RING_READ && inst->nargs > READ_POINTER;
 }
 
+/* The bit of a row's number in the tile that is bit `n` of its number in the slot of such a ring. Those that tell lanes
+ * apart come first, so that their rows fall in different banks. */
+int raw_row_bit(const Inst *ring, int n);
+
 /* Of a ring of such tiles, whose rows run along `axis`. */
 static inline int slot_bytes(const Type *type, int axis, bool is_raw)
 {
@@ -42,7 +49,7 @@ static inline int slot_bytes(const Type *type, int axis, bool is_raw)
     return elements * scalar_bytes(type->scalar) + (is_raw ? elements / type->shape[axis] * SECTOR_BYTES : 0);
 }
 
-enum { WGMMA_ROWS = 64 };
+enum { WGMMA_ROWS = 64, PREFETCH_TRIPS = 4 /* how far a fill that waits for its loads looks ahead */ };
 
 /* The value under any PERMUTEs, and which of its axes `axis` is. */
 Value *under_permutes(Value *value, int *axis);

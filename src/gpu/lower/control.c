@@ -278,6 +278,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_BUFFER_DRAIN: lower_buffer_op(l, inst); break;
     case OP_RING:
     case OP_RING_FILL:
+    case OP_RING_ROWS:
     case OP_RING_COMMIT:
     case OP_RING_WAIT:
     case OP_RING_READ: lower_ring_op(l, inst); break;

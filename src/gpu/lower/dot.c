@@ -33,6 +33,17 @@ static Layout staging_layout(const Lowering *l, const Type *type, int inner_axis
     return coalesced_layout(type, &order, vector_bits + (is_turned ? word_bits : 0), 0, l->plan->nthread_bits);
 }
 
+/* Like a fragment, so that a thread has few rows, each with a shift to keep. */
+static Layout shifting_layout(const Lowering *l, const Type *type, int inner_axis, const Inst *ring)
+{
+    int word_bits = trailing_zeros((uint64_t)(4 / scalar_bytes(type->scalar)));
+    Layout layout = {.thread = {axis_bit(type, inner_axis, word_bits), axis_bit(type, inner_axis, word_bits + 1)}};
+    for (int i = 2; i < l->plan->nthread_bits; i++)
+        layout.thread[i] = axis_bit(type, 1 - inner_axis, raw_row_bit(ring, i - 2));
+    layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, THREAD_BITS);
+    return layout;
+}
+
 /* The index bit along which a floating tile's data is contiguous in the ring that most of it comes from, or 0. */
 static uint32_t contiguous_in_ring(const Lowering *l, const Value *value)
 {
@@ -56,8 +67,8 @@ static uint32_t contiguous_in_ring(const Lowering *l, const Value *value)
 SharedTile shared_operand(Lowering *l, const Inst *dot, int operand)
 {
     Value *value = dot->args[operand];
-    bool any_order = dot_unit(dot, l->options) != DOT_WGMMA,
-         in_ring = ring_read_under(value) && !is_raw_read(ring_read_under(value));
+    const Inst *read = ring_read_under(value);
+    bool any_order = dot_unit(dot, l->options) != DOT_WGMMA, in_ring = read && !is_raw_read(read);
     SharedTile slot = in_ring ? ring_slot_as(l, value) : (SharedTile){0};
     if (in_ring && (any_order || wgmma_reads(dot, operand, slot.inner_axis)))
         return slot;
@@ -72,7 +83,9 @@ SharedTile shared_operand(Lowering *l, const Inst *dot, int operand)
     int axis = along || place->home.pull ? axis_of_bit(&value->type, along) : value->type.rank - 1;
     if (!any_order && !wgmma_reads(dot, operand, axis))
         axis = inner_axis_of(dot, operand);
-    if (!place->home.pull && !place->is_anchored)
+    if (read && !in_ring && !any_order)
+        layout = shifting_layout(l, &value->type, axis, read->args[0]->def);
+    else if (!place->home.pull && !place->is_anchored)
         layout = staging_layout(l, &value->type, axis, in_ring);
 
     Scope *scope = l->code->scope;

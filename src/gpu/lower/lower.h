@@ -263,11 +263,12 @@ bool skips_first_cache(const Vectors *copy);
 /* One cp.async. It reads `wanted` of its `bytes`, and makes the rest zero. */
 void start_async_copy(Lowering *l, Reg *guard, Reg *to, Reg *from, int bytes, bool skips_l1, Reg *wanted);
 
-/* ---- raw.c ---- */
+/* ---- raw.c, raw_fill.c ---- */
 
 SharedTile new_raw_ring(Lowering *l, const Inst *ring);
 /* The caller brackets the accesses. */
 void fill_raw_slot(Lowering *l, const Inst *fill, const SharedTile *slot);
+void fill_raw_rectangle(Lowering *l, const Inst *inst, const SharedTile *slot);
 Tile read_raw_slot(Lowering *l, const Inst *read, const Layout *layout);
 
 /* ---- remarks.c ---- */

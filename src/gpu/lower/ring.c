@@ -2,10 +2,10 @@
  *
  * A fill has up to three versions. Aligned vectors go by cp.async. Failing that, a warp uses narrower cp.async if that
  * much alignment is proved, or else shifts aligned loads into place while the tensor cores run. Vectors that are not
- * regular go element by element. A raw ring has a fill of its own (raw.c). */
+ * regular go element by element. A raw ring has fills of its own (raw_fill.c). */
 #include "gpu/lower/banks.h"
 
-enum { PREFETCH_TRIPS = 4, PREFETCH_LANES = 2 /* share a sector */ };
+enum { PREFETCH_LANES = 2 /* share a sector */ };
 
 /* Gathers the layouts in which the ring is read. False if wgmma or the copy engine touches it. */
 static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, int *uses_left, Contest *contest)
@@ -158,7 +158,7 @@ static void copy_together(Lowering *l, const Vectors *v, const SharedTile *slot)
 }
 
 /* These loads are waited for at once, so they must not go all the way to memory. Tiles mostly move by the same distance
- * on each trip, but a wild guess is slow, so the distance must have been seen twice. */
+ * on each trip, but a wild guess is slow, so the distance must have been seen twice, and the trip must exist. */
 static void prefetch_later_trip(Lowering *l, const Vectors *v)
 {
     Code *c = l->code;
@@ -171,6 +171,8 @@ static void prefetch_later_trip(Lowering *l, const Vectors *v)
     set_variable(c, history, now);
     set_variable(c, last_distance, distance);
     Reg *asks = both(c, is_steady, no_bit_of(c, l->thread, PREFETCH_LANES - 1));
+    if (v->inst->op == OP_RING_FILL && v->inst->nargs > ARG_FOLLOWED)
+        asks = both(c, asks, scalar_of(l, v->inst->args[ARG_FOLLOWED]));
     for (int i = 0; i < register_count(&v->address.layout); i++) {
         Reg *address = step_address(c, v->address.regs[i], distance, PREFETCH_TRIPS);
         add_step(c, STEP_EFFECT, asks, "prefetch.global.L2 [$]", 0, 1, &address);
@@ -241,6 +243,21 @@ static Vectors cut_for_copy(Lowering *l, const Inst *inst, const SharedTile *slo
     return v.bytes < MIN_COPY_BYTES ? cut_into_vectors(l, inst, &layout, 0) : v;
 }
 
+static Access begin_copy(Lowering *l, const Inst *inst, const Layout *layout, const SharedTile *slot, AccessKind kind)
+{
+    Access read = global_access(l, inst, layout, ACCESS_READ);
+    begin_access(l->code, (Access){.region = slot->region, .kind = kind});
+    begin_access(l->code, read);
+    return read;
+}
+
+static void end_copy(Lowering *l, Access read)
+{
+    if (l->filling)
+        track_copies(l);
+    end_access(l->code, read);
+}
+
 void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKind kind)
 {
     Vectors v = cut_for_copy(l, inst, slot);
@@ -251,22 +268,25 @@ void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKin
     if (!is_raw)
         note_conflicts(l, slot, &transfer);
 
-    Access read = global_access(l, inst, &v.layout, ACCESS_READ);
-    begin_access(l->code, (Access){.region = slot->region, .kind = kind});
-    begin_access(l->code, read);
+    Access read = begin_copy(l, inst, &v.layout, slot, kind);
     if (is_raw)
         fill_raw_slot(l, inst, slot);
     else
         (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, slot);
-    if (l->filling)
-        track_copies(l);
-    end_access(l->code, read);
+    end_copy(l, read);
 }
 
 static void lower_fill(Lowering *l, const Inst *inst)
 {
     SharedTile slot = slot_of(l, inst->args[ARG_RING], inst->args[ARG_SLOT]);
-    start_copy(l, inst, &slot, l->filling ? ACCESS_CLAIM : ACCESS_REFILL);
+    AccessKind kind = l->filling ? ACCESS_CLAIM : ACCESS_REFILL;
+    if (inst->op == OP_RING_FILL) {
+        start_copy(l, inst, &slot, kind);
+        return;
+    }
+    Access read = begin_copy(l, inst, &(Layout){0}, &slot, kind);
+    fill_raw_rectangle(l, inst, &slot);
+    end_copy(l, read);
 }
 
 static void lower_wait(Lowering *l, const Inst *inst)
@@ -280,7 +300,7 @@ static void lower_wait(Lowering *l, const Inst *inst)
 void lower_ring_op(Lowering *l, const Inst *inst)
 {
     Lowered *result = inst->nresults ? &l->values[inst->results[0]->id] : NULL;
-    if (inst->op == OP_RING_FILL) {
+    if (inst->op == OP_RING_FILL || inst->op == OP_RING_ROWS) {
         lower_fill(l, inst);
     } else if (inst->op == OP_RING_WAIT) {
         lower_wait(l, inst);

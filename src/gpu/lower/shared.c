@@ -236,29 +236,67 @@ static const char *transfer_text(Lowering *l, const Transfer *t, int element_byt
     return spell(c, is_write ? "%s [$+$], %s" : "%s %s, [$+$]", opcode, data);
 }
 
-/* Where the layout is fixed and two lanes would write one bank, those with `lane` set can take their registers in
- * another order, with the index bit `swapped` flipped. That costs a select for each word. */
+enum { MAX_SKEWS = 3 };
+
+/* Where the layout is fixed and two lanes would write one bank, those with a `lane` bit set can take their registers in
+ * another order, with the matching `swapped` bit flipped. Each such pair of index bits costs a select for each word. */
 typedef struct {
-    uint32_t lane, swapped; /* index bits; 0 if there is no skew */
-    SharedTile shared;      /* as the addresses then see it */
+    int count;
+    uint32_t lane[MAX_SKEWS], swapped[MAX_SKEWS];
+    SharedTile shared; /* as the addresses then see it */
 } Skew;
+
+/* The index bits that stay together: those of a word of a matrix, or else of the vector. */
+static Chain unswapped_bits(const Transfer *t, int element_bytes)
+{
+    Chain bits = t->vector;
+    if (t->is_matrix)
+        bits.count = trailing_zeros((uint64_t)(BANK_BYTES / element_bytes));
+    return bits;
+}
+
+static bool add_skew(Skew *skew, const Layout *layout, const Transfer *t)
+{
+    Chain kept = unswapped_bits(t, skew->shared.element_bytes);
+    int ways = conflict_ways(&skew->shared, t);
+    for (int i = 0; ways > 1 && i < LANE_BITS; i++) {
+        FOR_BITS(bit, t->phase[i] ? layout->registers & ~chain_mask(&kept, kept.count) : 0) {
+            SharedTile tried = skew->shared;
+            tried.offsets.image[trailing_zeros(t->phase[i])] ^= map_bits(&tried.offsets, bit);
+            if (conflict_ways(&tried, t) < ways) {
+                skew->lane[skew->count] = t->phase[i];
+                skew->swapped[skew->count++] = bit;
+                skew->shared = tried;
+                return true;
+            }
+        }
+    }
+    return false;
+}
 
 static Skew plan_skew(const Lowering *l, const Layout *layout, const SharedTile *shared, const Transfer *t)
 {
-    Skew none = {.shared = *shared};
+    Skew skew = {.shared = *shared};
     bool has_words = shared->element_bytes << t->vector.count >= BANK_BYTES;
-    if (t->is_matrix || shared->arrangement || !has_words || uniform_scope(l->code) != l->code->scope)
-        return none;
-    int ways = conflict_ways(shared, t);
-    for (int i = 0; ways > 1 && i < LANE_BITS; i++) {
-        FOR_BITS(bit, t->phase[i] ? layout->registers & ~chain_mask(&t->vector, t->vector.count) : 0) {
-            Skew skew = {t->phase[i], bit, *shared};
-            skew.shared.offsets.image[trailing_zeros(skew.lane)] ^= map_bits(&shared->offsets, bit);
-            if (conflict_ways(&skew.shared, t) < ways)
-                return skew;
-        }
-    }
-    return none;
+    if (t->is_transposed || shared->arrangement || !has_words || uniform_scope(l->code) != l->code->scope)
+        return skew;
+    /* A matrix moves four words at once, so it takes a bad conflict to outweigh their selects. */
+    int limit = !t->is_matrix ? 1 : conflict_ways(shared, t) > 2 ? MAX_SKEWS : 0;
+    while (skew.count < limit && add_skew(&skew, layout, t))
+        continue;
+    return skew;
+}
+
+/* A word of the elements `kept`, after the first `count` swaps. */
+static Reg *skewed_word(Lowering *l, const Tile *tile, const Skew *skew, int count, uint32_t first, const Chain *kept,
+                        int word)
+{
+    if (!count)
+        return word_of(l, tile, skew->shared.element_bytes, first, kept, word);
+    Reg *swaps = any_bit_of(l->code, thread_image(l, &tile->layout, NULL), skew->lane[count - 1]);
+    Reg *own = skewed_word(l, tile, skew, count - 1, first, kept, word);
+    return choose(l->code, swaps, skewed_word(l, tile, skew, count - 1, first ^ skew->swapped[count - 1], kept, word),
+                  own);
 }
 
 void move_to_shared(Lowering *l, const SharedTile *shared, const Tile *tile)
@@ -270,17 +308,15 @@ void move_to_shared(Lowering *l, const SharedTile *shared, const Tile *tile)
     note_conflicts(l, &skew.shared, &t);
     Layout addressing = addressing_layout(&t, layout, bytes);
     Reg *offset = thread_image(l, &addressing, &skew.shared.offsets), *owns = is_owner(l, layout);
-    Reg *swaps = skew.lane ? any_bit_of(l->code, thread_image(l, layout, NULL), skew.lane) : NULL;
+    Chain kept = unswapped_bits(&t, bytes);
     const char *text = transfer_text(l, &t, bytes, true);
     int words = words_in(&t.vector, bytes);
     FOR_SUBSETS(first, layout->registers & ~chain_mask(&t.vector, t.vector.count)) {
         Reg *operands[6];
         split_address(l->code, shared_address(l, shared, offset, first | layout->offset), operands);
         for (int i = 0; i < words; i++) {
-            Reg *word = word_of(l, tile, bytes, first, &t.vector, i);
-            operands[2 + i] =
-                swaps ? choose(l->code, swaps, word_of(l, tile, bytes, first ^ skew.swapped, &t.vector, i), word)
-                      : word;
+            uint32_t matrix = t.is_matrix ? chain_index(&t.vector, i << kept.count) : 0;
+            operands[2 + i] = skewed_word(l, tile, &skew, skew.count, first | matrix, &kept, t.is_matrix ? 0 : i);
         }
         add_step(l->code, STEP_EFFECT, owns, text, 0, 2 + words, operands);
     }

@@ -160,8 +160,11 @@ void lower_wgmma(Lowering *l, const Inst *dot)
     Layout layout = accumulator_layout(dot, l->options);
     Tile start = request(l, dot->args[DOT_C], &layout), sum = accumulator_words(l, dot, &start);
     Operand operands[2];
-    for (int i = DOT_A; i <= DOT_B; i++)
-        operands[i] = prepare_operand(l, dot, i, &layout);
+    /* A raw B passes through registers, which must be free again before A takes its own. */
+    const Inst *read = ring_read_under(dot->args[DOT_B]);
+    int first = read && is_raw_read(read) ? DOT_B : DOT_A;
+    operands[first] = prepare_operand(l, dot, first, &layout);
+    operands[!first] = prepare_operand(l, dot, !first, &layout);
     if (dot->attr.span && scalar_is_fp8(dot->args[DOT_A]->type.scalar))
         add_spans(l, dot, operands, &sum);
     else

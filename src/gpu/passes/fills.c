@@ -1,10 +1,7 @@
 /* The IR that fills a stream's rings and reads them, whichever threads run it.
  *
- * The copy engine brings a tile if run-time tests show that it can, and else the threads do. */
+ * A tile is brought as a rectangle if run-time tests show that it is one, and else by the load's own pointers. */
 #include "gpu/passes/streams.h"
-
-enum { MAX_STEADY_DEPTH = 8 };
-static const int64_t MAX_BULK_UNITS = INT32_MAX - MAX_TILE_ELEMENTS, MAX_BULK_STRIDE = INT32_MAX;
 
 Type *types_of(Context *ctx, const Values *values)
 {
@@ -48,6 +45,9 @@ void build_rings(Builder *b, Stream *stream)
     for (int i = 0; i < stream->feeds.count; i++) {
         Feed *feed = &stream->feeds.items[i];
         Attr attr = {.stages = stream->stages, .axis = feed->inner_axis, .raw = feed->is_raw};
+        attr.pack = feed->is_raw ? feed->rows_in_word : 0;
+        attr.start = feed->is_raw ? feed->first_row_bit : 0;
+        attr.span = feed->is_raw ? feed->row_alignment : 0;
         b->loc = feed->load->loc;
         feed->ring = build_inst(b, OP_RING, 0, NULL, 1, &feed->load->results[0]->type, &attr)->results[0];
     }
@@ -68,8 +68,18 @@ Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr)
     return gives_slot ? inst->results[0] : NULL;
 }
 
-/* `is_followed` is for a raw ring alone. */
-static void build_ordinary_fill(Rewriter *r, const Feed *feed, Value *slot, Value *is_followed)
+/* Whether the loop has PREFETCH_TRIPS more trips, unless its index is about to overflow. */
+static Value *build_goes_on(Rewriter *r, const Stream *stream)
+{
+    Builder *b = &r->b;
+    Value *step = rewritten(r, stream->loop->args[FOR_STEP]), *stop = rewritten(r, stream->loop->args[FOR_STOP]);
+    Value *later =
+        build_binary(b, OP_ADD, rewritten(r, stream->body->params[0]), build_with_int(b, OP_MUL, step, PREFETCH_TRIPS));
+    return build_select(b, build_with_int(b, OP_LT, step, 0), build_binary(b, OP_LT, stop, later),
+                        build_binary(b, OP_LT, later, stop));
+}
+
+static void build_ordinary_fill(Rewriter *r, const Stream *stream, const Feed *feed, Value *slot)
 {
     const Inst *load = feed->load;
     Value *args[] = {rewritten(r, load->args[ARG_POINTER]),
@@ -77,158 +87,8 @@ static void build_ordinary_fill(Rewriter *r, const Feed *feed, Value *slot, Valu
                      build_bits(&r->b, load->results[0]->type, 0),
                      feed->ring,
                      slot,
-                     is_followed};
-    build_inst(&r->b, OP_RING_FILL, ARG_FOLLOWED + feed->is_raw, args, 0, NULL, &load->attr);
-}
-
-/* ---- What the copy engine needs ---- */
-
-/* Conditions that must all hold. Those that are the same on every trip are kept together, so that they leave the loop.
- */
-typedef struct {
-    Builder *b;
-    Values steady, varying;
-} Conditions;
-
-static bool is_outside(const Block *block, const Value *value, int depth)
-{
-    if (value->block != block)
-        return true;
-    bool outside = depth && value->def && has_flag(value->def, PURE);
-    for (int i = 0; outside && i < value->def->nargs; i++)
-        outside = is_outside(block, value->def->args[i], depth - 1);
-    return outside;
-}
-
-bool is_steady(const Block *body, const Value *value)
-{
-    return is_outside(body, value, MAX_STEADY_DEPTH);
-}
-
-static void require(Conditions *c, Value *holds)
-{
-    bool steady = is_steady(c->b->block, holds);
-    if (!steady && defined_by(holds, OP_AND)) {
-        require(c, holds->def->args[0]);
-        require(c, holds->def->args[1]);
-        return;
-    }
-    Values *list = steady ? &c->steady : &c->varying;
-    for (int i = 0; i < list->count; i++)
-        if (list->items[i] == holds)
-            return;
-    PUSH(c->b->kernel->ctx, *list, holds);
-}
-
-static void require_at_most(Conditions *c, Value *x, Value *y)
-{
-    require(c, build_binary(c->b, OP_LE, x, y));
-}
-
-static void require_multiple(Conditions *c, Value *x, int of)
-{
-    Value *excess = build_with_int(c->b, OP_AND, build_cast(c->b, x, TY_U32), of - 1);
-    require(c, build_with_int(c->b, OP_EQ, excess, 0));
-}
-
-static Value *all_hold(const Conditions *c)
-{
-    Value *holds = build_int(c->b, scalar_type(TY_I1), 1);
-    for (int i = 0; i < c->steady.count + c->varying.count; i++)
-        holds = build_binary(c->b, OP_AND, holds,
-                             i < c->steady.count ? c->steady.items[i] : c->varying.items[i - c->steady.count]);
-    return holds;
-}
-
-/* In elements, as an i64. */
-static Value *distance_from(Builder *b, Conditions *c, Value *array, Value *pointer)
-{
-    Type number = scalar_type(TY_I64);
-    const Inst *step = defined_by(pointer, OP_ADDPTR);
-    if (pointer == array)
-        return build_int(b, number, 0);
-    if (step)
-        return build_binary(b, OP_ADD, distance_from(b, c, array, step->args[0]), build_cast(b, step->args[1], TY_I64));
-    int bytes = scalar_bytes(pointer->type.pointee);
-    Value *distance = build_binary(b, OP_SUB, build_bitcast(b, pointer, number), build_bitcast(b, array, number));
-    require_multiple(c, distance, bytes);
-    return build_with_int(b, OP_SHR, distance, trailing_zeros((uint64_t)bytes));
-}
-
-static int elements_in_unit(const Feed *feed)
-{
-    return VECTOR_BYTES / scalar_bytes(feed->bulk->type.scalar);
-}
-
-/* Sets where a RING_BULK starts, and requires that to be aligned. */
-static void place_tile(Rewriter *r, Conditions *c, const Feed *feed, Value **args)
-{
-    Builder *b = &r->b;
-    const Access *access = feed->bulk;
-    Value *array = rewritten(r, feed->array), *stride = rewritten(r, access->axes[1 - feed->inner_axis].stride);
-    Value *offset = build_int(b, stride->type, 0);
-    for (int i = 0; i < 2; i++)
-        offset = build_binary(
-            b, OP_ADD, offset,
-            build_binary(b, OP_MUL, rewritten(r, access->axes[i].offset), rewritten(r, access->axes[i].stride)));
-    args[BULK_ARRAY] = array;
-    args[BULK_STRIDE] = stride;
-    args[BULK_OFFSET] = build_binary(b, OP_ADD, offset, distance_from(b, c, array, rewritten(r, access->base)));
-    require_multiple(c, build_bitcast(b, array, scalar_type(TY_U64)), VECTOR_BYTES);
-    require_multiple(c, stride, elements_in_unit(feed));
-    require_multiple(c, args[BULK_OFFSET], elements_in_unit(feed));
-}
-
-/* How much of an axis a RING_BULK brings. It stops short only at a bound that holds for all the trips: one that only
- * cuts the last trip is not worth the arithmetic on every other. */
-static Value *wanted_along(Rewriter *r, Conditions *c, const Feed *feed, int i)
-{
-    Builder *b = &r->b;
-    const AccessAxis *axis = &feed->bulk->axes[i];
-    Value *extent = build_int(b, scalar_type(TY_I64), feed->bulk->type.shape[i]), *zero = build_int(b, extent->type, 0);
-    Value *wanted = extent, *offset = rewritten(r, axis->offset);
-    if (feed->ends_at_wrap[i]) {
-        require_at_most(c, offset, build_int(b, offset->type, INT32_MAX - MAX_TILE_ELEMENTS));
-        wanted = build_binary(b, OP_MIN, build_binary(b, OP_SUB, rewritten(r, axis->modulus), offset), wanted);
-    } else if (axis->modulus) {
-        require_at_most(c, offset, build_binary(b, OP_SUB, rewritten(r, axis->modulus), extent));
-    }
-    if (axis->lower)
-        require_at_most(c, rewritten(r, axis->lower), zero);
-    if (axis->upper && is_steady(feed->load->parent, axis->upper))
-        wanted = build_binary(b, OP_MIN, rewritten(r, axis->upper), wanted);
-    else if (axis->upper)
-        require_at_most(c, extent, rewritten(r, axis->upper));
-    return build_binary(b, OP_MAX, wanted, zero);
-}
-
-/* Sets a RING_BULK's operands, but for its slot, and gives whether it can stand for the load. */
-static Value *plan_bulk_fill(Rewriter *r, const Feed *feed, Value **args)
-{
-    Builder *b = &r->b;
-    Conditions c = {.b = b};
-    const Access *access = feed->bulk;
-    Type number = scalar_type(TY_U64);
-    require(&c, rewritten(r, access->enabled));
-    require(&c, rewritten(r, access->exact));
-    place_tile(r, &c, feed, args);
-    args[ARG_RING] = feed->ring;
-    require_at_most(&c, build_with_int(b, OP_SUB, build_cast(b, args[BULK_STRIDE], TY_U64), 1),
-                    build_int(b, number, MAX_BULK_STRIDE));
-
-    /* A tile that is cut short is addressed from further back: see bulk.c. */
-    Value *earliest = args[BULK_OFFSET];
-    for (int i = 0; i < 2; i++) {
-        Value *wanted = wanted_along(r, &c, feed, i);
-        Value *cut = build_binary(b, OP_SUB, build_int(b, wanted->type, access->type.shape[i]), wanted);
-        if (i == feed->inner_axis)
-            require_multiple(&c, cut, elements_in_unit(feed));
-        earliest =
-            build_binary(b, OP_SUB, earliest, build_binary(b, OP_MUL, cut, rewritten(r, access->axes[i].stride)));
-        args[BULK_WANTED + i] = build_cast(b, wanted, TY_I32);
-    }
-    require_at_most(&c, build_cast(b, earliest, TY_U64), build_int(b, number, MAX_BULK_UNITS * elements_in_unit(feed)));
-    return all_hold(&c);
+                     feed->is_raw ? build_is_followed(r, stream, feed) : build_goes_on(r, stream)};
+    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &load->attr);
 }
 
 void copy_slice(Rewriter *r, const Stream *stream)
@@ -240,21 +100,32 @@ void copy_slice(Rewriter *r, const Stream *stream)
 
 /* ---- Fills ---- */
 
-static void build_bulk_fill(Rewriter *r, const Feed *feed, Value *slot)
+/* Each way but the last is tested, and gives way to another. */
+typedef enum { BY_ENGINE, BY_USUAL_ROWS, BY_ANY_ROWS, BY_POINTERS } Way;
+
+static void build_fill(Rewriter *r, const Stream *stream, const Feed *feed, Value *slot, Way way)
 {
+    if (way == BY_POINTERS) {
+        build_ordinary_fill(r, stream, feed, slot);
+        return;
+    }
     Builder *b = &r->b;
-    Value *args[BULK_OPERANDS] = {[ARG_SLOT] = slot}, *holds = plan_bulk_fill(r, feed, args);
+    Value *args[ROWS_OPERANDS] = {[ARG_SLOT] = slot};
+    Value *holds =
+        way == BY_ENGINE ? plan_bulk_fill(r, feed, args) : plan_rows_fill(r, stream, feed, way == BY_USUAL_ROWS, args);
     Block *outer = b->block, *branches[2];
     for (int i = 0; i < 2; i++) {
         b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
-        if (i == 0)
-            build_inst(b, OP_RING_BULK, COUNT_OF(args), args, 0, NULL, NULL);
+        if (i)
+            build_fill(r, stream, feed, slot, way == BY_USUAL_ROWS ? BY_ANY_ROWS : BY_POINTERS);
+        else if (way == BY_ENGINE)
+            build_inst(b, OP_RING_BULK, BULK_OPERANDS, args, 0, NULL, NULL);
         else
-            build_ordinary_fill(r, feed, slot, NULL);
+            build_inst(b, OP_RING_ROWS, ROWS_OPERANDS, args, 0, NULL, &feed->load->attr);
         build_yield(b, 0, NULL);
     }
     b->block = outer;
-    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = !keeps_addresses(feed)});
+    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = feed->rows || !keeps_addresses(feed)});
     attach_block(choice, branches[0]);
     attach_block(choice, branches[1]);
 }
@@ -279,10 +150,8 @@ void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Valu
         for (int i = 0; i < stream->feeds.count; i++) {
             const Feed *feed = &stream->feeds.items[i];
             r->b.loc = feed->load->loc;
-            if (is_bulk && feed->bulk)
-                build_bulk_fill(r, feed, slot);
-            else if (!is_bulk && !feed->bulk)
-                build_ordinary_fill(r, feed, slot, feed->is_raw ? build_is_followed(r, stream, feed) : NULL);
+            if (is_bulk == (feed->bulk != NULL))
+                build_fill(r, stream, feed, slot, feed->bulk ? BY_ENGINE : feed->rows ? BY_USUAL_ROWS : BY_POINTERS);
         }
     }
     if (stream->pipe)

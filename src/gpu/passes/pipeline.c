@@ -221,9 +221,12 @@ void gpu_pipeline(Kernel *kernel, const GpuOptions *options)
     if (!streams.list.count || assign_roles(kernel, &streams))
         return;
     for (int i = 0; i < streams.list.count; i++) {
-        forgo_raw_rings(streams.list.items[i]);
-        if (streams.list.items[i]->needs_producer || !hides_tests(streams.list.items[i]))
-            forgo_engine(streams.list.items[i]);
+        Stream *stream = streams.list.items[i];
+        forgo_raw_rings(stream, options);
+        if (raw_reads_need_registers(stream, options))
+            stream->release_after = NULL;
+        if (stream->needs_producer || !hides_tests(stream))
+            forgo_engine(stream);
     }
     rewrite_kernel(kernel, pipeline_loop, &streams);
 }

@@ -71,6 +71,14 @@ static bool is_all_bulk(const Stream *stream)
     return true;
 }
 
+static bool has_raw_ring(const Stream *stream)
+{
+    bool has = false;
+    for (int i = 0; i < stream->feeds.count; i++)
+        has |= stream->feeds.items[i].is_raw;
+    return has;
+}
+
 static bool can_have_roles(const Streams *streams)
 {
     const GpuOptions *options = streams->options;
@@ -93,8 +101,12 @@ static int block_bytes(const Stream *stream)
 static bool is_alone(const Streams *streams)
 {
     const Stream *first = streams->list.items[0];
+    int crowding = 128;
+    for (int i = 0; i < first->feeds.count; i++)
+        if (first->feeds.items[i].is_seen_odd)
+            crowding = 64; /* a raw operand takes registers too */
     return 2 * block_bytes(first) > MULTIPROCESSOR_BYTES ||
-           (streams->options->num_warps == 8 && dots_of(first, streams->options).registers >= 128);
+           (streams->options->num_warps == 8 && dots_of(first, streams->options).registers >= crowding);
 }
 
 /* The assembler wants each wgmma to fit in the registers that a thread starts with. */
@@ -146,14 +158,6 @@ static bool suits_persistence(const Roles *roles)
     for (int i = 0; i < FOR_CARRIED; i++)
         suits &= !differs_by_program(stream->loop->args[i], MAX_BOUND_DEPTH);
     return suits && stream->stages * stream->stage_bytes + stream->other_bytes <= spare_bytes(roles, true);
-}
-
-static bool has_raw_ring(const Stream *stream)
-{
-    bool has = false;
-    for (int i = 0; i < stream->feeds.count; i++)
-        has |= stream->feeds.items[i].is_raw;
-    return has;
 }
 
 /* Spare shared memory may as well lengthen the rings. */
@@ -272,7 +276,9 @@ static void build_stream(Rewriter *r, const Roles *roles, const Stream *stream)
         build_fills(r, roles->streams, stream, NULL);
         rewrite_contents(r, stream->body);
     } else {
-        build_consumer_body(r, stream, &dots, in_turns, roles->is_paired && dots.count > 1);
+        bool is_frugal =
+            (roles->is_paired && dots.count > 1) || raw_reads_need_registers(stream, roles->streams->options);
+        build_consumer_body(r, stream, &dots, in_turns, is_frugal);
     }
     for (int i = 0; i < stream->carried.count; i++)
         PUSH(stream->ctx, next, rewritten(r, stream->carried.next[i]));

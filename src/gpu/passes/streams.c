@@ -111,11 +111,6 @@ static void want_operands(Stream *stream, const Inst *inst)
             want_operands(stream, inner);
 }
 
-void add_index_to_slice(Stream *stream)
-{
-    want(stream, stream->body->params[0]);
-}
-
 /* Add `roots` and all that they depend on, unless some of it cannot run ahead of `load`. Roots may be NULL. */
 static bool extend_slice(Stream *stream, const Inst *load, int count, Value *const *roots)
 {
@@ -137,6 +132,23 @@ static bool extend_slice(Stream *stream, const Inst *load, int count, Value *con
     while (!possible && stream->slice.count > before)
         stream->in_slice[stream->slice.items[--stream->slice.count]->id] = false;
     return possible;
+}
+
+bool adopt_description(Stream *stream, const Kernel *kernel, const Accesses *accesses, Feed *feed)
+{
+    const Access *access = access_of(accesses, feed->load);
+    const AccessAxis *x = access->axes, *y = x + 1;
+    Value *roots[] = {access->base, access->enabled, access->exact, x->offset,  x->stride, x->modulus, x->lower,
+                      x->upper,     y->offset,       y->stride,     y->modulus, y->lower,  y->upper};
+    if (!extend_slice(stream, feed->load, COUNT_OF(roots), roots))
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const AccessAxis *axis = &access->axes[i];
+        feed->ends_at_wrap[i] = axis->modulus && is_steady(stream->body, axis->modulus) &&
+                                is_steady(stream->body, axis->offset) &&
+                                discards_wrapped(kernel, accesses, feed->load, i);
+    }
+    return true;
 }
 
 /* ---- The loads ---- */
@@ -259,19 +271,10 @@ static void consider_bulk(Finder *f, Stream *stream, Feed *feed)
     Value *array = pointer_origin(access->base);
     if (!has_map(f, stream, load, array, access->axes[1 - feed->inner_axis].stride))
         return;
-    const AccessAxis *x = access->axes, *y = x + 1;
-    Value *roots[] = {access->base, access->enabled, access->exact, x->offset,  x->stride, x->modulus, x->lower,
-                      x->upper,     y->offset,       y->stride,     y->modulus, y->lower,  y->upper};
-    if (!extend_slice(stream, load, COUNT_OF(roots), roots))
+    if (!adopt_description(stream, f->kernel, &f->accesses, feed))
         return;
     feed->bulk = access;
     feed->array = array;
-    for (int i = 0; i < 2; i++) {
-        const AccessAxis *axis = &access->axes[i];
-        feed->ends_at_wrap[i] = axis->modulus && is_steady(stream->body, axis->modulus) &&
-                                is_steady(stream->body, axis->offset) &&
-                                discards_wrapped(f->kernel, &f->accesses, load, i);
-    }
     bool is_made = !launch_knows_rows(f->kernel, array, access->axes[1 - feed->inner_axis].stride, &(HostProduct){0});
     stream->needs_producer |= is_made && !load->attr.descriptor;
     stream->has_bulk = true;
@@ -322,6 +325,24 @@ static const Inst *inst_before_release(const Stream *stream)
     return NULL;
 }
 
+/* `num_stages` is advice: a ring that does not fit is shortened. */
+static void size_rings(const Finder *f, Stream *stream, int operand_bytes)
+{
+    stream->stage_bytes = 0;
+    stream->other_bytes = operand_bytes;
+    stream->is_ragged = false;
+    for (int i = 0; i < stream->feeds.count; i++) {
+        const Feed *feed = &stream->feeds.items[i];
+        const Value *tile = feed->load->results[0];
+        stream->stage_bytes += slot_bytes(&tile->type, feed->inner_axis, feed->is_raw);
+        stream->other_bytes += feed->is_copied ? tile_bytes(tile) : 0;
+        stream->is_ragged |= is_ragged(f, feed->load) && !feed->is_raw;
+    }
+    int available = f->options->shared_limit - SCRATCH_BYTES - stream->other_bytes;
+    stream->stages =
+        stream->stage_bytes ? min_int(stages_asked(stream->loop, f->options), available / stream->stage_bytes) : 0;
+}
+
 static Stream *plan_stream(Finder *f, Inst *loop)
 {
     Stream *stream = NEW(f->kernel->ctx, Stream);
@@ -331,21 +352,20 @@ static Stream *plan_stream(Finder *f, Inst *loop)
                        .carried = loop_carried(loop),
                        .in_slice = f->in_slice};
     choose_feeds(f, stream);
+    want(stream, stream->body->params[0]); /* a fill looks at the trips that follow */
     FOR_INSTS(inst, stream->body)
         for (int i = DOT_A; inst->op == OP_DOT && i <= DOT_B; i++)
             serve_operand(f, stream, inst, i);
     for (int i = 0; f->options->arch >= 90 && i < stream->feeds.count; i++)
         consider_bulk(f, stream, &stream->feeds.items[i]);
-    choose_raw_rings(stream, f->kernel, f->options, f->facts, f->uses);
-    for (int i = 0; i < stream->feeds.count; i++) {
-        const Feed *feed = &stream->feeds.items[i];
-        stream->stage_bytes += slot_bytes(&feed->load->results[0]->type, feed->inner_axis, feed->is_raw);
-        stream->is_ragged |= is_ragged(f, feed->load) && !feed->is_raw;
+    choose_raw_rings(stream, f->kernel, f->options, f->facts, &f->accesses, f->uses);
+    int operand_bytes = stream->other_bytes;
+    size_rings(f, stream, operand_bytes);
+    if (stream->stages < 2) {
+        drop_raw_rings(stream);
+        size_rings(f, stream, operand_bytes);
     }
     stream->release_after = inst_before_release(stream);
-    /* `num_stages` is advice: a ring that does not fit is shortened. */
-    int available = f->options->shared_limit - SCRATCH_BYTES - stream->other_bytes;
-    stream->stages = stream->stage_bytes ? min_int(stages_asked(loop, f->options), available / stream->stage_bytes) : 0;
     stream->is_preloaded = stream->stages >= 2 && !stream->has_bulk && most_trips(loop) <= (uint64_t)stream->stages;
     if (stream->is_preloaded)
         stream->stages = (int)most_trips(loop);
@@ -374,8 +394,7 @@ Streams find_streams(Kernel *kernel, const GpuOptions *options)
     if (!any_inst(kernel->body, may_stream))
         return streams;
     Finder f = {.kernel = kernel, .options = options};
-    if (options->arch >= 90)
-        f.accesses = streams.accesses = describe_accesses_loosely(kernel);
+    f.accesses = streams.accesses = describe_accesses_loosely(kernel);
     f.facts = analyze_facts(kernel);
     f.uses = count_uses(kernel);
     f.in_slice = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);

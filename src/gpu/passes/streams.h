@@ -20,6 +20,12 @@ typedef struct {
     bool ends_at_wrap[2]; /* by axis: what lies past its modulus is never used */
     bool is_gated;        /* a producer must check each tile against the last store */
     bool is_raw;          /* its ring holds rows as they lie in memory (raw.c) */
+    bool is_seen_odd;     /* see the function */
+    bool is_copied;       /* from its raw ring to where wgmma can read it */
+    const Access *rows;   /* of a raw ring, if most tiles are rectangles */
+    int rows_in_word;     /* of a raw ring: how many a thread reads together */
+    int first_row_bit;    /* of a raw ring: see `raw_row_bit` */
+    int row_alignment;    /* of a raw ring, in bytes */
     Value *ring;          /* a new value, once built */
 } Feed;
 
@@ -45,7 +51,7 @@ typedef struct {
 typedef struct {
     const GpuOptions *options;
     const Block *body; /* of the kernel, before any rewrite */
-    Accesses accesses; /* on sm_90 */
+    Accesses accesses;
     VEC(Stream *) list;
 } Streams;
 
@@ -57,14 +63,13 @@ Feed *feed_of(const Stream *stream, const Value *tile);
 /* Whether the slice needs carried value `i`. */
 bool slice_carries(const Stream *stream, int i);
 bool slice_reads_memory(const Stream *stream);
-void add_index_to_slice(Stream *stream);
+/* Lets the fills of `feed` use the description of its load. False if that cannot be computed ahead. */
+bool adopt_description(Stream *stream, const Kernel *kernel, const Accesses *accesses, Feed *feed);
 
 /* Leave all its fills to the threads. */
 void forgo_engine(Stream *stream);
 /* Such as a vector of scales: an element or two for each thread. */
 bool is_small(const Feed *feed);
-/* Whether the value is sure to be the same on every trip of the loop with this body. */
-bool is_steady(const Block *body, const Value *value);
 /* Whether the ordinary fill is worth the registers that keep its addresses from trip to trip. */
 bool keeps_addresses(const Feed *feed);
 
@@ -87,10 +92,31 @@ Type *types_of(Context *ctx, const Values *values);
 
 /* ---- choose_raw.c ---- */
 
+/* Logarithms of alignments: the least that a cp.async takes, and the least at which it beats a raw ring. */
+enum { WORD_ZEROS = 2, COPIED_ROW_ZEROS = 3 };
+
+/* Whether the load's rows along `axis` are mostly contiguous, and may well start on fewer than 2^`zeros` bytes. */
+bool has_odd_rows(const Kernel *kernel, const ValueFacts *facts, const Inst *load, int axis, int zeros);
+/* Of such a load: whether it is a rectangle, and the launch has seen its odd base or stride. Rows that are only not
+ * known to be aligned mostly are, and a guarded cp.async is then quicker than a raw ring. */
+bool is_seen_odd(const Kernel *kernel, const ValueFacts *facts, const Accesses *accesses, const Inst *load, int axis);
 void choose_raw_rings(Stream *stream, const Kernel *kernel, const GpuOptions *options, const ValueFacts *facts,
-                      const int *uses);
-/* Those that a wgmma reads, which pay only where a producer fills them. */
-void forgo_raw_rings(Stream *stream);
+                      const Accesses *accesses, const int *uses);
+/* Whether the operands of the trip before must give up their registers before a raw ring is read. */
+bool raw_reads_need_registers(const Stream *stream, const GpuOptions *options);
+/* Those that a wgmma reads: at any rate, or else if they pay only where a producer fills them. */
+void drop_raw_rings(Stream *stream);
+void forgo_raw_rings(Stream *stream, const GpuOptions *options);
+
+/* ---- rectangles.c ---- */
+
+/* Whether the value is sure to be the same on every trip of the loop with this body. */
+bool is_steady(const Block *body, const Value *value);
+/* After the slice: these set the operands of a RING_BULK or a RING_ROWS, but for its slot, and give whether it can
+ * stand for the load. */
+Value *plan_bulk_fill(Rewriter *r, const Feed *feed, Value **args);
+/* The usual tile is whole, and so is that of the next trip, which lies further on. */
+Value *plan_rows_fill(Rewriter *r, const Stream *stream, const Feed *feed, bool is_usual, Value **args);
 /* After the slice: for each element, whether the next trip reads one at least 16 bytes further on. */
 Value *build_is_followed(Rewriter *r, const Stream *stream, const Feed *feed);
 
