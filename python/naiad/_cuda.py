@@ -73,7 +73,8 @@ def available() -> bool:
 def context_device() -> int | None:
     """The card of this thread's context, if it has one."""
     try:
-        return int(_query("cuCtxGetDevice", "c_int"))
+        # compute-sanitizer would report the error of asking with no context.
+        return int(_query("cuCtxGetDevice", "c_int")) if _query("cuCtxGetCurrent", "c_void_p") else None
     except RuntimeError:
         return None
 

@@ -54,7 +54,8 @@ static CudaContext *enter_primary_context(Context *ctx, Driver *driver, int ordi
 int device_select(Context *ctx, Driver *driver, int ordinal)
 {
     int previous = -1;
-    if (driver->current_card(&previous))
+    /* compute-sanitizer would report the error of asking with no context. */
+    if (!current_context(ctx, driver) || driver->current_card(&previous))
         previous = -1;
     if (previous < 0 || previous != ordinal)
         enter_primary_context(ctx, driver, ordinal);
