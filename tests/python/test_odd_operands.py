@@ -62,7 +62,7 @@ CASES = [
     (np.float16, "mn", (1, 16), (128, 256, 32), 8, "masked"),
     (np.float16, "mk", (2, 16), (128, 256, 32), 8, "wrapped"),
     (np.float16, "kk", (16, 1), (128, 256, 32), 8, "wrapped"),
-    (np.float16, "kk", (1, 1), (128, 256, 32), 8, "masked"),
+    (np.float16, "kk", (1, 1), (128, 256, 64), 8, "masked"),
     (np.float16, "mn", (2, 1), (128, 128, 64), 8, "wrapped"),
     (np.int8, "kk", (1, 1), (128, 128, 64), 4, "wrapped"),
     (np.float32, "kn", (16, 1), (128, 256, 16), 8, "masked"),
