@@ -54,10 +54,16 @@ bool has_odd_rows(const Kernel *kernel, const ValueFacts *facts, const Inst *loa
            may_have_regular_rows(facts, load, along);
 }
 
+static bool is_strided_matrix(const Access *access, int axis)
+{
+    return access->type.rank == 2 && access->base && !access->gather && !access->residual &&
+           is_contiguous(access, axis);
+}
+
 bool is_seen_odd(const Kernel *kernel, const ValueFacts *facts, const Accesses *accesses, const Inst *load, int axis)
 {
     const Access *access = access_of(accesses, load);
-    if (access->type.rank != 2 || !access->base || access->gather || access->residual || !is_contiguous(access, axis))
+    if (!is_strided_matrix(access, axis))
         return false;
     if (!(kernel->facts[pointer_root(access->base)] & FACT_BY_16))
         return true;
@@ -74,8 +80,7 @@ bool is_seen_odd(const Kernel *kernel, const ValueFacts *facts, const Accesses *
 static const Access *as_rectangle(Stream *stream, const Kernel *kernel, const Accesses *accesses, Feed *feed)
 {
     const Access *access = access_of(accesses, feed->load);
-    if (access->type.rank != 2 || !access->base || access->gather || access->residual ||
-        !is_contiguous(access, feed->inner_axis) || !adopt_description(stream, kernel, accesses, feed))
+    if (!is_strided_matrix(access, feed->inner_axis) || !adopt_description(stream, kernel, accesses, feed))
         return NULL;
     for (int i = 0; i < 2; i++)
         if (access->axes[i].modulus && !feed->ends_at_wrap[i])
