@@ -42,6 +42,7 @@ Digest compilation_key(const Compilation *c)
                 gpu->line_info, gpu->is_dependent, gpu->starts_dependents, gpu->is_for_old_driver);
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
+    text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));
     add_positions(&text, kernel->body, &(const Source *){NULL});
     return sha256(text.data, text.size);
 }

@@ -23,6 +23,9 @@ Kernel *new_kernel(Context *ctx, const char *name, int nparams, const Type *para
 {
     Kernel *kernel = NEW(ctx, Kernel);
     *kernel = (Kernel){.ctx = ctx, .name = name, .facts = NEW_ARRAY(ctx, uint8_t, nparams)};
+    kernel->alias_class = NEW_ARRAY(ctx, int, nparams);
+    for (int i = 0; i < nparams; i++)
+        kernel->alias_class[i] = i;
     kernel->body = new_block(kernel, NULL, nparams, params);
     return kernel;
 }

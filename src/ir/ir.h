@@ -76,6 +76,8 @@ typedef struct {
     const char *name;
     Block *body;    /* its parameters are the run-time arguments, all scalars */
     uint8_t *facts; /* per parameter, every FACT_ that holds */
+    /* Per parameter, the first of those whose memory it may share: at first, itself. */
+    int *alias_class;
     int nvalues;
 } Kernel;
 
