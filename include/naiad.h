@@ -203,6 +203,8 @@ typedef struct {
     /* A name that is not local to the function. Python's built-ins that kernels use (range, min, len, ...) are known
      * to Naiad, and need no answer. */
     naiad_answer (*resolve)(void *data, void *scope, const char *name, naiad_value *result);
+    /* A jit function's object is asked for "_defaults", which maps parameters to the values that their defaults had
+     * when it was defined. With no answer, those expressions are evaluated anew. */
     naiad_answer (*attribute)(void *data, void *object, const char *name, naiad_value *result);
     /* `keywords` is NULL, or has for each argument its keyword, or NULL if it is positional. */
     naiad_answer (*call)(void *data, void *object, size_t count, const naiad_value *arguments,

@@ -78,6 +78,12 @@ class JITCallable:
         """The definition, without its decorators and indentation."""
         return self._src
 
+    @property
+    def _defaults(self) -> dict[str, Any]:
+        return {
+            name: each.default for name, each in self.signature.parameters.items() if each.default is not each.empty
+        }
+
     def _unsafe_update_src(self, new_src: str) -> None:
         """Replace the definition by one with the same parameters."""
         self.starting_line_number += self._text.count("\n") - self._src.count("\n")
@@ -108,7 +114,7 @@ class JITCallable:
     def _describe(self, seen: set[int]) -> Iterator[str]:
         seen.add(id(self))
         yield self._src
-        for name, mentioned in self._mentioned():
+        for name, mentioned in (*self._defaults.items(), *self._mentioned()):
             value = mentioned.value if type(mentioned).__name__ == "constexpr" else mentioned
             if isinstance(value, JITCallable):
                 yield from () if id(value) in seen else value._describe(seen)

@@ -152,6 +152,15 @@ static void scan_rows(Machine *m, const Combination *c)
         combine_rows(m, c, at, at + step, at + step);
 }
 
+/* Hillis and Steele's scan. Going against its direction, each round reads only what the one before left. */
+static void scan_rows_by_doubling(Machine *m, const Combination *c)
+{
+    ptrdiff_t step = c->inst->attr.reverse ? -1 : 1, last = c->inst->attr.reverse ? 0 : c->extent - 1;
+    for (ptrdiff_t gap = 1; gap < c->extent; gap *= 2)
+        for (ptrdiff_t done = 0, at = last; done < c->extent - gap; done++, at -= step)
+            combine_rows(m, c, at - gap * step, at, at);
+}
+
 void run_combination(Machine *m, const Inst *inst)
 {
     const Type *type = &inst->args[0]->type;
@@ -169,7 +178,7 @@ void run_combination(Machine *m, const Inst *inst)
     if (inst->op == OP_REDUCE)
         reduce_rows(m, &c);
     else
-        scan_rows(m, &c);
+        (needs_tree_order(inst) ? scan_rows_by_doubling : scan_rows)(m, &c);
     for (int i = 0; i < inst->nargs; i++)
         copy_strided(result(m, inst, i), row_of(&c, i, 0), 3, (int[]){outer, inst->op == OP_SCAN ? extent : 1, inner},
                      (int[]){inner, outer * inner, 1});

@@ -183,6 +183,21 @@ static void scan_in_place(Emitter *e, const Combination *c)
     c_line(e, "}");
 }
 
+/* Hillis and Steele's scan. Going against its direction, each round reads only what the one before left. */
+static void scan_by_doubling(Emitter *e, const Combination *c)
+{
+    bool reverse = c->inst->attr.reverse;
+    const char *row = open_c_loop(e, c->outer), *gap = new_c_name(e, 'i'), *done = new_c_name(e, 'i');
+    c_line(e, "for (long %s = 1; %s < %d; %s *= 2) {", gap, gap, c->extent, gap);
+    c_line(e, "for (long %s = 0; %s < %d - %s; %s++) {", done, done, c->extent, gap, done);
+    const char *along = reverse ? done : TEXT(e, "%d - %s", c->extent - 1, done);
+    const char *later = add_scaled(e, add_scaled(e, "0", row, c->extent * c->inner), along, c->inner);
+    const char *earlier = TEXT(e, "%s %c %s * %d", later, reverse ? '+' : '-', gap, c->inner);
+    combine_slices(e, c, TEXT(e, "%d", c->inner), earlier, later, 1, later);
+    for (int loops = 0; loops < 3; loops++)
+        c_line(e, "}");
+}
+
 /* Each operand is copied first. */
 static void combine_in_place(Emitter *e, const Combination *c)
 {
@@ -195,7 +210,7 @@ static void combine_in_place(Emitter *e, const Combination *c)
     }
     for (int i = 0; i < inst->nargs; i++)
         write_tile(e, c->tiles[i], &inst->args[i]->type, inst->args[i]);
-    (inst->op == OP_SCAN ? scan_in_place : reduce_in_place)(e, c);
+    (inst->op == OP_REDUCE ? reduce_in_place : needs_tree_order(inst) ? scan_by_doubling : scan_in_place)(e, c);
 }
 
 static bool is_sum_of_rows(const Combination *c)

@@ -68,12 +68,28 @@ static Object **match_function_arguments(Evaluator *ev, const Function *function
     return matched;
 }
 
+/* As in Python, it is what its expression gave where the function was defined. */
+static Object *default_value(Evaluator *ev, const Function *function, int index, const Loc *caller)
+{
+    if (function->defaults)
+        return function->defaults[index];
+    const Node *parameter = function->node->items.nodes[index];
+    /* The host's own lambda could not be given tiles. */
+    Object *value = parameter->value->kind == NODE_LAMBDA ? NULL : host_default(ev, function, parameter->text);
+    if (value)
+        return value;
+    Function *definer = duplicate(ev->ctx, function, sizeof *definer);
+    if (function->defining_scope && parameter->value->kind != NODE_LAMBDA)
+        definer->scope = function->defining_scope;
+    Frame *outer = ev->frame;
+    ev->frame = new_frame(ev, definer, caller);
+    value = evaluate(ev, parameter->value);
+    ev->frame = outer;
+    return value;
+}
+
 static Object *run_function(Evaluator *ev, const Node *node, Object **matched)
 {
-    /* Defaults first: they must not see the other parameters. */
-    for (int i = 0; i < node->items.count; i++)
-        if (!matched[i])
-            matched[i] = evaluate(ev, node->items.nodes[i]->value);
     for (int i = 0; i < node->items.count; i++)
         bind(ev, declare_variable(ev, node->items.nodes[i]->text), matched[i]);
     if (node->kind == NODE_LAMBDA)
@@ -92,6 +108,9 @@ Object *call_function(Evaluator *ev, const Function *function, const Arguments *
     Object **matched = match_function_arguments(ev, function, arguments);
     Frame *outer = ev->frame;
     const Loc *loc = ev->b.loc;
+    for (int i = 0; i < function->node->items.count; i++)
+        if (!matched[i])
+            matched[i] = default_value(ev, function, i, caller);
     ev->frame = new_frame(ev, function, caller);
     Object *result = run_function(ev, function->node, matched);
     ev->frame = outer;

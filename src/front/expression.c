@@ -187,6 +187,10 @@ static Object *evaluate_lambda(Evaluator *ev, const Node *node)
     function->name = "<lambda>";
     function->node = node;
     function->closure = ev->frame;
+    function->defaults = NEW_ARRAY(ev->ctx, Object *, node->items.count);
+    for (int i = 0; i < node->items.count; i++)
+        if (node->items.nodes[i]->value)
+            function->defaults[i] = evaluate(ev, node->items.nodes[i]->value);
     return new_object(ev, (Object){.kind = OBJ_FUNCTION, .function = function});
 }
 

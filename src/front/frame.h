@@ -9,9 +9,12 @@ struct Function {
     const char *name;
     const Node *node; /* a DEF or a LAMBDA; NULL for the top level of a file */
     Scope *scope;
-    Frame *closure;       /* where a lambda was made */
-    bool is_library;      /* errors and line numbers belong to its caller */
-    bool keeps_constants; /* as in Python; in a jit function, assignment and `return` turn numbers into tiles */
+    Scope *defining_scope; /* what its defaults see, if that is less */
+    Object **defaults;     /* of a lambda, for each parameter that has one */
+    void *handle;          /* the host's object for it, or NULL */
+    Frame *closure;        /* where a lambda was made */
+    bool is_library;       /* errors and line numbers belong to its caller */
+    bool keeps_constants;  /* as in Python; in a jit function, assignment and `return` turn numbers into tiles */
 };
 
 typedef struct {

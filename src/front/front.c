@@ -120,7 +120,7 @@ static const char **keywords_for(Evaluator *ev, NodeList parameters, int count)
 static const Function *find_kernel(Evaluator *ev, const naiad_function *wanted)
 {
     if (ev->request->host)
-        return import_function(ev, wanted);
+        return import_function(ev, wanted, NULL);
     const Source *source = import_source(ev, wanted);
     const char *name = wanted->name ? wanted->name : "";
     Object *found = find_in_scope(ev, file_scope(ev, parse_module(ev->ctx, source), name), name);

@@ -23,15 +23,16 @@ const Source *import_source(Evaluator *ev, const naiad_function *function)
     return source;
 }
 
-const Function *import_function(Evaluator *ev, const naiad_function *function)
+const Function *import_function(Evaluator *ev, const naiad_function *function, void *handle)
 {
-    const void *key[] = {function->source, function->scope};
+    const void *key[] = {function->source, function->scope, handle};
     Function *imported = map_get(&ev->host_functions, key, sizeof key);
     if (imported)
         return imported;
     imported = NEW(ev->ctx, Function);
     imported->node = parse_function(ev->ctx, import_source(ev, function));
     imported->name = function->name ? import_text(ev, function->name) : imported->node->text;
+    imported->handle = handle;
     imported->scope = host_scope(ev, function->scope);
     *map_slot(ev->ctx, &ev->host_functions, key, sizeof key) = imported;
     return imported;
@@ -71,7 +72,7 @@ Object *import_value(Evaluator *ev, const naiad_value *value, const char *name, 
     case NAIAD_TUPLE: object = import_tuple(ev, &value->tuple, name, make, data); break;
     case NAIAD_BUILTIN: object = *object_at_path(ev, import_text(ev, value->string)); break;
     case NAIAD_FUNCTION:
-        object = (Object){.kind = OBJ_FUNCTION, .function = import_function(ev, value->function)};
+        object = (Object){.kind = OBJ_FUNCTION, .function = import_function(ev, value->function, value->object)};
         break;
     case NAIAD_OBJECT: object = (Object){.kind = OBJ_HOST}; break;
     default:
@@ -148,6 +149,13 @@ Object *host_attribute(Evaluator *ev, const Object *owner, const char *name)
     if (!host || !host->attribute || (!owner->handle && owner->kind != OBJ_HOST))
         return NULL;
     return take_answer(ev, host->attribute(host->data, owner->handle, name, &result), &result, name);
+}
+
+Object *host_default(Evaluator *ev, const Function *function, const char *parameter)
+{
+    const Object owner = {.kind = OBJ_FUNCTION, .handle = function->handle};
+    Object *defaults = host_attribute(ev, &owner, "_defaults");
+    return defaults ? host_operate(ev, "getitem", 2, (Object *[]){defaults, new_string(ev, parameter)}) : NULL;
 }
 
 Object *host_call(Evaluator *ev, const Object *callee, const Arguments *arguments)

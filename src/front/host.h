@@ -7,6 +7,7 @@
 
 Object *host_resolve(Evaluator *ev, void *scope, const char *name);
 Object *host_attribute(Evaluator *ev, const Object *owner, const char *name);
+Object *host_default(Evaluator *ev, const Function *function, const char *parameter);
 Object *host_call(Evaluator *ev, const Object *callee, const Arguments *arguments);
 Object *host_operate(Evaluator *ev, const char *operation, int count, Object *const *operands);
 
@@ -14,7 +15,8 @@ Object *host_operate(Evaluator *ev, const char *operation, int count, Object *co
 typedef Object *ArgumentMaker(Evaluator *ev, const naiad_value *value, const char *name, void *data);
 /* `make` is NULL where there can be none of those. */
 Object *import_value(Evaluator *ev, const naiad_value *value, const char *name, ArgumentMaker *make, void *data);
-const Function *import_function(Evaluator *ev, const naiad_function *function);
+/* `handle` is the host's object for it, or NULL. */
+const Function *import_function(Evaluator *ev, const naiad_function *function, void *handle);
 /* A copy of the function's text, in the arena. */
 const Source *import_source(Evaluator *ev, const naiad_function *function);
 

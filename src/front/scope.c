@@ -46,6 +46,7 @@ struct Scope {
     int prelude_file;
     File *file;
     int visible; /* a statement sees only the definitions before it */
+    Scope *rest; /* or NULL: for a name that has none of those */
 };
 
 static Scope *new_scope(Evaluator *ev, Scope model)
@@ -176,12 +177,17 @@ Scope *file_scope(Evaluator *ev, const Node *module, const char *kernel)
     return file->whole;
 }
 
+static Scope *scope_at(Evaluator *ev, File *file, int position)
+{
+    return new_scope(ev, (Scope){.origin = FROM_FILE, .file = file, .visible = position});
+}
+
 /* Evaluate as the file's top level would at `position`, until the frame that this returns is restored. */
 static Frame *enter_top_level(Evaluator *ev, File *file, int position)
 {
     Function *top = NEW(ev->ctx, Function);
     top->name = "<module>";
-    top->scope = new_scope(ev, (Scope){.origin = FROM_FILE, .file = file, .visible = position});
+    top->scope = scope_at(ev, file, position);
     top->keeps_constants = true;
     Frame *outer = ev->frame;
     ev->frame = new_frame(ev, top, NULL);
@@ -230,11 +236,13 @@ static Object *evaluate_import(Evaluator *ev, const Node *statement, const Node 
 }
 
 /* Only `jit` is looked for. Decorators such as `autotune` concern the launch, and need not even be known. */
-static Object *evaluate_def(Evaluator *ev, const File *file, const Definition *definition)
+static Object *evaluate_def(Evaluator *ev, File *file, const Definition *definition)
 {
     const Node *def = definition->statement;
     Function *function = NEW(ev->ctx, Function);
     *function = (Function){.name = def->text, .node = def, .scope = definition->whole, .keeps_constants = true};
+    function->defining_scope = scope_at(ev, file, definition->position);
+    function->defining_scope->rest = definition->whole;
     for (int i = 0; i < def->decorators.count; i++) {
         const Node *decorator = def->decorators.nodes[i];
         const char *name = (decorator->kind == NODE_CALL ? decorator->value : decorator)->text;
@@ -300,7 +308,7 @@ static Object *find_in_file(Evaluator *ev, const Scope *scope, const char *name)
         if (member)
             return member;
     }
-    return NULL;
+    return scope->rest ? find_in_file(ev, scope->rest, name) : NULL;
 }
 
 Object *find_in_scope(Evaluator *ev, Scope *scope, const char *name)

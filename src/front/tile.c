@@ -172,6 +172,9 @@ Object *convert_rounding(Evaluator *ev, Object *operand, const DType *to, Roundi
         return convert_rounding(ev, new_tile(ev, e4b15_to_half(&ev->b, tile->value), half), to, rounding);
     if (is_emulated_dtype(to))
         return new_tile(ev, half_to_e4b15(&ev->b, convert_rounding(ev, tile, half, ROUND_ZERO)->value, rounding), to);
+    /* As in Triton, whose narrowest conversion gives 16 bits: a byte is the low half of that, and so wraps. */
+    if (tile->dtype->kind == DTYPE_FLOAT && to->kind == DTYPE_INT && dtype_bits(to) == 8)
+        tile = convert_to(ev, tile, int_scalar(16, is_signed_dtype(to)));
     Attr attr = {.rounding = to->kind == DTYPE_FLOAT ? rounding : ROUND_ANY};
     return new_tile(ev, build(&ev->b, OP_CAST, type, 1, &tile->value, &attr), to);
 }

@@ -293,6 +293,14 @@ const Type *box_type(const Inst *inst)
     return &(inst->op == OP_BOX_LOAD ? inst->results[0] : inst->args[BOX_VALUE])->type;
 }
 
+bool needs_tree_order(const Inst *inst)
+{
+    for (int i = 0; i < inst->nargs; i++)
+        if (scalar_is_float(inst->args[i]->type.scalar) && scalar_bits(inst->args[i]->type.scalar) <= 16)
+            return true;
+    return false;
+}
+
 Inst *simple_combiner(const Inst *inst)
 {
     const Block *block = inst->blocks[0];

@@ -155,6 +155,8 @@ uint64_t most_trips(const Inst *loop);
 const Type *box_type(const Inst *inst);
 /* The op of a REDUCE or SCAN of one tile whose block does nothing but apply it to its two parameters, or NULL. */
 Inst *simple_combiner(const Inst *inst);
+/* Whether a REDUCE or SCAN has floats of 16 bits or fewer. Taken one at a time, their sum soon stops growing. */
+bool needs_tree_order(const Inst *inst);
 
 /* The number of uses of each value, indexed by id. */
 int *count_uses(const Kernel *kernel);

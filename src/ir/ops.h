@@ -77,7 +77,7 @@ enum {
     /* a[M,K] times b[K,N] plus c[M,N], each perhaps with one leading batch axis, summed in any order. a and b are \
      * both i8, both fp8 of either kind, or of one other float type; c is i32, fp16, fp32 or fp64. With \
      * attr.tf32, fp32 operands may lose their low 13 bits. Products of fp8 may be summed with fewer bits than c \
-     * has, but at most attr.span at a time unless that is 0. An i32 sum that overflows wraps or saturates. */ \
+     * has, but at most attr.span at a time unless that is 0. An i32 sum that overflows wraps. */ \
     X(DOT,          "dot",          3,        PURE) \
     /* n tiles of one shape, combined along attr.axis by a block of 2n scalars (n earlier, then n later) that yields \
      * n. REDUCE drops the axis, and may combine in any order. SCAN is inclusive, keeps operand order, and runs \

@@ -114,29 +114,40 @@ static const char *load_from(Writer *w, const char *buffer, const Type *type, co
     return write_op(w, "memref.load %s%s : %s", buffer, nest_subscript(w, at), container_type(w, "memref", type));
 }
 
-/* Gives a tensor for each operand. */
-static const char **scan_tiles(Writer *w, const Inst *inst)
+/* Combine each element with the one `gap` before it in the scan's order, going from the first or from the last. */
+static void sweep(Writer *w, const Inst *inst, const char *const *buffers, int gap, bool from_last)
 {
     int count = inst->nargs, axis = inst->attr.axis;
-    const char **buffers = NEW_ARRAY(w->ctx, const char *, count);
     const char **scalars = NEW_ARRAY(w->ctx, const char *, 2 * count);
-    for (int i = 0; i < count; i++)
-        buffers[i] = tile_to_buffer(w, name_of(w, inst->args[i]), &inst->args[i]->type);
     Type steps = inst->args[0]->type;
-    steps.shape[axis]--;
-    Nest nest = name_loops(w, &steps), earlier = nest, later = nest;
+    steps.shape[axis] -= gap;
+    Nest nest = name_loops(w, &steps), lower = nest, upper = nest;
     open_element_loops(w, &steps, &nest);
-    if (inst->attr.reverse)
-        earlier.indices[axis] =
-            write_op(w, "arith.subi %s, %s : index", index_constant(w, steps.shape[axis]), nest.indices[axis]);
-    later.indices[axis] = write_op(w, "arith.%s %s, %s : index", inst->attr.reverse ? "subi" : "addi",
-                                   earlier.indices[axis], index_constant(w, 1));
+    if (inst->attr.reverse != from_last)
+        lower.indices[axis] =
+            write_op(w, "arith.subi %s, %s : index", index_constant(w, steps.shape[axis] - 1), nest.indices[axis]);
+    upper.indices[axis] = write_op(w, "arith.addi %s, %s : index", lower.indices[axis], index_constant(w, gap));
+    Nest earlier = inst->attr.reverse ? upper : lower, later = inst->attr.reverse ? lower : upper;
     for (int i = 0; i < 2 * count; i++)
         scalars[i] = load_from(w, buffers[i % count], &inst->args[i % count]->type, i < count ? &earlier : &later);
     write_combiner(w, inst, scalars);
     for (int i = 0; i < count; i++)
         store_element(w, scalars[i], buffers[i], &inst->args[i]->type, &later);
     close_element_loops(w, &nest);
+}
+
+/* Gives a tensor for each operand. The tree is Hillis and Steele's. */
+static const char **scan_tiles(Writer *w, const Inst *inst)
+{
+    int count = inst->nargs;
+    const char **buffers = NEW_ARRAY(w->ctx, const char *, count);
+    for (int i = 0; i < count; i++)
+        buffers[i] = tile_to_buffer(w, name_of(w, inst->args[i]), &inst->args[i]->type);
+    if (needs_tree_order(inst))
+        for (int gap = 1; gap < inst->args[0]->type.shape[inst->attr.axis]; gap *= 2)
+            sweep(w, inst, buffers, gap, true);
+    else
+        sweep(w, inst, buffers, 1, false);
     for (int i = 0; i < count; i++)
         buffers[i] = buffer_to_tile(w, inst->results[i]->name, buffers[i], &inst->args[i]->type);
     return buffers;
@@ -149,13 +160,19 @@ void write_scan(Writer *w, const Inst *inst)
         bind_value(w, inst->results[i], tiles[i]);
 }
 
-/* MLIR takes a linalg.reduce to be pure, so a combiner that is not runs as a scan. */
+/* MLIR takes a linalg.reduce to be pure, and may run it one element at a time. */
+static bool must_run_as_scan(const Inst *reduce)
+{
+    const Inst *op = simple_combiner(reduce);
+    return !is_pure(reduce) || (needs_tree_order(reduce) && !(op && (op->op == OP_MIN || op->op == OP_MAX)));
+}
+
 void write_reduce(Writer *w, const Inst *inst)
 {
-    const char **tiles = is_pure(inst) ? reduce_tiles(w, inst) : scan_tiles(w, inst);
+    const char **tiles = must_run_as_scan(inst) ? scan_tiles(w, inst) : reduce_tiles(w, inst);
     for (int i = 0, axis = inst->attr.axis; i < inst->nresults; i++) {
         const Type *whole = &inst->args[i]->type, *type = &inst->results[i]->type;
-        if (!is_pure(inst))
+        if (must_run_as_scan(inst))
             tiles[i] = write_cross_section(w, tiles[i], whole, type, axis, whole->shape[axis] - 1);
         bind_value(w, inst->results[i], type->rank ? tiles[i] : extract_element(w, tiles[i], type, &(Nest){0}));
     }

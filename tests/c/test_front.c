@@ -10,6 +10,7 @@ static const struct {
     double stored;
 } programs[] = {
     {"import naiad.language as tl\n" STORING("3"), 3},
+    {WITH_TL "N = 2\n@triton.jit\ndef f(n=N): return 10 * n + N\nN = 3\n" STORING("f()"), 23},
     {"from triton import language as tl\nfrom triton.language import full as f, int8\n" STORING("f((), 130, int8)"),
      -126},
     {"import triton.language\ntl = triton.language.core\n" STORING("triton.cdiv(7, 2) + triton.next_power_of_2(5)"),

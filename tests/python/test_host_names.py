@@ -192,3 +192,25 @@ def test_types_and_constants_on_the_host():
     sizes = [0, 1, 2, 3, 1024, 1025, 2**40 + 1]
     assert [naiad.next_power_of_2(n) for n in sizes] == [0, 1, 2, 4, 1024, 2048, 2**41]
     assert naiad.next_power_of_2(np.array(sizes)).tolist() == [0, 1, 2, 4, 1024, 2048, 2**41]
+
+
+def test_defaults_are_bound_where_a_function_is_defined():
+    factor, callees = 2, []
+    for offset in (10, 20):
+
+        @naiad.jit
+        def scaled(x, by: tl.constexpr = factor, *, plus=offset, then=lambda v: -v):
+            return then(x * by + plus)
+
+        callees.append(scaled)
+    factor = 3
+
+    @naiad.jit
+    def kernel(out, callee: tl.constexpr):
+        n = 100
+        later = lambda n=n: n  # noqa: E731
+        n = 200
+        tl.store(out, callee(tl.load(out) + 1) + later())
+
+    assert [result_of(kernel, callee) for callee in callees] == [88, 78]
+    assert callees[0].cache_key != callees[1].cache_key

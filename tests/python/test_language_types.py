@@ -171,3 +171,54 @@ def test_static_assertion_that_arguments_equal_one():
     assert out[0] == 2
     with pytest.raises(naiad.InterpreterError, match="must be dense"):
         kernel[(1,)](out, 1, 2)
+
+
+@pytest.mark.parametrize("source", ["float16", "bfloat16", "float32", "float64"])
+def test_float_to_byte_keeps_the_low_byte(any_target, source):
+    x = np.array([127.5, 128, 200, 255, 256, 304, 1024 + 64, -0.5, -128, -130, -200, -304, 0, 3.75, np.nan, 20480])
+    whole = np.nan_to_num(x).astype(np.int64)
+    cases = {
+        f"x.to(tl.{source}).to(tl.int8)": whole.astype(np.int8),
+        f"x.to(tl.{source}).to(tl.uint8)": whole.clip(0).astype(np.uint8),
+        f"tl.full((16,), 200, tl.{source}).to(tl.int8)": -56,
+        "tl.full((16,), 300.5, tl.uint8)": 44,
+    }
+    check(cases, x, x, np.int32)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_sums_of_narrow_floats_keep_growing(any_target, dtype):
+    kernel = kernel_from(
+        "X, out, DTYPE: tl.constexpr",
+        """
+        i = tl.arange(0, 3000)[:, None] * 2 + tl.arange(0, 2)[None, :]
+        x = tl.load(X + i).to(DTYPE)
+        tl.store(out + i, tl.cumsum(x, 0))
+        tl.store(out + 6000 + i, tl.associative_scan(x, 0, lambda a, b: a + b, reverse=True))
+        tl.store(out + 12000 + i, tl.associative_scan((x, x), 0, lambda a, b, c, d: (a + c, b))[0])
+        tl.store(out + 18000 + i, tl.sum(x, 0, keep_dims=True))
+        tl.store(out + 24000 + i, tl.reduce((x, x), 0, lambda a, b, c, d: (a + c, b + d), keep_dims=True)[1])
+        """,
+    )
+    x, out = np.ones((3000, 2), np.float32) * np.float32([1, 2]), np.zeros((5, 3000, 2), np.float32)
+    kernel[(1,)](x, out, getattr(tl, dtype))
+    running = x.cumsum(0)
+    for got, want in zip(out, [running, running[::-1], running, running[-1], running[-1]], strict=True):
+        np.testing.assert_allclose(got, np.broadcast_to(want, got.shape), rtol=0.03)
+
+
+@pytest.mark.parametrize("size", [8, 32, 64])
+def test_int8_dot_that_overflows_wraps(any_target, size):
+    kernel = kernel_from(
+        "a, c, N: tl.constexpr",
+        """
+        i = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+        x = tl.load(a + i)
+        tl.store(c + i, tl.dot(x, x.T, tl.load(c + i)))
+        """,
+    )
+    a = np.random.default_rng(0).integers(-128, 128, (size, size), np.int8)
+    c = np.full((size, size), 2**31 - 1000, np.int32) * np.int32([1, -1] * (size // 2))
+    want = (c + a.astype(np.int64) @ a.T).astype(np.int32)
+    kernel[(1,)](a, c, size)
+    np.testing.assert_array_equal(c, want)

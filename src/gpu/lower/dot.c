@@ -231,9 +231,9 @@ static void lower_mma(Lowering *l, const Inst *dot, const Tile *sum)
     int count = scalar_bytes(type->scalar);
     IndexMap to_a = operand_map(dot, DOT_A), to_b = operand_map(dot, DOT_B);
     const char *sums = vector_text(l->code, count);
-    const char *text = spell(l->code, "mma.sync.aligned.m16n8k%d.row.col%s.%s.%s %s, {$, $, $, $}, {$, $}, %s",
-                             DOT_STEP_BYTES / scalar_bytes(a_type->scalar), type->scalar == TY_I32 ? ".satfinite" : "",
-                             dot_types(l, dot), type_suffix(type->scalar), sums, sums);
+    const char *text =
+        spell(l->code, "mma.sync.aligned.m16n8k%d.row.col.%s.%s %s, {$, $, $, $}, {$, $}, %s",
+              DOT_STEP_BYTES / scalar_bytes(a_type->scalar), dot_types(l, dot), type_suffix(type->scalar), sums, sums);
     Tile a = {0}, b = {0};
     for (int step = 0; step < step_count(dot); step++) {
         a = operand_for_step(l, dot, DOT_A, step, &a);
