@@ -255,8 +255,8 @@ typedef struct {
 /* Read the function and translate it, which finds every mistake that does not depend on the target. */
 NAIAD_API naiad_kernel *naiad_kernel_create(naiad_runtime *runtime, const naiad_definition *definition,
                                             naiad_error **error);
-/* Frees its variants too. Unless the runtime has `keep_code`, their CUDA contexts must still exist, their launches must
- * have finished, and no CUDA graph may still hold one. Accepts NULL. */
+/* Frees its variants and twins too. Unless the runtime has `keep_code`, their CUDA contexts must still exist, their
+ * launches must have finished, and no CUDA graph may still hold one. Accepts NULL. */
 NAIAD_API void naiad_kernel_free(naiad_kernel *kernel);
 
 /* A launch takes one argument for each NAIAD_VARIABLE and 1 + 2 * rank for each NAIAD_DESCRIPTOR, in the order of the
@@ -296,6 +296,21 @@ NAIAD_API bool naiad_target_parse(const char *name, naiad_target *target, naiad_
  * call before every launch. */
 NAIAD_API bool naiad_device_select(naiad_runtime *runtime, int device, int *previous, naiad_error **error);
 
+/* Memory that a pointer argument leads to. */
+typedef struct {
+    const void *begin; /* NULL when unknown */
+    size_t bytes;
+} naiad_buffer;
+
+/* A kernel's code takes it that no argument which it writes through overlaps another. This gives the kernel whose code
+ * is right for these arguments: the same one, or a twin that belongs to it. naiad_launch sees to that by itself; call
+ * this to compile, describe or explain the code that it will run. `buffers` and `spans` are the launch's. */
+NAIAD_API naiad_kernel *naiad_kernel_select(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
+                                            const naiad_buffer *buffers, const naiad_buffer *spans,
+                                            naiad_error **error);
+/* The first argument whose memory this kernel's code lets argument `index` share. Unless it is a twin, `index`. */
+NAIAD_API size_t naiad_kernel_alias_class(const naiad_kernel *kernel, size_t index);
+
 typedef struct naiad_variant naiad_variant;
 
 /* The variant that suits these arguments, compiled and loaded if there is none yet; it belongs to the kernel. One
@@ -332,9 +347,9 @@ NAIAD_API const char *naiad_stage_name(naiad_target target, size_t index);
 NAIAD_API char *naiad_emit(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                            const char *stage, naiad_error **error);
 /* Write C that launches the kernel with nothing but the CUDA driver: a header that declares the function `name`, and a
- * source that defines it. It holds variants for every alignment that the definition's divisors allow, and picks one
- * at each call. Both texts are the caller's to free; after a failure they are NULL. For NAIAD_TARGET_CPU the source
- * needs only the C library. */
+ * source that defines it. It holds variants for every alignment that the definition's divisors allow, and for arguments
+ * that overlap, and picks one at each call. Both texts are the caller's to free; after a failure they are NULL. For
+ * NAIAD_TARGET_CPU the source needs only the C library. */
 NAIAD_API bool naiad_emit_c(naiad_kernel *kernel, naiad_target target, const char *name, char **header, char **source,
                             naiad_error **error);
 /* What the compiler decides for these arguments, and why: for each load, store, dot and loop, its width, instruction
@@ -350,12 +365,6 @@ NAIAD_API void naiad_text_free(char *text); /* accepts NULL */
 
 /* ---- Launching ---- */
 
-/* The storage that a pointer argument lies in. */
-typedef struct {
-    const void *begin; /* NULL when unknown */
-    size_t bytes;
-} naiad_buffer;
-
 typedef struct {
     size_t size;
     int64_t grid[3]; /* programs along each axis; if one is 0, the launch succeeds and does nothing */
@@ -365,14 +374,18 @@ typedef struct {
     bool cooperative;    /* all programs run at once, or the launch fails */
     bool trust_pointers; /* skip asking the driver whether the card can reach each pointer, which takes a while */
 
-    /* On the host: NULL, or one entry for each argument. An access that strays from its buffer is then an error, where
-     * otherwise it would touch whatever lies there. */
+    /* NULL, or for each argument the storage that it lies in. On the host, an access that strays from it is then an
+     * error, where otherwise it would touch whatever lies there. */
     const naiad_buffer *buffers;
+    /* NULL, or for each argument the part of its storage that it stands for, such as a slice. Arguments overlap if
+     * their spans do. An unknown span is the buffer; an unknown buffer is the allocation on a GPU, and else anything.
+     */
+    const naiad_buffer *spans;
 } naiad_launch_options;
 
 /* On a GPU, queue the kernel on the stream and return; the context must be the one the variant was got in. On the
  * host, run it to its end. An integer that does not fit its type is refused, and so is an argument that lacks an
- * alignment which the variant relies on. */
+ * alignment which the variant relies on. Arguments that overlap get other code, which may have to be compiled. */
 NAIAD_API bool naiad_launch(naiad_variant *variant, const naiad_argument *arguments,
                             const naiad_launch_options *options, naiad_error **error);
 

@@ -1,6 +1,5 @@
 """Where an array of any library lies, and what it holds. No library is imported: an array shows that its own is."""
 
-import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -27,12 +26,14 @@ class Array(NamedTuple):
     device: int = ON_HOST
     get_stream: Callable[[int], int] = _cuda.current_stream
     must_wait: bool = False  # the array's library would not see work that is still queued on that stream
-    begin: int = 0  # with `size`: the storage that a kernel on the host must stay within
+    begin: int = 0  # with `size`: the storage, if it is known, which a kernel on the host must stay within
     size: int = 0
+    span: tuple[int, int] = (0, 0)  # likewise, the part of it by which overlap is judged
 
 
-quick_arrays: dict[type, tuple[dict[Any, str], Callable[[int], int] | None]] = {}
-"""Tensor classes that the extension reads unaided: the pointer type of each dtype met so far, and the stream."""
+quick_arrays: dict[type, tuple[dict[Any, str], Callable[[int], int] | None, object]] = {}
+"""Tensor classes that the extension reads unaided: the pointer type of each dtype met so far, the stream, and DLPack's
+C functions if the class has them."""
 
 _pointer_types: dict[Any, str] = {}
 
@@ -57,28 +58,32 @@ def _to_constants(pointer: str) -> str:
     return "*k" + pointer[1:]
 
 
-def _extent(address: int, shape: Sequence[int], strides: Sequence[int] | None, item_size: int) -> tuple[int, int]:
-    """The lowest address of an array and its size in bytes. `strides` are in bytes, or None for a dense array."""
-    if strides is None or 0 in shape:
-        return address, math.prod(shape) * item_size
-    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
-    return address + sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + item_size
+def span(
+    address: int, shape: Sequence[int], strides: Sequence[int] | None, item: int, unit: int = 1
+) -> tuple[int, int]:
+    """`strides` count `unit` bytes, or are None for a dense array.
+
+    A view of one element or none is how programs write a bare pointer, so it says nothing of what a kernel reaches.
+    """
+    begin, size = _native.extent(address, shape, strides, item, unit)
+    return (begin, size) if size > item else (0, 0)
 
 
 def _from_torch(tensor: Any, torch: Any) -> Array:
     pointer, device = pointer_type_of(tensor.dtype), tensor.device
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    if device.type == "cuda":
-        get_stream = torch._C._cuda_getCurrentRawStream
-        if is_plain:
-            quick_arrays[type(tensor)] = _pointer_types, get_stream
-        return Array(tensor.data_ptr(), pointer, device.index, get_stream)
-    if device.type != "cpu":
+    if device.type not in ("cuda", "cpu"):
         raise ValueError(f"the tensor is on the device '{device}', and kernels run on CUDA devices and the host")
-    if is_plain:
-        quick_arrays.setdefault(type(tensor), (_pointer_types, None))  # no stream until one on a card is met
+    on_card, kind = device.type == "cuda", type(tensor)
+    get_stream = torch._C._cuda_getCurrentRawStream if on_card else None  # none until a tensor on a card is met
+    if kind in (torch.Tensor, torch.nn.Parameter) and (on_card or kind not in quick_arrays):
+        quick_arrays[kind] = _pointer_types, get_stream, getattr(kind, "__dlpack_c_exchange_api__", None)
+    address, item = tensor.data_ptr(), tensor.element_size()
+    reach = (0, 0) if tensor.is_nested else span(address, tensor.shape, tensor.stride(), item, item)
+    if get_stream and (reach[0] or not address):
+        return Array(address, pointer, device.index, get_stream, span=reach)
     storage = tensor.untyped_storage()
-    return Array(tensor.data_ptr(), pointer, begin=storage.data_ptr(), size=storage.nbytes())
+    array = Array(address, pointer, begin=storage.data_ptr(), size=storage.nbytes(), span=reach)
+    return array._replace(device=device.index, get_stream=get_stream) if get_stream else array
 
 
 def _from_numpy(array: Any, numpy: Any) -> Array:
@@ -87,12 +92,15 @@ def _from_numpy(array: Any, numpy: Any) -> Array:
     whole = array
     while isinstance(whole.base, numpy.ndarray):
         whole = whole.base
-    begin, size = _extent(whole.__array_interface__["data"][0], whole.shape, whole.strides, whole.itemsize)
-    return Array(address, _to_constants(pointer) if is_read_only else pointer, begin=begin, size=size)
+    start = address if whole is array else whole.__array_interface__["data"][0]
+    begin, size = _native.extent(start, whole.shape, whole.strides, whole.itemsize)
+    reach = span(address, array.shape, array.strides, array.itemsize)
+    return Array(address, _to_constants(pointer) if is_read_only else pointer, begin=begin, size=size, span=reach)
 
 
 def _from_cupy(array: Any, cupy: Any) -> Array:
-    return Array(array.data.ptr, pointer_type_of(array.dtype), array.device.id, _cuda.cupy_stream)
+    reach = span(array.data.ptr, array.shape, array.strides, array.itemsize)
+    return Array(array.data.ptr, pointer_type_of(array.dtype), array.device.id, _cuda.cupy_stream, span=reach)
 
 
 def _from_jax(array: Any, jax: Any) -> Array:
@@ -105,7 +113,7 @@ def _from_jax(array: Any, jax: Any) -> Array:
     address, pointer = array.block_until_ready().unsafe_buffer_pointer(), pointer_type_of(array.dtype)
     if device.platform == "cpu":
         return Array(address, pointer, begin=address, size=array.nbytes)
-    return Array(address, pointer, device.local_hardware_id, must_wait=True)
+    return Array(address, pointer, device.local_hardware_id, must_wait=True, begin=address, size=array.nbytes)
 
 
 def _from_data_ptr(value: Any) -> Array:
@@ -114,7 +122,7 @@ def _from_data_ptr(value: Any) -> Array:
     inner = None if base is None else describe(base)
     address, pointer = value.data_ptr(), pointer_type_of(value.dtype)
     if inner is not None:
-        return inner._replace(address=address, type=pointer)
+        return inner._replace(address=address, type=pointer, span=inner.span if address == inner.address else (0, 0))
     device = getattr(value, "device", None)
     if getattr(device, "type", None) == "cuda":
         return Array(address, pointer, getattr(device, "index", None) or 0)
@@ -124,7 +132,8 @@ def _from_data_ptr(value: Any) -> Array:
 def _from_cuda_array_interface(value: Any, interface: dict[str, Any]) -> Array:
     (address, is_read_only), code, stream = interface["data"], interface["typestr"], interface.get("stream")
     pointer = pointer_type_of(value.dtype) if code[1] == "V" else _pointer_to(code[1], 8 * int(code[2:]))
-    array = Array(address, _to_constants(pointer) if is_read_only else pointer, _cuda.device_of(address))
+    reach = span(address, interface["shape"], interface.get("strides"), int(code[2:]))
+    array = Array(address, _to_constants(pointer) if is_read_only else pointer, _cuda.device_of(address), span=reach)
     return array if stream is None else array._replace(get_stream=lambda device: stream)
 
 
@@ -139,9 +148,10 @@ def _from_dlpack(value: Any) -> Array:
     if lanes != 1 or (code not in DLPACK_KINDS and (code, bits) not in DLPACK_TYPES):
         raise TypeError(f"arrays of DLPack type {code} with {lanes} x {bits} bits are not supported")
     pointer = _pointer_to(DLPACK_TYPES.get((code, bits)) or DLPACK_KINDS[code], bits)
+    item = bits // 8
     if on_card:
-        return Array(address, pointer, device, must_wait=True)
-    begin, size = _extent(address, shape, strides and [stride * bits // 8 for stride in strides], bits // 8)
+        return Array(address, pointer, device, must_wait=True, span=span(address, shape, strides, item, item))
+    begin, size = _native.extent(address, shape, strides, item, item)
     return Array(address, pointer, begin=begin, size=size)
 
 
@@ -150,7 +160,7 @@ def _from_buffer(view: memoryview) -> Array:
     if kind is None:
         raise TypeError(f"buffers of the format '{view.format}' are not supported")
     address, pointer = _native.buffer_address(view), _pointer_to(kind, 8 * view.itemsize)
-    begin, size = _extent(address, view.shape or (), view.strides, view.itemsize)
+    begin, size = _native.extent(address, view.shape or (), view.strides, view.itemsize)
     return Array(address, _to_constants(pointer) if view.readonly else pointer, begin=begin, size=size)
 
 

@@ -136,29 +136,23 @@ bool call_read_option(Call *call, PyObject *name, PyObject *value)
 
 /* ---- Variables ---- */
 
-static bool add_argument(Call *call, naiad_argument argument, naiad_buffer buffer)
+static bool add_argument(Call *call, naiad_argument argument)
 {
     if (call->argument_count == MAX_ARGUMENTS)
         return too_many();
-    call->buffers[call->argument_count] = buffer;
+    call->buffers[call->argument_count] = call->spans[call->argument_count] = (naiad_buffer){0};
     call->arguments[call->argument_count++] = argument;
     return true;
 }
 
 /* `type` must live as long as the launcher's cache. */
-static bool add_variable(Call *call, PyObject *type, naiad_argument argument, naiad_buffer buffer,
-                         PyObject **description)
+static bool add_variable(Call *call, PyObject *type, naiad_argument argument, PyObject **description)
 {
-    if (!add_word(call, (uintptr_t)type) || !add_argument(call, argument, buffer))
+    if (!add_word(call, (uintptr_t)type) || !add_argument(call, argument))
         return false;
     if (description)
         *description = PyObject_CallOneArg(hooks.Variable, type);
     return !description || *description;
-}
-
-static bool add_scalar(Call *call, PyObject *type, naiad_argument argument, PyObject **description)
-{
-    return add_variable(call, type, argument, (naiad_buffer){0}, description);
 }
 
 static bool mismatch(const Call *call, const char *given)
@@ -197,7 +191,7 @@ static bool read_real(Call *call, PyObject *value, PyObject **description)
     naiad_argument argument = {.real = PyFloat_AsDouble(value)};
     if (argument.real == -1 && PyErr_Occurred())
         return false;
-    return add_scalar(call, parameter->role == ROLE_REAL ? parameter->type : names.fp32, argument, description);
+    return add_variable(call, parameter->role == ROLE_REAL ? parameter->type : names.fp32, argument, description);
 }
 
 static bool read_integer(Call *call, PyObject *value, PyObject **description)
@@ -214,14 +208,14 @@ static bool read_integer(Call *call, PyObject *value, PyObject **description)
     }
     if (parameter->role == ROLE_INFERRED) {
         PyObject *type = argument.integer == (int32_t)argument.integer ? names.i32 : names.i64;
-        return add_scalar(call, PyBool_Check(value) ? names.i1 : overflow ? names.u64 : type, argument, description);
+        return add_variable(call, PyBool_Check(value) ? names.i1 : overflow ? names.u64 : type, argument, description);
     }
     if (parameter->bits == 1)
         argument.integer = argument.integer != 0;
     if (!fits(argument.integer, parameter->bits))
         return out_of_range(call, value);
     argument.integer = wrap(argument.integer, parameter);
-    return add_scalar(call, parameter->type, argument, description);
+    return add_variable(call, parameter->type, argument, description);
 }
 
 /* ---- Arrays ---- */
@@ -232,7 +226,7 @@ typedef struct {
     int device;
     PyObject *get_stream;
     int must_wait;
-    naiad_buffer storage;
+    naiad_buffer storage, span;
 } Array;
 
 static void note_placement(Call *call, const Array *array)
@@ -257,8 +251,12 @@ static bool add_array(Call *call, const Array *array, PyObject **description)
     if (parameter->role != ROLE_INFERRED && parameter->role != ROLE_POINTER)
         return mismatch(call, "an array");
     note_placement(call, array);
-    return add_variable(call, parameter->role == ROLE_POINTER ? parameter->type : array->type,
-                        (naiad_argument){.address = array->address}, array->storage, description);
+    if (!add_variable(call, parameter->role == ROLE_POINTER ? parameter->type : array->type,
+                      (naiad_argument){.address = array->address}, description))
+        return false;
+    call->buffers[call->argument_count - 1] = array->storage;
+    call->spans[call->argument_count - 1] = array->span;
+    return true;
 }
 
 /* Take the reference to an integer, or NULL. Any failure gives -1. */
@@ -269,45 +267,71 @@ static int64_t take_integer(PyObject *object)
     return integer;
 }
 
-static bool read_host_storage(PyObject *tensor, naiad_buffer *buffer)
+static bool read_storage(PyObject *tensor, naiad_buffer *buffer)
 {
-    PyObject *is_cpu = PyErr_Occurred() ? NULL : PyObject_GetAttr(tensor, names.is_cpu);
-    PyObject *storage = is_cpu == Py_True ? PyObject_CallMethodNoArgs(tensor, names.untyped_storage) : NULL;
+    PyObject *storage = PyObject_CallMethodNoArgs(tensor, names.untyped_storage);
     int64_t begin = storage ? take_integer(PyObject_CallMethodNoArgs(storage, names.data_ptr)) : -1;
     int64_t bytes = begin >= 0 ? take_integer(PyObject_CallMethodNoArgs(storage, names.nbytes)) : -1;
-    Py_XDECREF(is_cpu);
     Py_XDECREF(storage);
     *buffer = (naiad_buffer){(const void *)(uintptr_t)begin, (size_t)bytes};
     return bytes >= 0;
 }
 
+static bool is_on_host(PyObject *tensor)
+{
+    PyObject *is_cpu = PyErr_Occurred() ? NULL : PyObject_GetAttr(tensor, names.is_cpu);
+    Py_XDECREF(is_cpu);
+    return is_cpu == Py_True;
+}
+
+static bool read_layout(PyObject *tensor, Layout *layout)
+{
+    int64_t address = take_integer(PyObject_CallMethodNoArgs(tensor, names.data_ptr));
+    int64_t size = address >= 0 ? take_integer(PyObject_CallMethodNoArgs(tensor, names.element_size)) : -1;
+    PyObject *shape = size >= 0 ? PyObject_GetAttr(tensor, names.shape) : NULL;
+    PyObject *strides = shape ? PyObject_CallMethodNoArgs(tensor, names.stride) : NULL;
+    *layout = (Layout){.address = (uint64_t)address, .item_size = size};
+    bool read = strides && read_extent(layout->address, shape, strides, size, size, &layout->span);
+    Py_XDECREF(shape);
+    Py_XDECREF(strides);
+    return read;
+}
+
 /* A tensor, read by a few calls into its library. Anything unusual is left to hooks.adapt to explain. */
 static bool read_quickly(PyObject *value, PyObject *reader, Array *array)
 {
+    PyObject *types = PyTuple_GET_ITEM(reader, 0), *exchange = PyTuple_GET_ITEM(reader, 2);
     *array = (Array){.get_stream = PyTuple_GET_ITEM(reader, 1)};
     array->device = (int)take_integer(PyObject_CallMethodNoArgs(value, names.get_device));
-    bool is_placed = array->device == ON_HOST ? read_host_storage(value, &array->storage)
-                                              : array->device >= 0 && array->get_stream != Py_None;
+    bool is_placed = array->device == ON_HOST ? is_on_host(value) : array->device >= 0 && array->get_stream != Py_None;
     PyObject *dtype = is_placed ? PyObject_GetAttr(value, names.dtype) : NULL;
-    array->type = dtype ? PyDict_GetItemWithError(PyTuple_GET_ITEM(reader, 0), dtype) : NULL;
+    array->type = dtype ? PyDict_GetItemWithError(types, dtype) : NULL;
     Py_XDECREF(dtype);
-    int64_t address = array->type ? take_integer(PyObject_CallMethodNoArgs(value, names.data_ptr)) : -1;
-    array->address = (uint64_t)address;
-    if (address < 0)
+
+    Layout layout = {0};
+    bool read =
+        array->type && (exchange == Py_None ? read_layout(value, &layout) : exchange_layout(exchange, value, &layout));
+    array->address = layout.span.bytes ? layout.address : 0; /* as data_ptr has it */
+    if (layout.span.bytes > (size_t)layout.item_size)        /* as _span in naiad/_arrays.py */
+        array->span = layout.span;
+    if (read && (array->device == ON_HOST || (array->address && !array->span.begin)))
+        read = read_storage(value, &array->storage);
+    if (!read)
         PyErr_Clear();
-    return address >= 0;
+    return read;
 }
 
 static bool read_adapted_array(Call *call, PyObject *fields, PyObject **description)
 {
     Array array;
-    PyObject *begin;
-    Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(fields, "KUiOpOn", &array.address, &array.type, &array.device, &array.get_stream,
-                          &array.must_wait, &begin, &bytes))
+    unsigned long long begin, span_begin;
+    Py_ssize_t bytes, span_bytes;
+    if (!PyArg_ParseTuple(fields, "KUiOpKn(Kn)", &array.address, &array.type, &array.device, &array.get_stream,
+                          &array.must_wait, &begin, &bytes, &span_begin, &span_bytes))
         return false;
-    array.storage = (naiad_buffer){PyLong_AsVoidPtr(begin), (size_t)bytes};
-    array.type = PyErr_Occurred() ? NULL : identity(call, array.type);
+    array.storage = (naiad_buffer){(const void *)(uintptr_t)begin, (size_t)bytes};
+    array.span = (naiad_buffer){(const void *)(uintptr_t)span_begin, (size_t)span_bytes};
+    array.type = identity(call, array.type);
     return array.type && add_array(call, &array, description);
 }
 
@@ -320,7 +344,7 @@ static bool read_descriptor(Call *call, PyObject *fields, PyObject **description
     bool added = true;
     for (Py_ssize_t i = 0; added && i < PyTuple_GET_SIZE(sizes); i++) {
         naiad_argument size = {.integer = PyLong_AsLongLong(PyTuple_GET_ITEM(sizes, i))};
-        added = !PyErr_Occurred() && add_argument(call, size, (naiad_buffer){0});
+        added = !PyErr_Occurred() && add_argument(call, size);
     }
     if (added && description) {
         *description = PyObject_CallFunctionObjArgs(hooks.Descriptor, variable, layout, NULL);

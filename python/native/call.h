@@ -42,7 +42,7 @@ typedef struct {
     size_t key_words, argument_count;
     uint64_t key[MAX_KEY_WORDS];
     naiad_argument arguments[MAX_ARGUMENTS];
-    naiad_buffer buffers[MAX_ARGUMENTS];
+    naiad_buffer buffers[MAX_ARGUMENTS], spans[MAX_ARGUMENTS];
 } Call;
 
 void call_begin(Call *call, PyObject *identities);

@@ -1,4 +1,4 @@
-/* The two array protocols whose addresses Python code cannot read for itself. */
+/* The array protocols whose addresses Python code cannot read for itself. */
 #include "native.h"
 
 PyObject *buffer_address(PyObject *Py_UNUSED(module), PyObject *object)
@@ -22,6 +22,25 @@ typedef struct {
     const int64_t *strides; /* in elements; NULL when dense */
     uint64_t byte_offset;
 } DlpackTensor;
+
+/* What a capsule named "dlpack_exchange_api" begins with. */
+typedef struct {
+    uint32_t major, minor;
+    void *earlier, *allocate, *export_owned, *import_owned;
+    int (*describe)(void *array, DlpackTensor *tensor); /* may be NULL */
+} DlpackExchange;
+
+bool exchange_layout(PyObject *exchange, PyObject *array, Layout *layout)
+{
+    const DlpackExchange *functions = PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
+    DlpackTensor tensor;
+    if (!functions || functions->major != 1 || !functions->describe || functions->describe(array, &tensor))
+        return false;
+    layout->address = (uintptr_t)tensor.data + tensor.byte_offset;
+    int64_t size = layout->item_size = (tensor.type_bits * tensor.type_lanes + 7) / 8;
+    layout->span = extent_of(layout->address, tensor.rank, tensor.shape, tensor.strides, size, size);
+    return true;
+}
 
 static PyObject *integer_tuple(const int64_t *values, int count)
 {

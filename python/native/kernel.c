@@ -70,40 +70,79 @@ bool kernel_is_current(const Kernel *kernel)
     return true;
 }
 
-static naiad_variant *get_variant(Kernel *kernel, naiad_target target, const naiad_argument *arguments)
+static naiad_variant *get_variant(naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
 {
-    naiad_variant *variant = naiad_variant_find(kernel->handle, target, arguments);
+    naiad_variant *variant = naiad_variant_find(handle, target, arguments);
     if (variant)
         return variant;
     naiad_error *error = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    variant = naiad_variant_get(kernel->handle, target, arguments, &error);
+    variant = naiad_variant_get(handle, target, arguments, &error);
     PyEval_RestoreThread(thread);
     if (!variant)
         raise_error(error, false);
     return variant;
 }
 
-static PyObject *wrap_variant(Kernel *kernel, naiad_target target, const naiad_argument *arguments,
-                              const naiad_variant *variant)
+/* Python keeps a variant's arguments as bytes. They are followed by made-up spans that overlap as the real ones did. */
+static size_t packed_size(const naiad_kernel *handle)
+{
+    return naiad_kernel_argument_count(handle) * (sizeof(naiad_argument) + sizeof(naiad_buffer));
+}
+
+static PyObject *pack_arguments(const naiad_kernel *handle, const naiad_argument *arguments)
+{
+    if (!arguments)
+        Py_RETURN_NONE;
+    size_t count = naiad_kernel_argument_count(handle);
+    PyObject *packed = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)packed_size(handle));
+    if (!packed)
+        return NULL;
+    naiad_argument *copy = memcpy(PyBytes_AS_STRING(packed), arguments, count * sizeof *arguments);
+    naiad_buffer *spans = (naiad_buffer *)(copy + count);
+    for (size_t i = 0; i < count; i++)
+        spans[i] = (naiad_buffer){(const void *)(1 + naiad_kernel_alias_class(handle, i)), 1};
+    return packed;
+}
+
+/* The handle that packed arguments call for, or NULL with an exception set. */
+static naiad_kernel *unpack_handle(const Kernel *kernel, naiad_target target, const char *packed, Py_ssize_t bytes)
+{
+    if (!kernel->handle || (packed && (size_t)bytes != packed_size(kernel->handle))) {
+        PyErr_SetString(PyExc_ValueError, "these are not the kernel's arguments");
+        return NULL;
+    }
+    if (!packed)
+        return kernel->handle;
+    const naiad_argument *arguments = (const naiad_argument *)packed;
+    const naiad_buffer *spans = (const naiad_buffer *)(arguments + naiad_kernel_argument_count(kernel->handle));
+    naiad_error *error = NULL;
+    naiad_kernel *handle = naiad_kernel_select(kernel->handle, target, arguments, NULL, spans, &error);
+    if (!handle)
+        raise_error(error, false);
+    return handle;
+}
+
+static PyObject *wrap_variant(Kernel *kernel, const naiad_kernel *handle, naiad_target target,
+                              const naiad_argument *arguments, const naiad_variant *variant)
 {
     const naiad_variant_info *info = naiad_variant_describe(variant);
-    Py_ssize_t bytes = (Py_ssize_t)(naiad_kernel_argument_count(kernel->handle) * sizeof *arguments);
-    return PyObject_CallMethod((PyObject *)kernel, "wrap", "iy#(zziiiKii)", (int)target, (const char *)arguments, bytes,
-                               info->entry, info->ptx, info->arch, info->threads, info->shared_bytes,
-                               (unsigned long long)(uintptr_t)info->cuda_function, info->registers, info->local_bytes);
+    return PyObject_CallMethod((PyObject *)kernel, "wrap", "iN(zziiiKii)", (int)target,
+                               pack_arguments(handle, arguments), info->entry, info->ptx, info->arch, info->threads,
+                               info->shared_bytes, (unsigned long long)(uintptr_t)info->cuda_function, info->registers,
+                               info->local_bytes);
 }
 
 /* Returns a borrowed reference. */
-static PyObject *find_compiled(Kernel *kernel, naiad_target target, const naiad_argument *arguments,
-                               naiad_variant *variant)
+static PyObject *find_compiled(Kernel *kernel, const naiad_kernel *handle, naiad_target target,
+                               const naiad_argument *arguments, naiad_variant *variant)
 {
     PyObject *address = PyLong_FromVoidPtr(variant);
     if (!address)
         return NULL;
     PyObject *compiled = PyDict_GetItem(kernel->compiled, address);
     if (!compiled) {
-        PyObject *fresh = wrap_variant(kernel, target, arguments, variant);
+        PyObject *fresh = wrap_variant(kernel, handle, target, arguments, variant);
         compiled = fresh ? PyDict_SetDefault(kernel->compiled, address, fresh) : NULL;
         Py_XDECREF(fresh);
     }
@@ -111,13 +150,14 @@ static PyObject *find_compiled(Kernel *kernel, naiad_target target, const naiad_
     return compiled;
 }
 
-PyObject *kernel_select(Kernel *kernel, naiad_target target, const naiad_argument *arguments, naiad_variant **variant)
+PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
+                        naiad_variant **variant)
 {
-    *variant = get_variant(kernel, target, arguments);
+    *variant = get_variant(handle, target, arguments);
     if (!*variant)
         return NULL;
     if (*variant != kernel->last_variant) {
-        PyObject *compiled = find_compiled(kernel, target, arguments, *variant);
+        PyObject *compiled = find_compiled(kernel, handle, target, arguments, *variant);
         if (!compiled)
             return NULL;
         kernel->last_variant = *variant;
@@ -126,26 +166,18 @@ PyObject *kernel_select(Kernel *kernel, naiad_target target, const naiad_argumen
     return Py_NewRef(kernel->last_compiled);
 }
 
-/* Arguments come back from Python as the bytes that `wrap` was given. */
-static bool check_arguments(const Kernel *kernel, const char *arguments, Py_ssize_t bytes)
-{
-    bool valid = kernel->handle &&
-                 (!arguments || (size_t)bytes == naiad_kernel_argument_count(kernel->handle) * sizeof(naiad_argument));
-    if (!valid)
-        PyErr_SetString(PyExc_ValueError, "these are not the kernel's arguments");
-    return valid;
-}
-
 static PyObject *kernel_compile(PyObject *object, PyObject *args)
 {
     Kernel *self = (Kernel *)object;
     int target;
     const char *arguments;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "iz#", &target, &arguments, &bytes) || !check_arguments(self, arguments, bytes))
+    if (!PyArg_ParseTuple(args, "iz#", &target, &arguments, &bytes))
         return NULL;
+    naiad_kernel *handle = unpack_handle(self, (naiad_target)target, arguments, bytes);
     naiad_variant *variant;
-    return kernel_select(self, (naiad_target)target, (const naiad_argument *)arguments, &variant);
+    return handle ? kernel_select(self, handle, (naiad_target)target, (const naiad_argument *)arguments, &variant)
+                  : NULL;
 }
 
 static PyObject *take_text(char *text, naiad_error *error)
@@ -163,11 +195,13 @@ static PyObject *kernel_emit(PyObject *object, PyObject *args)
     int target;
     const char *arguments, *stage;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "iz#s", &target, &arguments, &bytes, &stage) ||
-        !check_arguments(self, arguments, bytes))
+    if (!PyArg_ParseTuple(args, "iz#s", &target, &arguments, &bytes, &stage))
+        return NULL;
+    naiad_kernel *handle = unpack_handle(self, (naiad_target)target, arguments, bytes);
+    if (!handle)
         return NULL;
     naiad_error *error = NULL;
-    char *text = naiad_emit(self->handle, (naiad_target)target, (const naiad_argument *)arguments, stage, &error);
+    char *text = naiad_emit(handle, (naiad_target)target, (const naiad_argument *)arguments, stage, &error);
     return take_text(text, error);
 }
 
@@ -177,11 +211,13 @@ static PyObject *kernel_explain(PyObject *object, PyObject *args)
     int target, as_json;
     const char *arguments;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "iz#p", &target, &arguments, &bytes, &as_json) ||
-        !check_arguments(self, arguments, bytes))
+    if (!PyArg_ParseTuple(args, "iz#p", &target, &arguments, &bytes, &as_json))
+        return NULL;
+    naiad_kernel *handle = unpack_handle(self, (naiad_target)target, arguments, bytes);
+    if (!handle)
         return NULL;
     naiad_error *error = NULL;
-    char *text = naiad_explain(self->handle, (naiad_target)target, (const naiad_argument *)arguments,
+    char *text = naiad_explain(handle, (naiad_target)target, (const naiad_argument *)arguments,
                                as_json ? NAIAD_AS_JSON : NAIAD_AS_TEXT, &error);
     return take_text(text, error);
 }

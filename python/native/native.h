@@ -29,6 +29,7 @@
 #define NAMES(X) \
     X(data_ptr) \
     X(dtype) \
+    X(element_size) \
     X(fp32) \
     X(get_device) \
     X(grid) \
@@ -38,6 +39,8 @@
     X(is_cpu) \
     X(nbytes) \
     X(run) \
+    X(shape) \
+    X(stride) \
     X(u64) \
     X(untyped_storage) \
     X(value) \
@@ -96,14 +99,35 @@ extern PyTypeObject kernel_type;
 /* Whether every global that the kernel read is still the same object. */
 bool kernel_is_current(const Kernel *kernel);
 
-/* The CompiledKernel and variant for these arguments, compiling if need be. */
-PyObject *kernel_select(Kernel *kernel, naiad_target target, const naiad_argument *arguments, naiad_variant **variant);
+/* The CompiledKernel and variant for these arguments, compiling if need be. `handle` is the kernel's, or a twin. */
+PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
+                        naiad_variant **variant);
 
 /* ---- launcher.c ---- */
 
 extern PyTypeObject launcher_type, bound_launcher_type;
 
+/* ---- extent.c ---- */
+
+/* Unknown if it is too large to exist. `strides` count `unit` bytes each, and are NULL for a dense array. */
+naiad_buffer extent_of(uint64_t address, int rank, const int64_t *shape, const int64_t *strides, int64_t unit,
+                       int64_t item_size);
+/* The same from Python's sequences, with None for NULL. False with an exception set. */
+bool read_extent(uint64_t address, PyObject *shape, PyObject *strides, int64_t unit, int64_t item_size,
+                 naiad_buffer *extent);
+PyObject *array_extent(PyObject *module, PyObject *args);
+
 /* ---- foreign.c ---- */
+
+/* Where an array lies. */
+typedef struct {
+    uint64_t address;
+    int64_t item_size;
+    naiad_buffer span;
+} Layout;
+
+/* Through the C functions that its class offers in the capsule `exchange`. False, perhaps with an exception set. */
+bool exchange_layout(PyObject *exchange, PyObject *array, Layout *layout);
 
 PyObject *buffer_address(PyObject *module, PyObject *object);
 PyObject *read_dlpack(PyObject *module, PyObject *capsule);

@@ -7,7 +7,9 @@ static PyObject *run_on_target(Kernel *kernel, naiad_target target, const Call *
                                const naiad_launch_options *options, naiad_error **error)
 {
     naiad_variant *variant;
-    PyObject *compiled = kernel_select(kernel, target, call->arguments, &variant);
+    naiad_kernel *handle =
+        naiad_kernel_select(kernel->handle, target, call->arguments, call->buffers, call->spans, error);
+    PyObject *compiled = handle ? kernel_select(kernel, handle, target, call->arguments, &variant) : NULL;
     if (!compiled || !options)
         return compiled;
     /* A launch blocks when the card's queue is full, and throughout on the host. */
@@ -45,13 +47,11 @@ static bool read_host_target(naiad_target *target)
     return false;
 }
 
-static PyObject *run_on_host(Kernel *kernel, const Call *call, naiad_launch_options *options)
+static PyObject *run_on_host(Kernel *kernel, const Call *call, const naiad_launch_options *options)
 {
     naiad_target target;
     if (!read_host_target(&target))
         return NULL;
-    if (options)
-        options->buffers = call->buffers;
     naiad_error *error = NULL;
     PyObject *compiled = run_on_target(kernel, target, call, options, &error);
     return error ? raise_error(error, true) : compiled;
@@ -122,5 +122,9 @@ PyObject *call_run(Call *call, Kernel *kernel, PyObject *stream, naiad_launch_op
 {
     if (call->device == NOWHERE && !place_by_default(call))
         return NULL;
+    if (options) {
+        options->buffers = call->buffers;
+        options->spans = call->spans;
+    }
     return call->device == ON_HOST ? run_on_host(kernel, call, options) : run_on_card(kernel, stream, call, options);
 }

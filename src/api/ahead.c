@@ -3,10 +3,12 @@
  * Every combination of the arguments' facts would make thousands. So there are a few guesses at which strides are 1,
  * and under each a ladder of falling alignments. Arguments that bear on the same accesses form a group, as a matmul's K
  * does with the strides of its operands. Each rung lowers one group at a time, and then all of them. The very last
- * variant assumes nothing. */
+ * variant assumes nothing. Each is followed by its twin for arguments that overlap, where that has other code. */
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "api/overlap.h"
 #include "api/targets.h"
 #include "opt/opt.h"
 #include "runtime/standalone.h"
@@ -20,7 +22,7 @@ static const struct {
 enum { LAST_RUNG = COUNT_OF(rungs) - 1 };
 
 typedef struct {
-    naiad_kernel *kernel;
+    naiad_kernel *kernel, *twin; /* the second is for any overlap */
     naiad_target target;
     const char *name;
     VEC(StandaloneVariant) variants;
@@ -110,13 +112,13 @@ static Outcomes try_premises(Context *ctx, Export *export, const Premise *premis
     return outcomes;
 }
 
-static StandaloneVariant make_variant(Context *ctx, Export *export, const naiad_argument *arguments, bool any_grid)
+static StandaloneVariant make_variant(Context *ctx, Export *export, const naiad_kernel *kernel,
+                                      const naiad_argument *arguments, bool any_grid)
 {
-    Compilation c =
-        compile_aside(ctx, export, (Order){export->kernel, export->target, arguments, .any_grid = any_grid});
+    Compilation c = compile_aside(ctx, export, (Order){kernel, export->target, arguments, .any_grid = any_grid});
     LaunchPlan plan = plan_launch(ctx, export->kernel, &c, arguments);
     naiad_variant_info info = describe_program(ctx, &c);
-    return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info)};
+    return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info), false};
 }
 
 /* ---- Guessing the strides ---- */
@@ -226,8 +228,13 @@ static void add_variant(Context *ctx, Export *export, const Premise *premises, b
         if (plan_suits(earlier->plan, arguments) && !(any_grid && earlier->info->max_programs))
             return;
     }
-    StandaloneVariant variant = make_variant(ctx, export, arguments, any_grid);
+    StandaloneVariant variant = make_variant(ctx, export, export->kernel, arguments, any_grid), twin = variant;
+    if (export->twin != export->kernel)
+        twin = make_variant(ctx, export, export->twin, arguments, any_grid);
+    variant.needs_apart = strcmp(variant.info->ptx, twin.info->ptx) != 0;
     PUSH(ctx, export->variants, variant);
+    if (variant.needs_apart)
+        PUSH(ctx, export->variants, twin);
 }
 
 /* Lowers one group, or all if `group` is 0. An argument that is in none is always at the bottom. */
@@ -259,7 +266,8 @@ static void choose_variants(Context *ctx, Export *export)
     Premise *nothing = NEW_ARRAY(ctx, Premise, export->kernel->nparameters);
     for (int i = 0; i < export->kernel->nparameters; i++)
         nothing[i].rung = LAST_RUNG;
-    const LaunchPlan *plan = make_variant(ctx, export, arguments_for(ctx, export->kernel, nothing), true).plan;
+    const LaunchPlan *plan =
+        make_variant(ctx, export, export->kernel, arguments_for(ctx, export->kernel, nothing), true).plan;
     Guesses guesses = guess_strides(ctx, export, plan);
     for (int i = 0; i < guesses.count; i++)
         add_ladder(ctx, export, plan, guesses.items[i]);
@@ -269,7 +277,9 @@ static void choose_variants(Context *ctx, Export *export)
 
 static void write_texts(Context *ctx, Export *export, const CpuProgram *cpu)
 {
-    Standalone standalone = {export->name, export->kernel->ir, export->variants.items, export->variants.count, cpu};
+    const naiad_kernel *kernel = export->kernel;
+    Standalone standalone = {export->name, kernel->ir,       export->variants.items, export->variants.count,
+                             cpu,          kernel->pointers, kernel->npointers,      kernel->nwritten};
     Text header = {.ctx = ctx}, source = {.ctx = ctx};
     write_standalone_header(&header, &standalone);
     write_standalone_source(&source, &standalone);
@@ -280,10 +290,10 @@ static void write_texts(Context *ctx, Export *export, const CpuProgram *cpu)
 /* One variant will do, since its loops test their strides as they go. */
 static void export_for_cpu(Context *ctx, Export *export)
 {
-    Compilation c = prepare_compilation(ctx, export->kernel, export->target, NULL, true, &(Device){0});
+    Compilation c = prepare_compilation(ctx, export->twin, export->target, NULL, true, &(Device){0});
     compile(&c);
     LaunchPlan plan = plan_launch(ctx, export->kernel, &c, NULL);
-    PUSH(ctx, export->variants, (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), NULL});
+    PUSH(ctx, export->variants, (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), NULL, false});
     write_texts(ctx, export, &c.cpu);
 }
 
@@ -291,6 +301,7 @@ static void export_to_c(Context *ctx, void *data)
 {
     Export *export = data;
     const TargetInfo *target = target_info(ctx, export->target);
+    export->twin = obtain_twin(ctx, export->kernel, one_alias_class(ctx, export->kernel));
     if (target->backend == FOR_CPU) {
         export_for_cpu(ctx, export);
         return;

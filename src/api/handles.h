@@ -2,7 +2,6 @@
 #ifndef NAIAD_API_HANDLES_H
 #define NAIAD_API_HANDLES_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "gpu/gpu.h"
@@ -11,6 +10,7 @@
 #include "runtime/cpu_launch.h"
 #include "runtime/resident.h"
 #include "sim/sim.h"
+#include "support/lock.h"
 
 /* Each handle owns an arena, which is only read once the handle is published. */
 struct naiad_runtime {
@@ -22,7 +22,7 @@ struct naiad_runtime {
     atomic_bool warned_of_cache;
     Processor processor;
 
-    pthread_mutex_t driver_lock;
+    Lock driver_lock;
     atomic_bool has_driver;
     Driver driver;
     bool keeps_code;
@@ -35,10 +35,15 @@ struct naiad_kernel {
     const Kernel *ir; /* as translated; each compilation works on a copy */
     const Parameter *parameters;
     int nparameters;
+    const int *pointers; /* those parameters' indices: first the `nwritten` that it may write through */
+    int npointers, nwritten;
     GpuOptions options; /* less what the target decides */
 
+    /* A twin differs only in its IR's alias classes and in its variants. The original heads their list. */
+    naiad_kernel *original, *_Atomic next_twin;
+
     /* Variants are only ever added, at the front, so readers need no lock. */
-    pthread_mutex_t compile_lock;
+    Lock compile_lock; /* the original's serves its twins too */
     naiad_variant *_Atomic variants;
 };
 
@@ -51,6 +56,7 @@ struct naiad_variant {
     const SimProgram *simulated; /* NAIAD_TARGET_SIM_ */
     const Kernel *interpreted;   /* NAIAD_TARGET_CHECK */
     CpuCode native;              /* NAIAD_TARGET_CPU */
+    Digest native_key;
     naiad_variant_info info;
     naiad_runtime *runtime;
     Context arena;

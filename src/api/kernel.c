@@ -81,6 +81,19 @@ static const Parameter *list_parameters(Context *ctx, const Translation *transla
     return parameters;
 }
 
+static void list_pointers(Context *ctx, naiad_kernel *kernel)
+{
+    int *pointers = NEW_ARRAY(ctx, int, kernel->nparameters);
+    for (int i = 0; i < kernel->nparameters; i++) {
+        if (kernel->parameters[i].scalar != TY_PTR)
+            continue;
+        int place = may_be_written(kernel->ir->body, i) ? kernel->nwritten++ : kernel->npointers;
+        pointers[kernel->npointers++] = pointers[place];
+        pointers[place] = i;
+    }
+    kernel->pointers = pointers;
+}
+
 static void print_line(void *runtime, const char *line)
 {
     runtime_tell(runtime, NAIAD_MESSAGE_OUTPUT, line);
@@ -124,6 +137,7 @@ static void translate(Context *ctx, void *data)
     kernel->options.starts_dependents = translation.starts_dependents;
     kernel->parameters = list_parameters(ctx, &translation);
     kernel->nparameters = translation.kernel->body->nparams;
+    list_pointers(ctx, kernel);
 }
 
 naiad_kernel *naiad_kernel_create(naiad_runtime *runtime, const naiad_definition *definition, naiad_error **error)
@@ -132,7 +146,7 @@ naiad_kernel *naiad_kernel_create(naiad_runtime *runtime, const naiad_definition
     if (!kernel)
         return NULL;
     kernel->runtime = runtime;
-    pthread_mutex_init(&kernel->compile_lock, NULL);
+    kernel->original = kernel;
     if (attempt_in(&kernel->arena, translate, &(Creation){kernel, definition}, error))
         return kernel;
     naiad_kernel_free(kernel);
@@ -141,15 +155,17 @@ naiad_kernel *naiad_kernel_create(naiad_runtime *runtime, const naiad_definition
 
 void naiad_kernel_free(naiad_kernel *kernel)
 {
-    if (!kernel)
+    if (!kernel || kernel != kernel->original)
         return;
-    for (naiad_variant *variant = kernel->variants, *next; variant; variant = next) {
-        next = variant->next;
-        free_variant(variant);
+    for (naiad_kernel *twin = kernel, *next_twin; twin; twin = next_twin) {
+        for (naiad_variant *variant = twin->variants, *next; variant; variant = next) {
+            next = variant->next;
+            free_variant(variant);
+        }
+        next_twin = twin->next_twin;
+        context_free(&twin->arena);
+        free(twin);
     }
-    pthread_mutex_destroy(&kernel->compile_lock);
-    context_free(&kernel->arena);
-    free(kernel);
 }
 
 size_t naiad_kernel_argument_count(const naiad_kernel *kernel)
@@ -159,6 +175,8 @@ size_t naiad_kernel_argument_count(const naiad_kernel *kernel)
 
 bool naiad_kernel_may_write(const naiad_kernel *kernel, size_t index)
 {
-    return index < naiad_kernel_argument_count(kernel) && kernel->parameters[index].scalar == TY_PTR &&
-           may_be_written(kernel->ir->body, (int)index);
+    for (int i = 0; kernel && i < kernel->nwritten; i++)
+        if ((size_t)kernel->pointers[i] == index)
+            return true;
+    return false;
 }

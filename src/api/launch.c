@@ -1,6 +1,7 @@
 /* Launching a variant. */
 #include <inttypes.h>
 
+#include "api/overlap.h"
 #include "api/targets.h"
 #include "runtime/host.h"
 
@@ -24,6 +25,24 @@ typedef struct {
     const naiad_launch_options *options;
 } Request;
 
+/* The variant itself, unless the grid is beyond its limit or the arguments overlap. */
+static const naiad_variant *right_variant(Context *ctx, const naiad_variant *variant, const naiad_argument *arguments,
+                                          const naiad_launch_options *options)
+{
+    Arrays arrays = {variant->target, arguments, options->buffers, options->spans};
+    naiad_kernel *kernel = select_twin(ctx, variant->kernel, &arrays);
+    if (kernel != variant->kernel) {
+        /* What is refused must not depend on overlap. */
+        check_guards(ctx, &variant->plan, arguments);
+        if (variant->target == NAIAD_TARGET_GPU)
+            device_enter(ctx, &variant->code.device);
+        variant = obtain_variant(ctx, kernel, variant->target, arguments, false);
+    }
+    if (variant->info.max_programs && options->grid[0] > variant->info.max_programs)
+        variant = obtain_variant(ctx, kernel, variant->target, arguments, true);
+    return variant;
+}
+
 static void launch(Context *ctx, void *data)
 {
     const Request *request = data;
@@ -36,8 +55,7 @@ static void launch(Context *ctx, void *data)
                 target->name);
     if (!has_programs(ctx, options.grid))
         return;
-    if (variant->info.max_programs && options.grid[0] > variant->info.max_programs)
-        variant = obtain_variant(ctx, variant->kernel, variant->target, request->arguments, true);
+    variant = right_variant(ctx, variant, request->arguments, &options);
 
     if (target->runner == RUNS_ON_CARD) {
         device_launch(ctx, &variant->code, &variant->plan, request->arguments, &options);

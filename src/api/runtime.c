@@ -126,8 +126,6 @@ naiad_runtime *naiad_runtime_create(const naiad_runtime_options *options, naiad_
     naiad_runtime *runtime = new_handle(sizeof *runtime, error);
     if (!runtime)
         return NULL;
-    pthread_mutex_init(&runtime->driver_lock, NULL);
-    residents_init(&runtime->residents);
     if (attempt_in(&runtime->arena, set_up, &(Setup){runtime, options}, error))
         return runtime;
     naiad_runtime_free(runtime);
@@ -138,7 +136,6 @@ void naiad_runtime_free(naiad_runtime *runtime)
 {
     if (!runtime)
         return;
-    pthread_mutex_destroy(&runtime->driver_lock);
     residents_free(&runtime->residents);
     context_free(&runtime->arena);
     free(runtime);
@@ -156,11 +153,11 @@ Driver *runtime_driver(Context *ctx, naiad_runtime *runtime)
 {
     if (!runtime->has_driver) {
         Driver driver = driver_load(ctx); /* outside the lock, since it may fail */
-        pthread_mutex_lock(&runtime->driver_lock);
+        lock_acquire(&runtime->driver_lock);
         if (!runtime->has_driver)
             runtime->driver = driver;
         runtime->has_driver = true;
-        pthread_mutex_unlock(&runtime->driver_lock);
+        lock_release(&runtime->driver_lock);
     }
     return &runtime->driver;
 }

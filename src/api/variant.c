@@ -1,5 +1,6 @@
 /* Variants: finding one for a set of arguments, and making it when there is none. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/stored.h"
 #include "api/targets.h"
@@ -65,12 +66,28 @@ static void compile_or_recall(Context *ctx, Request *request)
     request->cache_error = cache_write(ctx, cache, &key, pack_results(c));
 }
 
+/* A variant of the kernel, or of a twin, that has loaded the code which `variant` has come to. */
+static const naiad_variant *find_same_code(const naiad_variant *variant)
+{
+    for (const naiad_kernel *twin = variant->kernel->original; twin; twin = twin->next_twin)
+        for (const naiad_variant *other = twin->variants; other; other = other->next)
+            if (other->target == variant->target && other->code.device.context == variant->code.device.context &&
+                (variant->info.ptx ? !strcmp(other->info.ptx, variant->info.ptx) &&
+                                         other->info.shared_bytes == variant->info.shared_bytes
+                                   : !memcmp(&other->native_key, &variant->native_key, sizeof(Digest))))
+                return other;
+    return NULL;
+}
+
 /* The passes take far less time than the C compiler, so only its work is kept. */
 static void build_or_recall(Context *ctx, Request *request)
 {
     const naiad_runtime *runtime = request->kernel->runtime;
     const char *source = request->compilation.cpu.source;
     Digest key = cpu_code_key(ctx, &runtime->processor.toolchain, source);
+    request->unfinished->native_key = key;
+    if (find_same_code(request->unfinished))
+        return;
     request->object = cache_read(ctx, &runtime->cache, &key);
     if (request->object.data)
         return;
@@ -86,7 +103,10 @@ static void load_on_card(Context *arena, naiad_variant *variant, const GpuOption
     code->shared_bytes = info->shared_bytes;
     code->is_dependent = options->is_dependent;
     code->memos = new_map_memos(arena, &variant->plan);
-    if (variant->runtime->keeps_code)
+    const naiad_variant *same = find_same_code(variant);
+    if (same)
+        code->function = same->code.function;
+    else if (variant->runtime->keeps_code)
         resident_load(arena, &variant->runtime->residents, code, info->ptx, info->entry);
     else
         device_load(arena, code, info->ptx, info->entry);
@@ -103,7 +123,12 @@ static void install(Context *arena, void *data)
     const Compilation *c = &request->compilation;
     variant->plan = plan_launch(arena, request->kernel, c, request->arguments);
     if (c->backend == FOR_CPU) {
-        cpu_load(arena, &variant->runtime->processor.toolchain, &variant->native, &c->cpu, request->object);
+        const naiad_variant *same = find_same_code(variant);
+        variant->native = cpu_describe(arena, &c->cpu);
+        if (same)
+            variant->native.entry = same->native.entry;
+        else
+            cpu_load(arena, &variant->runtime->processor.toolchain, &variant->native, request->object);
         return;
     }
     if (c->backend == FOR_CHECK) {
@@ -147,9 +172,12 @@ static void make_variant(Context *ctx, void *data)
 naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                               bool any_grid)
 {
+    naiad_variant *variant = find_variant(kernel, target, arguments, any_grid);
+    if (variant)
+        return variant;
     if (target_info(ctx, target)->backend == FOR_LINALG)
         fail_as(ctx, FAULT_USAGE, NULL, "Linalg is only written as text, and cannot be launched");
-    naiad_variant *variant = calloc(1, sizeof *variant);
+    variant = calloc(1, sizeof *variant);
     if (!variant)
         fail_as(ctx, FAULT_MEMORY, NULL, "out of memory");
     variant->runtime = kernel->runtime;
@@ -158,9 +186,9 @@ naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target t
 
     Request request = {
         .kernel = kernel, .target = target, .arguments = arguments, .any_grid = any_grid, .unfinished = variant};
-    pthread_mutex_lock(&kernel->compile_lock);
+    lock_acquire(&kernel->original->compile_lock);
     bool made = context_run(ctx, make_variant, &request);
-    pthread_mutex_unlock(&kernel->compile_lock);
+    lock_release(&kernel->original->compile_lock);
     free_variant(request.unfinished);
     if (!made)
         fail_again(ctx);

@@ -219,11 +219,16 @@ static void open_object(Context *ctx, void *data)
                 reason);
 }
 
-void cpu_load(Context *ctx, const CpuToolchain *toolchain, CpuCode *code, const CpuProgram *program, Bytes object)
+CpuCode cpu_describe(Context *ctx, const CpuProgram *program)
 {
-    code->program = *program;
-    code->program.source = NULL;
-    code->program.assertions = duplicate(ctx, program->assertions, (size_t)program->nassertions * sizeof(CpuAssertion));
+    CpuCode code = {.program = *program};
+    code.program.source = NULL;
+    code.program.assertions = duplicate(ctx, program->assertions, (size_t)program->nassertions * sizeof(CpuAssertion));
+    return code;
+}
+
+void cpu_load(Context *ctx, const CpuToolchain *toolchain, CpuCode *code, Bytes object)
+{
     Workshop shop = {.toolchain = toolchain, .object = object};
     in_workshop(ctx, &shop, open_object);
     code->library = shop.library;

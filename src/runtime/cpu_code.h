@@ -21,8 +21,9 @@ typedef struct {
 Digest cpu_code_key(Context *ctx, const CpuToolchain *toolchain, const char *source);
 /* A shared object. Fails with FAULT_SYSTEM if there is no compiler, or if it fails. */
 Bytes cpu_compile(Context *ctx, const CpuToolchain *toolchain, const char *source);
-/* The code keeps a copy of `program` in `ctx`. */
-void cpu_load(Context *ctx, const CpuToolchain *toolchain, CpuCode *code, const CpuProgram *program, Bytes object);
+/* Code that is yet to be loaded, with a copy of `program` in `ctx`. */
+CpuCode cpu_describe(Context *ctx, const CpuProgram *program);
+void cpu_load(Context *ctx, const CpuToolchain *toolchain, CpuCode *code, Bytes object);
 void cpu_unload(CpuCode *code);
 
 #endif

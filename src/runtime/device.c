@@ -62,6 +62,15 @@ int device_select(Context *ctx, Driver *driver, int ordinal)
     return previous;
 }
 
+AddressRange device_allocation(const Driver *driver, uint64_t address)
+{
+    uint64_t begin = 0;
+    size_t size = 0;
+    int attributes[] = {POINTER_RANGE_START, POINTER_RANGE_SIZE};
+    int status = driver->pointer_attributes(COUNT_OF(attributes), attributes, (void *[]){&begin, &size}, address);
+    return !status && address - begin < size ? (AddressRange){begin, begin + size} : ALL_ADDRESSES;
+}
+
 static int card_attribute(Context *ctx, const Driver *driver, int card, int attribute)
 {
     int value = 0;
@@ -199,7 +208,7 @@ void device_unload(DeviceCode *code)
     code->module = NULL;
 }
 
-static void enter_context(Context *ctx, const Device *device)
+void device_enter(Context *ctx, const Device *device)
 {
     CudaContext *context = current_context(ctx, device->driver);
     if (!context)
@@ -284,7 +293,7 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     void **addresses = few ? few_addresses : NEW_ARRAY(ctx, void *, most);
 
     encode_arguments(ctx, plan, arguments, words);
-    enter_context(ctx, &code->device);
+    device_enter(ctx, &code->device);
     if (!options->trust_pointers)
         map_pointers(ctx, driver, plan, words);
     void **next = addresses;

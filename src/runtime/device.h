@@ -16,6 +16,16 @@ typedef struct {
 Device device_open(Context *ctx, Driver *driver, const LaunchPlan *plan, const naiad_argument *arguments);
 /* Put the thread on a card, and return the one it was on, or -1. */
 int device_select(Context *ctx, Driver *driver, int ordinal);
+/* Give a thread with no context the device's. Fails if it has another. */
+void device_enter(Context *ctx, const Device *device);
+
+typedef struct {
+    uint64_t begin, end;
+} AddressRange;
+#define ALL_ADDRESSES ((AddressRange){0, UINT64_MAX})
+
+/* The allocation that holds an address, or all addresses if the driver knows of none. */
+AddressRange device_allocation(const Driver *driver, uint64_t address);
 
 typedef struct {
     CudaFunction *handle;

@@ -12,7 +12,7 @@ typedef struct CudaFunction CudaFunction;
 
 enum { DRIVER_INVALID_VALUE = 1, DRIVER_OUT_OF_REGISTERS = 701, DRIVER_GRID_NOT_RESIDENT = 720 };
 enum { CARD_MULTIPROCESSORS = 16, CARD_MAJOR = 75, CARD_MINOR = 76, CARD_SHARED_LIMIT = 97 };
-enum { POINTER_ON_DEVICE = 3, POINTER_CARD = 9 };
+enum { POINTER_ON_DEVICE = 3, POINTER_CARD = 9, POINTER_RANGE_START = 11, POINTER_RANGE_SIZE = 12 };
 enum { FUNCTION_MAX_THREADS = 0, FUNCTION_LOCAL_BYTES = 3, FUNCTION_REGISTERS = 4, FUNCTION_DYNAMIC_SHARED = 8 };
 enum { JIT_ERROR_LOG = 5, JIT_ERROR_LOG_SIZE = 6 };
 enum { CAPTURE_RELAXED = 2 };
@@ -51,6 +51,8 @@ typedef struct {
     X(pop_context,        "cuCtxPopCurrent_v2",       CudaContext **context) \
     X(current_card,       "cuCtxGetDevice",           int *card) \
     X(pointer_attribute,  "cuPointerGetAttribute",    void *value, int attribute, unsigned long long address) \
+    X(pointer_attributes, "cuPointerGetAttributes",   unsigned count, int *attributes, void **values, \
+                                                      unsigned long long address) \
     X(swap_capture_mode,  "cuThreadExchangeStreamCaptureMode", int *mode) \
     X(load_library,       "cuLibraryLoadData",        CudaLibrary **library, const void *image, int *jit_options, \
                                                       void **jit_values, unsigned jit_count, int *options, \

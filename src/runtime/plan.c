@@ -44,17 +44,22 @@ static _Noreturn void refuse(Context *ctx, const Parameter *parameter, const Gua
             parameter->name, argument.integer, divisor);
 }
 
+void check_guards(Context *ctx, const LaunchPlan *plan, const naiad_argument *arguments)
+{
+    for (int i = 0; i < plan->nguards; i++) {
+        const Guard *guard = &plan->guards[i];
+        if (guard->hold & ~facts_of(arguments[guard->argument].address))
+            refuse(ctx, &plan->parameters[guard->argument], guard, arguments[guard->argument]);
+    }
+}
+
 void encode_arguments(Context *ctx, const LaunchPlan *plan, const naiad_argument *arguments, uint64_t *words)
 {
     if (plan->nparameters && !arguments)
         fail_as(ctx, FAULT_USAGE, NULL, "the launch has no arguments, but the kernel takes %d", plan->nparameters);
     for (int i = 0; i < plan->nparameters; i++)
         words[i] = encode(ctx, &plan->parameters[i], arguments[i]);
-    for (int i = 0; i < plan->nguards; i++) {
-        const Guard *guard = &plan->guards[i];
-        if (guard->hold & ~facts_of(words[guard->argument]))
-            refuse(ctx, &plan->parameters[guard->argument], guard, arguments[guard->argument]);
-    }
+    check_guards(ctx, plan, arguments);
 }
 
 Extents program_grid(const naiad_launch_options *options)

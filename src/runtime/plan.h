@@ -60,6 +60,8 @@ static inline bool plan_suits(const LaunchPlan *plan, const naiad_argument *argu
     return true;
 }
 
+/* Fails for arguments that lack a fact which the code relies on. */
+void check_guards(Context *ctx, const LaunchPlan *plan, const naiad_argument *arguments);
 /* One word for each parameter, its bits at the low end. Fails for arguments that the code would get wrong. */
 void encode_arguments(Context *ctx, const LaunchPlan *plan, const naiad_argument *arguments, uint64_t *words);
 

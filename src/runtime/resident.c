@@ -17,15 +17,8 @@ typedef struct {
     LoadedFunction function;
 } Arrival;
 
-void residents_init(Residents *residents)
-{
-    *residents = (Residents){0};
-    pthread_mutex_init(&residents->lock, NULL);
-}
-
 void residents_free(Residents *residents)
 {
-    pthread_mutex_destroy(&residents->lock);
     context_free(&residents->arena);
 }
 
@@ -41,9 +34,9 @@ void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const c
     const Driver *driver = code->device.driver;
     Key key = {sha256(ptx, strlen(ptx)), 0, code->threads, code->shared_bytes};
     driver_check(ctx, driver, driver->context_number(code->device.context, &key.context), "find the CUDA context");
-    pthread_mutex_lock(&residents->lock);
+    lock_acquire(&residents->lock);
     const LoadedFunction *known = map_get(&residents->functions, &key, sizeof key);
-    pthread_mutex_unlock(&residents->lock);
+    lock_release(&residents->lock);
     if (known) {
         code->function = *known;
         return;
@@ -53,7 +46,7 @@ void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const c
     code->library = NULL;
     code->module = NULL;
     /* If there is no memory for the record, the code is only loaded again next time. */
-    pthread_mutex_lock(&residents->lock);
+    lock_acquire(&residents->lock);
     context_run(&residents->arena, record, &(Arrival){residents, key, code->function});
-    pthread_mutex_unlock(&residents->lock);
+    lock_release(&residents->lock);
 }

@@ -3,18 +3,16 @@
 #ifndef NAIAD_RUNTIME_RESIDENT_H
 #define NAIAD_RUNTIME_RESIDENT_H
 
-#include <pthread.h>
-
 #include "runtime/device.h"
+#include "support/lock.h"
 #include "support/map.h"
 
 typedef struct {
-    pthread_mutex_t lock;
+    Lock lock; /* a forked child has no use of the driver, and so never reads a map that is half changed */
     Context arena;
     Map functions;
 } Residents;
 
-void residents_init(Residents *residents);
 void residents_free(Residents *residents); /* leaves the code where it is */
 
 /* As device_load, but unloading the code will then do nothing. */

@@ -51,10 +51,10 @@ static void add_string_literal(Text *out, const char *text)
 }
 
 /* Parameters are numbered, since a kernel's own names (N, K, int) would meet the caller's macros and keywords. */
-static void add_prototype(Text *out, const Standalone *standalone)
+static void add_prototype(Text *out, const Standalone *standalone, const char *name, const char *first)
 {
     const Block *body = standalone->kernel->body;
-    text_printf(out, "int %s(void *stream, unsigned grid_x, unsigned grid_y, unsigned grid_z", standalone->name);
+    text_printf(out, "int %s(%svoid *stream, unsigned grid_x, unsigned grid_y, unsigned grid_z", name, first);
     for (int i = 0; i < body->nparams; i++) {
         const Type *type = &body->params[i]->type;
         bool is_pointer = type->scalar == TY_PTR;
@@ -65,6 +65,12 @@ static void add_prototype(Text *out, const Standalone *standalone)
         text_printf(out, ": %s */", type_text(out->ctx, type));
     }
     text_add(out, ")");
+}
+
+static void add_declaration(Text *out, const Standalone *standalone, const char *suffix)
+{
+    text_add(out, "#ifdef __cplusplus\nextern \"C\"\n#endif\n");
+    add_prototype(out, standalone, format_string(out->ctx, "%s%s", standalone->name, suffix), "");
 }
 
 static void add_preamble(Text *out, const Standalone *standalone)
@@ -83,8 +89,7 @@ void write_standalone_header(Text *out, const Standalone *standalone)
 {
     add_preamble(out, standalone);
     text_printf(out, "#ifndef NAIAD_KERNEL_%s_H\n#define NAIAD_KERNEL_%s_H\n\n", standalone->name, standalone->name);
-    text_add(out, "#include <stdbool.h>\n#include <stdint.h>\n\n"
-                  "#ifdef __cplusplus\nextern \"C\"\n#endif\n");
+    text_add(out, "#include <stdbool.h>\n#include <stdint.h>\n\n");
     if (standalone->cpu)
         text_add(
             out,
@@ -95,7 +100,14 @@ void write_standalone_header(Text *out, const Standalone *standalone)
                  "/* Queue a grid of programs on a CUstream or cudaStream_t, in the calling thread's CUDA context.\n"
                  " * Returns 0 or a CUresult: 1 if an argument lacks a divisor that the code relies on, 35 with no\n"
                  " * driver. Any number of threads may call it. */\n");
-    add_prototype(out, standalone);
+    add_declaration(out, standalone, "");
+    if (!standalone->cpu) {
+        text_add(
+            out,
+            ";\n\n/* The same, for a caller who knows that no array which the kernel writes overlaps another. The\n"
+            " * function above takes arrays to overlap if they lie in one allocation. */\n");
+        add_declaration(out, standalone, "_apart");
+    }
     text_add(out, ";\n\n#endif\n");
 }
 
@@ -126,8 +138,10 @@ static void add_dispatch(Text *out, const StandaloneVariant *variant, int code)
 {
     const LaunchPlan *plan = variant->plan;
     Text test = {.ctx = out->ctx};
+    if (variant->needs_apart)
+        text_add(&test, "apart");
     if (variant->info->max_programs)
-        text_printf(&test, "grid_x <= %d", variant->info->max_programs);
+        text_printf(&test, "%sgrid_x <= %d", test.size ? " && " : "", variant->info->max_programs);
     for (int i = 0; i < plan->nguards; i++) {
         const Guard *guard = &plan->guards[i];
         if (guard->hold)
@@ -150,7 +164,7 @@ static void add_cpu_source(Text *out, const Standalone *standalone)
     const char *name = standalone->name; /* which a routine may have too, as "transpose" does */
     text_printf(out, "#define OWN(symbol) naiad_%s_##symbol\n#define %s naiad_inner_%s\n", name, name, name);
     text_printf(out, "%s\n%s\n#undef %s\n", cpu_standalone_support, standalone->cpu->source, name);
-    add_prototype(out, standalone);
+    add_prototype(out, standalone, name, "");
     text_printf(out, "\n{\n    uint64_t arguments[%d] = {0};\n", count + 1);
     for (int i = 0; i < count; i++)
         text_printf(out, "    memcpy(&arguments[%d], &arg%d, sizeof arg%d);\n", i, i, i);
@@ -187,6 +201,31 @@ static const int *add_codes(Text *out, const Standalone *standalone)
     return places;
 }
 
+static void add_entry_point(Text *out, const Standalone *standalone, const char *suffix, const char *apart)
+{
+    text_add(out, "\n");
+    add_declaration(out, standalone, suffix);
+    text_printf(out, "\n{\n%s    return naiad_dispatch(apart, stream, grid_x, grid_y, grid_z", apart);
+    for (int i = 0; i < standalone->kernel->body->nparams; i++)
+        text_printf(out, ", arg%d", i);
+    text_add(out, ");\n}\n");
+}
+
+/* The statements that set `apart`. The driver is asked only if some variant depends on the answer. */
+static const char *overlap_test(Context *ctx, const Standalone *standalone)
+{
+    bool matters = false;
+    for (int i = 0; i < standalone->nvariants; i++)
+        matters |= standalone->variants[i].needs_apart;
+    Text test = {.ctx = ctx};
+    text_add(&test, "    naiad_range ranges[] = {");
+    for (int i = 0; matters && i < standalone->npointers; i++)
+        text_printf(&test, "{(uintptr_t)arg%d, 0}, ", standalone->pointers[i]);
+    text_printf(&test, "{0, 0}};\n    bool apart = naiad_are_apart(ranges, %d, %d);\n",
+                matters ? standalone->npointers : 0, matters ? standalone->nwritten : 0);
+    return text_string(&test);
+}
+
 static void add_gpu_source(Text *out, const Standalone *standalone)
 {
     int count = standalone->kernel->body->nparams, most_maps = 0;
@@ -195,15 +234,17 @@ static void add_gpu_source(Text *out, const Standalone *standalone)
     text_printf(out, "enum { NAIAD_ARGUMENTS = %d, NAIAD_MAPS = %d };\n\n%s", count, most_maps, gpu_standalone_support);
     const int *places = add_codes(out, standalone);
 
-    text_add(out, "#ifdef __cplusplus\nextern \"C\"\n#endif\n");
-    add_prototype(out, standalone);
-    text_add(out, "\n{\n    void *parameters[NAIAD_ARGUMENTS + 3 + NAIAD_MAPS] = {");
+    text_add(out, "static ");
+    add_prototype(out, standalone, "naiad_dispatch", "bool apart, ");
+    text_add(out, "\n{\n    (void)apart;\n    void *parameters[NAIAD_ARGUMENTS + 3 + NAIAD_MAPS] = {");
     for (int i = 0; i < count; i++)
         text_printf(out, "&arg%d, ", i);
     text_add(out, "NULL};\n");
     for (int i = 0; i < standalone->nvariants; i++)
         add_dispatch(out, &standalone->variants[i], places[i]);
     text_add(out, "    return NAIAD_INVALID_VALUE;\n}\n");
+    add_entry_point(out, standalone, "", overlap_test(out->ctx, standalone));
+    add_entry_point(out, standalone, "_apart", "    bool apart = true;\n");
 }
 
 void write_standalone_source(Text *out, const Standalone *standalone)

@@ -9,6 +9,7 @@
 typedef struct {
     const LaunchPlan *plan;
     const naiad_variant_info *info;
+    bool needs_apart; /* it is wrong for arguments that overlap */
 } StandaloneVariant;
 
 /* A call takes the first variant that is right for its arguments. */
@@ -18,6 +19,8 @@ typedef struct {
     const StandaloneVariant *variants;
     int nvariants;
     const CpuProgram *cpu; /* NULL for a GPU; else there is one variant, with only its plan */
+    const int *pointers;   /* those parameters' indices: first the `nwritten` that the kernel may write through */
+    int npointers, nwritten;
 } Standalone;
 
 /* Each fails with FAULT_USAGE if the name will not do in C. */

@@ -9,6 +9,7 @@
 
 enum { NAIAD_INVALID_VALUE = 1, NAIAD_OUT_OF_MEMORY = 2, NAIAD_NO_DRIVER = 35 };
 enum { NAIAD_CAPTURE_RELAXED = 2, NAIAD_DYNAMIC_SHARED = 8, NAIAD_MULTIPROCESSORS = 16 };
+enum { NAIAD_RANGE_START = 11, NAIAD_RANGE_SIZE = 12 };
 
 /* One context's copy of some code. A context is known by its number, since a new one may get the address of an old. */
 typedef struct naiad_loaded {
@@ -42,6 +43,7 @@ static struct {
     int (*set_context)(void *);
     int (*current_card)(int *);
     int (*card_attribute)(int *, int, int);
+    int (*pointer_attributes)(unsigned, int *, void **, unsigned long long);
     int (*swap_capture_mode)(int *);
     int (*load_module)(void **, const void *, unsigned, int *, void **);
     int (*unload_module)(void *);
@@ -63,6 +65,7 @@ static int naiad_start(void)
         "cuCtxSetCurrent",
         "cuCtxGetDevice",
         "cuDeviceGetAttribute",
+        "cuPointerGetAttributes",
         "cuThreadExchangeStreamCaptureMode",
         "cuModuleLoadDataEx",
         "cuModuleUnload",
@@ -81,6 +84,31 @@ static int naiad_start(void)
     int status = naiad_driver.init(0);
     naiad_started = !status;
     return status;
+}
+
+typedef struct {
+    uint64_t begin, size;
+} naiad_range;
+
+/* Whether each of the first `written` pointers has an allocation to itself. A range at first holds just the pointer. */
+static bool naiad_are_apart(naiad_range *ranges, int count, int written)
+{
+    pthread_mutex_lock(&naiad_lock);
+    int status = naiad_started ? 0 : naiad_start(), attributes[] = {NAIAD_RANGE_START, NAIAD_RANGE_SIZE};
+    pthread_mutex_unlock(&naiad_lock);
+    for (int i = 0; i < count; i++) {
+        uint64_t address = ranges[i].begin;
+        void *values[] = {&ranges[i].begin, &ranges[i].size};
+        if (!address)
+            continue;
+        if (status || naiad_driver.pointer_attributes(2, attributes, values, address) ||
+            address - ranges[i].begin >= ranges[i].size)
+            return false;
+        for (int j = 0; j < i && j < written; j++)
+            if (ranges[j].begin == ranges[i].begin)
+                return false;
+    }
+    return true;
 }
 
 static int naiad_assemble(const naiad_code *code, void **function)

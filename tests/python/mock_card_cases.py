@@ -22,7 +22,7 @@ mock = mock_state()
 class CardArray:
     """Eight floats. The mock's addresses are the host's, so `values` shows them."""
 
-    dtype = np.dtype(np.float32)
+    dtype, shape, strides, itemsize, nbytes = np.dtype(np.float32), (8,), (4,), 4, 32
 
     def __init__(self, card=0):
         _native.select_device(card)
@@ -33,10 +33,19 @@ class CardArray:
 
 
 class TorchTensor(CardArray):
-    slow_reads = 0
+    slow_reads, is_nested = 0, False
 
     def data_ptr(self):
         return self.address
+
+    def element_size(self):
+        return 4
+
+    def stride(self):
+        return (1,)
+
+    def untyped_storage(self):
+        return SimpleNamespace(data_ptr=self.data_ptr, nbytes=lambda: 32)
 
     def get_device(self):
         return self.card
@@ -123,6 +132,19 @@ def test_a_cached_launch_enters_no_python_code_of_ours():
     sys.setprofile(None)
     assert set(entered) == {__file__}
     assert (second, x.slow_reads, mock.modules, x.values[0]) == (first, 0, modules, 3)
+
+
+def test_overlap_on_a_card_goes_by_spans_and_else_by_allocations():
+    x, y = TorchTensor(), TorchTensor()
+    fast, modules = add[(1,)](x, y, 1.0, N=1), mock.modules
+    in_place = add[(1,)](x, x, 1.0, N=1)
+    assert in_place is not fast
+    assert mock.modules - modules == (in_place.asm["ptx"] != fast.asm["ptx"])
+    assert fast[(1,)](x.address, y.address, 1.0, 1) is fast
+    assert fast[(1,)](x.address, x.address + 16, 1.0, 1) is in_place
+    x.shape = y.shape = (4,)
+    y.address = x.address + 16
+    assert add[(1,)](x, y, 1.0, N=1) is fast
 
 
 def test_a_thread_with_no_context():

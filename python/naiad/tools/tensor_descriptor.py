@@ -60,4 +60,8 @@ class TensorDescriptor:
             raise ValueError(f"a descriptor's shape and block must be positive: {self}")
         if self.padding != "zero" and not (self.padding == "nan" and element.is_floating()):
             raise ValueError(f"padding must be 'zero', or 'nan' for floats, not {self.padding!r} for {element}")
+        item = max(element.itemsize, 1)
+        span = _arrays.span(array.address, self.shape, self.strides, item, item)
+        if span[0] and span != array.span:
+            array = array._replace(span=span)
         return array, (*self.shape, *self.strides), (tuple(map(operator.index, self.block_shape)), self.padding)

@@ -112,7 +112,8 @@ static void launch_ahead_of_time(Context *ctx, const Kernel *kernel)
     naiad_variant_info info = {
         .entry = "copy", .ptx = ptx, .arch = 90, .threads = THREADS, .shared_bytes = SHARED_BYTES};
     Text source = {.ctx = ctx};
-    write_standalone_source(&source, &(Standalone){"copy", kernel, &(StandaloneVariant){&plan, &info}, 1, NULL});
+    write_standalone_source(&source,
+                            &(Standalone){"copy", kernel, &(StandaloneVariant){&plan, .info = &info}, .nvariants = 1});
 
     Path directory = temporary_directory(), library = path_in(directory.text, "copy.so");
     setenv("LIBRARY", library.text, true);
