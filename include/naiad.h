@@ -335,6 +335,8 @@ typedef struct {
     void *cuda_function; /* the CUfunction */
     int registers;       /* per thread */
     int local_bytes;     /* per thread: spilled registers and stack */
+    /* For any target: */
+    bool was_cached; /* the code came from the disk cache */
 } naiad_variant_info;
 
 NAIAD_API const naiad_variant_info *naiad_variant_describe(const naiad_variant *variant); /* belongs to the variant */

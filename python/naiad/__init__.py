@@ -22,13 +22,16 @@ if TYPE_CHECKING:
         reinterpret,
     )
     from .runtime._allocation import set_allocator
+    from .runtime._async_compile import AsyncCompileMode, FutureKernel
     from .runtime.jit import constexpr_function, jit
 
 __version__ = _native.version
 
 __all__ = [
+    "AsyncCompileMode",
     "CompilationError",
     "Config",
+    "FutureKernel",
     "InterpreterError",
     "JITFunction",
     "KernelInterface",
@@ -56,7 +59,9 @@ __all__ = [
 
 _SUBMODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools")
 _HOMES = {
+    "AsyncCompileMode": "runtime._async_compile",
     "CompilationError": "errors",
+    "FutureKernel": "runtime._async_compile",
     "TritonError": "errors",
     "cdiv": "_integers",
     "compile": "compiler",

@@ -9,6 +9,7 @@ from .language._types import canonical_type, dtype
 
 ON_HOST = -1
 NOWHERE = -2  # for a stand-in with no memory
+FIRST_PAGE = 4096  # a lower address is a stand-in's, which only tells an alignment
 
 # By the names that PyTorch, NumPy and ml_dtypes give them.
 FP8_TYPES = {"float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"}
@@ -124,9 +125,11 @@ def _from_data_ptr(value: Any) -> Array:
     if inner is not None:
         return inner._replace(address=address, type=pointer, span=inner.span if address == inner.address else (0, 0))
     device = getattr(value, "device", None)
+    reach = (address if address < FIRST_PAGE else 0, 0)
     if getattr(device, "type", None) == "cuda":
-        return Array(address, pointer, getattr(device, "index", None) or 0)
-    return Array(address, pointer, NOWHERE if device is None else ON_HOST)
+        index = getattr(device, "index", None)
+        return Array(address, pointer, _cuda.current_device() if index is None else index, span=reach)
+    return Array(address, pointer, NOWHERE if device is None else ON_HOST, span=reach)
 
 
 def _from_cuda_array_interface(value: Any, interface: dict[str, Any]) -> Array:

@@ -1,21 +1,27 @@
 """A jit function translated for one set of constants, argument types and options."""
 
 import functools
+import operator
 import os
+import time
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from . import _cuda, _native, knobs
+from . import _cuda, _native, _watching
 from ._host import Host, encode, function_fields
 from ._options import Options
 from ._parameters import Descriptor, Variable, leaves, table_row
-from .compiler.compiler import ASTSource, CompiledKernel, VariantInfo
+from .compiler.compiler import CompiledKernel, VariantInfo
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
     from .runtime.jit import JITFunction
+
+# What the extension makes of a call: a value for each parameter, the packed arguments, and a key for the values.
+Description = tuple[tuple[Any, ...], bytes, bytes]
+
+RUN_PREFIX = 9  # the values that `CompiledKernel.run` takes before the kernel's own
 
 
 class Kernel(_native.Kernel):
@@ -23,13 +29,11 @@ class Kernel(_native.Kernel):
 
     is_from_signature = False  # made by `compile`, not by a launch
 
-    def __init__(self, function: "JITFunction[Any]", values: tuple[Any, ...], options: Options) -> None:
-        self.function, self.values, self.options = function, values, options
-        self.name = function.__name__
-        if function._repr is not None:
-            source = ASTSource._of(self)
-            constants = {function.arg_names[path[0]]: v for path, v in source.constants.items() if len(path) == 1}
-            self.name = function._repr(SimpleNamespace(signature=source.signature, constants=constants))
+    def __init__(self, function: "JITFunction[Any]", values: tuple[Any, ...], options: Options, name: str) -> None:
+        self.function, self.values, self.options, self.name = function, values, options, name
+        self.launched: list[tuple[int, CompiledKernel]] = []
+        """What calls have had compiled, with its device."""
+        start = time.perf_counter()
         host = Host()
         self.watched = host.watched
         try:
@@ -53,14 +57,32 @@ class Kernel(_native.Kernel):
             if host.exception is not None and not isinstance(host.exception, Exception):
                 raise host.exception from None  # such as KeyboardInterrupt
             raise error from host.exception
+        self.seconds_translating = time.perf_counter() - start
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive if self.is_from_signature else Kernel, (self.function, self.values, self.options)
+        return _revive if self.is_from_signature else Kernel, (self.function, self.values, self.options, self.name)
 
     def wrap(self, target: int, arguments: bytes | None, info: tuple[Any, ...]) -> CompiledKernel:
         """Called by the extension, once for each variant."""
-        compiled = CompiledKernel(self, target, arguments, VariantInfo(*info))
-        compiled._is_news = arguments is not None and knobs.runtime.jit_post_compile_hook is not None
+        return CompiledKernel(self, target, arguments, VariantInfo(*info))
+
+    def build(self, target: int, arguments: bytes | None) -> CompiledKernel:
+        """`compile`, which the hooks hear of if there is work to do."""
+        work = Kernel.compile if self.is_compiled(target, arguments) else _watching.compile_and_tell
+        compiled: CompiledKernel = work(self, target, arguments)
+        return compiled
+
+    def prepare(self, target: int, arguments: bytes, is_warmup: bool) -> CompiledKernel | None:
+        """Called by the extension for a warm-up, and for a launch that finds no code. None if a hook forbids it."""
+        is_new = not self.is_compiled(target, arguments)
+        if is_new and _watching.announce("jit_cache_hook", self, target, arguments, is_warmup):
+            return None
+        compiled = self.build(target, arguments)
+        if self.function._is_warmed:
+            self.compile_general(target, arguments)
+        if is_new:
+            self.function._record(_cuda.context_device() or 0 if compiled.function else 0, compiled)
+            _watching.announce("jit_post_compile_hook", self, target, arguments, is_warmup)
         return compiled
 
     def accept_equal_globals(self) -> bool:
@@ -102,12 +124,12 @@ def _assemble(kernel: Kernel, device: int) -> None:
     kernel.compile(_native.parse_target("gpu"), None)
 
 
-def _revive(function: "JITFunction[Any]", values: tuple[Any, ...], options: Options) -> Kernel:
+def _revive(function: "JITFunction[Any]", values: tuple[Any, ...], options: Options, name: str) -> Kernel:
     """A kernel that another process compiled for this one, as PyTorch's workers do, is assembled in the background.
 
     Nobody waits for the result: loading the kernel finds the code made, or meets the same error.
     """
-    kernel = Kernel(function, values, options)
+    kernel = Kernel(function, values, options, name)
     kernel.is_from_signature = True
     if (device := _cuda.only_device_in_use()) is not None:
         _assemblers().submit(_assemble, kernel, device)
@@ -136,7 +158,7 @@ def _launched(value: Any) -> list[str]:
 
 
 class Relauncher(_native.Launcher):
-    """Launches one kernel, whatever constants the call repeats."""
+    """Launches one kernel, whatever constants the call repeats or leaves out."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
@@ -148,11 +170,36 @@ class Relauncher(_native.Launcher):
                 rows.append(table_row(name, value.type if isinstance(value, Variable) else ""))
         super().__init__(kernel.function.__name__, tuple(rows))
 
-    def _translate(self, values: tuple[Any, ...], keywords: dict[str, Any], stale: Kernel | None) -> Kernel:
-        for name, given, compiled in zip(self._kernel.function.arg_names, values, self._kernel.values, strict=True):
+    def _translate(self, description: Description, keywords: dict[str, Any]) -> Kernel:
+        kernel = self._kernel
+        for name, given, compiled in zip(kernel.function.arg_names, description[0], kernel.values, strict=True):
             if _launched(given) != _launched(compiled):
                 raise TypeError(f"argument '{name}' was compiled as {compiled!r}, but is now {given!r}")
-        return self._kernel
+        return kernel
+
+    @functools.cached_property
+    def _completions(self) -> dict[int, Callable[[tuple[Any, ...]], tuple[Any, ...]]]:
+        """By the length of a shortened call to `run`, what makes the whole one of it with a None at its end."""
+        parameters = self._kernel.function.params
+        variables = [i for i, value in enumerate(self._kernel.values) if _launched(value)]
+        undeclared = [parameter.num for parameter in parameters if not parameter.is_constexpr]
+        leading = [list(range(count)) for count in range(max(variables, default=-1) + 1, len(parameters))]
+        return {
+            RUN_PREFIX + len(given): operator.itemgetter(
+                *range(RUN_PREFIX), *(RUN_PREFIX + given.index(p.num) if p.num in given else -1 for p in parameters)
+            )
+            for given in (*leading, undeclared, variables)
+        }
+
+    def _run_without_constants(self, *args: Any) -> Any:
+        """Called by the extension."""
+        if (complete := self._completions.get(len(args))) is None:
+            function, least = self._kernel.function, min(self._completions) - RUN_PREFIX
+            raise TypeError(
+                f"{function.__name__}() takes {len(function.params)} arguments, or {least} without its constants, "
+                f"but {len(args) - RUN_PREFIX} were given"
+            )
+        return self._run_on_stream(*complete((*args, None)))
 
     def over(self, grid: Any) -> Callable[..., CompiledKernel]:
         extents = (*grid, 1, 1)[:3]

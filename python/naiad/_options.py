@@ -23,7 +23,18 @@ DEFAULTS: dict[str, Any] = {
 OPTION_NAMES = frozenset(DEFAULTS)
 
 # Triton's options that would change what is compiled.
-UNSUPPORTED = ("extern_libs", "ir_override", "ptx_options", "ptx_version", "instrumentation_mode")
+UNSUPPORTED = (
+    "arch",
+    "clc",
+    "extern_libs",
+    "fpsan_homomorphic_casts",
+    "instrumentation_mode",
+    "ir_override",
+    "min_shared_mem",
+    "ptx_options",
+    "ptx_version",
+    "sched4reg",
+)
 
 
 def _count(name: str, value: Any, low: int, high: int) -> int:
@@ -46,8 +57,7 @@ class Options:
         self.num_warps = _count("num_warps", values["num_warps"], 1, 32)
         self.num_stages = _count("num_stages", values["num_stages"], 0, 64)
         self.maxnreg = None if values["maxnreg"] is None else _count("maxnreg", values["maxnreg"], 1, 256)
-        fusion = values["enable_fp_fusion"]
-        self.enable_fp_fusion = knobs.language.default_fp_fusion if fusion is None else bool(fusion)
+        self.enable_fp_fusion = knobs.language.fp_fusion_enabled(values["enable_fp_fusion"])
         self.launch_cooperative_grid = bool(values["launch_cooperative_grid"])
         self.launch_pdl = bool(values["launch_pdl"])
         self.debug = bool(values["debug"]) or knobs.runtime.debug

@@ -94,6 +94,11 @@ class JITCallable:
         if self._was_translated:
             _native.invalidate()
 
+    def get_capture_scope(self) -> dict[str, Any]:
+        """The function's globals, and its closure's variables that have a value."""
+        closure = {name: value for name in self._scope.cells if (value := self._scope.find(name)) is not MISSING}
+        return self._scope.variables | closure if closure else self._scope.variables
+
     def parse(self) -> Any:
         """The syntax tree of `src`."""
         import ast

@@ -1,7 +1,7 @@
 #include "call.h"
 
 /* A key is a sequence of these tags, each followed by a word, and of the addresses of the variables' type names. */
-enum { TAG_INTEGER, TAG_REAL, TAG_OBJECT, TAG_TUPLE, TAG_OPTION, TAG_DESCRIPTOR };
+enum { TAG_INTEGER, TAG_REAL, TAG_OBJECT, TAG_TUPLE, TAG_OPTION, TAG_DESCRIPTOR, TAG_ONE };
 
 /* What hooks.adapt makes of a value. In step with naiad/_hooks.py. */
 enum { ADAPTED_ARRAY, ADAPTED_NUMBER, ADAPTED_CONSTANT, ADAPTED_DESCRIPTOR };
@@ -16,7 +16,7 @@ void call_begin(Call *call, PyObject *identities)
     call->parameter = call->host_parameter = NULL;
     call->device = NOWHERE;
     call->get_stream = NULL;
-    call->must_wait = call->several_devices = false;
+    call->is_warmup = call->must_wait = call->several_devices = false;
     call->key[0] = generation;
     call->key_words = 1;
     call->argument_count = 0;
@@ -135,6 +135,14 @@ bool call_read_option(Call *call, PyObject *name, PyObject *value)
 }
 
 /* ---- Variables ---- */
+
+bool call_key_ones(Call *call)
+{
+    for (size_t i = 0; i < call->argument_count; i++)
+        if (call->arguments[i].integer == 1 && !add_tagged(call, TAG_ONE, i))
+            return false;
+    return true;
+}
 
 static bool add_argument(Call *call, naiad_argument argument)
 {

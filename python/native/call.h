@@ -32,6 +32,7 @@ typedef struct {
     PyObject *identities;       /* keeps alive the objects whose addresses are in keys */
     const Parameter *parameter; /* the one being read */
     int depth;                  /* of tuples within it */
+    bool is_warmup;
 
     int device;           /* of the first array on a card; else ON_HOST if there is any array */
     PyObject *get_stream; /* owned: gives that array's library's current stream on a card */
@@ -52,12 +53,14 @@ void call_end(Call *call);
  * it: with a Variable or Descriptor in place of whatever is given at launch. */
 bool call_read(Call *call, const Parameter *parameter, PyObject *value, PyObject **description);
 bool call_read_option(Call *call, PyObject *name, PyObject *value);
+/* Add to the key which of the arguments that were read are 1. */
+bool call_key_ones(Call *call);
 
 /* The stream of a call on a card: `given`, or if that is NULL the caller's current one. */
 bool call_stream(const Call *call, PyObject *given, void **stream);
 
 /* Compile for the call's place and, unless `options` is NULL, launch there. `stream` is NULL for the caller's current
- * one. Returns the CompiledKernel. */
+ * one. Returns the CompiledKernel, or None if a hook forbade compiling it. */
 PyObject *call_run(Call *call, Kernel *kernel, PyObject *stream, naiad_launch_options *options);
 
 #endif

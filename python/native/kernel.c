@@ -1,5 +1,5 @@
 /* _native.Kernel: a naiad_kernel, the globals it was made from, and a CompiledKernel for each of its variants. */
-#include "native.h"
+#include "call.h"
 
 static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
 {
@@ -127,10 +127,10 @@ static PyObject *wrap_variant(Kernel *kernel, const naiad_kernel *handle, naiad_
                               const naiad_argument *arguments, const naiad_variant *variant)
 {
     const naiad_variant_info *info = naiad_variant_describe(variant);
-    return PyObject_CallMethod((PyObject *)kernel, "wrap", "iN(zziiiKii)", (int)target,
+    return PyObject_CallMethod((PyObject *)kernel, "wrap", "iN(zziiiKiii)", (int)target,
                                pack_arguments(handle, arguments), info->entry, info->ptx, info->arch, info->threads,
                                info->shared_bytes, (unsigned long long)(uintptr_t)info->cuda_function, info->registers,
-                               info->local_bytes);
+                               info->local_bytes, (int)info->was_cached);
 }
 
 /* Returns a borrowed reference. */
@@ -150,34 +150,119 @@ static PyObject *find_compiled(Kernel *kernel, const naiad_kernel *handle, naiad
     return compiled;
 }
 
-PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
-                        naiad_variant **variant)
+static PyObject *compiled_of(Kernel *kernel, const naiad_kernel *handle, naiad_target target,
+                             const naiad_argument *arguments, naiad_variant *variant)
 {
-    *variant = get_variant(handle, target, arguments);
-    if (!*variant)
+    if (!variant)
         return NULL;
-    if (*variant != kernel->last_variant) {
-        PyObject *compiled = find_compiled(kernel, handle, target, arguments, *variant);
+    if (variant != kernel->last_variant) {
+        PyObject *compiled = find_compiled(kernel, handle, target, arguments, variant);
         if (!compiled)
             return NULL;
-        kernel->last_variant = *variant;
+        kernel->last_variant = variant;
         kernel->last_compiled = compiled;
     }
     return Py_NewRef(kernel->last_compiled);
 }
 
-static PyObject *kernel_compile(PyObject *object, PyObject *args)
+static PyObject *compile(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
 {
-    Kernel *self = (Kernel *)object;
+    return compiled_of(kernel, handle, target, arguments, get_variant(handle, target, arguments));
+}
+
+/* ---- General variants ----
+ * Triton tells apart 1, the multiples of 16 and the rest, and takes no notice of overlap. A program that has warmed up
+ * one call expects no compilation for any other that is the same to Triton. */
+
+/* An odd value stands for all the rest, and 16 for 0, which as a pointer would overlap nothing. */
+static void generalize(const Kernel *kernel, const naiad_argument *arguments, naiad_argument *general)
+{
+    for (size_t i = 0, count = naiad_kernel_argument_count(kernel->handle); i < count; i++)
+        general[i].address = arguments[i].address ? arguments[i].address | (arguments[i].address % 16 != 0) : 16;
+}
+
+static naiad_variant *find_general(const Kernel *kernel, naiad_kernel *handle, naiad_target target,
+                                   const naiad_argument *arguments)
+{
+    naiad_argument general[MAX_ARGUMENTS];
+    generalize(kernel, arguments, general);
+    naiad_variant *variant = naiad_variant_find(handle, target, general);
+    return variant ? variant : naiad_variant_find(kernel->overlapping, target, general);
+}
+
+static PyObject *compile_general(Kernel *kernel, naiad_kernel *handle, naiad_target target,
+                                 const naiad_argument *arguments)
+{
+    if (!arguments)
+        return compile(kernel, handle, target, NULL);
+    naiad_argument general[MAX_ARGUMENTS];
+    naiad_buffer one_span[MAX_ARGUMENTS];
+    generalize(kernel, arguments, general);
+    for (size_t i = 0; i < MAX_ARGUMENTS; i++)
+        one_span[i] = (naiad_buffer){one_span, 1};
+    naiad_error *error = NULL;
+    naiad_kernel *overlapping = naiad_kernel_select(kernel->handle, target, general, NULL, one_span, &error);
+    if (!overlapping)
+        return raise_error(error, false);
+    PyObject *compiled = compile(kernel, overlapping, target, general);
+    if (!compiled)
+        return NULL;
+    Py_DECREF(compiled);
+    kernel->overlapping = overlapping;
+    return compile(kernel, handle, target, general);
+}
+
+/* ---- Selecting ---- */
+
+PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
+                        bool is_warmup, naiad_variant **variant)
+{
+    *variant = is_warmup ? NULL : naiad_variant_find(handle, target, arguments);
+    if (!*variant && !is_warmup && kernel->overlapping)
+        *variant = find_general(kernel, handle, target, arguments);
+    if (!*variant) {
+        PyObject *prepared = PyObject_CallMethod((PyObject *)kernel, "prepare", "iNO", (int)target,
+                                                 pack_arguments(handle, arguments), is_warmup ? Py_True : Py_False);
+        if (!prepared || prepared == Py_None)
+            return prepared;
+        Py_DECREF(prepared);
+        *variant = get_variant(handle, target, arguments);
+    }
+    return compiled_of(kernel, handle, target, arguments, *variant);
+}
+
+static PyObject *is_compiled(Kernel *Py_UNUSED(kernel), naiad_kernel *handle, naiad_target target,
+                             const naiad_argument *arguments)
+{
+    return PyBool_FromLong(naiad_variant_find(handle, target, arguments) != NULL);
+}
+
+/* A method that takes a target and packed arguments, or None. */
+static PyObject *with_arguments(PyObject *self, PyObject *args,
+                                PyObject *(*method)(Kernel *, naiad_kernel *, naiad_target, const naiad_argument *))
+{
     int target;
     const char *arguments;
     Py_ssize_t bytes;
     if (!PyArg_ParseTuple(args, "iz#", &target, &arguments, &bytes))
         return NULL;
-    naiad_kernel *handle = unpack_handle(self, (naiad_target)target, arguments, bytes);
-    naiad_variant *variant;
-    return handle ? kernel_select(self, handle, (naiad_target)target, (const naiad_argument *)arguments, &variant)
-                  : NULL;
+    naiad_kernel *handle = unpack_handle((Kernel *)self, (naiad_target)target, arguments, bytes);
+    return handle ? method((Kernel *)self, handle, (naiad_target)target, (const naiad_argument *)arguments) : NULL;
+}
+
+static PyObject *kernel_compile(PyObject *self, PyObject *args)
+{
+    return with_arguments(self, args, compile);
+}
+
+static PyObject *kernel_compile_general(PyObject *self, PyObject *args)
+{
+    return with_arguments(self, args, compile_general);
+}
+
+static PyObject *kernel_is_compiled(PyObject *self, PyObject *args)
+{
+    return with_arguments(self, args, is_compiled);
 }
 
 static PyObject *take_text(char *text, naiad_error *error)
@@ -230,6 +315,8 @@ static PyObject *kernel_may_write(PyObject *object, PyObject *index)
 
 static PyMethodDef kernel_methods[] = {
     {"compile", kernel_compile, METH_VARARGS, "The CompiledKernel for a target and packed arguments, or None."},
+    {"compile_general", kernel_compile_general, METH_VARARGS, "Compile for all arguments that are the same to Triton."},
+    {"is_compiled", kernel_is_compiled, METH_VARARGS, "Whether `compile` would find its work done."},
     {"explain", kernel_explain, METH_VARARGS, "The explanation, for a target and packed arguments, perhaps as JSON."},
     {"emit", kernel_emit, METH_VARARGS, "The text of a stage, for a target and packed arguments, or None."},
     {"may_write", kernel_may_write, METH_O, "Whether it may write through the launch's argument of this index."},

@@ -16,6 +16,7 @@ typedef struct {
     PyObject *last_key; /* of the latest launch, with its kernel */
     PyObject *last_kernel;
     PyObject *pre_run_hooks;
+    int keys_ones; /* the translation depends on which arguments are 1 */
 } Launcher;
 
 /* A call in vectorcall's form, and what to do with it. */
@@ -99,11 +100,12 @@ static bool bind(const Launcher *self, const Request *request, Call *call, PyObj
         if (!call_read(call, parameter, bound[i], NULL))
             return false;
     }
-    return true;
+    return !self->keys_ones || call_key_ones(call);
 }
 
 /* ---- Finding the kernel ---- */
 
+/* The values as translation needs them, the packed arguments, and the key without the options. */
 static PyObject *describe(const Launcher *self, PyObject *const *bound)
 {
     Call *call = PyMem_Malloc(sizeof *call);
@@ -114,18 +116,23 @@ static PyObject *describe(const Launcher *self, PyObject *const *bound)
     for (Py_ssize_t i = 0; values && i < self->parameter_count; i++)
         if (!call_read(call, &self->parameters[i], bound[i], &PyTuple_GET_ITEM(values, i)))
             Py_CLEAR(values);
+    PyObject *description = NULL;
+    if (values && (!self->keys_ones || call_key_ones(call)))
+        description = Py_BuildValue("Oy#y#", values, (const char *)call->arguments,
+                                    (Py_ssize_t)(call->argument_count * sizeof call->arguments[0]),
+                                    (const char *)call->key, (Py_ssize_t)(call->key_words * sizeof call->key[0]));
+    Py_XDECREF(values);
     call_end(call);
     PyMem_Free(call);
-    return values;
+    return description;
 }
 
-static PyObject *translate(Launcher *self, const Request *request, PyObject *const *bound, const Call *call,
-                           PyObject *stale)
+static PyObject *translate(Launcher *self, const Request *request, PyObject *const *bound, const Call *call)
 {
-    PyObject *values = describe(self, bound);
-    PyObject *kernel = values ? PyObject_CallMethod((PyObject *)self, "_translate", "NNO", values,
-                                                    keyword_dictionary(request), stale ? stale : Py_None)
-                              : NULL;
+    PyObject *description = describe(self, bound);
+    PyObject *kernel = description ? PyObject_CallMethod((PyObject *)self, "_translate", "NN", description,
+                                                         keyword_dictionary(request))
+                                   : NULL;
     if (!kernel)
         return NULL;
     const naiad_kernel *handle = PyObject_TypeCheck(kernel, &kernel_type) ? ((Kernel *)kernel)->handle : NULL;
@@ -148,7 +155,7 @@ static PyObject *find_kernel(Launcher *self, const Request *request, PyObject *c
         return NULL;
     PyObject *kernel = Py_XNewRef(PyDict_GetItem(self->kernels, key));
     if (!kernel || !kernel_is_current((Kernel *)kernel)) {
-        Py_XSETREF(kernel, translate(self, request, bound, call, kernel));
+        Py_XSETREF(kernel, translate(self, request, bound, call));
         if (!kernel || PyDict_SetItem(self->kernels, key, kernel) < 0) {
             Py_DECREF(key);
             Py_XDECREF(kernel);
@@ -221,20 +228,19 @@ static bool run_hooks(const Launcher *self, const Request *request)
     return ran;
 }
 
-/* Returns what `after_launch` takes. `grid` is NULL if nothing will be launched. */
+/* Returns what `after_launch` takes, or None if nothing will be launched. */
 static PyObject *announce(const Launcher *self, const Request *request, Call *call, PyObject *const *bound,
                           Kernel *kernel, const int64_t *grid)
 {
     void *stream = NULL;
     PyObject *compiled = call_run(call, kernel, NULL, NULL), *arguments = NULL, *notice = NULL;
+    if (compiled == Py_None)
+        return compiled;
     if (compiled && (call->device == ON_HOST || call_stream(call, request->stream, &stream)))
         arguments = name_arguments(self, bound);
     if (arguments)
-        notice = PyObject_CallFunction(
-            hooks.before_launch, "ONNO", compiled,
-            grid ? Py_BuildValue("LLL", (long long)grid[0], (long long)grid[1], (long long)grid[2])
-                 : Py_NewRef(Py_None),
-            PyLong_FromVoidPtr(stream), arguments);
+        notice = PyObject_CallFunction(hooks.before_launch, "O(LLL)NO", compiled, (long long)grid[0],
+                                       (long long)grid[1], (long long)grid[2], PyLong_FromVoidPtr(stream), arguments);
     Py_XDECREF(compiled);
     Py_XDECREF(arguments);
     return notice;
@@ -244,9 +250,9 @@ static PyObject *announce(const Launcher *self, const Request *request, Call *ca
 static PyObject *run_watched(const Launcher *self, const Request *request, Call *call, PyObject *const *bound,
                              Kernel *kernel, naiad_launch_options *options)
 {
-    PyObject *notice = announce(self, request, call, bound, kernel, options ? options->grid : NULL);
-    if (!notice)
-        return NULL;
+    PyObject *notice = announce(self, request, call, bound, kernel, options->grid);
+    if (!notice || notice == Py_None)
+        return notice;
     PyObject *compiled = call_run(call, kernel, request->stream, options), *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyObject *result = PyObject_CallOneArg(hooks.after_launch, notice);
@@ -264,19 +270,29 @@ static PyObject *launch_bound(Launcher *self, const Request *request, Call *call
     Kernel *kernel = (Kernel *)find_kernel(self, request, bound, call);
     if (!kernel)
         return NULL;
-    naiad_launch_options options = {.size = sizeof options}, *launching = request->warmup ? NULL : &options;
+    naiad_launch_options options = {.size = sizeof options};
     PyObject *compiled = NULL;
-    if (!launching || read_grid(self, request->grid, bound, options.grid))
-        compiled = launches_are_watched ? run_watched(self, request, call, bound, kernel, launching)
-                                        : call_run(call, kernel, request->stream, launching);
+    call->is_warmup = request->warmup;
+    if (request->warmup)
+        compiled = call_run(call, kernel, request->stream, NULL);
+    else if (read_grid(self, request->grid, bound, options.grid))
+        compiled = launches_are_watched ? run_watched(self, request, call, bound, kernel, &options)
+                                        : call_run(call, kernel, request->stream, &options);
     Py_DECREF(kernel);
     return compiled;
 }
 
-static PyObject *launch(Launcher *self, const Request *request)
+static bool is_set_up(const Launcher *self)
 {
     if (!self->kernels)
-        return PyErr_Format(PyExc_TypeError, "%s.__init__ was not called", Py_TYPE(self)->tp_name);
+        PyErr_Format(PyExc_TypeError, "%s.__init__ was not called", Py_TYPE(self)->tp_name);
+    return self->kernels;
+}
+
+static PyObject *launch(Launcher *self, const Request *request)
+{
+    if (!is_set_up(self))
+        return NULL;
     if (PyList_GET_SIZE(self->pre_run_hooks) && !run_hooks(self, request))
         return NULL;
     PyObject *bound[MAX_ARGUMENTS];
@@ -307,6 +323,12 @@ static PyObject *launcher_run_on_stream(PyObject *self, PyObject *const *values,
     enum { STREAM = 3, ARGUMENTS = 9 };
     if (count < ARGUMENTS)
         return PyErr_Format(PyExc_TypeError, "run() takes at least %d arguments but %zd were given", ARGUMENTS, count);
+    if (count - ARGUMENTS < ((Launcher *)self)->parameter_count) {
+        PyObject *run = PyObject_GetAttrString(self, "_run_without_constants");
+        PyObject *result = run ? PyObject_Vectorcall(run, values, (size_t)count, NULL) : NULL;
+        Py_XDECREF(run);
+        return result;
+    }
     Request request = {.values = values + ARGUMENTS,
                        .positional = count - ARGUMENTS,
                        .grid = PyTuple_Pack(3, values[0], values[1], values[2]),
@@ -314,6 +336,31 @@ static PyObject *launcher_run_on_stream(PyObject *self, PyObject *const *values,
     PyObject *compiled = request.grid ? launch((Launcher *)self, &request) : NULL;
     Py_XDECREF(request.grid);
     return compiled;
+}
+
+static PyObject *launcher_bind(PyObject *object, PyObject *const *values, Py_ssize_t positional, PyObject *keywords)
+{
+    Launcher *self = (Launcher *)object;
+    if (!is_set_up(self))
+        return NULL;
+    Request request = {.values = values, .positional = positional, .keywords = keywords};
+    PyObject *bound[MAX_ARGUMENTS];
+    Call call;
+    call_begin(&call, self->identities);
+    PyObject *description = bind(self, &request, &call, bound) ? describe(self, bound) : NULL;
+    call_end(&call);
+    return description ? Py_BuildValue("NN", name_arguments(self, bound), description) : NULL;
+}
+
+static PyObject *launcher_forget(PyObject *object, PyObject *Py_UNUSED(unused))
+{
+    Launcher *self = (Launcher *)object;
+    if (!is_set_up(self))
+        return NULL;
+    Py_CLEAR(self->last_key);
+    Py_CLEAR(self->last_kernel);
+    PyDict_Clear(self->kernels);
+    Py_RETURN_NONE;
 }
 
 /* ---- launcher[grid] ---- */
@@ -401,7 +448,7 @@ static int launcher_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(k
 {
     Launcher *self = (Launcher *)object;
     PyObject *name, *table;
-    if (!PyArg_ParseTuple(args, "UO!", &name, &PyTuple_Type, &table) || !load_hooks())
+    if (!PyArg_ParseTuple(args, "UO!|p", &name, &PyTuple_Type, &table, &self->keys_ones) || !load_hooks())
         return -1;
     if (self->table) {
         PyErr_SetString(PyExc_TypeError, "a launcher is set up only once");
@@ -464,6 +511,9 @@ static PyMethodDef launcher_methods[] = {
     {"run", AS_METHOD(launcher_run), METH_FASTCALL | METH_KEYWORDS,
      "run($self, /, *args, grid, warmup, **kwargs)\n--\n\nLaunch over `grid`, or with `warmup` only compile."},
     {"_run_on_stream", AS_METHOD(launcher_run_on_stream), METH_FASTCALL, "Launch as CompiledKernel.run does."},
+    {"_bind", AS_METHOD(launcher_bind), METH_FASTCALL | METH_KEYWORDS,
+     "A call's arguments by name, and its description."},
+    {"_forget", launcher_forget, METH_NOARGS, "Ask `_translate` again at each next kind of call."},
     {0},
 };
 

@@ -87,6 +87,7 @@ naiad_kernel *create_kernel(naiad_runtime *runtime, naiad_definition definition,
 typedef struct {
     PyObject_HEAD naiad_kernel *handle;
     naiad_runtime *runtime;
+    naiad_kernel *overlapping; /* once there are general variants: the twin whose pointers all overlap */
     bool cooperative;
     PyObject *watched;  /* a list of (dictionary, name, value) and (cell, None, value) */
     PyObject *compiled; /* a variant's address to its CompiledKernel */
@@ -99,9 +100,10 @@ extern PyTypeObject kernel_type;
 /* Whether every global that the kernel read is still the same object. */
 bool kernel_is_current(const Kernel *kernel);
 
-/* The CompiledKernel and variant for these arguments, compiling if need be. `handle` is the kernel's, or a twin. */
+/* The CompiledKernel and variant for these arguments. `handle` is the kernel's, or a twin. A warm-up, and whatever
+ * needs compiling, goes through the kernel's `prepare`, and gives None if that does. */
 PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
-                        naiad_variant **variant);
+                        bool is_warmup, naiad_variant **variant);
 
 /* ---- launcher.c ---- */
 

@@ -9,8 +9,9 @@ static PyObject *run_on_target(Kernel *kernel, naiad_target target, const Call *
     naiad_variant *variant;
     naiad_kernel *handle =
         naiad_kernel_select(kernel->handle, target, call->arguments, call->buffers, call->spans, error);
-    PyObject *compiled = handle ? kernel_select(kernel, handle, target, call->arguments, &variant) : NULL;
-    if (!compiled || !options)
+    PyObject *compiled =
+        handle ? kernel_select(kernel, handle, target, call->arguments, call->is_warmup, &variant) : NULL;
+    if (!compiled || compiled == Py_None || !options)
         return compiled;
     /* A launch blocks when the card's queue is full, and throughout on the host. */
     PyThreadState *thread = PyEval_SaveThread();

@@ -47,6 +47,7 @@ typedef struct {
     Compilation compilation;
     naiad_variant *unfinished, *result;
     Bytes object; /* for the processor */
+    bool was_cached;
     int cache_error;
 } Request;
 
@@ -60,7 +61,8 @@ static void compile_or_recall(Context *ctx, Request *request)
         return;
     }
     Digest key = compilation_key(c);
-    if (!c->verify && unpack_results(c, cache_read(ctx, cache, &key)))
+    request->was_cached = !c->verify && unpack_results(c, cache_read(ctx, cache, &key));
+    if (request->was_cached)
         return;
     compile(c);
     request->cache_error = cache_write(ctx, cache, &key, pack_results(c));
@@ -89,7 +91,8 @@ static void build_or_recall(Context *ctx, Request *request)
     if (find_same_code(request->unfinished))
         return;
     request->object = cache_read(ctx, &runtime->cache, &key);
-    if (request->object.data)
+    request->was_cached = request->object.data;
+    if (request->was_cached)
         return;
     request->object = cpu_compile(ctx, &runtime->processor.toolchain, source);
     request->cache_error = cache_write(ctx, &runtime->cache, &key, request->object);
@@ -164,6 +167,7 @@ static void make_variant(Context *ctx, void *data)
     Context *arena = &variant->arena;
     if (!context_run(arena, install, request)) /* a position would point into an arena that is about to go */
         fail_as(ctx, arena->fault, NULL, "%s", context_report(arena));
+    variant->info.was_cached = request->was_cached;
     variant->next = kernel->variants;
     kernel->variants = request->result = variant;
     request->unfinished = NULL;

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import re
 import threading
 import weakref
 
@@ -52,6 +53,13 @@ def test_repr_names_the_compiled_kernel(monkeypatch):
     assert compiled.name == compiled.metadata.name == "add_fp16_8" and x.tolist() == [8] * 4
 
 
+def test_repr_is_shown_the_arguments_that_are_one():
+    named = naiad.jit(add.fn, repr=lambda call: f"add_{call.signature['n']}_{call.constants.get('n')}")
+    x = np.zeros(4, np.int32)
+    assert [named[(1,)](x, x, n, 4).name for n in (1, 2, 1)] == ["add_constexpr_1", "add_i32_None", "add_constexpr_1"]
+    assert x.tolist() == [12, 4, 0, 0]
+
+
 def test_bad_sources():
     with pytest.raises(TypeError, match="needs a type or a constant for its parameter 'BLOCK'"):
         naiad.compile(ASTSource(add, SIGNATURE), GPUTarget("cuda", 90, 32))
@@ -72,6 +80,46 @@ def test_a_relaunch_is_right_at_any_alignment(monkeypatch):
     assert out[:512].tolist() == (x[:512] + 512).tolist()
     with pytest.raises(TypeError, match="'n' is declared as i32"):
         compiled[(1,)](x, out, x)
+
+
+@naiad.jit
+def shift(x, BY: tl.constexpr, bias, out, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i) + BY + (0 if bias is None else tl.load(bias + i)))
+
+
+def test_a_relaunch_takes_its_constants_or_not():
+    x = np.arange(4, dtype=np.int32)
+    compiled = shift.warmup(x, 8, None, x, 4, grid=(1,))
+    run_prefix = 1, 1, 1, 0, compiled.function, compiled.packed_metadata, None, None, None
+    for launch in compiled[(1,)], lambda *args: compiled.run(*run_prefix, *args):
+        for between, after in ((8, None), (4,)), ((None,), ()), ((), ()), ((8, None), ()):
+            out = np.zeros(4, np.int32)
+            launch(x, *between, out, *after)
+            assert out.tolist() == [8, 9, 10, 11]
+        with pytest.raises(TypeError, match="takes 5 arguments, or 2 without its constants, but 1 were"):
+            launch(x)
+
+
+@naiad.jit
+def product(a, b, out, k):
+    rows, inner = tl.arange(0, 128), tl.arange(0, 64)
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, k, 64):
+        left = tl.load(a + rows[:, None] * k + start + inner)
+        total = tl.dot(left, tl.load(b + (start + inner[:, None]) * 128 + rows), total)
+    tl.store(out + rows[:, None] * 128 + rows, total)
+
+
+@pytest.mark.parametrize("num_warps", [1, 8])
+def test_metadata_has_the_warps_and_memory_that_a_launch_takes(num_warps):
+    source = ASTSource(
+        product, {"a": "*fp16", "b": "*fp16", "out": "*fp32", "k": "i32"}, {}, ALIGNED | {"k": ALIGNED[0,]}
+    )
+    compiled = naiad.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": num_warps})
+    threads = int(re.search(r"\.(?:req|max)ntid (\d+)", compiled.asm["ptx"])[1])
+    assert compiled.metadata.num_warps * 32 == threads >= 4 * 32
+    assert compiled.metadata.shared >= 2 * (128 * 64 * 2)
 
 
 def test_warmup_launches_nothing(monkeypatch):

@@ -186,7 +186,7 @@ def test_a_kernel_that_would_spill_gets_more_warps_unless_it_may_signal(ptx_targ
     launched = int(re.search(r"\.reqntid (\d+)", compiled.asm["ptx"])[1])
     assert (launched == 32) == signals
     assert (f"num_warps is raised from 1 to {launched // 32}" in compiled.explain()) != signals
-    assert compiled.metadata.num_warps == 1
+    assert compiled.metadata.num_warps == launched // 32
 
 
 @naiad.jit

@@ -1,21 +1,18 @@
 """CompiledKernel, and `compile`, which makes one from a signature and needs no card."""
 
 import functools
-import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _cuda, _native
 from .._options import Options
-from .._parameters import Descriptor, Variable, rebuild_tuple
 from ..backends.compiler import BaseBackend, GPUTarget
-from ..language._types import canonical_type
+from ._signature import ASTSource
 
 if TYPE_CHECKING:
     from .._kernel import Kernel
-    from ..runtime.jit import JITFunction
 
-Path = tuple[int, ...]  # a parameter's index, then indices into the tuples within it
+__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend", "max_shared_mem"]
 
 
 class VariantInfo(NamedTuple):
@@ -29,6 +26,7 @@ class VariantInfo(NamedTuple):
     cuda_function: int
     registers: int
     local_bytes: int
+    was_cached: int
 
 
 class KernelMetadata(NamedTuple):
@@ -55,69 +53,6 @@ class LazyDict:
         if self._more is not None:
             self.data, self._more = {**self.data, **self._more()}, None
         return self.data
-
-
-class ASTSource:
-    """A jit function with the types and constants to compile it for.
-
-    `signature` maps each parameter to a type such as "*fp16" or "i32", to "constexpr", or to a tuple of these.
-    `constexprs` and `attrs` are keyed by a name or a path; an attribute is ["tt.divisibility", n].
-    """
-
-    def __init__(
-        self,
-        fn: "JITFunction[Any]",
-        signature: Mapping[str, Any],
-        constexprs: Mapping[str | Path, Any] | None = None,
-        attrs: Mapping[Any, Any] | None = None,
-    ) -> None:
-        self.fn, self.name, self.signature = fn, fn.__name__, signature
-        for name in signature:
-            self._path(name)
-        self.constants = {self._path(key): value for key, value in (constexprs or {}).items()}
-        self.attrs = {self._path(key): value for key, value in (attrs or {}).items()}
-
-    def _path(self, key: str | Path) -> Path:
-        if isinstance(key, tuple):
-            return key
-        if key not in self.fn.arg_names:
-            raise TypeError(f"{self.name}() has no parameter {key!r}")
-        return (self.fn.arg_names.index(key),)
-
-    def _value(self, path: Path, entry: Any) -> Any:
-        parameter = self.fn.params[path[0]]
-        if path in self.constants:
-            return self.constants[path]
-        if isinstance(entry, tuple):
-            return rebuild_tuple(entry, (self._value((*path, i), item) for i, item in enumerate(entry)))
-        if entry in (None, "constexpr"):
-            if len(path) == 1 and parameter.has_default:
-                return parameter.default
-            raise TypeError(f"{self.name}() needs a type or a constant for its parameter '{parameter.name}'")
-        if descriptor := re.fullmatch(r"tensordesc<(\w+)\[([\d, ]+)\]>", entry):
-            return Descriptor(Variable(descriptor[1]), (tuple(map(int, descriptor[2].split(","))), "zero"))
-        divisor = next((n for name, n in self.attrs.get(path, ()) if name == "tt.divisibility"), 0)
-        return Variable(canonical_type(entry) or entry, divisor)
-
-    def _values(self) -> tuple[Any, ...]:
-        return tuple(self._value((i,), self.signature.get(name)) for i, name in enumerate(self.fn.arg_names))
-
-    @classmethod
-    def _of(cls, kernel: "Kernel") -> "ASTSource":
-        constants: dict[str | Path, Any] = {}
-
-        def entry(path: Path, value: Any) -> Any:
-            if isinstance(value, Variable):
-                return value.type
-            if isinstance(value, Descriptor):
-                return f"tensordesc<{value.element}{list(value.block_shape)}>"
-            if isinstance(value, tuple) and not kernel.function.params[path[0]].is_constexpr:
-                return rebuild_tuple(value, (entry((*path, i), item) for i, item in enumerate(value)))
-            constants[path] = value
-            return "constexpr"
-
-        signature = {name: entry((i,), kernel.values[i]) for i, name in enumerate(kernel.function.arg_names)}
-        return cls(kernel.function, signature, constants)
 
 
 class Stages(Mapping[str, str]):
@@ -154,8 +89,6 @@ class CompiledKernel:
     launch_enter_hook = launch_exit_hook = None
     packed_metadata = ()
 
-    _is_news = False  # to `knobs.runtime.jit_post_compile_hook`
-
     def __init__(self, kernel: "Kernel", target: int, arguments: bytes | None, info: VariantInfo) -> None:
         self._kernel, self._arguments, self._info = kernel, arguments, info
         self.name = kernel.name
@@ -171,7 +104,7 @@ class CompiledKernel:
         """Load the kernel on the current card, if there is one, which sets `function`, `n_regs` and `n_spills`."""
         if self.function is None and _cuda.available():
             with _cuda.on_current_device():
-                self._adopt(self._kernel.compile(_native.parse_target("gpu"), self._arguments)._info)
+                self._adopt(self._kernel.build(_native.parse_target("gpu"), self._arguments)._info)
 
     @property
     def _ptx_target(self) -> int:
@@ -183,7 +116,7 @@ class CompiledKernel:
 
     @functools.cached_property
     def src(self) -> ASTSource:
-        return ASTSource._of(self._kernel)
+        return ASTSource._of(self._kernel.function, self._kernel.values)
 
     @functools.cached_property
     def hash(self) -> str:
@@ -196,6 +129,8 @@ class CompiledKernel:
     def metadata(self) -> KernelMetadata:
         options = {name: value for name, value in vars(self._kernel.options).items() if name in KernelMetadata._fields}
         target = GPUTarget("cuda", self._info.arch or 90, 32)
+        if self._info.threads:  # which the compiler may have chosen, and a producer adds to
+            options["num_warps"] = self._info.threads // target.warp_size
         return KernelMetadata(self._info.entry or self.name, target, self._info.shared_bytes, **options)
 
     def explain(self, format: str = "text") -> str:
@@ -227,6 +162,13 @@ def make_backend(target: GPUTarget) -> BaseBackend:
     return BaseBackend(target)
 
 
+def max_shared_mem(device: int) -> int:
+    """The most shared memory that a program may have on a card, in bytes."""
+    from ..runtime import driver
+
+    return driver.active.utils.get_device_properties(device)["max_shared_mem"]
+
+
 def compile(
     src: ASTSource, target: GPUTarget | None = None, options: Mapping[str, Any] | None = None
 ) -> CompiledKernel:
@@ -238,6 +180,6 @@ def compile(
     backend = make_backend(target or driver.active.get_current_target())
     kernel = src.fn._make_kernel(src._values(), Options(options or {}))
     kernel.is_from_signature = True
-    compiled: CompiledKernel = kernel.compile(_native.parse_target(backend._target_name), None)
+    compiled = kernel.build(_native.parse_target(backend._target_name), None)
     compiled.src = src
     return compiled

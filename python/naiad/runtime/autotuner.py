@@ -229,23 +229,29 @@ class Autotuner(KernelInterface[Any]):
         self.bench_time = time.perf_counter() - start
         return timings
 
-    def _result_key(self, key: tuple[Any, ...], configs: Sequence[Config], arguments: Arguments) -> str:
+    @property
+    def _jit_function(self) -> JITFunction[Any]:
         inner = self.fn
         while not isinstance(inner, JITFunction):
             inner = inner.fn
+        return inner
+
+    def _result_key(self, key: tuple[Any, ...], configs: Sequence[Config], arguments: Arguments) -> str:
         place: object = os.environ.get("NAIAD_TARGET")
         for value in arguments.values():
             with contextlib.suppress(TypeError, ValueError):  # the launch will say what is wrong
                 array = _arrays.describe(value.base if isinstance(value, TensorDescriptor) else value)
                 if array and array.device >= 0:
                     place = _cuda.properties(array.device)
-        return cache.digest(cache.triton_key(), place, knobs.language.fp32_default, inner.cache_key, key, *configs)
+        source = self._jit_function.cache_key
+        return cache.digest(cache.triton_key(), place, knobs.language.fp32_default, source, key, *configs)
 
     def _tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
         arguments = self._named(args) | kwargs
         configs = self._candidates(args, kwargs)
         result_key = self._result_key(key, configs, arguments) if self.cache_results else None
         timings = cache._load_result(result_key) if result_key else None
+        was_cached = timings is not None
         if timings is None:
             timings = self._measure(configs, args, kwargs)
             if result_key:
@@ -253,6 +259,15 @@ class Autotuner(KernelInterface[Any]):
         self.configs_timings = dict(zip(configs, timings, strict=True))
         best = configs[timings.index(min(timings))]
         self.pre_hook({**arguments, **best.all_kwargs()}, reset_only=True)
+        if listener := knobs.autotuning.listener:
+            listener(
+                fn=self._jit_function,
+                key=key,
+                best_config=best,
+                configs_timings=self.configs_timings,
+                duration=None if was_cached else self.bench_time,
+                cache_hit=was_cached,
+            )
         if knobs.autotuning.print:
             print(f"Tuned {self.base_fn.__name__} for {key}: {best}")
         return best

@@ -2,14 +2,20 @@
 
 import copyreg
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
 from .. import _native, knobs
-from .._kernel import Kernel
+from .._kernel import Description, Kernel
 from .._options import OPTION_NAMES, UNSUPPORTED, Options
 from .._parameters import KernelParam
 from .._source import ConstexprFunction, JITCallable
+from ..compiler.compiler import ASTSource, CompiledKernel, compile, make_backend
+from . import driver
+from ._async_compile import active_mode
+from ._device_caches import DeviceCache, DeviceCaches, KernelCache, compute_cache_key
+from ._preload import example_call, serialize_specialization_data
 from ._wrappers import MockTensor, TensorWrapper, reinterpret
 
 __all__ = [
@@ -20,9 +26,11 @@ __all__ = [
     "KernelParam",
     "MockTensor",
     "TensorWrapper",
+    "compute_cache_key",
     "constexpr_function",
     "jit",
     "reinterpret",
+    "serialize_specialization_data",
 ]
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -36,8 +44,18 @@ class KernelInterface(Generic[T]):
         raise NotImplementedError(f"{type(self).__name__} does not define run()")
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
-        """Compile as a launch would, but launch nothing. A PyTorch dtype may stand for an array."""
-        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+        """Compile as a launch would, but launch nothing. A PyTorch dtype may stand for an array.
+
+        No launch then compiles whose arguments differ only in ways that Triton does not tell apart.
+        """
+        inner: Any = self
+        while isinstance(inner, KernelInterface) and not isinstance(inner, JITFunction):
+            inner = getattr(inner, "fn", None)
+        if isinstance(inner, JITFunction):
+            inner._is_warmed = True
+        warm_up = functools.partial(self.run, *map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+        mode = active_mode.get()
+        return mode._submit(warm_up) if mode else warm_up()
 
     def _bind_grid(self, grid: Any) -> Callable[..., Any]:
         return functools.partial(self.run, grid=grid, warmup=False)
@@ -47,6 +65,14 @@ class KernelInterface(Generic[T]):
 
 class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
     """A function in the kernel language. Indexing with a grid, `run` and `pre_run_hooks` are the extension's."""
+
+    # Naiad tells more alignments apart than Triton, whose classes of arguments are what a program warms up. So once it
+    # does, each compilation also makes the code that serves the whole class.
+    _is_warmed = False
+
+    # With `_pack_args`, how Helion compiles a call without launching it.
+    ASTSource = ASTSource
+    compile = staticmethod(compile)
 
     def __init__(
         self,
@@ -75,21 +101,96 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         self._init_launcher()
 
     def _init_launcher(self) -> None:
-        _native.Launcher.__init__(self, self.__name__, tuple(parameter._table_row() for parameter in self.params))
+        self._kernels: dict[tuple[bytes, str], Kernel] = {}
+        table = tuple(parameter._table_row() for parameter in self.params)
+        _native.Launcher.__init__(self, self.__name__, table, self._repr is not None)
 
-    def _translate(self, values: tuple[Any, ...], keywords: dict[str, Any], stale: Kernel | None) -> Kernel:
-        """Called by the extension for a new kind of call, or with the `stale` kernel after a global was rebound."""
-        if stale is not None and stale.accept_equal_globals():
-            return stale
+    def _translate(self, description: Description, keywords: dict[str, Any]) -> Kernel:
+        """Called by the extension for a new kind of call, and after a global was rebound.
+
+        Calls that differ only in how they spell their options share a kernel.
+        """
         for name in keywords:
             if name not in OPTION_NAMES and name not in UNSUPPORTED and name not in self.arg_names:
                 raise TypeError(f"{self.__name__}() got an unexpected keyword argument '{name}'")
-        return self._make_kernel(values, Options({"debug": self.debug, **keywords}))
+        values, arguments, values_key = description
+        options = Options({"debug": self.debug, **keywords})
+        key = values_key, repr(options)
+        if (known := self._kernels.get(key)) is None:
+            return self._kernels.setdefault(key, self._make_kernel(values, options, arguments))
+        if not known.accept_equal_globals():
+            self._kernels[key] = self._make_kernel(values, options, arguments)
+        return self._kernels[key]
 
-    def _make_kernel(self, values: tuple[Any, ...], options: Options) -> Kernel:
+    def _qualified(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         for parameter, value in zip(self.params, values, strict=True):
             parameter._qualify(value)
-        return Kernel(self, values, options)
+        return values
+
+    def _make_kernel(self, values: tuple[Any, ...], options: Options, arguments: bytes | None = None) -> Kernel:
+        values, name = self._qualified(values), self.__name__
+        if self._repr is not None:
+            source = ASTSource._of(self, values, arguments)
+            constants = {self.arg_names[path[0]]: value for path, value in source.constants.items() if len(path) == 1}
+            name = self._repr(SimpleNamespace(signature=source.signature, constants=constants))
+        return Kernel(self, values, options, name)
+
+    @functools.cached_property
+    def device_caches(self) -> DeviceCaches:
+        caches = DeviceCaches(self.create_binder, self._forget_kernels)
+        for kernel in list(self._kernels.values()):
+            for device, compiled in kernel.launched:
+                caches[device].kernels[self._key_of(compiled)] = compiled
+        return caches
+
+    def _key_of(self, compiled: CompiledKernel) -> str:
+        source = ASTSource._of(self, compiled._kernel.values, compiled._arguments)
+        return compute_cache_key({}, source._specialization(), vars(compiled._kernel.options))
+
+    def _record(self, device: int, compiled: CompiledKernel) -> None:
+        compiled._kernel.launched.append((device, compiled))
+        if "device_caches" in vars(self):
+            self.device_caches[device].kernels[self._key_of(compiled)] = compiled
+
+    def _forget_kernels(self) -> None:
+        self._kernels.clear()
+        self._forget()
+
+    def _source_of(self, /, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], Any]:
+        bound, (values, arguments, _) = self._bind(*args, **kwargs)
+        return bound, ASTSource._of(self, self._qualified(values), arguments)
+
+    def create_binder(self) -> DeviceCache:
+        """An entry of `device_caches`. Its binder takes a call, and gives its arguments by name, their specialization
+        and its options."""
+
+        def binder(*args: Any, **kwargs: Any) -> tuple[dict[str, Any], list[tuple[Any, Any]], dict[str, Any]]:
+            self._is_warmed = True
+            bound, source = self._source_of(*args, **kwargs)
+            options = {name: value for name, value in kwargs.items() if name in OPTION_NAMES or name not in bound}
+            return bound, source._specialization(), {"debug": self.debug, **options}
+
+        target = driver.active.get_current_target()
+        return DeviceCache(KernelCache(self._forget_kernels), {}, target, make_backend(target), binder)
+
+    def _pack_args(
+        self, backend: Any, kwargs: Mapping[str, Any], bound_args: Mapping[str, Any], *_: object
+    ) -> tuple[Any, ...]:
+        """The options, signature, constants and attributes of a call that a binder has read."""
+        source = self._source_of(*bound_args.values())[1]
+        return backend.parse_options(kwargs), source.signature, source.constants, source.attrs
+
+    def preload(self, specialization_data: str) -> Any:
+        """Warm up for what a hook was told of a compilation, perhaps in another process."""
+        args, options = example_call(self, specialization_data)
+        return self.warmup(*args, **{name: value for name, value in options.items() if name not in self.arg_names})
+
+    def is_gluon(self) -> bool:
+        return False
+
+    @property
+    def _full_name(self) -> str:
+        return f"{self.module}.{self.__qualname__}"
 
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """Have `hook` called with the arguments of each launch, before it."""
@@ -98,7 +199,7 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         self.pre_run_hooks.append(hook)
 
     def repr(self, specialization: Any) -> str:
-        return f"{self.module}.{self.__qualname__}" if self._repr is None else self._repr(specialization)
+        return self._full_name if self._repr is None else self._repr(specialization)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"{self.__name__} is a kernel: launch it over a grid, as {self.__name__}[grid](...)")
@@ -107,7 +208,8 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         return f"JITFunction({self.module}:{self.__qualname__})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {**self.__getstate__(), "_repr": None, "launch_metadata": None}
+        state = {**self.__getstate__(), "_repr": None, "launch_metadata": None, "_kernels": None}
+        state.pop("device_caches", None)
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
