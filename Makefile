@@ -5,6 +5,7 @@
 # make lint      clang-format, clang-tidy, ruff and mypy; `make format` applies the formatters
 # make fuzz      each fuzzer for FUZZ_SECONDS, or one: fuzz-source, fuzz-ir, ... (needs clang)
 # make random    compare the targets on KERNELS random kernels
+# make random-card  the same on the card alone, for at most CARD_SECONDS
 # make install   under PREFIX
 #
 # Python packages that are missing, CMake among them, go into .venv.
@@ -16,6 +17,7 @@ VENV ?= .venv
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 FUZZ_SECONDS ?= 600
 KERNELS ?= 20000
+CARD_SECONDS ?= 400
 MAKEFLAGS += --no-print-directory
 
 ifeq ($(shell command -v cmake),)
@@ -39,7 +41,7 @@ sanitizers = -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 "-DNAIAD_SANITIZE=$(1)
 # $(call ctest,DIRECTORY,OPTIONS)
 ctest = cd $(1) && ctest -j $(JOBS) --output-on-failure --no-tests=error $(2)
 
-.PHONY: all demo test test-packages random sanitize fuzz $(FUZZERS) lint format install clean
+.PHONY: all demo test test-packages random random-card sanitize fuzz $(FUZZERS) lint format install clean
 .NOTPARALLEL:
 
 all: $(NEED_CMAKE)
@@ -56,10 +58,11 @@ test: $(NEED_CMAKE) test-packages
 
 test-packages: $(NEED_TEST_PACKAGES)
 
-random: $(NEED_CMAKE) test-packages
+random-card: RANDOM_OPTIONS = --card --seconds $(CARD_SECONDS)
+random random-card: $(NEED_CMAKE) test-packages
 	$(call build,$(BUILD),$(WITH_PYTHON),naiad_python naiad_audit)
 	NAIAD_TEST_BUILD="$(abspath $(BUILD))" PYTHONPATH="$(CURDIR)/python:$(CURDIR)/tests/python" "$(TEST_PYTHON)" \
-		-m random_kernels --count $(KERNELS) --jobs $(JOBS) --save $(BUILD)/random-kernels
+		-m random_kernels --count $(KERNELS) --jobs $(JOBS) --save $(BUILD)/random-kernels $(RANDOM_OPTIONS)
 
 sanitize: $(NEED_CMAKE)
 	$(call build,$(BUILD)-asan,$(call sanitizers,address;undefined),all)

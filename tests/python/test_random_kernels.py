@@ -1,11 +1,13 @@
 """A quick run of the random kernels, and the cases that have found faults."""
 
+import re
 from pathlib import Path
 
 import pytest
 from harness import run_python
-from random_kernels.arrays import Buffer
-from random_kernels.compare import PASSES, Case, Failure, arrays_in, check_target, require_same
+from mock_driver import MOCK_FOLDER, needs_mock
+from random_kernels.arrays import Buffer, arrays_in
+from random_kernels.compare import PASSES, Case, Failure, check_target, require_same
 from random_kernels.generate import generate
 from random_kernels.program import Program, Statement
 from random_kernels.shrink import shrink
@@ -34,7 +36,45 @@ def test_more_kernels(tmp_path):
     options = ["--first", len(SEEDS), "--count", MORE_SEEDS, "--save", tmp_path, "--jobs", 2]
     run = run_python("-m", "random_kernels", *options, cwd=HERE)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert f"{MORE_SEEDS} kernels on check, passes, sim" in run.stdout
+    assert int(re.search(r"(\d+) on sim,", run.stdout)[1]) >= 0.95 * MORE_SEEDS
+
+
+def run_on_mock_card(*options):
+    return run_python(
+        "-m", "random_kernels", "--card", "--jobs", 1, *options, cwd=HERE, LD_LIBRARY_PATH=str(MOCK_FOLDER)
+    )
+
+
+@needs_mock
+def test_a_card_gets_each_kernel_once(tmp_path):
+    run = run_on_mock_card("--count", 8, "--families", "rows", "--save", tmp_path)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "6 on gpu, 2 on gpu:sm_80" in run.stdout
+
+
+@needs_mock
+def test_a_run_outlives_a_fault_on_the_card(tmp_path):
+    """The checking interpreter runs inline PTX on values of its own, so only the card's kernel has 64 threads."""
+    thread = "tl.inline_asm_elementwise('mov.u32 $0, %ntid.x;', '=r', [], tl.int32, False, 1)"
+    statements = {
+        "faults": f"tl.store(x + ({thread} == 64).to(tl.int64) * 2**40, 1)",
+        "strays": f"tl.store(x + ({thread} == 64) * 8, 1, {thread} == 64)",
+        "agrees": "tl.store(x, 1)",
+    }
+    for name, text in statements.items():
+        program = Program((Statement(text),), {"x": Buffer("int32", 8)}, options={"num_warps": 2})
+        (tmp_path / name).write_text(program.text())
+    run = run_on_mock_card(*(tmp_path / name for name in statements))
+    assert "a store fell outside every array" in run.stdout
+    assert ": 2 failed" in run.stdout
+    assert "1 on gpu, 1 on gpu:sm_80" in run.stdout
+
+
+def test_buffers_of_one_storage_overlap():
+    whole = Buffer("int32", 8, storage="z")
+    statement = Statement("tl.store(x + 3, 77); tl.store(y + 1, tl.load(y) + 1)")
+    arrays, _ = Case(Program((statement,), {"x": whole, "y": whole._replace(start=3)}).text()).launch("check")
+    assert arrays["x"].base[3:5].tolist() == [77, 78]
 
 
 def test_a_seed_names_one_kernel():

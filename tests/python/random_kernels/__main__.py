@@ -15,9 +15,11 @@ from harness import CARD_TARGETS
 from naiad import _cuda
 
 from .compare import PASSES
-from .generate import generate
+from .generate import FAMILIES, family_of, generate
 from .shrink import shrink
 from .worker import Worker
+
+MOST_SAVED = 20  # of each kind
 
 
 def parse_options():
@@ -25,83 +27,110 @@ def parse_options():
     parser.add_argument("files", nargs="*", type=Path, help="cases to run in place of random ones")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--modest", action="store_true", help="no large dots, which take long to assemble")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no kernel after this long")
-    parser.add_argument("--targets", nargs="*", help="see docs/random-kernels.md; by default, all for a GPU")
-    parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 16))
+    parser.add_argument("--failures", type=int, default=math.inf, help="start no kernel after so many have failed")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--targets", nargs="*", help="see docs/random-kernels.md; by default, all for a GPU")
+    where.add_argument("--card", action="store_true", help="only on the card, a quarter of the kernels as sm_80 code")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--save", type=Path, default=Path("build/random-kernels"), help="where failures go")
-    parser.add_argument("--shrink", type=int, default=2, help="how many failures of each kind to shrink and save")
+    parser.add_argument("--shrink", type=int, help="how many failures of each kind to shrink: 2, or none with --card")
     options = parser.parse_args()
+    if options.card and not _cuda.available():
+        parser.error("--card needs a card")
+    if options.shrink is None:
+        options.shrink = 0 if options.card else 2
     if options.targets is None:
-        options.targets = [PASSES, "sim", "sim:sm_80", *CARD_TARGETS * _cuda.available()]
+        options.targets = [PASSES, "sim", "sim:sm_80"] * (not options.card) + [*CARD_TARGETS] * _cuda.available()
     return options
 
 
 class Run:
     def __init__(self, options):
         self.options = options
-        self.kinds = collections.Counter()
-        self.count = self.unfit = 0
-        self.deadline = time.monotonic() + options.seconds
+        self.kinds, self.families, self.agreed = (collections.Counter() for _ in range(3))
+        self.count = self.skipped = 0
+        self.start = time.monotonic()
         self.lock, self.local = threading.Lock(), threading.local()
 
-    def has_time(self):
-        return time.monotonic() < self.deadline
+    def goes_on(self):
+        return time.monotonic() < self.start + self.options.seconds
 
     def compare(self, text, targets):
         if not hasattr(self.local, "worker"):
-            self.local.worker = Worker()
+            self.local.worker = Worker(self.start + self.options.seconds)
         return self.local.worker.compare(text, targets)
 
-    def attempt(self, text):
-        """The Failure, if there is one and it is among the first of its kind."""
-        failure, unfit = self.compare(text, self.options.targets)
+    def attempt(self, text, targets):
+        """The Failure or None, and how many of its kind there have been."""
+        failure, agreed = self.compare(text, targets)
         with self.lock:
             self.count += 1
-            if self.count % 500 == 0:
+            if self.count % 1000 == 0:
                 print(f"{self.count} done, {self.kinds.total()} failed", flush=True)
-            self.unfit += unfit
-            if failure:
-                self.kinds[failure.kind()] += 1
-            return failure if failure and self.kinds[failure.kind()] <= self.options.shrink else None
+            self.agreed.update(agreed)
+            if not failure:
+                self.skipped += len(targets) - len(agreed)
+                return None, 0
+            self.kinds[failure.kind()] += 1
+            return failure, self.kinds[failure.kind()]
 
     def try_file(self, path):
-        if self.has_time() and (failure := self.attempt(path.read_text())):
+        if self.goes_on() and (failure := self.attempt(path.read_text(), self.options.targets)[0]):
             print(f"{path}: {failure.target}: {failure.message}\n", flush=True)
 
-    def try_seed(self, seed):
-        if not self.has_time():
-            return
-        program = generate(seed, self.options.modest)
-        if not (failure := self.attempt(program.text())):
-            return
+    def shrunk(self, program, failure):
         failures = [failure]
 
         def fails(text):
-            if not self.has_time():
+            if not self.goes_on():
                 return False
             again, _ = self.compare(text, [failure.target] * (failure.target != "check"))
             same = again is not None and again.kind() == failure.kind()
             failures.extend([again] * same)
             return same
 
-        text = shrink(program, fails).text()
-        self.options.save.mkdir(parents=True, exist_ok=True)
-        path = self.options.save / f"seed_{seed}.py"
-        path.write_text(text)
-        print(f"{path}: {failure.target}: {failures[-1].message}\n", flush=True)
+        return shrink(program, fails), failures[-1]
+
+    def try_seed(self, seed):
+        options = self.options
+        if not self.goes_on() or self.kinds.total() >= options.failures:
+            return
+        program = generate(seed, options.modest, options.card, options.families)
+        targets = ["gpu" if seed // 2 % 4 else "gpu:sm_80"] if options.card else options.targets
+        failure, times = self.attempt(program.text(), targets)
+        if not failure:
+            return
+        with self.lock:
+            self.families[family_of(seed, options.families)] += 1
+        if times <= options.shrink:
+            program, failure = self.shrunk(program, failure)
+        path = options.save / f"seed_{seed}.py"
+        if times <= max(options.shrink, MOST_SAVED):
+            options.save.mkdir(parents=True, exist_ok=True)
+            path.write_text(program.text())
+        if times <= max(options.shrink, 2):
+            print(f"{path}: {failure.target}: {failure.message}\n", flush=True)
+
+    def report(self):
+        for (target, message), times in self.kinds.most_common():
+            print(f"{times:6} {target}: {message}")
+        if self.families:
+            print("failures by family:", ", ".join(f"{name} {times}" for name, times in self.families.most_common()))
+        agreed = ", ".join(f"{self.agreed[target]} on {target}" for target in self.options.targets)
+        print(f"{self.count} kernels in {time.monotonic() - self.start:.0f} s: {self.kinds.total()} failed")
+        print(f"agreed with check: {agreed}; {self.skipped} runs did not fit the hardware or the time")
 
 
 def main():
-    options = parse_options()
     os.environ.update(NAIAD_VERIFY="1", NAIAD_CACHE_DIR="", CUDA_CACHE_DISABLE="1", OPENBLAS_NUM_THREADS="1")
+    options = parse_options()
     run, seeds = Run(options), range(options.first, options.first + options.count)
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(run.try_file, options.files) if options.files else pool.map(run.try_seed, seeds))
-    for (target, message), times in run.kinds.most_common():
-        print(f"{times:6} {target}: {message}")
-    targets = ", ".join(["check", *options.targets])
-    print(f"{run.count} kernels on {targets}: {run.kinds.total()} failed; {run.unfit} runs did not fit the hardware")
+    run.report()
     return bool(run.kinds)
 
 

@@ -4,9 +4,9 @@ import math
 
 from .arrays import ANY, BOOL, Buffer, is_float, size_of
 from .boxes import box_load, box_store
-from .indices import axis_index, limit_for, ramp, scalar_index, tangled_index, tangled_mask
+from .indices import axis_index, limit_for, ramp, scalar_index, tangled_index, tangled_mask, with_false_hints
 from .program import Statement
-from .storage import new_array, strides_for, visit_number
+from .storage import another_name, new_array, new_shared_array, strides_for, visit_number
 from .writer import Index, Value, along, cast, literal, tame
 
 
@@ -53,7 +53,7 @@ def loaded_index(w, extent):
     where = where.times(literal(extent)).plus(run) if gathers else where
     index = Index(f"tl.load({new_array(w, 'x', 'int32', where, 5)} + {where.text})", -5, 5)
     index = index if gathers else index.times(literal(extent)).plus(run)
-    return index._replace(text=w.let("i", index.text, run.text))
+    return index._replace(text=w.let("i", with_false_hints(w, index.text, (extent,)), run.text))
 
 
 def strided_load(w, dtype, shape, bound, moving):
@@ -97,7 +97,7 @@ def strided_load(w, dtype, shape, bound, moving):
         Index(along(index.text, axis, rank), 0, 0).times(strides[axis]).text
         for axis, index in enumerate(fixed if carried else now)
     ]
-    pointers = pointers_from(w, new_array(w, "x", dtype, offsets, bound), terms)
+    pointers = with_false_hints(w, pointers_from(w, new_array(w, "x", dtype, offsets, bound), terms), shape)
     if carried:
         with w.before_block():
             pointers = w.let("p", pointers)
@@ -186,14 +186,18 @@ def store(w, value):
 
 
 def through_memory(w, value):
-    """Store a tile where this program also loads one, before or after, in another arrangement."""
+    """Store a tile where this program also loads one, before or after, in another arrangement and by any name."""
     count, own = math.prod(value.shape), ramp(value.shape)
     base = w.scopes[0].indices[0].times(literal(count))
     bound = min(value.bound, 8) if value.bound != ANY else ANY
-    array = f"{new_array(w, 'y', value.dtype, base.plus(Index(own, 0, count - 1)), bound)} + {base.text}"
+    written = new_shared_array(w, value.dtype, base.high + count, bound)
+    read = another_name(w, written) if w.chance(0.6) else written
     index = w.pick(own, f"({count - 1} - {own})", f"({own} + 3) % {count}", f"{own} // 2")
     name = w.name("v")
-    accesses = [f"tl.store({array} + {own}, {value.text})", f"{name} = tl.load({array} + {index})"]
+    accesses = [
+        f"tl.store({written} + {base.text} + {own}, {value.text})",
+        f"{name} = tl.load({read} + {base.text} + {index})",
+    ]
     w.random.shuffle(accesses)
     barrier = "; tl.debug_barrier()" * w.chance(0.5)
     w.emit("; ".join(access + barrier for access in accesses))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import naiad.language as tl
+from naiad.tools.tensor_descriptor import TensorDescriptor
 
 ANY = math.inf
 """The bound of a value that may hold anything. A float with a finite bound holds whole numbers no larger."""
@@ -53,12 +54,13 @@ def encode(numbers, dtype):
 
 class Buffer(NamedTuple):
     """`size` random elements from -`bound` to `bound`, or of any value if that is None. The kernel's pointer is at
-    element `start`."""
+    element `start`. Buffers that name the same `storage` are one array."""
 
     dtype: str
     size: int
     start: int = 0
     bound: int | None = None
+    storage: str | None = None
 
 
 @functools.lru_cache(maxsize=64)
@@ -88,12 +90,18 @@ class Described(NamedTuple):
 class Array:
     """A Buffer's elements, in a form that a launch takes."""
 
-    def __init__(self, buffer, seed):
-        self.buffer, self.base = buffer, initial_bits(buffer, seed).copy()
+    def __init__(self, buffer, name, storages):
+        """`storages` has the bytes of the case's arrays so far, by name."""
+        name = buffer.storage or name
+        if name not in storages:
+            storages[name] = initial_bits(buffer, tuple(name.encode())).view(np.uint8).copy()
+        self.buffer, self.storage = buffer, storages[name]
+        self.base = self.storage.view(f"u{size_of(buffer.dtype)}")
         self.dtype, self.shape = getattr(tl, buffer.dtype), self.base.shape
+        self.offset = buffer.start * self.base.itemsize
 
     def data_ptr(self):
-        return self.base.ctypes.data + self.buffer.start * self.base.itemsize
+        return self.base.ctypes.data + self.offset
 
     def contents(self):
         """Its bits, with one zero and one NaN: targets may differ in their signs and payloads."""
@@ -104,3 +112,14 @@ class Array:
         magnitude = self.base & no_sign
         is_nan = magnitude > bits(FORMATS[self.buffer.dtype][1])
         return np.where(is_nan, no_sign, np.where(magnitude == 0, magnitude, self.base))
+
+
+def instantiate(argument, name, storages):
+    if isinstance(argument, Described):
+        return TensorDescriptor(Array(argument.buffer, name, storages), *argument[1:])
+    return Array(argument, name, storages) if isinstance(argument, Buffer) else argument
+
+
+def arrays_in(arguments):
+    bases = {name: value.base if isinstance(value, TensorDescriptor) else value for name, value in arguments.items()}
+    return {name: value for name, value in bases.items() if isinstance(value, Array)}

@@ -11,19 +11,25 @@ from typing import NamedTuple
 
 import mlir
 import numpy as np
-from harness import BUILD, CARD_TARGETS, launch_on_card
+from harness import BUILD, CARD_TARGETS
 
 import naiad
 from naiad import _native
 from naiad.tools.tensor_descriptor import TensorDescriptor
 
-from .arrays import Array, Buffer, Described
+from .arrays import Array, arrays_in, instantiate
+from .card import launches_on_card
 
 PASSES = "passes"
 """As a target: the IR for sm_90 and sm_80, interpreted where the back end asks for facts, each of which is tested."""
 ASSEMBLER = "ptxas"
 """As a target: only whether the PTX is legal."""
 AUDITED_STAGES = ("optimized", "final")
+
+
+class Step(NamedTuple):
+    target: str
+    is_running: bool = False  # on a card, with all compilation done
 
 
 class Failure(NamedTuple):
@@ -56,17 +62,6 @@ def choose_arch(arch):
         _native.restart()
 
 
-def instantiate(argument, seed):
-    if isinstance(argument, Described):
-        return TensorDescriptor(Array(argument.buffer, seed), *argument[1:])
-    return Array(argument, seed) if isinstance(argument, Buffer) else argument
-
-
-def arrays_in(arguments):
-    bases = {name: value.base if isinstance(value, TensorDescriptor) else value for name, value in arguments.items()}
-    return {name: value for name, value in bases.items() if isinstance(value, Array)}
-
-
 class Case:
     def __init__(self, text):
         path, names = "case.py", {"__name__": "case"}
@@ -74,23 +69,22 @@ class Case:
         exec(compile(text, path, "exec"), names)
         self.kernel, self.arguments = names["kernel"], names["ARGUMENTS"]
         self.grid, self.options = names["GRID"], names["OPTIONS"]
+        self.launches = names.get("LAUNCHES", 1)
 
     def fresh_arguments(self):
-        return {name: instantiate(value, tuple(name.encode())) for name, value in self.arguments.items()}
+        storages = {}
+        return {name: instantiate(value, name, storages) for name, value in self.arguments.items()}
 
     def launch(self, target):
-        """The arguments afterwards, and the compiled kernel."""
+        """On the host. The arguments afterwards, and the compiled kernel."""
         arguments = self.fresh_arguments()
         if target in mlir.FORMS:
             with setting("NAIAD_TARGET", "check"):
                 return arguments, mlir.launch_in_mlir(
                     self.kernel, form=target, grid=self.grid, **arguments, **self.options
                 )
-        if target not in CARD_TARGETS:
-            with setting("NAIAD_TARGET", target):
-                return arguments, self.kernel[self.grid](**arguments, **self.options)
-        choose_arch("sm_80" if target == "gpu:sm_80" else None)
-        return arguments, launch_on_card(self.kernel, grid=self.grid, warmup=False, **arguments, **self.options)
+        with setting("NAIAD_TARGET", target):
+            return arguments, self.kernel[self.grid](**arguments, **self.options)
 
     def interpret(self, text):
         """The arguments after a run of this IR, which has borne out every fact claimed of it."""
@@ -127,6 +121,8 @@ def _audit_ir_text():
 def require_same(got, want):
     got = arrays_in(got)
     for name, array in arrays_in(want).items():
+        if np.array_equal(got[name].base, array.base):
+            continue
         if (wrong := np.flatnonzero(got[name].contents() != array.contents())).size:
             at = wrong[0]
             raise AssertionError(
@@ -149,13 +145,17 @@ def check_assembly(case):
             raise AssertionError(run.stderr.partition("; ")[2] or run.stderr)
 
 
-def check_target(case, target, want):
+def check_target(case, target, want, on_launch=lambda: None):
     """Raises if the target disagrees. False if the kernel does not fit it."""
     try:
         if target == PASSES:
             check_passes(case, want)
         elif target == ASSEMBLER:
             check_assembly(case)
+        elif target in CARD_TARGETS:
+            choose_arch("sm_80" if target == "gpu:sm_80" else None)
+            for got in launches_on_card(case, on_launch):
+                require_same(got, want)
         else:
             require_same(case.launch(target)[0], want)
     except naiad.OutOfResources:
@@ -169,15 +169,16 @@ def check_target(case, target, want):
     return True
 
 
-def compare(text, targets, on_target):
-    """The first Failure or None, and the number of targets that the kernel did not fit."""
-    target, unfit = "check", 0
+def compare(text, targets, report):
+    """The first Failure or None, and the targets that agreed. `report` is told of each Step as it begins."""
+    target, agreed = "check", []
     try:
         case = Case(text)
         want, _ = case.launch(target)
         for target in targets:
-            on_target(target)
-            unfit += not check_target(case, target, want)
+            report(Step(target))
+            if check_target(case, target, want, functools.partial(report, Step(target, is_running=True))):
+                agreed.append(target)
     except Exception as error:
-        return Failure(target, str(error) or repr(error)), unfit
-    return None, unfit
+        return Failure(target, str(error) or repr(error)), agreed
+    return None, agreed

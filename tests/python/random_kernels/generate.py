@@ -1,18 +1,17 @@
 """Control flow, and the kernel as a whole."""
 
-from . import accesses, dots, operations
+import random
+from typing import NamedTuple
+
+from . import accesses, dots, operations, overlaps, rows, signals
 from .arrays import ANY, FP8S, is_float
 from .indices import scalar_index
+from .products import attention, plain_product
 from .program import Program, Statement
+from .sweeps import choose_range
 from .writer import Index, Value, Writer, cast, padded_size
 
 MOST_NESTING = 3
-LOOP_OPTIONS = (
-    *(f", num_stages={n}" for n in (1, 2, 3, 4)),
-    ", flatten=True",
-    ", loop_unroll_factor=2",
-    ", warp_specialize=True",
-)
 
 ON_ANY_VALUE = {
     operations.arithmetic: 12,
@@ -56,7 +55,7 @@ def open_loop(w, holds_dots):
     if w.quirk(0.12):
         w.emit(f"{name} = -1")
         return f"while {name} + 1 < {count}:", [Statement(f"{name} += 1")], trip, trip
-    function, options = w.pick(*[("range", "")] * 2, ("tl.range", w.pick(*LOOP_OPTIONS)))
+    function, options = choose_range(w)
     if w.chance(0.6):
         return f"for {name} in {function}(0, {count}{options}):", [], trip, trip
     start, step, index = scalar_index(w), w.number(w.pick(2, 3, 16, 32, -1, -4), 0.6), w.name("j")
@@ -202,15 +201,55 @@ def choose_options(w):
     return options
 
 
-def generate(seed, is_modest=False):
-    """A modest kernel has no dot so large that its registers must spill."""
-    w = Writer(seed, is_modest)
+def mixture(w):
+    if w.chance(0.9 if w.is_tidy and w.is_large else 0.35):
+        w.pick(products, products, persistent_products)(w)
+    else:
+        for _ in range(w.random.randint(2, 8)):
+            write_statement(w)
+
+
+class Family(NamedTuple):
+    write: object
+    weight: float
+    programs: tuple = (None,)
+    crowds: tuple = ()
+    """The numbers of programs for a card, where it takes many to show a fault of timing."""
+
+
+FAMILIES = {
+    "mixture": Family(mixture, 46),
+    "rows": Family(rows.reduce_rows, 16, (None, 3, 4, 8)),
+    "product": Family(plain_product, 6, crowds=(None, None, None, 270)),
+    "attention": Family(attention, 7),
+    "staged": Family(overlaps.staged_product, 6, crowds=(None, 132, 270)),
+    "recurrence": Family(overlaps.recurrence, 3, crowds=(None, 132)),
+    "in-place": Family(overlaps.tiles_in_place, 3, crowds=(None, 132)),
+    "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400)),
+}
+RACY_LAUNCHES = 4
+
+
+def family_of(seed, families):
+    return random.Random(f"family {seed}").choices(families, [FAMILIES[name].weight for name in families])[0]
+
+
+def generate(seed, is_modest=False, is_for_card=False, families=tuple(FAMILIES)):
+    """A modest kernel has no dot so large that its registers must spill. One for a card may have too many programs to
+    simulate."""
+    family = FAMILIES[family_of(seed, families)]
+    w = Writer(seed, is_modest, (is_for_card and family.crowds) or family.programs)
 
     if w.chance(0.1):
         dtype, number = w.pick(("float32", w.pick(0.37, -1e30, 2.0)), ("int64", 2**40 + w.pick(0, 1, 16)))
         w.define(Value(w.argument("s", number), dtype))
-    if w.chance(0.9 if w.is_tidy and w.is_large else 0.35):
-        body = fill_block(w, w.pick(0, 0, 1), finish=lambda: w.pick(products, products, persistent_products)(w))
-    else:
-        body = fill_block(w, w.random.randint(2, 9))
-    return Program(body, w.arguments, w.grid, choose_options(w))
+
+    def finish():
+        family.write(w)
+        for _ in range(0 if w.is_crowded else w.pick(0, 0, 0, 1, 2)):
+            write_statement(w)
+
+    # A program that returned early would leave the others waiting for its signal.
+    opening = 0 if w.is_crowded or family.write is signals.signal else w.pick(0, 0, 1)
+    body = fill_block(w, opening, finish=finish)
+    return Program(body, w.arguments, w.grid, choose_options(w), RACY_LAUNCHES if w.is_crowded else 1)

@@ -11,7 +11,8 @@ def scalar_index(w, unit=1):
         return w.pick(literal(0), w.pick(*w.scope.indices).times(literal(unit)))
     kind = w.weighted({"zero": 2, "scaled": 4, "argument": 2, "value": 1})
     if kind == "scaled":
-        return w.pick(*w.scope.indices).times(w.number(w.pick(unit, unit, unit, 1, 4, -unit), 0.7))
+        index = w.pick(*w.scope.indices).times(w.number(w.pick(unit, unit, unit, 1, 4, -unit), 0.7))
+        return index._replace(text=with_false_hints(w, index.text))
     if kind == "argument":
         return w.number(w.pick(1, 2, 3, 8, 16, unit, -1, -4, -16), 0.2)
     if kind == "value" and (value := w.find(lambda value: not value.shape)):
@@ -44,7 +45,7 @@ def axis_index(w, extent, bent):
     for _ in range(2):
         if w.quirk(bent):
             index = bend(w, index, extent)
-    return index._replace(text=w.let("i", index.text, f"tl.arange(0, {extent})"))
+    return index._replace(text=w.let("i", with_false_hints(w, index.text, (extent,)), f"tl.arange(0, {extent})"))
 
 
 def limit_for(w, index):
@@ -79,6 +80,17 @@ def with_true_hints(w, extent):
             f"tl.max_constancy({blurred} >> {group.bit_length() - 1}, {group})", index.low // group, index.high // group
         )
     return index._replace(text=text)
+
+
+def with_false_hints(w, text, shape=()):
+    """The same integers or pointers, now and then with hints that are chosen with no regard to the truth."""
+    if not w.chance(w.lie_chance):
+        return text
+    usual = ["multiple_of"], ["multiple_of", "max_contiguous"]
+    for hint in w.pick(*usual, *usual, ["max_contiguous"], ["max_constancy"]) if shape else usual[0]:
+        amounts = [w.pick(4, 8, 16, 16, extent & -extent) for extent in shape]
+        text = f"tl.{hint}({text}, {amounts or w.pick(4, 8, 16, 64)})"
+    return text
 
 
 def tangle(w, shape, depth):
@@ -125,7 +137,8 @@ def comparison(w, x, y):
 
 
 def tangled_index(w, shape):
-    return w.let("i", f"tl.broadcast_to({tangle(w, shape, w.pick(1, 1, 2, 2, 3))}, {shape})", ramp(shape))
+    index = f"tl.broadcast_to({tangle(w, shape, w.pick(1, 1, 2, 2, 3))}, {shape})"
+    return w.let("i", with_false_hints(w, index, shape), ramp(shape))
 
 
 def tangled_mask(w, shape):

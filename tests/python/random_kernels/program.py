@@ -28,6 +28,9 @@ class Statement:
     """Texts that define the same variables more simply, the simplest first."""
 
     def lines(self, indent):
+        if not self.text:  # a group that shrinking keeps or drops whole
+            yield from block_lines(self.body, indent)
+            return
         yield indent + self.text
         if self.text.endswith(":"):
             yield from block_lines(self.body, indent + "    ")
@@ -47,9 +50,11 @@ class Program:
     arguments: dict = field(default_factory=dict)
     grid: tuple = (1,)
     options: dict = field(default_factory=dict)
+    launches: int = 1
+    """How often to launch it where the timing varies."""
 
     def text(self):
-        """A module that defines `kernel`, ARGUMENTS, GRID and OPTIONS."""
+        """A module that defines `kernel`, ARGUMENTS, GRID, OPTIONS and perhaps LAUNCHES."""
         body = "\n".join(block_lines(self.body, "    "))
         words = set(re.findall(r"\w+", body))
         arguments = {name: value for name, value in self.arguments.items() if name in words}
@@ -57,6 +62,7 @@ class Program:
         functions.append(f"kernel({', '.join(arguments)}):\n{body}")
         listed = "".join(f"    {name!r}: {value!r},\n" for name, value in arguments.items())
         launch = f"ARGUMENTS = {{\n{listed}}}\nGRID = {self.grid}\nOPTIONS = {self.options!r}\n"
+        launch += f"LAUNCHES = {self.launches}\n" * (self.launches > 1)
         imported = "Buffer, Described" if "Described" in listed else "Buffer"
         return "\n\n".join(
             [PREAMBLE.format(imported=imported), *(f"@naiad.jit\ndef {function}\n" for function in functions), launch]

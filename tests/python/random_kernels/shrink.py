@@ -32,7 +32,7 @@ def shrink_block(block, fails):
 
 
 def shrink_inside(statement, fails):
-    for part in ("orelse", "body"):
+    for part in ("orelse", "body") if statement.text else ():
 
         def fails_with(block, statement=statement, part=part):
             return fails(dataclasses.replace(statement, **{part: block}))

@@ -1,8 +1,8 @@
-"""Each access has an array of its own, no larger than it must be, so that no two race and an access past a mask
-leaves the array."""
+"""Most accesses have an array of their own, so that no two race. None is larger than it must be, so that an access
+past a mask leaves the array."""
 
 from .arrays import ANY, Buffer
-from .writer import literal
+from .writer import Index, literal
 
 
 def strides_for(w, extents):
@@ -23,6 +23,24 @@ def new_array(w, prefix, dtype, offsets, bound=ANY, aligned=False):
     start = max(-offsets.low, 0)
     start += -start % 16 + (w.pick(1, 2, 4, 8) if not aligned and w.quirk(0.35) else 0)
     return w.argument(prefix, Buffer(dtype, start + max(offsets.high, 0) + 1, start, None if bound == ANY else bound))
+
+
+def new_shared_array(w, dtype, size, bound, aligned=False):
+    """One that `another_name` can be given."""
+    name = new_array(w, "z", dtype, Index("", 0, size - 1), bound, aligned)
+    w.arguments[name] = w.arguments[name]._replace(storage=name)
+    return name
+
+
+def another_name(w, name):
+    """The same pointer, mostly through a new argument: the same array, or a view that starts further on."""
+    buffer = w.arguments[name]
+    if w.chance(0.15):
+        return name
+    shift = w.pick(0, 0, 16, (buffer.size - buffer.start) // 32 * 16)
+    shift *= buffer.start + shift < buffer.size
+    other = w.argument("z", buffer._replace(start=buffer.start + shift))
+    return f"({other} - {w.number(shift).text})" if shift else other
 
 
 def visit_number(w):

@@ -2,12 +2,15 @@
 
 import contextlib
 import multiprocessing
+import time
 
 from harness import CARD_TARGETS
 
-from .compare import Failure, compare
+from .compare import Failure, Step, compare
 
 PATIENCE = 120  # seconds
+PATIENCE_ON_CARD = 5  # a kernel that hangs takes the other workers' share of the card
+GRACE = 3  # for the case in hand, when the run's time is up
 
 
 def serve(connection):
@@ -18,8 +21,8 @@ def serve(connection):
 
 
 class Worker:
-    def __init__(self):
-        self.process = None
+    def __init__(self, deadline):
+        self.process, self.deadline = None, deadline + GRACE
 
     def start(self):
         context = multiprocessing.get_context("spawn")
@@ -34,25 +37,28 @@ class Worker:
         self.process = None
 
     def answer(self):
-        """The worker names each target as it begins it, so that a death can be laid at its door."""
-        target = "check"
+        """The worker names each step as it begins it, so that a death can be laid at its door."""
+        step = Step("check")
         try:
-            while self.connection.poll(PATIENCE):
-                message = self.connection.recv()
-                if not isinstance(message, str):
+            while True:
+                patience, left = PATIENCE_ON_CARD if step.is_running else PATIENCE, self.deadline - time.monotonic()
+                if not self.connection.poll(max(min(patience, left), 0)):
+                    break
+                if not isinstance(message := self.connection.recv(), Step):
                     return message
-                target = message
-            problem = "no answer in time"
-        except EOFError:
-            problem = "the process died"
+                step = message
+            failure = Failure(step.target, "no answer in time") if patience <= left else None
+        except (EOFError, ConnectionError):
+            failure = Failure(step.target, "the process died")
         self.stop()
-        return Failure(target, problem), 0
+        return failure, []
 
     def compare(self, text, targets):
+        """The first Failure or None, and the targets that agreed."""
         if not self.process:
             self.start()
         self.connection.send((text, targets))
-        failure, unfit = self.answer()
+        failure, agreed = self.answer()
         if self.process and failure and failure.target in CARD_TARGETS and "wrong answer" not in failure.message:
             self.stop()  # a fault on a card spoils its context
-        return failure, unfit
+        return failure, agreed

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from .arrays import ANY, BOOL, FLOATS, FP8S, INTS, exact_limit, is_float
 from .program import Statement
 
+MOST_TO_SIMULATE = 8  # programs
+
 
 class Value(NamedTuple):
     text: str
@@ -78,16 +80,21 @@ def program_number(rank, axis=0):
 
 
 class Writer:
-    def __init__(self, seed, is_modest):
+    def __init__(self, seed, is_modest, program_counts):
+        """A count of None stands for a few programs."""
         self.random, self.is_modest = random.Random(seed), is_modest
         self.grid = (self.pick(1, 1, 2, 3),)
         self.is_tidy = self.chance(0.4)
         self.is_large = self.chance(0.12 if self.is_tidy else 0.02) and not is_modest
         if seed % (2 if self.is_large else 10) == 1:  # more programs than the simulator has multiprocessors
             self.grid = self.pick((5,), (2, 2), (1, 4), (2, 1, 2), (1, 2, 2))
+        if programs := self.pick(*program_counts):
+            self.grid = (programs,) if programs % 2 or self.chance(0.8) else (programs // 2, 2)
         self.programs = math.prod(self.grid)
+        self.is_crowded = self.programs > MOST_TO_SIMULATE
         self.most_elements = 32768 if self.is_large else 4096
         self.box_chance = self.pick(0, 0, 0.15, 0.15, 0.3, 0.9)
+        self.lie_chance = self.pick(0.1, 0.4) if self.chance(0.15) else 0
         self.fuses = self.chance(0.8)
         self.has_dots = False
         self.arguments = {}
@@ -154,6 +161,19 @@ class Writer:
         self.scopes.append(scope)
         yield scope
         self.scopes.pop()
+
+    @contextmanager
+    def compound(self, head):
+        with self.block() as scope:
+            yield
+        self.emit(head, body=tuple(scope.statements))
+
+    @contextmanager
+    def whole(self):
+        """Write statements that would race if shrinking took some away."""
+        statements, first = self.scope.statements, len(self.scope.statements)
+        yield
+        statements[first:] = [Statement("", tuple(statements[first:]))]
 
     @contextmanager
     def before_block(self):
