@@ -128,6 +128,7 @@ typedef enum {
     /* Only as a kernel's argument, or within a tuple that is one: */
     NAIAD_VARIABLE,   /* a scalar or a pointer, given at launch */
     NAIAD_DESCRIPTOR, /* a tensor descriptor, given at launch as a base, `rank` extents and `rank` strides, all i64 */
+    NAIAD_AGGREGATE,  /* anywhere: a record. `tuple` has its fields, and `object` is its class, which has its methods */
 } naiad_value_kind;
 
 typedef struct {
@@ -194,6 +195,9 @@ typedef enum {
     NAIAD_RAISED,   /* it failed, and `*result` is a NAIAD_STRING that says why */
 } naiad_answer;
 
+/* A naiad_kernel_create in progress. */
+typedef struct naiad_translation naiad_translation;
+
 /* Callbacks run only inside naiad_kernel_create, on its thread, and must return normally. Whatever a result points to
  * must last until naiad_kernel_create returns; whatever an operand points to lasts as long. A NULL callback answers
  * NAIAD_ABSENT. */
@@ -214,7 +218,15 @@ typedef struct {
      * "tuple", "isinstance", ...), and takes its operands in that function's order. */
     naiad_answer (*operate)(void *data, const char *operation, size_t count, const naiad_value *operands,
                             naiad_value *result);
+    /* Called first, with what naiad_translation_call needs. */
+    void (*begin)(void *data, naiad_translation *translation);
 } naiad_host;
+
+/* From within a callback: call a function of the language, a jit function or a NAIAD_PRIVATE as the kernel would at
+ * this point. "builtins.getattr" reaches a tile's attributes, and its operators as methods such as "__add__". */
+NAIAD_API naiad_answer naiad_translation_call(naiad_translation *translation, const naiad_value *callee, size_t count,
+                                              const naiad_value *arguments, const char *const *keywords,
+                                              naiad_value *result);
 
 /* ---- Kernels ---- */
 
@@ -250,6 +262,8 @@ typedef struct {
     /* On sm_90, a launch may begin before the one ahead of it on the stream has ended. The code waits for that one
      * before it touches memory. */
     bool dependent_launch;
+    /* With `debug`, also assert that no +, - or * on integers of under 64 bits wraps. */
+    bool sanitize_overflow;
 } naiad_definition;
 
 /* Read the function and translate it, which finds every mistake that does not depend on the target. */

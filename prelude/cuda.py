@@ -12,7 +12,7 @@ def num_threads():
 
 
 def globaltimer():
-    return tl.inline_asm_elementwise("mov.u64 $0, %globaltimer;", "=l", [], tl.int64, False, 1)
+    return _clock()
 
 
 def smid():
@@ -25,3 +25,11 @@ def gdc_wait():
 
 def gdc_launch_dependents():
     _start_dependents()
+
+
+def convert_custom_float8_sm80(arg, dst_ty, fp_downcast_rounding=None):
+    return arg.to(dst_ty, fp_downcast_rounding)
+
+
+def convert_custom_float8_sm70(arg, dst_ty, fp_downcast_rounding=None):
+    return arg.to(dst_ty, fp_downcast_rounding)

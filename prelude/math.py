@@ -8,7 +8,6 @@ from ._exponential import _binary_log, _exp, _exp2, _natural_log
 from ._floats import _divide, _sqrt, _unsigned
 from ._special import _erf
 from ._trigonometric import _cos, _sin
-from .reductions import _widen
 
 
 def abs(x):
@@ -77,14 +76,19 @@ def ceil(x):
 
 
 def fma(x, y, z):
-    x, y, z = tl.to_tensor(x), tl.to_tensor(y), tl.to_tensor(z)
-    dtype = _floating(x + y + z).dtype
-    return _op("fma", x.to(dtype), y.to(dtype), z.to(dtype))
+    return _floating(_op("fma", x, y, z))
 
 
-def fdiv(x, y, ieee_rounding=False):
-    x, y = _floating(x), _floating(y)
-    return _divide(_widen(x), _widen(y)).to((x / y).dtype) if ieee_rounding else x / y
+def fdiv(x, y, ieee_rounding=False, approx=False):
+    if ieee_rounding and approx:
+        raise ValueError("tl.fdiv: approx and ieee_rounding cannot both be True")
+    if not tl.to_tensor(x).dtype.is_floating():
+        _floating(y)
+    dtype = (x / y if isinstance(y, tl.tensor) else tl.to_tensor(x) / y).dtype
+    if approx and dtype != tl.float32:
+        raise ValueError(f"tl.fdiv: approx division requires float32 operands, not {dtype}")
+    x, y = tl.cast(x, dtype), tl.cast(y, dtype)
+    return _divide(x, y) if ieee_rounding else x / y
 
 
 def div_rn(x, y):

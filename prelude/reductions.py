@@ -7,15 +7,15 @@ from .standard import _axis, _indices_along
 
 
 def sum(input, axis=None, keep_dims=False, dtype=None):
-    return tl.reduce(_as_summand(input, dtype), axis, lambda a, b: a + b, keep_dims=keep_dims)
+    return tl.reduce(_as_summand(input, dtype), axis, tl.add, keep_dims=keep_dims)
 
 
 def cumsum(input, axis=0, reverse=False, dtype=None):
-    return tl.associative_scan(_as_summand(_widen_bf16(input), dtype), axis, lambda a, b: a + b, reverse)
+    return _accumulate(_as_summand(input, dtype), axis, tl.add, reverse)
 
 
-def cumprod(input, axis=0, reverse=False):
-    return tl.associative_scan(_widen_bf16(input), axis, lambda a, b: a * b, reverse)
+def cumprod(input, axis=0, reverse=False, dtype=None):
+    return _accumulate(_as_summand(input, dtype), axis, tl.mul, reverse)
 
 
 def xor_sum(input, axis=None, keep_dims=False):
@@ -42,14 +42,15 @@ def argmin(input, axis, tie_break_left=True, keep_dims=False):
     return _extreme_and_index("min", input, axis, keep_dims)[1]
 
 
-def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
+def softmax(x, dim=None, keep_dims=None, ieee_rounding=False):
     axis = 0 if dim is None else dim
     weights = tl.exp(x - max(x, axis, keep_dims=True))
     return tl.fdiv(weights, sum(weights, axis, keep_dims=True), ieee_rounding)
 
 
-def _widen_bf16(x):
-    return x.to(tl.float32) if x.dtype == tl.bfloat16 else x
+def _accumulate(x, axis, combine, reverse):
+    """Narrow floats are rounded once, so that every target gives the same."""
+    return tl.associative_scan(_widen(x) if x.dtype.is_floating() else x, axis, combine, reverse).to(x.dtype)
 
 
 def _widen(x):
@@ -85,7 +86,7 @@ def _extreme_and_index(op, x, axis, keep_dims):
         return (tl.broadcast_to(best, ones), tl.broadcast_to(index, ones)) if keep_dims else (best, index)
     indices = tl.broadcast_to(_indices_along(x, _axis(x, axis)), x.shape)
     best, index = tl.reduce((_widen(x), indices), axis, lambda a, i, b, j: _better_of(op, a, i, b, j), keep_dims)
-    return (best if x.dtype == tl.bfloat16 else best.to(x.dtype)), index
+    return best.to(x.dtype), index
 
 
 def _any(mask):

@@ -12,11 +12,11 @@ def sort(x, dim=None, descending=False):
     return _first_in_order(x, x.shape[axis], axis, descending)
 
 
-def topk(x, k, dim=None):
+def topk(x, k, dim=None, descending=True):
     axis = _axis(x, dim)
     if k < 1 or k > x.shape[axis]:
         raise ValueError(f"tl.topk: k must be from 1 to {x.shape[axis]}, not {k}")
-    return _first_in_order(x, k, axis, True)
+    return _first_in_order(x, k, axis, descending)
 
 
 def bitonic_merge(x, dim=None, descending=False):

@@ -34,6 +34,22 @@ def ravel(x, can_reorder=False):
     return tl.reshape(x, (_product(x.shape),))
 
 
+def squeeze(x, dim):
+    axis = _axis(x, dim)
+    if x.shape[axis] != 1:
+        raise ValueError(f"tl.squeeze: axis {dim} of a tile of shape {x.shape} does not have an extent of 1")
+    return tl.reshape(x, x.shape[:axis] + x.shape[axis + 1 :])
+
+
+def unsqueeze(x, dim):
+    return tl.expand_dims(x, dim)
+
+
+def expect_zero(x, mask):
+    tl.device_assert(x == 0, "expect_zero expected x == 0 where mask is true", mask)
+    return x
+
+
 def swizzle2d(i, j, size_i, size_j, size_g):
     position = i * size_j + j
     first_row = position // (size_g * size_j) * size_g

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from ._integers import cdiv, next_power_of_2
     from .compiler import CompilationError, compile
     from .errors import TritonError
+    from .language._aggregate import aggregate
+    from .language._extension import must_use_result
     from .runtime import (
         Config,
         InterpreterError,
@@ -39,6 +41,7 @@ __all__ = [
     "OutOfResources",
     "TensorWrapper",
     "TritonError",
+    "aggregate",
     "autotune",
     "backends",
     "cdiv",
@@ -49,6 +52,7 @@ __all__ = [
     "jit",
     "knobs",
     "language",
+    "must_use_result",
     "next_power_of_2",
     "reinterpret",
     "runtime",
@@ -63,10 +67,12 @@ _HOMES = {
     "CompilationError": "errors",
     "FutureKernel": "runtime._async_compile",
     "TritonError": "errors",
+    "aggregate": "language._aggregate",
     "cdiv": "_integers",
     "compile": "compiler",
     "constexpr_function": "runtime.jit",
     "jit": "runtime.jit",
+    "must_use_result": "language._extension",
     "next_power_of_2": "_integers",
     "set_allocator": "runtime._allocation",
 }

@@ -9,17 +9,21 @@ import numbers
 import operator
 import sys
 from collections import namedtuple
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from . import _integers
+from ._handles import Handle, Semantic, make_handle
 from ._parameters import Descriptor, Variable
 from ._source import MISSING, ConstexprFunction, JITCallable, Scope
+from .errors import CompilationError
 from .language import _builtin, _types
+from .language._aggregate import as_language_value, assemble, is_aggregate
 from .language._constexpr import constexpr
-from .language._tensor import tensor
 
 NONE, BOOL, INT, UINT, FLOAT, STRING, TUPLE, BUILTIN, FUNCTION, OBJECT, PRIVATE, VARIABLE, DESCRIPTOR = range(13)
+AGGREGATE = 13
 
 Encoded = tuple[int, Any, Any]
 
@@ -29,13 +33,6 @@ for _name in ("abs", "bool", "float", "getattr", "hasattr", "int", "isinstance",
     _builtin.register(getattr(builtins, _name), f"builtins.{_name}")
 for _name in ("range", "str", "tuple"):
     _builtin.register(getattr(builtins, _name), f"builtins.{_name}")
-
-
-class Handle(tensor):
-    """One of the compiler's own values, such as a tile. Python code can only pass it on."""
-
-    def __init__(self, encoded: Encoded) -> None:
-        self._encoded = encoded
 
 
 def function_fields(function: JITCallable) -> tuple[Any, ...]:
@@ -84,22 +81,28 @@ def _encode_object(value: Any) -> Encoded:
     if isinstance(value, Descriptor):
         return DESCRIPTOR, None, (value.element, value.block_shape, value.padding == "nan")
     if isinstance(value, Handle):
+        value._host.require_running()
         return value._encoded
+    if is_aggregate(value):
+        fields = value.__aggregate_fields__
+        return AGGREGATE, type(value), (tuple(encode(vars(value)[name]) for name in fields), fields)
     if isinstance(value, getattr(sys.modules.get("numpy"), "bool_", ())):
         return BOOL, None, bool(value)
     return OBJECT, value, None
 
 
-def decode(encoded: Encoded) -> Any:
+def decode(encoded: Encoded, host: "Host") -> Any:
     kind, origin, payload = encoded
+    if kind == AGGREGATE:
+        return assemble(origin, (decode(item, host) for item in payload[0]))
     if kind == TUPLE:
-        items, fields = [decode(item) for item in payload[0]], payload[1]
+        items, fields = [decode(item, host) for item in payload[0]], payload[1]
         if not fields:
             return tuple(items)
         named: Any = origin if hasattr(origin, "_make") else namedtuple("tuple", fields)
         return named._make(items)
     if kind == PRIVATE:
-        return Handle(encoded)
+        return make_handle(host, encoded)
     if origin is not None:
         return origin
     if kind == FUNCTION:
@@ -109,11 +112,14 @@ def decode(encoded: Encoded) -> Any:
     if payload.startswith("language.*"):
         return _types.from_signature(payload.removeprefix("language."))
     found = _builtin.at_path(payload)
-    return Handle(encoded) if found is None else found
+    return Handle(host, encoded) if found is None else found
 
 
 class Host:
     """Serves one translation."""
+
+    call_back: Callable[..., tuple[bool, Encoded]]
+    """Set by the extension: naiad_translation_call."""
 
     def __init__(self) -> None:
         self.watched: list[tuple[Any, str | None, Any]] = []
@@ -146,20 +152,33 @@ class Host:
         return encode(value)
 
     def call(self, function: Any, arguments: tuple[Encoded, ...], keywords: tuple[str | None, ...] | None) -> Encoded:
-        values = [decode(argument) for argument in arguments]
+        values = [decode(argument, self) for argument in arguments]
         named: dict[str, Any] = {}
-        if getattr(function, "__triton_builtin__", False):  # PyTorch's helpers, written to Triton's convention
+        if getattr(function, "__triton_builtin__", False) or is_aggregate(getattr(function, "__self__", None)):
             import inspect
 
-            values = [value if isinstance(value, tensor) else constexpr(value) for value in values]
-            named = {"_semantic": None} if "_semantic" in inspect.signature(function).parameters else {}
+            values = [as_language_value(value) for value in values]
+            parameters = inspect.signature(function).parameters
+            named = {name: Semantic(self) for name in ("_semantic", "_generator") if name in parameters}
         pairs = list(zip(keywords or [None] * len(values), values, strict=True))
         named.update((keyword, value) for keyword, value in pairs if keyword is not None)
         return encode(function(*(value for keyword, value in pairs if keyword is None), **named))
 
     def operate(self, operation: str, operands: tuple[Encoded, ...]) -> Encoded | None:
         function = getattr(operator, operation, None) or getattr(builtins, operation, None)
-        return None if function is None else encode(function(*map(decode, operands)))
+        return None if function is None else encode(function(*(decode(each, self) for each in operands)))
+
+    def invoke(self, function: Any, /, *args: Any, _semantic: Any = None, _generator: Any = None, **kwargs: Any) -> Any:
+        """Have the compiler make a call, as if the kernel had."""
+        keywords = (None,) * len(args) + tuple(kwargs)
+        succeeded, result = self.call_back(encode(function), tuple(map(encode, (*args, *kwargs.values()))), keywords)
+        if not succeeded:
+            raise CompilationError(result[2])
+        return decode(result, self)
+
+    def require_running(self) -> None:
+        """Its values point into the compiler's memory, which is gone afterwards."""
+        self.invoke(len, ())
 
     def explain(self, exception: BaseException) -> str:
         self.exception = exception

@@ -52,6 +52,7 @@ class Kernel(_native.Kernel):
                 dot_precision=options.dot_precision,
                 dependent=options.launch_pdl,
                 line_info=options.line_info,
+                sanitize_overflow=options.sanitize_overflow,
             )
         except Exception as error:
             if host.exception is not None and not isinstance(host.exception, Exception):

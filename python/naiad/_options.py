@@ -16,9 +16,8 @@ DEFAULTS: dict[str, Any] = {
     "debug": False,
     "launch_cooperative_grid": False,
     "launch_pdl": False,
-    # Triton's permissions and diagnostics. A kernel means the same with or without them.
-    "enable_reflect_ftz": True,
     "sanitize_overflow": True,
+    "enable_reflect_ftz": True,  # a permission: a kernel means the same with or without it
 }
 OPTION_NAMES = frozenset(DEFAULTS)
 
@@ -66,10 +65,11 @@ class Options:
         self.shared_layout = values["shared_layout"]
         if self.shared_layout not in (None, "padded", "swizzled"):
             raise ValueError(f"shared_layout must be 'padded' or 'swizzled', not {self.shared_layout!r}")
-        if self.num_warps & (self.num_warps - 1):
-            raise ValueError(f"num_warps must be a power of 2, not {self.num_warps}")
-        if values["num_ctas"] != 1:
-            raise NotImplementedError(f"Naiad does not support clusters: num_ctas must be 1, not {values['num_ctas']}")
+        self.sanitize_overflow = bool(values["sanitize_overflow"])
+        self.num_ctas = _count("num_ctas", values["num_ctas"], 1, 16)  # advice: a program is always one block
+        for name, count in ("num_warps", self.num_warps), ("num_ctas", self.num_ctas):
+            if count & (count - 1):
+                raise ValueError(f"{name} must be a power of 2, not {count}")
 
     def __repr__(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in vars(self).items())

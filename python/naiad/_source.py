@@ -123,6 +123,10 @@ class JITCallable:
             value = mentioned.value if type(mentioned).__name__ == "constexpr" else mentioned
             if isinstance(value, JITCallable):
                 yield from () if id(value) in seen else value._describe(seen)
+            elif hasattr(value, "__aggregate_fields__") and isinstance(value, type):
+                for member in (getattr(value, each, None) for each in dir(value)):
+                    if isinstance(member, JITCallable) and id(member) not in seen:
+                        yield from member._describe(seen)
             elif value is not mentioned or isinstance(value, (int, float, str, tuple)):
                 yield f"{name}={value!r}"
 

@@ -5,6 +5,7 @@
 typedef struct {
     PyObject *host;
     PyObject *kept; /* owns everything that the values given to the library point to */
+    naiad_translation *translation;
 } Bridge;
 
 /* Takes the reference. */
@@ -102,6 +103,7 @@ static bool unpack(Bridge *bridge, PyObject *encoded, naiad_value *value)
     case NAIAD_BUILTIN: value->string = PyUnicode_AsUTF8(payload); break;
     case NAIAD_PRIVATE: value->object = PyLong_AsVoidPtr(payload); break;
     case NAIAD_TUPLE:
+    case NAIAD_AGGREGATE:
         return PyArg_ParseTuple(payload, "O!O", &PyTuple_Type, &items, &fields) &&
                unpack_tuple(bridge, items, fields, &value->tuple);
     case NAIAD_FUNCTION: {
@@ -160,6 +162,7 @@ static PyObject *pack_payload(const naiad_value *value)
     case NAIAD_BUILTIN: return PyUnicode_FromString(value->string);
     case NAIAD_PRIVATE: return PyLong_FromVoidPtr(value->object);
     case NAIAD_TUPLE:
+    case NAIAD_AGGREGATE:
         return Py_BuildValue("NN", pack_all(value->tuple.count, value->tuple.items),
                              pack_strings(value->tuple.count, value->tuple.fields));
     default: Py_RETURN_NONE;
@@ -233,16 +236,63 @@ static naiad_answer operate(void *data, const char *operation, size_t count, con
     return answer(bridge, reply, result);
 }
 
+static void begin(void *data, naiad_translation *translation)
+{
+    ((Bridge *)data)->translation = translation;
+}
+
+/* ---- Calls back into the translation ---- */
+
+/* (callee, arguments, keywords) to (whether it worked, the result or a message). `self` is a capsule whose context is
+ * the bridge, for as long as there is one. */
+static PyObject *call_back(PyObject *self, PyObject *args)
+{
+    Bridge *bridge = PyCapsule_GetContext(self);
+    PyObject *callee, *items, *keywords;
+    if (!bridge)
+        return PyErr_Format(PyExc_RuntimeError, "the compilation that this value belongs to has ended");
+    if (!PyArg_ParseTuple(args, "OO!O!", &callee, &PyTuple_Type, &items, &PyTuple_Type, &keywords) ||
+        !keep(bridge, Py_NewRef(args)))
+        return NULL;
+    naiad_value function, result = {0};
+    naiad_tuple arguments;
+    const char **texts = allocate(bridge, PyTuple_GET_SIZE(items), sizeof *texts);
+    if (!texts || !unpack(bridge, callee, &function) || !unpack_tuple(bridge, items, Py_None, &arguments))
+        return NULL;
+    for (size_t i = 0; i < arguments.count; i++) {
+        PyObject *keyword = PyTuple_GetItem(keywords, (Py_ssize_t)i);
+        if (!keyword || !PyArg_Parse(keyword, "z", &texts[i]))
+            return NULL;
+    }
+    naiad_answer outcome =
+        naiad_translation_call(bridge->translation, &function, arguments.count, arguments.items, texts, &result);
+    return Py_BuildValue("NN", PyBool_FromLong(outcome == NAIAD_ANSWERED), pack(&result));
+}
+
+static bool offer_call_back(PyObject *host, PyObject *capsule)
+{
+    static PyMethodDef method = {"call_back", call_back, METH_VARARGS, NULL};
+    PyObject *function = PyCFunction_New(&method, capsule);
+    bool is_set = function && PyObject_SetAttrString(host, "call_back", function) == 0;
+    Py_XDECREF(function);
+    return is_set;
+}
+
 naiad_kernel *create_kernel(naiad_runtime *runtime, naiad_definition definition, PyObject *host, PyObject *function,
                             PyObject *values)
 {
-    Bridge bridge = {host, PyList_New(0)};
-    if (!bridge.kept)
+    Bridge bridge = {host, PyList_New(0), NULL};
+    PyObject *capsule = bridge.kept ? PyCapsule_New(host, NULL, NULL) : NULL;
+    if (!keep(&bridge, capsule)) {
+        Py_XDECREF(bridge.kept);
         return NULL;
+    }
+    PyCapsule_SetContext(capsule, &bridge);
     naiad_kernel *kernel = NULL;
     naiad_tuple parameters;
-    if (unpack_function(function, &definition.function) && unpack_tuple(&bridge, values, Py_None, &parameters)) {
-        naiad_host callbacks = {sizeof callbacks, &bridge, resolve, attribute, call, operate};
+    if (offer_call_back(host, capsule) && unpack_function(function, &definition.function) &&
+        unpack_tuple(&bridge, values, Py_None, &parameters)) {
+        naiad_host callbacks = {sizeof callbacks, &bridge, resolve, attribute, call, operate, begin};
         definition.host = &callbacks;
         definition.values = parameters.items;
         definition.value_count = parameters.count;
@@ -251,6 +301,7 @@ naiad_kernel *create_kernel(naiad_runtime *runtime, naiad_definition definition,
         if (!kernel)
             raise_error(error, false);
     }
+    PyCapsule_SetContext(capsule, NULL);
     Py_DECREF(bridge.kept);
     return kernel;
 }

@@ -3,18 +3,31 @@
 
 static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"host",          "function",      "values",    "watched",   "num_warps",
-                               "num_stages",    "max_registers", "fp_fusion", "debug",     "cooperative",
-                               "shared_layout", "dot_precision", "dependent", "line_info", NULL};
+    static char *keywords[] = {"host",
+                               "function",
+                               "values",
+                               "watched",
+                               "num_warps",
+                               "num_stages",
+                               "max_registers",
+                               "fp_fusion",
+                               "debug",
+                               "cooperative",
+                               "shared_layout",
+                               "dot_precision",
+                               "dependent",
+                               "line_info",
+                               "sanitize_overflow",
+                               NULL};
     Kernel *self = (Kernel *)object;
     PyObject *host, *function, *values, *watched;
     naiad_definition definition = {.size = sizeof definition};
-    int fp_fusion, debug, cooperative, dependent, line_info;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzpp", keywords, &host, &PyTuple_Type, &function,
+    int fp_fusion, debug, cooperative, dependent, line_info, sanitize_overflow;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzppp", keywords, &host, &PyTuple_Type, &function,
                                      &PyTuple_Type, &values, &PyList_Type, &watched, &definition.num_warps,
                                      &definition.num_stages, &definition.max_registers, &fp_fusion, &debug,
                                      &cooperative, &definition.shared_layout, &definition.dot_precision, &dependent,
-                                     &line_info))
+                                     &line_info, &sanitize_overflow))
         return -1;
     if (self->handle) {
         PyErr_SetString(PyExc_TypeError, "a kernel is translated only once");
@@ -23,6 +36,7 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
     definition.no_fp_fusion = !fp_fusion;
     definition.no_line_info = !line_info;
     definition.debug = debug;
+    definition.sanitize_overflow = sanitize_overflow;
     definition.dependent_launch = dependent;
     self->cooperative = cooperative;
     Py_XSETREF(self->watched, Py_NewRef(watched));

@@ -128,6 +128,7 @@ static void translate(Context *ctx, void *data)
         .num_warps = kernel->options.num_warps,
         .no_fp_fusion = definition.no_fp_fusion,
         .debug = definition.debug,
+        .checks_overflow = definition.debug && definition.sanitize_overflow,
         .dot_precision = definition.dot_precision,
         .print = print_line,
         .print_data = kernel->runtime,
@@ -179,4 +180,12 @@ bool naiad_kernel_may_write(const naiad_kernel *kernel, size_t index)
         if ((size_t)kernel->pointers[i] == index)
             return true;
     return false;
+}
+
+naiad_answer naiad_translation_call(naiad_translation *translation, const naiad_value *callee, size_t count,
+                                    const naiad_value *arguments, const char *const *keywords, naiad_value *result)
+{
+    if (!translation || !callee || !result || (count && !arguments))
+        return NAIAD_ABSENT;
+    return call_for_host(translation, callee, &(naiad_tuple){count, arguments, keywords}, result);
 }

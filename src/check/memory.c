@@ -18,7 +18,8 @@ static Access begin_access(Machine *m, const Inst *inst, const Type *type)
 {
     const CheckBuffer *origin = cell_of(m, inst->args[ARG_POINTER])->origin;
     bool reads_only = inst->op == OP_LOAD || inst->op == OP_BOX_LOAD || inst->op == OP_RING_FILL ||
-                      inst->op == OP_RING_BULK || inst->op == OP_RING_ROWS || inst->op == OP_BUFFER_COPY;
+                      inst->op == OP_RING_BULK || inst->op == OP_RING_ROWS || inst->op == OP_BUFFER_COPY ||
+                      (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_LOAD);
     return (Access){m, inst, type, (size_t)scalar_bytes(type->scalar), !reads_only, origin, origin};
 }
 
@@ -136,7 +137,7 @@ static uint64_t updated(const Machine *m, const Inst *inst, int index, uint64_t 
     uint64_t value = operand(m, inst, ARG_VALUE)[index];
     if (inst->op == OP_ATOMIC_CAS)
         return old == operand(m, inst, ARG_VALUE + 1)[index] ? value : old;
-    if (inst->attr.atomic != ATOMIC_XCHG) {
+    if (inst->attr.atomic != ATOMIC_XCHG && inst->attr.atomic != ATOMIC_STORE) {
         const Type *type = &inst->results[0]->type;
         Lanewise lanewise = {ops[inst->attr.atomic], &inst->attr, type, type, type};
         evaluate_lanes(&lanewise, 1, (const uint64_t *[]){&old, &value, NULL}, &value);
@@ -153,7 +154,8 @@ void run_atomic(Machine *m, const Inst *inst)
         if (operand(m, inst, ARG_MASK)[i]) {
             void *place = locate(&a, i, operand(m, inst, ARG_POINTER)[i]);
             old->elements[i] = read_bits(&a, place);
-            write_bits(&a, place, updated(m, inst, i, old->elements[i]));
+            if (a.writes)
+                write_bits(&a, place, updated(m, inst, i, old->elements[i]));
         }
     }
 }

@@ -5,6 +5,7 @@
 #include "ir/eval.h"
 #include "ir/print.h"
 #include "support/bits.h"
+#include "support/clock.h"
 
 enum { BLOCKS = 2 }; /* for a kernel that shares its programs out itself */
 
@@ -153,6 +154,10 @@ static void execute(Machine *m, const Inst *inst)
     case OP_ATOMIC_CAS: run_atomic(m, inst); break;
     case OP_BOX_LOAD:
     case OP_BOX_STORE: run_box(m, inst); break;
+    case OP_CLOCK:
+        *result(m, inst, 0) = read_nanoseconds();
+        m->changes++;
+        break;
     case OP_PRINT: run_print(m, inst); break;
     case OP_ASSERT:
     case OP_ASSUME: check_condition(m, inst); break;

@@ -36,6 +36,7 @@ static const char help[] =
     "  --no-fp-fusion         never fuse a product into a sum\n"
     "  --no-line-info         leave source positions out of the PTX\n"
     "  --debug                keep device_assert\n"
+    "  --sanitize-overflow    with --debug, assert that integers of under 64 bits do not wrap\n"
     "  --emit STAGE           what to write (ptx); with c, -o NAME gives NAME.h and NAME.c, which launch the\n"
     "                         kernel with nothing but the CUDA driver\n"
     "  --json                 explain in JSON\n"
@@ -90,6 +91,7 @@ static naiad_kernel *create_kernel(naiad_runtime *runtime, const Options *option
         .no_fp_fusion = options->no_fp_fusion,
         .no_line_info = options->no_line_info,
         .debug = options->debug,
+        .sanitize_overflow = options->sanitize_overflow,
         .shared_layout = options->shared_layout,
     };
     return naiad_kernel_create(runtime, &definition, error);

@@ -43,6 +43,7 @@ static Option find_option(Options *options, const char *word)
         {"--no-fp-fusion", .flag = &options->no_fp_fusion},
         {"--no-line-info", .flag = &options->no_line_info},
         {"--debug", .flag = &options->debug},
+        {"--sanitize-overflow", .flag = &options->sanitize_overflow},
         {"--json", .flag = &options->json},
         {0},
     };

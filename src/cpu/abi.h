@@ -58,6 +58,8 @@ typedef struct {
     uint64_t (*compute)(int format, int op, int rounding, uint64_t x, uint64_t y, uint64_t z);
     uint64_t (*from_float)(int format, int rounding, double x);
     uint64_t (*from_int)(int format, int rounding, uint64_t x, int is_signed);
+
+    uint64_t (*nanoseconds)(void);
 } CpuRoutines;
 
 typedef struct CpuCall {

@@ -191,6 +191,7 @@ static void emit_inst(Emitter *e, const Inst *inst)
     case OP_ATOMIC_CAS: emit_single_accesses(e, inst); break;
     case OP_STORE: emit_store(e, inst); break;
     case OP_BUFFER: emit_buffer(e, inst->results[0]); break;
+    case OP_CLOCK: e->homes[inst->results[0]->id] = new_variable(e, c_type(TY_I64), "routines->nanoseconds()"); break;
     case OP_PRINT: emit_print(e, inst); break;
     case OP_ASSERT: emit_assert(e, inst); break;
     case OP_IF: (borrowed_box(inst) ? emit_borrowing : emit_if)(e, inst); break;

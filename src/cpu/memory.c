@@ -184,6 +184,12 @@ static const char *update_atomically(Emitter *e, const Inst *inst, const char *c
                bits_text(e, scalar, value));
         return from_bits_text(e, scalar, seen);
     }
+    if (kind == ATOMIC_LOAD)
+        return from_bits_text(e, scalar, TEXT(e, "__atomic_load_n(%s, %s)", place, order));
+    if (kind == ATOMIC_STORE) {
+        c_line(e, "__atomic_store_n(%s, %s, %s);", place, bits_text(e, scalar, value), order);
+        return "0";
+    }
     if (functions[kind] && !(kind == ATOMIC_ADD && scalar_is_float(scalar)))
         return from_bits_text(
             e, scalar, TEXT(e, "__atomic_%s(%s, %s, %s)", functions[kind], place, bits_text(e, scalar, value), order));

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "support/clock.h"
 #include "support/floats.h"
 
 /* ---- Transposing. Interleaving the two halves of n rows, log n times, transposes a square. ---- */
@@ -108,5 +109,9 @@ static uint64_t from_int(int format, int rounding, uint64_t x, int is_signed)
 
 void install_common_routines(CpuRoutines *routines)
 {
-    *routines = (CpuRoutines){.copy = copy_strided, .compute = compute, .from_float = from_float, .from_int = from_int};
+    *routines = (CpuRoutines){.copy = copy_strided,
+                              .compute = compute,
+                              .from_float = from_float,
+                              .from_int = from_int,
+                              .nanoseconds = read_nanoseconds};
 }

@@ -6,6 +6,7 @@
 #include "front/describe.h"
 #include "front/host.h"
 #include "front/library.h"
+#include "front/special_methods.h"
 #include "front/tile.h"
 
 static bool is(const char *name, const char *wanted)
@@ -41,6 +42,7 @@ static Object *dtype_predicate(Evaluator *ev, const DType *dtype, const char *qu
         {"bool", dtype->kind == DTYPE_BOOL},
         {"block", dtype->kind == DTYPE_BLOCK},
         {"ptr", dtype->kind == DTYPE_POINTER},
+        {"void", dtype->kind == DTYPE_VOID},
         {"const", dtype->is_const},
     };
     for (int i = 0; i < COUNT_OF(predicates); i++)
@@ -92,6 +94,8 @@ static Object *dtype_attribute(Evaluator *ev, Object *owner, const char *name)
         return dtype->element ? new_dtype(ev, dtype->element) : NULL;
     if (!strncmp(name, "is_", 3))
         return dtype_predicate(ev, dtype, name + 3);
+    if (is(name, "with_element_ty"))
+        return new_method(ev, find_builtin(ev, "dtype.", name), owner);
     if (is(name, "scalar"))
         return new_dtype(ev, element_dtype(dtype));
     if (is(name, "name"))
@@ -99,7 +103,9 @@ static Object *dtype_attribute(Evaluator *ev, Object *owner, const char *name)
     if (dtype->kind == DTYPE_BLOCK)
         return block_dtype_attribute(ev, dtype, name);
     if (dtype->kind == DTYPE_POINTER && is(name, "address_space"))
-        return new_int(ev, 1);
+        return new_string(ev, "global");
+    if (is(name, "const") && dtype->kind == DTYPE_POINTER)
+        return new_bool(ev, dtype->is_const);
     return is_number_dtype(dtype) ? number_dtype_attribute(ev, dtype, name) : NULL;
 }
 
@@ -123,8 +129,8 @@ static Object *tile_attribute(Evaluator *ev, Object *tile, const char *name)
         return new_int(ev, shape_elements(tile_shape(tile)));
     if (is(name, "T"))
         return call_member(ev, SPACE_LANGUAGE, "trans", 1, &tile);
-    if (!strncmp(name, "logical_", 8))
-        return new_method(ev, find_builtin(ev, "tensor.", name), tile);
+    if (!strncmp(name, "__", 2) || !strncmp(name, "logical_", 8))
+        return new_method(ev, find_operator_method(ev, name), tile);
     return language_method(ev, tile, name);
 }
 
@@ -166,6 +172,32 @@ static Object *view_attribute(Evaluator *ev, Object *view, const char *name)
     return new_method(ev, find_builtin(ev, "view.", name), view);
 }
 
+static Object *find_field(const Object *owner, const char *name)
+{
+    for (int i = 0; i < owner->count && owner->fields; i++)
+        if (is(name, owner->fields[i]))
+            return owner->items[i];
+    return NULL;
+}
+
+/* The host is asked about an instance with the present fields, to which it binds its own methods. */
+static Object *aggregate_attribute(Evaluator *ev, Object *aggregate, const char *name)
+{
+    Object *attribute = find_field(aggregate, name);
+    if (attribute || !host_attribute(ev, aggregate, name))
+        return attribute;
+    attribute = host_operate(ev, "getattr", 2, (Object *[]){aggregate, new_string(ev, name)});
+    return attribute && attribute->kind == OBJ_FUNCTION ? new_method(ev, attribute, aggregate) : attribute;
+}
+
+static Object *types_of_items(Evaluator *ev, const Object *tuple)
+{
+    Object **types = NEW_ARRAY(ev->ctx, Object *, tuple->count);
+    for (int i = 0; i < tuple->count; i++)
+        types[i] = get_attribute(ev, tuple->items[i], "type");
+    return new_tuple(ev, tuple->count, types);
+}
+
 static Object *own_attribute(Evaluator *ev, Object *owner, const char *name)
 {
     switch (owner->kind) {
@@ -179,10 +211,15 @@ static Object *own_attribute(Evaluator *ev, Object *owner, const char *name)
             return new_dtype(ev, pointer_dtype(ev->ctx, owner->dtype, owner->items[PART_BASE]->dtype->is_const));
         return language_method(ev, owner, name);
     case OBJ_TUPLE:
-        for (int i = 0; i < owner->count && owner->fields; i++)
-            if (is(name, owner->fields[i]))
-                return owner->items[i];
+        if (find_field(owner, name))
+            return find_field(owner, name);
+        if (is(name, "type"))
+            return types_of_items(ev, owner);
         return is(name, "values") ? owner : NULL;
+    case OBJ_AGGREGATE: {
+        Object *attribute = aggregate_attribute(ev, owner, name);
+        return attribute || !is(name, "type") ? attribute : types_of_items(ev, owner);
+    }
     case OBJ_BUILTIN:
         if (is(owner->builtin->name, "tl.dtype") && (is(name, "SIGNEDNESS") || is(name, "KIND")))
             return new_namespace(ev, is(name, "KIND") ? SPACE_KIND : SPACE_SIGNEDNESS);
@@ -195,7 +232,7 @@ static Object *own_attribute(Evaluator *ev, Object *owner, const char *name)
 Object *find_attribute(Evaluator *ev, Object *owner, const char *name)
 {
     Object *attribute = own_attribute(ev, owner, name);
-    if (attribute)
+    if (attribute || owner->kind == OBJ_AGGREGATE)
         return attribute;
     attribute = host_attribute(ev, owner, name);
     if (attribute && attribute->kind == OBJ_FUNCTION && owner->kind == OBJ_TUPLE)

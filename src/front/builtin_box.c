@@ -89,6 +89,12 @@ static Object *make_descriptor(Call *call)
     const Object *last_stride = known_value(ev, parts[PART_STRIDES]->items[block.rank - 1]);
     if (is_integer(last_stride) && last_stride->integer != 1)
         reject_argument(call, STRIDES, "1 in the last dimension");
+    for (int i = 0; i < block.rank - 1; i++) {
+        Object *stride = tuple_argument(call, STRIDES)->items[i];
+        if (is_integer(stride) && stride->integer * scalar_bytes(element->scalar) % DESCRIPTOR_ALIGNMENT)
+            reject_call(call, "Tensor descriptor strides must be %d-byte aligned, but one is %s elements of %s",
+                        DESCRIPTOR_ALIGNMENT, object_str(ev, stride), dtype_text(ev->ctx, element));
+    }
     parts[PART_PADDING] = padding_argument(call, PADDING, element);
     return new_box(ev, OBJ_DESCRIPTOR, parts, block);
 }

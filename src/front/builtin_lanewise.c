@@ -35,23 +35,21 @@ static Object *where(Call *call)
     return tile_select(call->ev, tile_argument(call, 0), call->args[1], call->args[2]);
 }
 
-static Object *binary(Call *call)
+static Object *arithmetic(Call *call)
 {
-    return tile_binary(call->ev, (Operator)call->builtin->variant, call->args[0], call->args[1]);
+    Object *result = tile_binary(call->ev, (Operator)call->builtin->variant, call->args[0], call->args[1]);
+    if (is_none(call->args[2]) || flag_argument(call, 2))
+        check_overflow(call->ev, (Operator)call->builtin->variant, call->args[0], call->args[1], result);
+    return result;
 }
 
-/* Of the first `count` arguments. Triton widens bf16 here. */
+/* Of the first `count` arguments. */
 static const DType *ordered_dtype(const Call *call, int count)
 {
-    Object *operands[3];
-    for (int i = 0; i < count; i++) {
-        operands[i] = tile_argument(call, i);
-        if (!is_number_dtype(operands[i]->dtype))
+    for (int i = 0; i < count; i++)
+        if (!is_number_dtype(tile_argument(call, i)->dtype))
             reject_argument(call, i, "numbers");
-        if (operands[i]->dtype->scalar == TY_BF16)
-            operands[i] = convert_to(call->ev, operands[i], TY_F32);
-    }
-    return common_dtype(call->ev, NUMBERS_STRONG, count, operands);
+    return common_dtype(call->ev, NUMBERS_WEAK, count, call->args);
 }
 
 static Object *extreme(Call *call)
@@ -142,16 +140,20 @@ static Object *start_dependents(Call *call)
     return call->ev->none;
 }
 
-/* Integers wrap: `sanitize_overflow` has no effect. */
+static Object *read_clock(Call *call)
+{
+    Type type = scalar_type(TY_I64);
+    return new_tile(call->ev, build_inst(&call->ev->b, OP_CLOCK, 0, NULL, 1, &type, NULL)->results[0],
+                    number_dtype(TY_I64));
+}
+
 const Builtin lanewise_builtins[] = {
     {"tl.cast", "input dtype fp_downcast_rounding? bitcast?", cast, 0},
     {"tl.to_tensor", "x", to_tensor, 0},
     {"tl.where", "condition x y", where, 0},
-    {"tl.add", "x y sanitize_overflow?", binary, OPER_ADD},
-    {"tl.sub", "x y sanitize_overflow?", binary, OPER_SUB},
-    {"tl.mul", "x y sanitize_overflow?", binary, OPER_MUL},
-    {"tensor.logical_and", "self other", binary, OPER_AND},
-    {"tensor.logical_or", "self other", binary, OPER_OR},
+    {"tl.add", "x y sanitize_overflow?", arithmetic, OPER_ADD},
+    {"tl.sub", "x y sanitize_overflow?", arithmetic, OPER_SUB},
+    {"tl.mul", "x y sanitize_overflow?", arithmetic, OPER_MUL},
     {"tl.minimum", "x y propagate_nan?", extreme, OP_MIN},
     {"tl.maximum", "x y propagate_nan?", extreme, OP_MAX},
     {"tl.clamp", "x min max propagate_nan?", clamp, 0},
@@ -160,6 +162,7 @@ const Builtin lanewise_builtins[] = {
     {"tl.max_constancy", "input values", hint, HINT_CONSTANT},
     {"tl.inline_asm_elementwise", "asm constraints args dtype is_pure pack", inline_asm, 0},
     {"prelude._op", "op *operands rounding? propagate_nan? dtype?", raw_op, 0},
+    {"prelude._clock", "", read_clock, 0},
     {"prelude._num_warps", "", num_warps, 0},
     {"prelude._start_dependents", "", start_dependents, 0},
     {0},

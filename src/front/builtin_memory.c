@@ -1,11 +1,15 @@
 /* Loads, stores and atomics. */
+#include <string.h>
+
 #include "front/box.h"
 #include "front/builtin.h"
 #include "front/describe.h"
 #include "front/memory.h"
 #include "front/tile.h"
+#include "support/text.h"
 
-static const Choice evictions[] = {{"evict_first", EVICT_FIRST}, {"evict_last", EVICT_LAST}, {NULL, EVICT_NORMAL}};
+static const Choice evictions[] = {
+    {"evict_first", EVICT_FIRST}, {"evict_last", EVICT_LAST}, {"evict_normal", EVICT_NORMAL}, {NULL, EVICT_NORMAL}};
 
 static Object *pointer_argument(const Call *call)
 {
@@ -49,12 +53,24 @@ static void refuse_block_option(const Call *call, int index)
         reject_call(call, "'%.*s' is only for block pointers; use a mask", parameter->name_size, parameter->name);
 }
 
+/* The dot may be left off, and "none" is the default. */
+static CacheMode cache_argument(Call *call, int index, const Choice *caches)
+{
+    const char *given = is_none(call->args[index]) ? "" : string_argument(call, index);
+    given += *given == '.';
+    if (!*given || !strcmp(given, "none"))
+        return CACHE_DEFAULT;
+    call->args[index] = new_string(call->ev, format_string(call->ev->ctx, ".%s", given));
+    return (CacheMode)choice_argument(call, index, caches);
+}
+
 static Object *load(Call *call)
 {
     enum { POINTER, MASK, OTHER, BOUNDARY_CHECK, PADDING, CACHE, EVICTION, VOLATILE };
-    static const Choice caches[] = {{".ca", CACHE_CA}, {".cg", CACHE_CG}, {".cv", CACHE_CV}, {NULL, CACHE_DEFAULT}};
+    static const Choice caches[] = {
+        {".ca", CACHE_CA}, {".cg", CACHE_CG}, {".cs", CACHE_CS}, {".cv", CACHE_CV}, {NULL, CACHE_DEFAULT}};
     Evaluator *ev = call->ev;
-    Attr attr = {.cache = (CacheMode)choice_argument(call, CACHE, caches)};
+    Attr attr = {.cache = cache_argument(call, CACHE, caches)};
     attr.eviction = (Eviction)choice_argument(call, EVICTION, evictions);
     attr.is_volatile = flag_argument(call, VOLATILE);
     Object *pointer = call->args[POINTER];
@@ -85,7 +101,7 @@ static Object *store(Call *call)
         {".wb", CACHE_WB}, {".cg", CACHE_CG}, {".cs", CACHE_CS}, {".wt", CACHE_WT}, {NULL, CACHE_DEFAULT},
     };
     Evaluator *ev = call->ev;
-    Attr attr = {.cache = (CacheMode)choice_argument(call, CACHE, caches)};
+    Attr attr = {.cache = cache_argument(call, CACHE, caches)};
     attr.eviction = (Eviction)choice_argument(call, EVICTION, evictions);
     Object *pointer = call->args[POINTER];
     if (pointer->kind == OBJ_BLOCK_POINTER) {
@@ -103,19 +119,38 @@ static Object *store(Call *call)
     return ev->none;
 }
 
-/* `sem` and `scope` are the fourth and fifth parameters. */
-static Attr atomic_attributes(const Call *call)
+/* From the parameters "sem scope", the first of which is at `index`. */
+static Attr atomic_attributes(const Call *call, int index)
 {
-    static const Choice orders[] = {{"acq_rel", ORDER_ACQ_REL},
-                                    {"acquire", ORDER_ACQUIRE},
-                                    {"release", ORDER_RELEASE},
-                                    {"relaxed", ORDER_RELAXED},
-                                    {NULL, ORDER_ACQ_REL}};
+    static const Choice updates[] = {{"acq_rel", ORDER_ACQ_REL},
+                                     {"acquire", ORDER_ACQUIRE},
+                                     {"release", ORDER_RELEASE},
+                                     {"relaxed", ORDER_RELAXED},
+                                     {NULL, ORDER_ACQ_REL}};
+    static const Choice loads[] = {{"acquire", ORDER_ACQUIRE}, {"relaxed", ORDER_RELAXED}, {NULL, ORDER_ACQUIRE}};
+    static const Choice stores[] = {{"release", ORDER_RELEASE}, {"relaxed", ORDER_RELAXED}, {NULL, ORDER_RELEASE}};
     static const Choice scopes[] = {{"gpu", SCOPE_GPU}, {"cta", SCOPE_CTA}, {"sys", SCOPE_SYS}, {NULL, SCOPE_GPU}};
     Attr attr = {.atomic = (AtomicKind)call->builtin->variant};
-    attr.order = (MemoryOrder)choice_argument(call, 3, orders);
-    attr.scope = (MemoryScope)choice_argument(call, 4, scopes);
+    const Choice *orders = attr.atomic == ATOMIC_LOAD ? loads : attr.atomic == ATOMIC_STORE ? stores : updates;
+    attr.order = (MemoryOrder)choice_argument(call, index, orders);
+    attr.scope = (MemoryScope)choice_argument(call, index + 1, scopes);
     return attr;
+}
+
+static Object *atomic_move(Call *call)
+{
+    Evaluator *ev = call->ev;
+    Object *pointer = pointer_argument(call);
+    const DType *dtype = pointer->dtype->element;
+    if (!is_number_dtype(dtype))
+        reject_argument(call, 0, "a pointer to numbers");
+    bool stores = call->builtin->variant == ATOMIC_STORE;
+    Shape shape = stores || !tile_rank(pointer) ? tile_shape(pointer) : common_shape_of(ev, 2, call->args);
+    Attr attr = atomic_attributes(call, 2 + stores);
+    Object *value = stores ? value_argument(call, 1, dtype, shape) : zero_tile(ev, dtype, shape);
+    Object *mask = fit_to(call, 1 + stores, mask_argument(call, 1 + stores), shape);
+    Object *found = move_atomically(ev, broadcast_tile(ev, pointer, shape), mask, value, &attr);
+    return stores ? ev->none : found;
 }
 
 static Object *atomic(Call *call)
@@ -123,7 +158,7 @@ static Object *atomic(Call *call)
     Object *pointer = pointer_argument(call);
     const DType *dtype = pointer->dtype->element;
     Shape shape = tile_shape(pointer);
-    Attr attr = atomic_attributes(call);
+    Attr attr = atomic_attributes(call, 3);
     Object *value = value_argument(call, 1, dtype, shape);
     Object *old = update_atomically(call->ev, pointer, fit_to(call, 2, mask_argument(call, 2), shape), value, &attr);
     if (!old)
@@ -140,7 +175,7 @@ static Object *atomic_cas(Call *call)
         reject_call(call, "elements must have 16, 32 or 64 bits, but %s has %d", dtype->name, dtype_bits(dtype));
     require_writable(ev, pointer);
     Shape shape = tile_shape(pointer);
-    Attr attr = atomic_attributes(call);
+    Attr attr = atomic_attributes(call, 3);
     Object *mask = broadcast_tile(ev, call->builtin->variant ? mask_argument(call, 5) : new_bool(ev, true), shape);
     Value *args[] = {pointer->value, mask->value, NULL, NULL};
     args[2] = value_for_memory(ev, value_argument(call, 2, dtype, shape));
@@ -166,6 +201,8 @@ const Builtin memory_builtins[] = {
     {"tl.atomic_or", "pointer val mask? sem? scope?", atomic, ATOMIC_OR},
     {"tl.atomic_xor", "pointer val mask? sem? scope?", atomic, ATOMIC_XOR},
     {"tl.atomic_xchg", "pointer val mask? sem? scope?", atomic, ATOMIC_XCHG},
+    {"tl.atomic_load", "pointer mask? sem? scope?", atomic_move, ATOMIC_LOAD},
+    {"tl.atomic_store", "pointer val mask? sem? scope?", atomic_move, ATOMIC_STORE},
     {"tl.atomic_cas", "pointer cmp val sem? scope?", atomic_cas, 0},
     {"prelude._atomic_cas", "pointer cmp val sem? scope? mask?", atomic_cas, 1},
     {"tl.debug_barrier", "", barrier, 0},

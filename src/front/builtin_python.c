@@ -10,6 +10,7 @@
 #include "front/host.h"
 #include "front/library.h"
 #include "front/operators.h"
+#include "front/special_methods.h"
 
 static Object *len(Call *call)
 {
@@ -21,7 +22,8 @@ static Object *len(Call *call)
             characters += (*byte & 0xC0) != 0x80;
         return new_int(ev, characters);
     }
-    Object *length = object->kind == OBJ_HOST ? host_operate(ev, "len", 1, &object) : NULL;
+    Object *length = object->kind == OBJ_HOST ? host_operate(ev, "len", 1, &object)
+                                              : call_special_method(ev, object, "__len__", NULL);
     return length ? length : new_int(ev, iterate(ev, object)->count);
 }
 

@@ -146,18 +146,24 @@ static Object *make_dtype(Call *call)
 static Object *make_pointer_type(Call *call)
 {
     const DType *element = dtype_argument(call, 0);
-    if (!is_none(call->args[1]) && int_argument(call, 1) != 1)
-        reject_call(call, "only global memory, address space 1, is supported");
+    static const Choice spaces[] = {{"global", false}, {"constant", true}, {NULL, false}};
+    bool is_ptx_global = is_integer(call->args[1]) && call->args[1]->integer == 1;
+    bool is_const = (!is_ptx_global && choice_argument(call, 1, spaces)) || flag_argument(call, 2);
     int depth = 0;
     for (const DType *inner = element; inner; inner = inner->element)
         if (++depth > MAX_OBJECT_DEPTH)
             reject_call(call, "pointers are nested more than %d deep", MAX_OBJECT_DEPTH);
-    return new_dtype(call->ev, pointer_dtype(call->ev->ctx, element, flag_argument(call, 2)));
+    return new_dtype(call->ev, pointer_dtype(call->ev->ctx, element, is_const));
 }
 
 static Object *make_block_type(Call *call)
 {
     return new_dtype(call->ev, block_dtype(call->ev->ctx, dtype_argument(call, 0), shape_argument(call, 1)));
+}
+
+static Object *with_element_type(Call *call)
+{
+    return new_dtype(call->ev, block_dtype(call->ev->ctx, dtype_argument(call, 1), call->args[0]->dtype->shape));
 }
 
 static Object *get_int_dtype(Call *call)
@@ -186,7 +192,7 @@ static bool belongs_to(const Object *object, Class class)
     case CLASS_REAL: return kind == OBJ_FLOAT;
     case CLASS_STRING: return kind == OBJ_STRING;
     case CLASS_TUPLE: return kind == OBJ_TUPLE;
-    case CLASS_CONSTEXPR: return !is_tile(object) && !object->count && kind != OBJ_TUPLE;
+    case CLASS_CONSTEXPR: return !is_tile(object) && !object->count && kind != OBJ_TUPLE && kind != OBJ_AGGREGATE;
     case CLASS_CONSTEXPR_TYPE: return kind == OBJ_TUPLE && object->fields == constexpr_type_fields;
     case CLASS_TENSOR: return is_tile(object) || kind == OBJ_BLOCK_POINTER;
     case CLASS_DESCRIPTOR: return kind == OBJ_DESCRIPTOR;
@@ -248,6 +254,8 @@ const Builtin type_builtins[] = {
     {"tl.dtype", "name", make_dtype, CLASS_DTYPE},
     {"tl.pointer_type", "element_ty address_space? const?", make_pointer_type, CLASS_POINTER_TYPE},
     {"tl.block_type", "element_ty shape", make_block_type, CLASS_BLOCK_TYPE},
+    {"dtype.with_element_ty", "self element_ty", with_element_type, NOT_A_CLASS},
+    {"tl.tuple_type", "types fields?", make_tuple, NOT_A_CLASS},
     {"tl.get_int_dtype", "bitwidth signed", get_int_dtype, NOT_A_CLASS},
     {"triton.jit", "fn do_not_specialize? do_not_specialize_on_alignment? debug? noinline?", decorate, NOT_A_CLASS},
     {"triton.constexpr_function", "fn", decorate, NOT_A_CLASS},

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "front/attribute.h"
 #include "front/builtin.h"
 #include "front/describe.h"
 #include "front/expression.h"
@@ -138,6 +139,7 @@ Object *call_object(Evaluator *ev, Object *callee, const Arguments *arguments)
     switch (callee->kind) {
     case OBJ_FUNCTION: return call_function(ev, callee->function, arguments, ev->b.loc);
     case OBJ_BUILTIN: return call_builtin(ev, callee->builtin, arguments);
+    case OBJ_AGGREGATE: return call_object(ev, get_attribute(ev, callee, "__call__"), arguments);
     case OBJ_METHOD: return call_method(ev, callee, arguments);
     default: break;
     }

@@ -11,8 +11,7 @@
 
 enum { INTEGER_BITS = 128 };
 
-/* As in Python's `operator` module. */
-static const char *const host_operations[OPER_COUNT] = {
+const char *const host_operations[OPER_COUNT] = {
     [OPER_ADD] = "add",       [OPER_SUB] = "sub",      [OPER_MUL] = "mul",
     [OPER_MATMUL] = "matmul", [OPER_DIV] = "truediv",  [OPER_FLOOR_DIV] = "floordiv",
     [OPER_MOD] = "mod",       [OPER_POW] = "pow",      [OPER_SHL] = "lshift",

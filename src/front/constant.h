@@ -4,6 +4,9 @@
 
 #include "front/object.h"
 
+/* As in Python's `operator` module; NULL for the logical operators, `is` and `in`. */
+extern const char *const host_operations[OPER_COUNT];
+
 /* Arithmetic, comparisons, `is` and `in`. */
 Object *constant_binary(Evaluator *ev, Operator op, Object *left, Object *right);
 Object *constant_unary(Evaluator *ev, Operator op, Object *operand);

@@ -48,7 +48,7 @@ static const char *tuple_text(Evaluator *ev, const Object *tuple)
             text_printf(&text, "%s=", tuple->fields[i]);
         text_add(&text, object_repr(ev, tuple->items[i]));
     }
-    text_add(&text, tuple->count == 1 ? ",)" : ")");
+    text_add(&text, tuple->count == 1 && tuple->kind == OBJ_TUPLE ? ",)" : ")");
     return text_string(&text);
 }
 
@@ -70,6 +70,10 @@ const char *object_str(Evaluator *ev, Object *object)
     case OBJ_DTYPE: return dtype_text(ctx, object->dtype);
     case OBJ_TILE: return dtype_text(ctx, tile_type(ev, object));
     case OBJ_TUPLE: return tuple_text(ev, object);
+    case OBJ_AGGREGATE: {
+        const Object *name = host_attribute(ev, object, "__name__");
+        return format_string(ctx, "%s%s", name && name->kind == OBJ_STRING ? name->text : "", tuple_text(ev, object));
+    }
     case OBJ_BLOCK_POINTER: return format_string(ctx, "pointer<%s>", dtype_text(ctx, object->dtype));
     case OBJ_DESCRIPTOR: return format_string(ctx, "tensor_descriptor<%s>", dtype_text(ctx, object->dtype));
     case OBJ_VIEW:
@@ -138,6 +142,7 @@ const char *describe(Evaluator *ev, Object *object)
         [OBJ_DTYPE] = "the type ",
         [OBJ_TILE] = "a tile of ",
         [OBJ_TUPLE] = "the tuple ",
+        [OBJ_AGGREGATE] = "the aggregate ",
         [OBJ_BLOCK_POINTER] = "a block ",
         [OBJ_DESCRIPTOR] = "a ",
         [OBJ_VIEW] = "a shared ",

@@ -123,7 +123,11 @@ static Object *evaluate_comprehension(Evaluator *ev, const Node *node)
     int mark = ev->frame->trail.count;
     Objects items = {0};
     comprehend(ev, node, 0, &items);
-    rewind_trail(ev, mark);
+    /* Its own targets go out of scope, but those of `:=` do not. */
+    Bindings changes = rewind_trail(ev, mark);
+    for (int i = 0; i < changes.count; i++)
+        if (changes.items[i].variable->name && has_named_expression(node, changes.items[i].variable->name))
+            bind(ev, changes.items[i].variable, changes.items[i].object);
     return new_tuple(ev, items.count, items.items);
 }
 
@@ -134,8 +138,8 @@ static Object *evaluate_logical(Evaluator *ev, const Node *node)
     for (int i = 0; i < node->items.count; i++) {
         operand = evaluate(ev, node->items.nodes[i]);
         locate(ev, node);
-        if (is_tile(operand))
-            combined = combined ? tile_binary(ev, node->op, combined, operand) : operand;
+        if (is_tile(operand) || (operand->kind == OBJ_AGGREGATE && find_attribute(ev, operand, "logical_and")))
+            combined = combined ? apply_binary(ev, node->op, combined, operand) : operand;
         else if (constant_truth(ev, operand) == (node->op == OPER_OR))
             return operand;
     }
@@ -213,9 +217,8 @@ static Object *evaluate_slice(Evaluator *ev, const Node *node)
     return new_composite(ev, OBJ_SLICE, 3, items);
 }
 
-static Object *evaluate_call(Evaluator *ev, const Node *node)
+Object *evaluate_call(Evaluator *ev, const Node *node, Object *callee)
 {
-    Object *callee = evaluate(ev, node->value);
     Objects values = {0};
     const char **keywords = NULL;
     for (int i = 0; i < node->items.count; i++)
@@ -269,10 +272,13 @@ static Object *dispatch(Evaluator *ev, const Node *node)
     case NODE_LOGICAL: return evaluate_logical(ev, node);
     case NODE_COMPARE: return evaluate_comparison(ev, node);
     case NODE_CONDITIONAL: return evaluate_conditional(ev, node);
+    case NODE_NAMED:
+        store_in_target(ev, node->target, evaluate(ev, node->value));
+        return evaluate_name(ev, node->target);
     case NODE_LAMBDA: return evaluate_lambda(ev, node);
     case NODE_ATTRIBUTE: return evaluate_attribute(ev, node);
     case NODE_SLICE: return evaluate_slice(ev, node);
-    case NODE_CALL: return evaluate_call(ev, node);
+    case NODE_CALL: return evaluate_call(ev, node, evaluate(ev, node->value));
     default: reject_syntax(ev, node);
     }
 }

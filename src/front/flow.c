@@ -170,7 +170,9 @@ static Object *merge_variable(Join *join, const Variable *variable, Object *a, O
         return b;
     if (!is_readable(a) || !is_readable(b))
         return new_object(ev, (Object){.kind = OBJ_OUT_OF_SCOPE, .text = "in only one arm of a run-time 'if'"});
-    Object *merged = merge(join, a, b);
+    /* A jit function's returned number is a scalar, and does not stretch to a tile that another path returns. */
+    bool is_strict = variable == &ev->frame->result && !ev->frame->function->keeps_constants && !ev->lanes;
+    Object *merged = is_strict && operand_shape(a).rank != operand_shape(b).rank ? NULL : merge(join, a, b);
     if (merged)
         return merged;
     const char *types = format_string(ev->ctx, "%s on one path and %s on another", describe(ev, a), describe(ev, b));

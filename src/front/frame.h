@@ -14,14 +14,15 @@ struct Function {
     void *handle;          /* the host's object for it, or NULL */
     Frame *closure;        /* where a lambda was made */
     bool is_library;       /* errors and line numbers belong to its caller */
-    bool keeps_constants;  /* as in Python; in a jit function, assignment and `return` turn numbers into tiles */
+    bool keeps_constants;  /* as in Python; in a jit function, assignment turns numbers into tiles */
 };
 
 typedef struct {
     const char *name;
-    Object *object; /* NULL while unbound */
-    int visit;      /* scratch: see first_visit */
-    Object *other;  /* scratch, while two arms are joined */
+    Object *object;             /* NULL while unbound */
+    bool is_declared_constexpr; /* by a bare annotation, for whenever it is first assigned */
+    int visit;                  /* scratch: see first_visit */
+    Object *other;              /* scratch, while two arms are joined */
 } Variable;
 
 typedef struct {

@@ -163,6 +163,7 @@ static Evaluator *new_evaluator(Context *ctx, const FrontRequest *request)
 Translation translate_kernel(Context *ctx, const FrontRequest *request)
 {
     Evaluator *ev = new_evaluator(ctx, request);
+    greet_host(ev);
     const Function *function = find_kernel(ev, request->function);
     ev->frame = new_frame(ev, function, NULL);
     Signature signature = {0};

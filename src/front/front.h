@@ -13,6 +13,7 @@ typedef struct {
     int value_count;
     int num_warps;
     bool no_fp_fusion, debug;
+    bool checks_overflow; /* `sanitize_overflow`, with `debug` */
     const char *dot_precision;
     /* Receives each line of static_print, without its newline. May be NULL. */
     void (*print)(void *data, const char *line);
@@ -34,5 +35,9 @@ typedef struct {
 
 /* Fails with FAULT_INPUT, or with FAULT_ASSERTION for a static assertion. */
 Translation translate_kernel(Context *ctx, const FrontRequest *request);
+
+/* As naiad_translation_call. The tuple's fields are the keywords. */
+naiad_answer call_for_host(naiad_translation *translation, const naiad_value *callee, const naiad_tuple *arguments,
+                           naiad_value *result);
 
 #endif

@@ -58,18 +58,32 @@ static Object import_tuple(Evaluator *ev, const naiad_tuple *tuple, const char *
     return (Object){.kind = OBJ_TUPLE, .count = (int)tuple->count, .items = items, .fields = fields};
 }
 
+static Object *require_visible(Evaluator *ev, Object *leaf, void *data)
+{
+    (void)data;
+    if (is_tile(leaf) && !block_within(ev->b.block, leaf->value->block))
+        reject(ev, "Python code has kept a tile from a branch or a loop that has ended");
+    return leaf;
+}
+
 Object *import_value(Evaluator *ev, const naiad_value *value, const char *name, ArgumentMaker *make, void *data)
 {
     Object object;
     switch (value->kind) {
     case NAIAD_NONE: return ev->none;
     case NAIAD_BOOL: return new_bool(ev, value->boolean);
-    case NAIAD_PRIVATE: return value->object;
+    case NAIAD_PRIVATE: return map_leaves(ev, value->object, require_visible, NULL);
     case NAIAD_INT: object = (Object){.kind = OBJ_INT, .integer = value->integer}; break;
     case NAIAD_UINT: object = (Object){.kind = OBJ_INT, .integer = value->unsigned_integer}; break;
     case NAIAD_FLOAT: object = (Object){.kind = OBJ_FLOAT, .real = value->real}; break;
     case NAIAD_STRING: object = *new_string(ev, import_text(ev, value->string)); break;
     case NAIAD_TUPLE: object = import_tuple(ev, &value->tuple, name, make, data); break;
+    case NAIAD_AGGREGATE:
+        if (!value->object || (value->tuple.count && !value->tuple.fields))
+            reject(ev, "the aggregate '%s' needs a class, and a name for each field", name);
+        object = import_tuple(ev, &value->tuple, name, make, data);
+        object.kind = OBJ_AGGREGATE;
+        break;
     case NAIAD_BUILTIN: object = *object_at_path(ev, import_text(ev, value->string)); break;
     case NAIAD_FUNCTION:
         object = (Object){.kind = OBJ_FUNCTION, .function = import_function(ev, value->function, value->object)};
@@ -107,8 +121,8 @@ static naiad_value export_value(Evaluator *ev, Object *object)
     } else if (object->kind == OBJ_STRING) {
         value.kind = NAIAD_STRING;
         value.string = object->text;
-    } else if (object->kind == OBJ_TUPLE) {
-        value.kind = NAIAD_TUPLE;
+    } else if (object->kind == OBJ_TUPLE || object->kind == OBJ_AGGREGATE) {
+        value.kind = object->kind == OBJ_TUPLE ? NAIAD_TUPLE : NAIAD_AGGREGATE;
         value.tuple =
             (naiad_tuple){(size_t)object->count, export_values(ev, object->count, object->items), object->fields};
     } else {
@@ -178,4 +192,63 @@ Object *host_operate(Evaluator *ev, const char *operation, int count, Object *co
         return NULL;
     const naiad_value *values = export_values(ev, count, operands);
     return take_answer(ev, host->operate(host->data, operation, (size_t)count, values, &result), &result, operation);
+}
+
+/* ---- Calls from the host ---- */
+
+struct naiad_translation {
+    Evaluator *ev;
+};
+
+void greet_host(Evaluator *ev)
+{
+    const naiad_host *host = ev->request->host;
+    if (host && host->begin)
+        host->begin(host->data, duplicate(ev->ctx, &(naiad_translation){ev}, sizeof(naiad_translation)));
+}
+
+typedef struct {
+    Evaluator *ev;
+    const naiad_value *callee;
+    const naiad_tuple *arguments;
+    naiad_value *result;
+} Callback;
+
+static void run_callback(Context *ctx, void *data)
+{
+    const Callback *callback = data;
+    Evaluator *ev = callback->ev;
+    const naiad_tuple *given = callback->arguments;
+    if (!ev->frame)
+        reject(ev, "the language cannot be called before the kernel's body has begun");
+    if (++ev->call_depth > MAX_CALL_DEPTH)
+        reject(ev, "calls are nested more than %d deep; recursion must end at compile time", MAX_CALL_DEPTH);
+    Object values = import_tuple(ev, &(naiad_tuple){given->count, given->items, NULL}, "an argument", NULL, NULL);
+    const char **keywords = NEW_ARRAY(ctx, const char *, given->count);
+    for (size_t i = 0; i < given->count && given->fields; i++) {
+        keywords[i] = given->fields[i] ? import_text(ev, given->fields[i]) : NULL;
+        if (i && keywords[i - 1] && !keywords[i])
+            reject(ev, "a positional argument follows a keyword");
+    }
+    Object *callee = import_value(ev, callback->callee, "a callee", NULL, NULL);
+    *callback->result = export_value(ev, call_object(ev, callee, &(Arguments){values.count, values.items, keywords}));
+    ev->call_depth--;
+}
+
+/* A failure must not jump across the host's own frames. The host may even go on, so the evaluator is put back. */
+naiad_answer call_for_host(naiad_translation *translation, const naiad_value *callee, const naiad_tuple *arguments,
+                           naiad_value *result)
+{
+    Evaluator *ev = translation->ev, before = *ev;
+    if (context_run(ev->ctx, run_callback, &(Callback){ev, callee, arguments, result}))
+        return NAIAD_ANSWERED;
+    ev->frame = before.frame;
+    ev->lanes = before.lanes;
+    ev->b.block = before.b.block;
+    ev->b.loc = before.b.loc;
+    ev->call_depth = before.call_depth;
+    ev->evaluation_depth = before.evaluation_depth;
+    ev->block_depth = before.block_depth;
+    *result = (naiad_value){.kind = NAIAD_STRING, .string = ev->ctx->message};
+    return NAIAD_RAISED;
 }

@@ -5,6 +5,8 @@
 
 #include "front/call.h"
 
+/* Give the host its way to call back. */
+void greet_host(Evaluator *ev);
 Object *host_resolve(Evaluator *ev, void *scope, const char *name);
 Object *host_attribute(Evaluator *ev, const Object *owner, const char *name);
 Object *host_default(Evaluator *ev, const Function *function, const char *parameter);

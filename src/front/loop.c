@@ -18,6 +18,7 @@
 typedef VEC(Value *) Values;
 
 typedef struct {
+    Evaluator *ev;
     const Node *node;
     const Loc *loc;
     Bindings carried; /* with their objects on entry */
@@ -27,6 +28,10 @@ typedef struct {
     const DType *index_dtype;
     int stages;
     Variable *target;
+
+    /* Of a `while` whose test has a `:=`. Its outcome is found before the loop and after each trip, and carried, so
+     * that what the test assigns outlives the loop. */
+    Variable *outcome;
 
     /* `head` has the parameters. It is `body` itself in a FOR, and the test in a WHILE. */
     Block *head, *body;
@@ -49,6 +54,12 @@ static void carry_target(Evaluator *ev, Loop *loop, const Node *target)
         carry_target(ev, loop, target->items.nodes[i]);
 }
 
+static void carry_named(const Node *target, void *data)
+{
+    Loop *loop = data;
+    carry_target(loop->ev, loop, target);
+}
+
 static void carry_assigned(Evaluator *ev, Loop *loop, NodeList statements)
 {
     for (int i = 0; i < statements.count; i++) {
@@ -57,6 +68,7 @@ static void carry_assigned(Evaluator *ev, Loop *loop, NodeList statements)
             carry_target(ev, loop, node->target);
         for (int j = 0; j < node->items.count && (node->kind == NODE_ASSIGN || node->kind == NODE_DELETE); j++)
             carry_target(ev, loop, node->items.nodes[j]);
+        visit_named_targets(node, carry_named, loop);
         carry_assigned(ev, loop, node->body);
         carry_assigned(ev, loop, node->orelse);
     }
@@ -77,7 +89,9 @@ static void find_carried(Evaluator *ev, Loop *loop)
 {
     begin_visits(ev);
     carry_assigned(ev, loop, loop->node->body);
+    visit_named_targets(loop->node->test, carry_named, loop);
     carry(ev, loop, loop->target);
+    carry(ev, loop, loop->outcome);
     /* The test of a `while` reads this, and is evaluated before the body. */
     if (!loop->target && has_exit(loop->node->body, true))
         PUSH(ev->ctx, loop->carried, (Binding){&ev->frame->stopping, int_tile(ev, TY_I1, 0)});
@@ -193,7 +207,8 @@ static Object *trip_count(Evaluator *ev, const Loop *loop)
     Object *upward = tile_binary(ev, OPER_GT, loop->step, zero);
     Object *low = tile_select(ev, upward, loop->start, loop->stop);
     Object *high = tile_select(ev, upward, loop->stop, loop->start);
-    Object *stride = convert(ev, tile_select(ev, upward, loop->step, apply_unary(ev, OPER_NEG, loop->step)), counter);
+    Object *stride =
+        convert(ev, tile_select(ev, upward, loop->step, tile_binary(ev, OPER_SUB, zero, loop->step)), counter);
     Object *last = tile_binary(ev, OPER_SUB, tile_binary(ev, OPER_SUB, convert(ev, high, counter), low), one);
     Object *trips = tile_binary(ev, OPER_ADD, tile_binary(ev, OPER_FLOOR_DIV, last, stride), one);
     Object *runs =
@@ -206,7 +221,7 @@ static Object *evaluate_test(Evaluator *ev, const Node *node)
 {
     Object *stopping = ev->frame->stopping.object;
     if (!is_tile(stopping))
-        return evaluate_condition(ev, node);
+        return is_known(stopping, true) ? new_bool(ev, false) : evaluate_condition(ev, node);
     Variable *test = NEW(ev->ctx, Variable);
     Branch branch;
     open_branch(ev, &branch, stopping);
@@ -256,7 +271,7 @@ static void add_params(Evaluator *ev, Loop *loop, int first)
 static bool fill_test(Evaluator *ev, Loop *loop)
 {
     Block *outer = enter_block(ev, loop->head);
-    Object *test = evaluate_test(ev, loop->node->test);
+    Object *test = loop->outcome ? loop->outcome->object : evaluate_test(ev, loop->node->test);
     require_uniform(ev, test);
     build_yield(&ev->b, 1, &to_tile(ev, test)->value);
     leave_block(ev, outer);
@@ -275,6 +290,8 @@ static void fill_body(Evaluator *ev, Loop *loop)
     }
     run_body(ev, loop->node->body);
     require_uniform(ev, frame->stopping.object);
+    if (loop->outcome)
+        bind(ev, loop->outcome, to_tile(ev, evaluate_test(ev, loop->node->test)));
     /* The body may use the target for a value of another type, since the next trip does not read it. */
     const Object *last = index ? loop->target->object : NULL;
     if (index && !(last && is_tile(last) && same_tile_type(last, index)))
@@ -422,7 +439,7 @@ static void run_counted_loop(Evaluator *ev, const Node *node, const Object *rang
     if (node->target->kind != NODE_NAME)
         reject(ev, "the target of a loop over a range must be a name");
     Loop *loop = NEW(ev->ctx, Loop);
-    *loop = (Loop){.node = node, .loc = ev->b.loc, .target = declare_variable(ev, node->target->text)};
+    *loop = (Loop){.ev = ev, .node = node, .loc = ev->b.loc, .target = declare_variable(ev, node->target->text)};
     set_bounds(ev, loop, range);
     Object *first = convert(ev, loop->start, loop->index_dtype);
     const Object *before = loop->target->object;
@@ -466,8 +483,11 @@ void run_for(Evaluator *ev, const Node *node)
 static Object *try_test(Evaluator *ev, const Node *test)
 {
     Block *outer = enter_block(ev, new_block(ev->b.kernel, ev->b.block, 0, NULL));
+    int mark = ev->frame->trail.count;
     Object *condition = evaluate(ev, test);
     leave_block(ev, outer);
+    if (is_tile(condition))
+        rewind_trail(ev, mark);
     return is_tile(condition) ? condition : as_condition(ev, condition);
 }
 
@@ -495,7 +515,11 @@ void run_while(Evaluator *ev, const Node *node)
     if (!ev->frame->function->keeps_constants || !unroll_while(ev, node)) {
         locate(ev, node);
         Loop *loop = NEW(ev->ctx, Loop);
-        *loop = (Loop){.node = node, .loc = ev->b.loc};
+        *loop = (Loop){.ev = ev, .node = node, .loc = ev->b.loc};
+        if (has_named_expression(node->test, NULL)) {
+            loop->outcome = NEW(ev->ctx, Variable);
+            bind(ev, loop->outcome, to_tile(ev, evaluate_condition(ev, node->test)));
+        }
         run_loop(ev, loop);
     }
     finish_loop(ev);

@@ -47,10 +47,18 @@ static Object *update_bits(Evaluator *ev, Object *pointer, Object *mask, Object 
                            const Attr *attr)
 {
     const DType *bits = number_dtype(int_scalar(dtype_bits(value->dtype), is_signed));
-    require_writable(ev, pointer);
+    if (attr->atomic != ATOMIC_LOAD)
+        require_writable(ev, pointer);
     pointer = convert(ev, pointer, pointer_dtype(ev->ctx, bits, false));
     return reinterpret(ev, access_memory(ev, OP_ATOMIC, pointer, mask, reinterpret(ev, value, bits), attr),
                        value->dtype);
+}
+
+Object *move_atomically(Evaluator *ev, Object *pointer, Object *mask, Object *value, const Attr *attr)
+{
+    Object *stored = value->dtype->kind == DTYPE_BOOL ? convert_to(ev, value, TY_I8) : value;
+    bool is_signed = stored->dtype->kind == DTYPE_FLOAT || is_signed_dtype(stored->dtype);
+    return convert(ev, update_bits(ev, pointer, mask, stored, is_signed, attr), value->dtype);
 }
 
 /* Against a value whose sign bit is clear, floats are ordered as signed integers are; against one whose sign bit is

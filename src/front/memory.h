@@ -13,6 +13,8 @@ Object *load_tile(Evaluator *ev, Object *pointer, Object *mask, Object *other, c
 void store_tile(Evaluator *ev, Object *pointer, Object *mask, Object *value, const Attr *attr);
 /* Gives the old values. NULL if attr->atomic does not apply to the type. */
 Object *update_atomically(Evaluator *ev, Object *pointer, Object *mask, Object *value, const Attr *attr);
+/* For ATOMIC_LOAD, which takes zeros as its `value`, and ATOMIC_STORE. */
+Object *move_atomically(Evaluator *ev, Object *pointer, Object *mask, Object *value, const Attr *attr);
 void require_writable(Evaluator *ev, const Object *pointer);
 
 #endif

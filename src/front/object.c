@@ -129,6 +129,7 @@ bool same_form(const Object *a, const Object *b)
         return false;
     switch (a->kind) {
     case OBJ_TUPLE: return same_fields(a, b);
+    case OBJ_AGGREGATE: return a->handle == b->handle;
     case OBJ_BLOCK_POINTER:
     case OBJ_DESCRIPTOR: return dtype_equal(a->dtype, b->dtype);
     case OBJ_VIEW: return dtype_equal(a->dtype, b->dtype) && !memcmp(a->view, b->view, sizeof *a->view);

@@ -18,6 +18,7 @@ typedef enum {
     OBJ_DTYPE,         /* dtype */
     OBJ_TILE,          /* value, and the dtype of an element. Scalars known only at run time are tiles too */
     OBJ_TUPLE,         /* items, fields. Lists are tuples too */
+    OBJ_AGGREGATE,     /* items, fields, and as its handle the host's class */
     OBJ_BLOCK_POINTER, /* items as BoxPart says, and the dtype of the block */
     OBJ_DESCRIPTOR,    /* the same */
     OBJ_VIEW,          /* view, the dtype of the block, and as items an i32 start for each axis of the buffer */

@@ -1,9 +1,14 @@
 #include "front/operators.h"
 
+#include <math.h>
+
 #include "front/constant.h"
 #include "front/describe.h"
+#include "front/frame.h"
 #include "front/library.h"
+#include "front/special_methods.h"
 #include "front/tile.h"
+#include "support/text.h"
 
 static const char *operand_text(Evaluator *ev, Object *operand)
 {
@@ -119,11 +124,26 @@ static Object *pointer_arithmetic(Evaluator *ev, Operator op, Object *left, Obje
         reject_operands(ev, op, left, right);
     offset = convert_to(ev, offset, dtype_max(dtype) <= INT32_MAX ? TY_I32 : TY_I64);
     if (op == OPER_SUB)
-        offset = apply_unary(ev, OPER_NEG, offset);
+        offset = apply_lanewise(ev, OP_NEG, offset->dtype, &offset, NULL);
     Shape shape = common_shape(ev, operand_shape(left), operand_shape(right));
     Value *base = broadcast_tile(ev, pointer, shape)->value;
     return new_tile(ev, build_binary(&ev->b, OP_ADDPTR, base, broadcast_tile(ev, offset, shape)->value),
                     pointer->dtype);
+}
+
+/* An integer that a tile's type cannot hold still compares by its value, and an infinity does not saturate to fp8. */
+static const DType *comparison_dtype(Evaluator *ev, Object *const *operands)
+{
+    for (int i = 0; i < 2; i++) {
+        Object *number = operands[i];
+        const DType *dtype = operand_dtype(ev, operands[!i]);
+        if (number->kind == OBJ_FLOAT && !isfinite(number->real) && is_fp8_dtype(dtype))
+            return number_dtype(TY_F32);
+        if (number->kind == OBJ_INT && dtype->kind == DTYPE_INT && dtype_bits(dtype) < 64 &&
+            number->integer <= INT64_MAX && (number->integer < dtype_min(dtype) || number->integer > dtype_max(dtype)))
+            return number_dtype(TY_I64);
+    }
+    return common_dtype(ev, NUMBERS_WEAK, 2, operands);
 }
 
 static Object *compare(Evaluator *ev, Operator op, Object *left, Object *right)
@@ -131,7 +151,7 @@ static Object *compare(Evaluator *ev, Operator op, Object *left, Object *right)
     bool swapped = op == OPER_GT || op == OPER_GE;
     Object *operands[] = {swapped ? right : left, swapped ? left : right};
     Op test = op == OPER_EQ ? OP_EQ : op == OPER_NE ? OP_NE : op == OPER_LT || op == OPER_GT ? OP_LT : OP_LE;
-    return apply_lanewise(ev, test, common_dtype(ev, NUMBERS_STRONG, 2, operands), operands, NULL);
+    return apply_lanewise(ev, test, comparison_dtype(ev, operands), operands, NULL);
 }
 
 static Object *call_libdevice(Evaluator *ev, const char *name, const DType *dtype, Object *const *operands)
@@ -142,7 +162,9 @@ static Object *call_libdevice(Evaluator *ev, const char *name, const DType *dtyp
 
 static Object *divide(Evaluator *ev, Operator op, Object *const *operands)
 {
-    const DType *dtype = common_dtype(ev, NUMBERS_WEAK, 2, operands);
+    const DType *left = operand_dtype(ev, operands[0]), *right = operand_dtype(ev, operands[1]);
+    bool mixes_fp8 = (is_fp8_dtype(left) && is_integer_dtype(right)) || (is_integer_dtype(left) && is_fp8_dtype(right));
+    const DType *dtype = mixes_fp8 ? number_dtype(TY_F32) : common_dtype(ev, NUMBERS_WEAK, 2, operands);
     if (dtype->kind == DTYPE_FLOAT) {
         if (op == OPER_FLOOR_DIV)
             reject_operands(ev, op, operands[0], operands[1]);
@@ -227,6 +249,27 @@ Object *tile_binary(Evaluator *ev, Operator op, Object *left, Object *right)
     }
 }
 
+void check_overflow(Evaluator *ev, Operator op, Object *left, Object *right, Object *result)
+{
+    const char *name = op == OPER_ADD ? "add" : op == OPER_SUB ? "sub" : op == OPER_MUL ? "mul" : NULL;
+    const DType *dtype = result->dtype;
+    if (!ev->request->checks_overflow || !name || !is_integer_dtype(dtype) || dtype_bits(dtype) == 64)
+        return;
+    Object *exact = tile_binary(ev, op, convert_to(ev, convert(ev, left, dtype), TY_I64),
+                                convert_to(ev, convert(ev, right, dtype), TY_I64));
+    const char *message = format_string(ev->ctx, "%s overflow detected for operation %s", dtype->name, name);
+    Object *arguments[] = {tile_binary(ev, OPER_EQ, exact, result), new_string(ev, message)};
+    call_member(ev, SPACE_LANGUAGE, "device_assert", COUNT_OF(arguments), arguments);
+}
+
+/* The library's own arithmetic wraps by design. */
+static Object *checked(Evaluator *ev, Operator op, Object *left, Object *right, Object *result)
+{
+    if (!ev->frame->function->is_library)
+        check_overflow(ev, op, left, right, result);
+    return result;
+}
+
 /* A run-time scalar among the items of a tuple. */
 static Object *membership(Evaluator *ev, Operator op, Object *tile, Object *container)
 {
@@ -239,16 +282,23 @@ static Object *membership(Evaluator *ev, Operator op, Object *tile, Object *cont
 
 Object *apply_binary(Evaluator *ev, Operator op, Object *left, Object *right)
 {
+    Object *overloaded = apply_overloaded(ev, op, left, right);
+    if (overloaded)
+        return overloaded;
     if ((op == OPER_IN || op == OPER_NOT_IN) && is_tile(left))
         return membership(ev, op, left, right);
     bool numeric = (is_tile(left) && (is_tile(right) || is_number(right))) || (is_number(left) && is_tile(right));
-    return numeric && op < OPER_IS ? tile_binary(ev, op, left, right) : constant_binary(ev, op, left, right);
+    if (numeric && op < OPER_IS)
+        return checked(ev, op, left, right, tile_binary(ev, op, left, right));
+    return constant_binary(ev, op, left, right);
 }
 
 Object *apply_unary(Evaluator *ev, Operator op, Object *operand)
 {
-    if (!is_tile(operand))
-        return constant_unary(ev, op, operand);
+    if (!is_tile(operand)) {
+        Object *overloaded = apply_overloaded(ev, op, operand, NULL);
+        return overloaded ? overloaded : constant_unary(ev, op, operand);
+    }
     if (op == OPER_NOT)
         return apply_unary(ev, OPER_INVERT, convert_to(ev, operand, TY_I1));
     const DType *dtype = operand->dtype;
@@ -256,5 +306,7 @@ Object *apply_unary(Evaluator *ev, Operator op, Object *operand)
         reject(ev, "'%s' does not apply to %s", operator_text(op), describe(ev, operand));
     if (op == OPER_INVERT)
         return apply_lanewise(ev, OP_XOR, dtype, (Object *[]){operand, new_int(ev, -1)}, NULL);
-    return op == OPER_NEG ? apply_lanewise(ev, OP_NEG, dtype, &operand, NULL) : operand;
+    if (op != OPER_NEG)
+        return operand;
+    return checked(ev, OPER_SUB, new_int(ev, 0), operand, apply_lanewise(ev, OP_NEG, dtype, &operand, NULL));
 }

@@ -6,13 +6,16 @@
 #include "front/describe.h"
 #include "front/expression.h"
 #include "front/flow.h"
+#include "front/host.h"
 #include "front/library.h"
 #include "front/loop.h"
 #include "front/operators.h"
 #include "front/scope.h"
 #include "front/tile.h"
 
-static void unpack(Evaluator *ev, const Node *target, Object *object)
+typedef void Binder(Evaluator *ev, const Node *target, Object *object);
+
+static void unpack(Evaluator *ev, const Node *target, Object *object, Binder *bind_item)
 {
     locate(ev, target);
     const Object *tuple = iterate(ev, object);
@@ -20,30 +23,50 @@ static void unpack(Evaluator *ev, const Node *target, Object *object)
     bool has_star = false;
     for (int i = 0; i < targets.count; i++)
         has_star |= targets.nodes[i]->kind == NODE_STARRED;
-    int spare = tuple->count - (targets.count - has_star);
+    int wanted = targets.count - has_star, spare = tuple->count - wanted;
     if (spare < 0 || (spare && !has_star))
-        reject(ev, "%d values cannot be unpacked into %d targets", tuple->count, targets.count - has_star);
+        reject(ev, "%d values cannot be unpacked into %d targets: %s values to unpack (expected %d, got %d)",
+               tuple->count, wanted, spare < 0 ? "not enough" : "too many", wanted, tuple->count);
     for (int i = 0, next = 0; i < targets.count; i++) {
         if (targets.nodes[i]->kind != NODE_STARRED) {
-            assign(ev, targets.nodes[i], tuple->items[next++]);
+            bind_item(ev, targets.nodes[i], tuple->items[next++]);
             continue;
         }
-        assign(ev, targets.nodes[i]->value, new_tuple(ev, spare, tuple->items + next));
+        bind_item(ev, targets.nodes[i]->value, new_tuple(ev, spare, tuple->items + next));
         next += spare;
     }
+}
+
+static bool is_unpacking(const Node *target)
+{
+    return target->kind == NODE_TUPLE || target->kind == NODE_LIST;
 }
 
 void assign(Evaluator *ev, const Node *target, Object *object)
 {
     if (target->kind == NODE_NAME) {
         bind(ev, declare_variable(ev, target->text), object);
-    } else if (target->kind == NODE_TUPLE || target->kind == NODE_LIST) {
-        unpack(ev, target, object);
+    } else if (is_unpacking(target)) {
+        unpack(ev, target, object, assign);
     } else {
         locate(ev, target);
-        reject(ev, "assigning to %s is not supported: tiles and tuples cannot be changed in place",
+        reject(ev, "assigning to %s is not supported: tiles, tuples and aggregates cannot be changed in place",
                node_description(target->kind));
     }
+}
+
+void store_in_target(Evaluator *ev, const Node *target, Object *object)
+{
+    if (is_unpacking(target)) {
+        unpack(ev, target, object, store_in_target);
+        return;
+    }
+    Variable *variable = target->kind == NODE_NAME ? find_variable(ev->frame, target->text) : NULL;
+    locate(ev, target);
+    bool is_constexpr = variable && variable->is_declared_constexpr && !variable->object;
+    if (!is_constexpr && !ev->frame->function->keeps_constants)
+        object = numbers_to_tiles(ev, object);
+    assign(ev, target, object);
 }
 
 bool means_constexpr(Evaluator *ev, const Node *annotation)
@@ -57,18 +80,11 @@ bool means_constexpr(Evaluator *ev, const Node *annotation)
     return alias && same_object(alias, require_member(ev, SPACE_LANGUAGE, "constexpr"));
 }
 
-/* As it is when assigned or returned. */
-static Object *as_stored(Evaluator *ev, const Node *statement, Object *object)
-{
-    locate(ev, statement);
-    return ev->frame->function->keeps_constants ? object : numbers_to_tiles(ev, object);
-}
-
 static void run_assign(Evaluator *ev, const Node *node)
 {
-    Object *object = as_stored(ev, node, evaluate(ev, node->value));
+    Object *object = evaluate(ev, node->value);
     for (int i = 0; i < node->items.count; i++)
-        assign(ev, node->items.nodes[i], object);
+        store_in_target(ev, node->items.nodes[i], object);
 }
 
 static void run_augmented_assign(Evaluator *ev, const Node *node)
@@ -76,15 +92,16 @@ static void run_augmented_assign(Evaluator *ev, const Node *node)
     Object *left = evaluate(ev, node->target);
     Object *right = evaluate(ev, node->value);
     locate(ev, node);
-    assign(ev, node->target, as_stored(ev, node, apply_binary(ev, node->op, left, right)));
+    store_in_target(ev, node->target, apply_binary(ev, node->op, left, right));
 }
 
 static void run_annotated_assign(Evaluator *ev, const Node *node)
 {
-    if (!node->value)
-        return;
-    Object *object = evaluate(ev, node->value);
-    assign(ev, node->target, means_constexpr(ev, node->annotation) ? object : as_stored(ev, node, object));
+    bool is_constexpr = means_constexpr(ev, node->annotation);
+    if (node->value)
+        (is_constexpr ? assign : store_in_target)(ev, node->target, evaluate(ev, node->value));
+    else if (node->target->kind == NODE_NAME)
+        declare_variable(ev, node->target->text)->is_declared_constexpr = is_constexpr;
 }
 
 /* The name at the heart of `tl.multiple_of(tl.max_contiguous(name, 16), 16)`. */
@@ -110,13 +127,26 @@ static void keep_hint(Evaluator *ev, const Node *call, Object *result)
     }
 }
 
+static void require_optional_result(Evaluator *ev, Object *callee)
+{
+    Object *function = callee->kind == OBJ_METHOD ? callee->items[0] : callee;
+    Object *note = host_attribute(ev, function, "_must_use_result");
+    if (note && constant_truth(ev, note))
+        reject(ev, "The result of %s is not being used. %s", object_str(ev, function),
+               note->kind == OBJ_STRING ? note->text : "");
+}
+
 static void run_expression(Evaluator *ev, const Node *node)
 {
-    if (node->kind == NODE_STRING)
+    if (node->kind != NODE_CALL) {
+        if (node->kind != NODE_STRING)
+            evaluate(ev, node);
         return;
-    Object *result = evaluate(ev, node);
-    if (node->kind != NODE_CALL)
-        return;
+    }
+    Object *callee = evaluate(ev, node->value);
+    locate(ev, node);
+    require_optional_result(ev, callee);
+    Object *result = evaluate_call(ev, node, callee);
     if (is_tile(result))
         keep_hint(ev, node, result);
     if (result->kind == OBJ_BLOCK_POINTER && node->value->text && !strcmp(node->value->text, "advance"))
@@ -143,7 +173,7 @@ static void run_exit(Evaluator *ev, const Node *node)
 {
     Frame *frame = ev->frame;
     if (node->kind == NODE_RETURN) {
-        bind(ev, &frame->result, node->value ? as_stored(ev, node, evaluate(ev, node->value)) : ev->none);
+        bind(ev, &frame->result, node->value ? evaluate(ev, node->value) : ev->none);
         bind(ev, &frame->returning, new_bool(ev, true));
     } else if (!frame->loop_depth) {
         locate(ev, node);

@@ -6,6 +6,7 @@
 #include "front/describe.h"
 #include "front/host.h"
 #include "front/operators.h"
+#include "front/special_methods.h"
 #include "front/tile.h"
 #include "support/text.h"
 
@@ -150,7 +151,8 @@ Object *subscript(Evaluator *ev, Object *object, Object *index)
         (object->kind == OBJ_HOST && index->kind == OBJ_SLICE))
         return subscript_tuple(ev, iterate(ev, object), index);
     Object *operands[] = {object, known_value(ev, index)};
-    Object *item = object->kind == OBJ_HOST ? host_operate(ev, "getitem", 2, operands) : NULL;
+    Object *item = object->kind == OBJ_HOST ? host_operate(ev, "getitem", 2, operands)
+                                            : call_special_method(ev, object, "__getitem__", index);
     if (!item)
         reject(ev, "%s cannot be indexed", describe(ev, object));
     return item;

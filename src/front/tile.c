@@ -104,17 +104,14 @@ Object *zero_tile(Evaluator *ev, const DType *dtype, Shape shape)
     return new_tile(ev, build_bits(&ev->b, shaped_type(ev, dtype, shape), 0), dtype);
 }
 
-static Object *number_to_tile(Evaluator *ev, Object *leaf, void *data)
-{
-    (void)data;
-    return is_number(leaf) ? to_tile(ev, leaf) : leaf;
-}
-
 Object *numbers_to_tiles(Evaluator *ev, Object *object)
 {
     if (object->kind != OBJ_TUPLE)
-        return number_to_tile(ev, object, NULL);
-    return map_leaves(ev, object, number_to_tile, NULL);
+        return is_number(object) ? to_tile(ev, object) : object;
+    Object **items = NEW_ARRAY(ev->ctx, Object *, object->count);
+    for (int i = 0; i < object->count; i++)
+        items[i] = numbers_to_tiles(ev, object->items[i]);
+    return with_items(ev, object, items);
 }
 
 static Value *with_constant(Builder *b, Op op, Value *x, int constant)

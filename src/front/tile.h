@@ -19,7 +19,7 @@ Shape operand_shape(const Object *operand);
 Object *to_tile(Evaluator *ev, Object *operand);
 Object *int_tile(Evaluator *ev, Scalar scalar, int64_t number);
 Object *zero_tile(Evaluator *ev, const DType *dtype, Shape shape);
-/* What assignment and `return` do: every number in the object becomes a tile. */
+/* What assignment does: a number becomes a tile, as does each one in a tuple. */
 Object *numbers_to_tiles(Evaluator *ev, Object *object);
 
 Object *convert(Evaluator *ev, Object *operand, const DType *to);

@@ -13,8 +13,19 @@ typedef enum { ROUND_ANY, ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP } Roun
 typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } Hint;
 typedef enum { CACHE_DEFAULT, CACHE_CA, CACHE_CG, CACHE_CS, CACHE_CV, CACHE_WB, CACHE_WT } CacheMode;
 typedef enum { EVICT_NORMAL, EVICT_FIRST, EVICT_LAST } Eviction;
-/* On 32- and 64-bit integers; ATOMIC_ADD also on fp16 to fp64, and ATOMIC_XCHG on fp32 and fp64. */
-typedef enum { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_AND, ATOMIC_OR, ATOMIC_XOR, ATOMIC_XCHG } AtomicKind;
+/* On 32- and 64-bit integers; ATOMIC_ADD also on fp16 to fp64, and ATOMIC_XCHG on fp32 and fp64.
+ * The value of ATOMIC_LOAD is zero, and what ATOMIC_STORE gives is unspecified; they take integers of any width. */
+typedef enum {
+    ATOMIC_ADD,
+    ATOMIC_MIN,
+    ATOMIC_MAX,
+    ATOMIC_AND,
+    ATOMIC_OR,
+    ATOMIC_XOR,
+    ATOMIC_XCHG,
+    ATOMIC_LOAD,
+    ATOMIC_STORE
+} AtomicKind;
 typedef enum { ORDER_ACQ_REL, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_RELAXED } MemoryOrder;
 typedef enum { SCOPE_GPU, SCOPE_CTA, SCOPE_SYS } MemoryScope;
 

@@ -107,6 +107,7 @@ enum {
     /* Made by the GPU back end. A copy means a LOAD and a BUFFER_STORE; a drain follows a buffer's last use. */ \
     X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) /* pointer, mask, zeros */ \
     X(BUFFER_DRAIN, "buffer_drain", 1,        EFFECT) \
+    X(CLOCK,        "clock",        0,        EFFECT) /* a scalar i64 that counts nanoseconds */ \
     X(BARRIER,      "barrier",      0,        EFFECT) /* attr.by_engine: the copy engine too sees what was stored */ \
     /* attr.text, then each element of each operand; attr.hex. Where attr.list[axis] is not 0, only the elements \
      * below that index are printed. */ \

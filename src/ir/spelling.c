@@ -12,7 +12,7 @@ static const char *const roundings[] = {"any", "nearest", "zero", "down", "up", 
 static const char *const hints[] = {"multiple_of", "contiguous", "constant", NULL};
 static const char *const caches[] = {"default", "ca", "cg", "cs", "cv", "wb", "wt", NULL};
 static const char *const evictions[] = {"normal", "first", "last", NULL};
-static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "xchg", NULL};
+static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "xchg", "load", "store", NULL};
 static const char *const orders[] = {"acq_rel", "acquire", "release", "relaxed", NULL};
 static const char *const scopes[] = {"gpu", "cta", "sys", NULL};
 

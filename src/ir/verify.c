@@ -234,6 +234,8 @@ static void verify_access(const Verifier *v, const Inst *inst)
     if (inst->op == OP_ATOMIC_CAS) {
         require(v, scalar_bits(data.scalar) >= 16, "needs 16 bits or more");
         require_type(v, inst->args[ARG_VALUE + 1], data);
+    } else if (inst->op == OP_ATOMIC && (inst->attr.atomic == ATOMIC_LOAD || inst->attr.atomic == ATOMIC_STORE)) {
+        require_in(v, inst->results[0], INTS);
     } else if (inst->op == OP_ATOMIC) {
         AtomicKind kind = inst->attr.atomic;
         require_in(v, inst->results[0],
@@ -419,6 +421,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_BUFFER_LOAD:
     case OP_BUFFER_STORE:
     case OP_BUFFER_COPY: verify_buffer_access(v, inst); break;
+    case OP_CLOCK: require_scalar_in(v, results[0], ONLY(I64)); break;
     case OP_ASSERT: require_in(v, args[0], ONLY(I1)); break;
     case OP_ASSUME: require_scalar_in(v, args[0], ONLY(I1)); break;
     case OP_IF: verify_if(v, inst); break;
@@ -458,6 +461,7 @@ static int result_count(Op op)
     case OP_WHILE: return VARIADIC;
     case OP_ATOMIC:
     case OP_ATOMIC_CAS:
+    case OP_CLOCK:
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_WAIT:

@@ -294,6 +294,8 @@ void write_block(Writer *w, const Block *block)
 
 static const char *what_is_unexportable(const Inst *inst)
 {
+    if (inst->op == OP_CLOCK)
+        return "reading the clock";
     if (inst->op == OP_PRINT || inst->op == OP_ASM)
         return inst->op == OP_PRINT ? "tl.device_print" : "inline PTX";
     for (int i = 0; (inst->op == OP_REDUCE || inst->op == OP_SCAN) && i < inst->nargs; i++)

@@ -32,7 +32,9 @@ static const char *atomic_kind(const Inst *inst)
     case ATOMIC_MIN: return scalar_is_signed(scalar) ? "mins" : "minu";
     case ATOMIC_MAX: return scalar_is_signed(scalar) ? "maxs" : "maxu";
     case ATOMIC_AND: return "andi";
+    case ATOMIC_LOAD: /* with zero */
     case ATOMIC_OR: return "ori";
+    case ATOMIC_STORE:
     case ATOMIC_XCHG: return "assign";
     default: return NULL;
     }
@@ -48,7 +50,9 @@ static const char *updated_element(Writer *w, const Inst *inst, const char *old,
     static const Op ops[] = {[ATOMIC_ADD] = OP_ADD, [ATOMIC_MIN] = OP_MIN, [ATOMIC_MAX] = OP_MAX,
                              [ATOMIC_AND] = OP_AND, [ATOMIC_OR] = OP_OR,   [ATOMIC_XOR] = OP_XOR};
     Scalar scalar = inst->results[0]->type.scalar, bits = int_scalar(scalar_bits(scalar), false);
-    if (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_XCHG)
+    if (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_LOAD)
+        return old;
+    if (inst->op == OP_ATOMIC && (inst->attr.atomic == ATOMIC_XCHG || inst->attr.atomic == ATOMIC_STORE))
         return operands[ARG_VALUE];
     if (inst->op == OP_ATOMIC)
         return write_named(w, NULL, binary_op(w, ops[inst->attr.atomic], scalar, old, operands[ARG_VALUE]));

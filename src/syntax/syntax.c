@@ -84,3 +84,34 @@ const char *operator_text(Operator op)
     static const char *const texts[] = {OPERATORS(AS_TEXT)};
     return texts[op];
 }
+
+void visit_named_targets(const Node *node, void (*visit)(const Node *target, void *data), void *data)
+{
+    if (!node || node->kind == NODE_LAMBDA)
+        return;
+    if (node->kind == NODE_NAMED)
+        visit(node->target, data);
+    const Node *parts[] = {node->value, node->left, node->right, node->test};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        visit_named_targets(parts[i], visit, data);
+    for (int i = 0; i < node->items.count; i++)
+        visit_named_targets(node->items.nodes[i], visit, data);
+}
+
+typedef struct {
+    const char *name;
+    bool is_found;
+} NameSearch;
+
+static void compare_name(const Node *target, void *data)
+{
+    NameSearch *search = data;
+    search->is_found |= !search->name || !strcmp(search->name, target->text);
+}
+
+bool has_named_expression(const Node *node, const char *name)
+{
+    NameSearch search = {name, false};
+    visit_named_targets(node, compare_name, &search);
+    return search.is_found;
+}

@@ -149,6 +149,11 @@ const Node *parse_expression(Context *ctx, const Source *source);
  * we control, such as the prelude. */
 bool next_top_level_def(Source *rest, Source *def, const char **name, size_t *name_size);
 
+/* Call `visit` with the target of each `:=` in a node, outside any body that it has. */
+void visit_named_targets(const Node *node, void (*visit)(const Node *target, void *data), void *data);
+/* Whether one of them is `name`, or if that is NULL, whether there is any. */
+bool has_named_expression(const Node *node, const char *name);
+
 /* "a function call", "'while'": for messages. */
 const char *node_description(NodeKind kind);
 const char *operator_text(Operator op);

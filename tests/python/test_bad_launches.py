@@ -39,7 +39,7 @@ for _ in range(20000):
         ((OUT, 1), {"num_warps": 3}, ValueError, "num_warps must be a power of 2"),
         ((OUT, 1), {"num_warps": 64}, ValueError, "num_warps must be from 1 to 32"),
         ((OUT, 1), {"num_stages": "2"}, TypeError, "num_stages must be an integer"),
-        ((OUT, 1), {"num_ctas": 2}, NotImplementedError, "num_ctas"),
+        ((OUT, 1), {"num_ctas": 3}, ValueError, "num_ctas"),
         ((OUT, 1), {"extern_libs": {"mine": "mine.bc"}}, NotImplementedError, "extern_libs"),
         ((OUT, 1), {"N": "four"}, naiad.CompilationError, "arange"),
     ],

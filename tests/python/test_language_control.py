@@ -263,3 +263,44 @@ def test_example_in_the_reference(target):
     x[0, 0] = x[1, 95] = 0
     load_module(example)["first_full_row"][(1,)](x, 4, out, 96)
     assert out[0] == 2
+
+
+def test_assignment_expressions(any_target):
+    kernel = kernel_from(
+        "x, out",
+        """
+        at, last = 0, 0
+        while (item := tl.load(x + at)) > 0:
+            at += 1
+            if item == 2:
+                continue
+            if item > 50:
+                break
+            tl.store(out + 3, (last := last + item))
+        squares = [(side := k) * k for k in (1, 2, 3)]
+        size: tl.constexpr
+        tl.store(out + tl.arange(0, (size := 1)), item)
+        tl.store(out + size, last)
+        tl.store(out + 2, side + squares[1])
+        """,
+    )
+    for items, want in ([5, 2, 7, -1], [-1, 12, 7, 12]), ([5, 60, 7, -1], [60, 5, 7, 5]), ([-4], [-4, 0, 7, 0]):
+        out = np.zeros(4, np.int32)
+        kernel[(1,)](np.array(items, np.int32), out)
+        assert out.tolist() == want
+
+
+def test_returned_numbers_stay_constants(target):
+    helpers = """
+        @triton.jit
+        def sign(x):
+            for _ in range(2):
+                if x < 0:
+                    return -1, 0.5
+            return 1, 0.5
+    """.rstrip(" ")
+    body = "a, b = sign(n)\ntl.static_assert(not isinstance(sign(n)[1], tl.tensor))\ntl.store(out, a + b)"
+    kernel, out = kernel_from("out, n", body, helpers), np.zeros(1, np.float32)
+    for n in (-3, 3):
+        kernel[(1,)](out, n)
+        assert out[0] == np.sign(n) + 0.5

@@ -38,7 +38,7 @@ MISTAKES = {
     "^tl.load(i)": "'pointer' must be a pointer",
     "^tl.load(x + i, i)": "'mask' must be of type int1",
     "^tl.load(x, other=0)": "without 'mask'",
-    "^tl.load(x, cache_modifier='.wb')": "must be '.ca', '.cg' or '.cv'",
+    "^tl.load(x, cache_modifier='.wb')": "must be '.ca', '.cg', '.cs' or '.cv'",
     "^tl.load(x + i, boundary_check=(0,))": "only for block pointers",
     "^tl.load(block, mask=i < 2)": "not for block pointers",
     "^tl.store(x, v)": "'value' has the shape [4]",
@@ -84,7 +84,6 @@ UNSUPPORTED = {
     "^import os": "'import'",
     "^def inner(): pass": "a function definition",
     "y = ^{1: 2}": "a dictionary",
-    "(^y := 1)": "an assignment expression",
     "^for j in range(2): pass\nelse: pass": "'else' on a loop",
     "^v.to(tl.float8e4b8)": "fp8e4b8",
 }

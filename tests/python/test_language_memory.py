@@ -118,3 +118,34 @@ def test_hint_in_a_branch_does_not_outlive_it():
     out = np.zeros(1, np.int32)
     kernel[(1,)](out, 25)
     assert out[0] == 25
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.float16, np.uint32, np.float64])
+@pytest.mark.parametrize("size", [1, 300])
+def test_atomic_loads_and_stores(any_target, dtype, size):
+    kernel = kernel_from(
+        "x: tl.const, y, N: tl.constexpr",
+        """
+        i = tl.arange(0, N)
+        tl.atomic_store(y + i, tl.atomic_load(x + i, i % 3 != 1, "relaxed", "sys"), i % 3 != 1)
+        (y + N).atomic_store(x.atomic_load(), sem="relaxed", scope="cta")
+        """,
+    )
+    x, y = (np.arange(size) % 7 - 3).astype(dtype), np.ones(size + 1, dtype)
+    kernel[(1,)](x, y, size)
+    np.testing.assert_array_equal(y, [*np.where(np.arange(size) % 3 != 1, x, 1), x[0]])
+
+
+def test_atomic_poll_gives_up_at_its_timeout(target):
+    kernel = kernel_from(
+        "flags, out, timeout",
+        """
+        i = tl.arange(0, 256)
+        tl.store(out + i, tl.atomic_poll(flags + i, i, timeout_ns=timeout))
+        tl.store(out + 256, tl.atomic_poll(flags + 3, 3, "relaxed"))
+        tl.store(out + 257, tl.atomic_poll(flags, 1, timeout_ns=0))
+        """,
+    )
+    flags, out = np.arange(256, dtype=np.int16) & ~8, np.zeros(258, np.bool_)
+    kernel[(1,)](flags, out, 2000)
+    assert out.tolist() == [*(np.arange(256) & 8 == 0), True, False]

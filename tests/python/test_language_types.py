@@ -10,20 +10,20 @@ import naiad.language as tl
 TYPES = {"b": "int1", "i8": "int8", "u8": "uint8", "i16": "int16", "i32": "int32", "u32": "uint32", "i64": "int64"}
 TYPES |= {"e4": "float8e4nv", "e5": "float8e5", "h": "float16", "bf": "bfloat16", "f": "float32", "d": "float64"}
 
-# As Triton 3.6 has them.
+# As Triton 3.9 has them.
 RESULTS = {
     "int1": "b + b; b & True; h < 1; not i8",
-    "int8": "i8 + b; i8 + 1; i8 << 1; -i8; i8 // 2; tl.where(b, i8, 0)",
+    "int8": "i8 + b; i8 + 1; i8 << 1; -i8; i8 // 2; tl.where(b, i8, 0); tl.maximum(i8, 0); tl.clamp(i8, 0, 9)",
     "uint8": "i8 + u8; u8 * 255; ~u8",
     "int16": "u8 + i16",
-    "int32": "b + 1; i8 + one; tl.maximum(i8, 0); one; tl.where(b, 1, 0); tl.core.to_tensor(-2**31)",
+    "int32": "b + 1; i8 + one; tl.cumprod(i8); one; tl.where(b, 1, 0); tl.core.to_tensor(-2**31)",
     "uint32": "i32 + u32; i32 >> u32; tl.core.to_tensor(2**31)",
     "int64": "u32 + i64; tl.core.to_tensor(2**32); tl.core.to_tensor(-2**31 - 1)",
     "uint64": "tl.core.to_tensor(2**63)",
-    "fp16": "h * 2.0; h + i64; h + bf; e4 + e5; tl.where(b, h, 0.0); tl.maximum(h, h)",
-    "bf16": "bf * 2; bf + bf",
-    "fp32": "h / h; h / 2; bf % bf; bf + i8; i64 / i64; i8 * 0.5; h * half; tl.maximum(h, 0.0); tl.minimum(bf, bf)",
-    "fp64": "d + f; i32 + 1e300; tl.core.to_tensor(1e-40)",
+    "fp16": "h * 2.0; h + i64; h + bf; e4 + e5; tl.where(b, h, 0.0); tl.maximum(h, 0.0); tl.fma(h, 2, 1.0)",
+    "bf16": "bf * 2; bf + bf; tl.minimum(bf, bf); tl.cumsum(bf); tl.cumprod(bf); tl.max(bf, 0, True)[0]",
+    "fp32": "h / h; h / 2; bf % bf; bf + i8; i64 / i64; i8 * 0.5; h * half; e4 / i8; tl.fdiv(h, 2); tl.max(bf)",
+    "fp64": "d + f; i32 + 1e300; tl.core.to_tensor(1e-40); tl.fdiv(1, d)",
 }
 
 
@@ -62,6 +62,8 @@ def test_integer_operators(target):
         "x.to(tl.uint8) >> 1": x.astype(np.uint8) >> 1,
         "x.to(tl.int8) * 3": x.astype(np.int8) * np.int8(3),
         "x.to(tl.uint8) < 300": 1,
+        "x.to(tl.uint32) > -1": 1,
+        "x < 2**31": 1,
         "(x > 0) + (y > 0)": (x > 0) ^ (y > 0),
         "0 < x <= y": (x > 0) & (x <= y),
         "x > 0 and not y > 2 or x == -128": (x > 0) & (y <= 2) | (x == -128),
@@ -222,3 +224,36 @@ def test_int8_dot_that_overflows_wraps(any_target, size):
     want = (c + a.astype(np.int64) @ a.T).astype(np.int32)
     kernel[(1,)](a, c, size)
     np.testing.assert_array_equal(c, want)
+
+
+@pytest.mark.parametrize(
+    "expression, operation",
+    [
+        ("x + 1", "add"),
+        ("-2 - x", "sub"),
+        ("-(~x)", "sub"),
+        ("tl.mul(x, x)", "mul"),
+        ("tl.sum(x, dtype=x.dtype)", "add"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_overflow_is_checked_under_debug(expression, operation, dtype):
+    body = f"i = tl.arange(0, 3)\nx = tl.load(p + i)\ntl.store(p + i, {expression})"
+    kernel, large = kernel_from("p", body), np.array([1, np.iinfo(dtype).max, 2], dtype)
+    kernel[(1,)](np.array([1, 5, 2], dtype), debug=True)
+    kernel[(1,)](large.copy())
+    kernel[(1,)](large.copy(), debug=True, sanitize_overflow=False)
+    with pytest.raises(naiad.InterpreterError, match=f"{dtype.__name__} overflow detected for operation {operation}"):
+        kernel[(1,)](large, debug=True)
+
+
+def test_wrapping_that_is_meant_passes_the_overflow_check(target):
+    body = """
+        i = tl.arange(0, 24)
+        x = tl.load(p + i)
+        noise = tl.randint(7, i).to(tl.int32) & 0
+        tl.store(p + i, tl.add(x, 1, sanitize_overflow=False) + noise + (tl.sum(i + 1) - 300))
+    """
+    x = np.full(24, 2**31 - 1, np.int32)
+    kernel_from("p", body)[(1,)](x, debug=True, num_ctas=2)
+    assert (x == -(2**31)).all()

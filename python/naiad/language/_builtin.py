@@ -11,6 +11,12 @@ _paths: dict[int, str] = {}  # by identity: most values are not ours, and may no
 _objects: dict[str, Any] = {}
 
 
+class Opaque:
+    """One of the compiler's own values, such as a tile."""
+
+    _is_run_time = False
+
+
 def register(value: T, path: str) -> T:
     _paths[id(value)] = path
     _objects[path] = value
@@ -35,14 +41,21 @@ def _path(definition: Any) -> str:
     return f"{module if is_nested else 'language'}.{definition.__name__}"
 
 
+def stand_in(name: str, path: str) -> Callable[..., Any]:
+    """For a function that the compiler implements. Python can call it only with the `_semantic` of a compilation."""
+
+    def forward(*args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
+        if _semantic is None:
+            outside_kernel(name)
+        return _semantic.invoke(forward, *args, **kwargs)
+
+    forward.__name__ = forward.__qualname__ = name
+    return register(forward, path)
+
+
 def declared(declaration: F) -> F:
     """Declare a function that the compiler implements. The declaration gives its signature and its documentation."""
-
-    @functools.wraps(declaration)
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        outside_kernel(declaration.__name__)
-
-    return cast(F, register(refuse, _path(declaration)))
+    return cast(F, functools.wraps(declaration)(stand_in(declaration.__name__, _path(declaration))))
 
 
 def declared_class(declaration: type[T]) -> type[T]:

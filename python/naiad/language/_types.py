@@ -1,5 +1,6 @@
 """The language's types, as host code sees them. There is one object for each, so they compare by identity."""
 
+import enum
 import math
 import re
 from collections.abc import Sequence
@@ -59,6 +60,12 @@ class dtype:
     UINT_TYPES: ClassVar = ["int1", "uint8", "uint16", "uint32", "uint64"]
     FP_TYPES: ClassVar = list(FLOAT_FORMATS)
     STANDARD_FP_TYPES: ClassVar = ["fp16", "bf16", "fp32", "fp64"]
+
+    class KIND(enum.IntEnum):
+        BOOLEAN, INTEGRAL, FLOATING = range(3)
+
+    class SIGNEDNESS(enum.IntEnum):
+        SIGNED, UNSIGNED = range(2)
 
     name: str
     primitive_bitwidth: int
@@ -132,6 +139,24 @@ class dtype:
     def is_bool(self) -> bool:
         return self.name == "int1"
 
+    def is_void(self) -> bool:
+        return self.name == "void"
+
+    def kind(self) -> KIND:
+        if not self.is_int() and not self.is_floating():
+            raise TypeError(f"{self} is not a type of number")
+        return self.KIND.BOOLEAN if self.is_bool() else self.KIND.INTEGRAL if self.is_int() else self.KIND.FLOATING
+
+    @property
+    def int_signedness(self) -> SIGNEDNESS:
+        if not self.is_int():
+            raise AttributeError(f"{self} is not a type of integer")
+        return self.SIGNEDNESS.SIGNED if self.is_int_signed() else self.SIGNEDNESS.UNSIGNED
+
+    def with_element_ty(self, element_ty: "dtype") -> "dtype":
+        """A type of the same shape."""
+        return block_type(element_ty, self.shape) if isinstance(self, block_type) else element_ty
+
     def is_ptr(self) -> bool:
         return isinstance(self, pointer_type)
 
@@ -157,18 +182,20 @@ for _name in (*dtype.SINT_TYPES, *dtype.UINT_TYPES, *dtype.FP_TYPES):
 class pointer_type(dtype):
     """The type of a pointer to `element_ty`. Nothing can be stored through one that is `const`."""
 
-    address_space: int
+    address_space = "global"
     const: bool
 
-    def __new__(cls, element_ty: dtype, address_space: int = 1, const: bool = False) -> "pointer_type":
+    def __new__(cls, element_ty: dtype, address_space: str | int = "global", const: bool = False) -> "pointer_type":
         element_ty = unwrap(element_ty)
         if not isinstance(element_ty, dtype):
             raise TypeError(f"a pointer's element must be a dtype, not {element_ty!r}")
+        if unwrap(address_space) not in ("global", "constant", 1):
+            raise ValueError(f"the address space must be 'global' or 'constant', not {address_space!r}")
+        const = const or unwrap(address_space) == "constant"
         made: pointer_type = cls._intern(
-            (element_ty, address_space, bool(const)),
+            (element_ty, "global", bool(const)),
             name=f"{'const_' if const else ''}pointer<{element_ty}>",
             element_ty=element_ty,
-            address_space=address_space,
             const=bool(const),
             _signature=("*k" if const else "*") + element_ty._signature,
         )
@@ -230,3 +257,10 @@ def from_signature(text: str) -> dtype:
     if text.startswith("*"):
         return pointer_type(from_signature(text[1:].removeprefix("k")), const=text.startswith("*k"))
     return _scalars[text]
+
+
+def str_to_ty(name: str, c: object = None) -> dtype:
+    """The scalar or pointer type that a signature calls `name`."""
+    if (canonical := canonical_type(name)) is None:
+        raise ValueError(f"there is no type named {name!r}")
+    return from_signature(canonical)

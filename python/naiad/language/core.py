@@ -7,9 +7,16 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ._aggregate import aggregate as _aggregate  # noqa: F401
+from ._aggregate import aggregate_replace as aggregate_replace
+from ._aggregate import tuple as tuple
 from ._builtin import declared, declared_class, outside_kernel, register
 from ._constexpr import constexpr as constexpr
 from ._constexpr import unwrap
+from ._extension import builtin as builtin
+from ._extension import extern as extern
+from ._extension import extern_elementwise as extern_elementwise
+from ._extension import must_use_result as must_use_result
 from ._tensor import Constant, DType, Shape, Value
 from ._tensor import tensor as tensor
 from ._tensor import tensor_descriptor as tensor_descriptor
@@ -41,7 +48,21 @@ class const:
 
 @declared_class
 class constexpr_type:
-    """The `type` of a constant inside a kernel."""
+    """The `type` of a constant."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, constexpr_type) and bool(self.value == other.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+
+@declared
+def tuple_type(types: Sequence[Any], fields: Sequence[str] | None = None) -> Any:
+    """The `type` of a tuple inside a kernel."""
 
 
 @declared_class
@@ -50,11 +71,6 @@ class slice:
 
     def __init__(self, start: Constant | None, stop: Constant | None, step: Constant | None) -> None:
         outside_kernel("slice")
-
-
-@declared_class
-class tuple(builtins.tuple[Any, ...]):
-    """A tuple of tiles and constants."""
 
 
 def get_int_dtype(bitwidth: int, signed: bool) -> dtype:
@@ -134,8 +150,8 @@ def trans(input: tensor, *dims: Constant | Shape) -> tensor:
 
 
 @declared
-def cat(input: tensor, other: tensor, can_reorder: bool = False) -> tensor:
-    """Two vectors, end to end."""
+def cat(input: tensor, other: tensor, can_reorder: bool = False, dim: Constant = 0) -> tensor:
+    """Two tiles of one shape, end to end along an axis."""
 
 
 @declared
@@ -194,7 +210,7 @@ def dot(
     input_precision: str | None = None,
     allow_tf32: bool | None = None,
     max_num_imprecise_acc: int | None = None,
-    out_dtype: DType = float32,
+    out_dtype: DType | None = None,
 ) -> tensor:
     """The matrix product, added to `acc`. For float32, `input_precision` is "tf32", "tf32x3" or "ieee"."""
 
@@ -366,6 +382,29 @@ def atomic_cas(pointer: tensor, cmp: Value, val: Value, sem: str | None = None, 
 
 
 @declared
+def atomic_load(pointer: tensor, mask: Value | None = None, sem: str | None = None, scope: str | None = None) -> tensor:
+    """Read atomically; `sem` is "acquire" or "relaxed"."""
+
+
+@declared
+def atomic_store(
+    pointer: tensor, val: Value, mask: Value | None = None, sem: str | None = None, scope: str | None = None
+) -> None:
+    """Write atomically; `sem` is "release" or "relaxed"."""
+
+
+@declared
+def atomic_poll(
+    pointer: tensor,
+    expected_value: Value,
+    sem: str | None = None,
+    scope: str | None = None,
+    timeout_ns: Value | None = None,
+) -> tensor:
+    """Wait until each integer has been seen to equal `expected_value`, or time runs out. Gives which have."""
+
+
+@declared
 def debug_barrier() -> None:
     """Order the program's memory accesses before this point ahead of those after it."""
 
@@ -391,6 +430,11 @@ def max_constancy(input: Value, values: Constant | Shape) -> tensor:
 @declared
 def assume(cond: Value) -> None:
     """Promise that `cond` holds."""
+
+
+@declared
+def expect_zero(x: Value, mask: Value) -> tensor:
+    """`x`, which should be zero where `mask` holds. Checked only with `debug=True`."""
 
 
 @declared

@@ -72,7 +72,7 @@ def rsqrt(x: Value) -> tensor:
 
 
 @declared
-def fdiv(x: Value, y: Value, ieee_rounding: bool = False) -> tensor:
+def fdiv(x: Value, y: Value, ieee_rounding: bool = False, approx: bool = False) -> tensor:
     """x / y, approximate in float32 unless `ieee_rounding`."""
 
 

@@ -35,13 +35,25 @@ def sigmoid(x: Value) -> tensor:
 
 
 @declared
-def softmax(x: tensor, dim: Constant | None = None, keep_dims: bool = False, ieee_rounding: bool = False) -> tensor:
+def softmax(
+    x: tensor, dim: Constant | None = None, keep_dims: bool | None = None, ieee_rounding: bool = False
+) -> tensor:
     """Exponentials that sum to 1 along `dim`, by default the first axis."""
 
 
 @declared
 def ravel(x: tensor, can_reorder: bool = False) -> tensor:
     """The elements as a vector."""
+
+
+@declared
+def squeeze(x: tensor, dim: Constant) -> tensor:
+    """Remove an axis of extent 1."""
+
+
+@declared
+def unsqueeze(x: tensor, dim: Constant) -> tensor:
+    """Insert an axis of extent 1."""
 
 
 @declared
@@ -102,7 +114,7 @@ def cumsum(input: tensor, axis: Constant = 0, reverse: bool = False, dtype: DTyp
 
 
 @declared
-def cumprod(input: tensor, axis: Constant = 0, reverse: bool = False) -> tensor:
+def cumprod(input: tensor, axis: Constant = 0, reverse: bool = False, dtype: DType | None = None) -> tensor:
     """The running product along an axis."""
 
 
@@ -112,8 +124,8 @@ def sort(x: tensor, dim: Constant | None = None, descending: Constant = False) -
 
 
 @declared
-def topk(x: tensor, k: Constant, dim: Constant | None = None) -> tensor:
-    """The `k` greatest elements along the last axis, greatest first."""
+def topk(x: tensor, k: Constant, dim: Constant | None = None, descending: Constant = True) -> tensor:
+    """The first `k` elements of the sorted last axis: by default, the greatest."""
 
 
 @declared

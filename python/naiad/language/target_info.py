@@ -16,7 +16,7 @@ def is_hip() -> bool:
     return False
 
 
-is_hip_cdna3 = is_hip_cdna4 = is_hip
+is_hip_cdna3 = is_hip_cdna4 = is_hip_gfx1250 = is_hip
 
 
 def cuda_capability_geq(major: int, minor: int = 0) -> bool:

@@ -70,7 +70,13 @@ static void apply_to_vector(Lowering *l, const Atomic *a, uint32_t first)
 
     const char *list = words > 1 ? vector_text(c, words) : "$", *scope = SCOPES[inst->attr.scope];
     bool is_swap = inst->op == OP_ATOMIC_CAS;
-    if (!a->order)
+    if (inst->attr.atomic == ATOMIC_LOAD)
+        add_step(c, STEP_EFFECT, guard, spell(c, "ld.%s.%s.global.b%d $, [$+$]", a->order, scope, 8 * v->element_bytes),
+                 1, 3, operands);
+    else if (inst->attr.atomic == ATOMIC_STORE)
+        add_step(c, STEP_EFFECT, guard, spell(c, "st.%s.%s.global.b%d [$+$], $", a->order, scope, 8 * v->element_bytes),
+                 0, 3, operands + 1);
+    else if (!a->order)
         add_by_swapping(l, inst, guard, operands);
     else
         add_step(c, STEP_EFFECT, guard,
@@ -114,4 +120,14 @@ void lower_atomic(Lowering *l, const Inst *inst)
         return;
     bool has_copies = copying_threads(&layout, l->plan->nthread_bits);
     define(l, result, has_copies ? convert_through_shared(l, &a.old, &layout, result->type.scalar) : a.old);
+}
+
+/* One thread reads it for all, since a scalar has one value in a program. */
+void lower_clock(Lowering *l, const Inst *inst)
+{
+    Layout layout = natural_layout(l->plan, inst->results[0]);
+    Tile now = blank_tile(l, &layout);
+    now.regs[0] = variable(l->code, B64);
+    add_step(l->code, STEP_EFFECT, NULL, "mov.u64 $, %globaltimer", 1, 1, now.regs);
+    define(l, inst->results[0], convert_through_shared(l, &now, &layout, TY_I64));
 }

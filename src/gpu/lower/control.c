@@ -261,6 +261,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_BOX_STORE: lower_box_store(l, inst); break;
     case OP_ATOMIC:
     case OP_ATOMIC_CAS: lower_atomic(l, inst); break;
+    case OP_CLOCK: lower_clock(l, inst); break;
     case OP_BARRIER:
         add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
         if (inst->attr.by_engine)

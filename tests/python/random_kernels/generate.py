@@ -195,7 +195,7 @@ def choose_options(w):
     if not w.fuses:
         options["enable_fp_fusion"] = False
     if w.chance(0.3):
-        options["debug"] = True
+        options.update(debug=True, sanitize_overflow=False)
     if w.chance(0.15):
         options["shared_layout"] = w.pick("padded", "padded", "swizzled")
     return options

@@ -11,7 +11,7 @@ from naiad import _pytorch
 
 # Libraries choose their code by this number; docs/compatibility.md explains it. The file beside this package
 # declares the same to importlib.metadata, in the older format because wheels drop nested dist-info folders.
-__version__ = "3.7.1"
+__version__ = "3.9.0"
 __all__ = naiad.__all__
 
 

@@ -1,9 +1,9 @@
 """Declarations of CUDA's math library, which Naiad implements itself. docs/math.md gives each function's accuracy."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
-from .._builtin import outside_kernel, register
+from .._builtin import stand_in
 from .._tensor import tensor
 
 NAMES = """
@@ -28,15 +28,7 @@ NAMES = """
 __all__ = NAMES.split()
 
 
-def _declare(name: str) -> Callable[..., tensor]:
-    def refuse(*args: object, **kwargs: object) -> NoReturn:
-        outside_kernel(name)
-
-    refuse.__name__ = refuse.__qualname__ = name
-    return register(refuse, f"language.extra.libdevice.{name}")
-
-
-globals().update({name: _declare(name) for name in __all__})
+globals().update({name: stand_in(name, f"language.extra.libdevice.{name}") for name in __all__})
 
 if TYPE_CHECKING:
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._builtin import declared
 from ..._constexpr import constexpr
-from ..._tensor import tensor
+from ..._tensor import DType, tensor
 from . import libdevice as libdevice
 
 
@@ -36,3 +36,13 @@ def gdc_wait() -> None:
 @declared
 def gdc_launch_dependents() -> None:
     """Let the next kernel on the stream begin."""
+
+
+@declared
+def convert_custom_float8_sm80(arg: tensor, dst_ty: DType, fp_downcast_rounding: str | None = None) -> tensor:
+    """Convert to or from `float8e4b15`."""
+
+
+@declared
+def convert_custom_float8_sm70(arg: tensor, dst_ty: DType, fp_downcast_rounding: str | None = None) -> tensor:
+    """The same conversion."""
