@@ -18,6 +18,7 @@ struct naiad_runtime {
     void (*on_message)(void *data, naiad_message_kind kind, const char *text);
     void *message_data;
     bool verify, check_hints, profile, portable_code;
+    uint32_t sim_seed;
     Cache cache;
     atomic_bool warned_of_cache;
     Processor processor;

@@ -66,7 +66,8 @@ static void launch(Context *ctx, void *data)
                        &options,
                        variant->runtime->on_message,
                        variant->runtime->message_data,
-                       variant->runtime->profile};
+                       variant->runtime->profile,
+                       variant->runtime->sim_seed};
     if (target->runner == RUNS_NATIVELY)
         cpu_launch(ctx, &variant->runtime->processor, &variant->native, &host);
     else if (target->runner == RUNS_SIMULATED)

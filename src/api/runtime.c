@@ -66,6 +66,14 @@ static uint64_t read_cache_limit(Context *ctx)
     return number << shift;
 }
 
+static uint32_t read_sim_seed(Context *ctx)
+{
+    const char *text = setting("NAIAD_SIM_SEED");
+    if (text && (text[strspn(text, "0123456789")] || strlen(text) > 9))
+        fail_as(ctx, FAULT_USAGE, NULL, "NAIAD_SIM_SEED is '%s', and should be a number of at most 9 digits", text);
+    return text ? (uint32_t)strtoul(text, NULL, 10) : 0;
+}
+
 /* NAIAD_ARCH holds either the card or the processor back to older instructions. */
 static const char *read_arch(Context *ctx)
 {
@@ -110,6 +118,7 @@ static void set_up(Context *ctx, void *data)
     runtime->verify = is_on("NAIAD_VERIFY");
     runtime->check_hints = is_on("NAIAD_CHECK_HINTS");
     runtime->profile = is_on("NAIAD_PROFILE");
+    runtime->sim_seed = read_sim_seed(ctx);
     const char *arch = read_arch(ctx);
     runtime->portable_code = !strcmp(arch, "sm_80");
     set_up_processor(ctx, &runtime->processor, arch);

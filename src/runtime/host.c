@@ -121,6 +121,7 @@ void host_simulate(Context *ctx, const SimProgram *program, int threads, int sha
         .print = print,
         .print_user = &(Output){launch, {.ctx = ctx}},
         .profile = launch->profile ? &profile : NULL,
+        .seed = launch->seed,
     };
     for (int i = 0; i < plan->nparameters; i++) {
         const naiad_buffer *buffer = buffer_of(launch, i);

@@ -232,6 +232,8 @@ void sim_locate(Warp *warp, Access *access, Space space, int source, int ordinal
         access->global |= (Lanes)(actual == SPACE_GLOBAL) << lane;
         access->shared |= (Lanes)(actual == SPACE_SHARED) << lane;
     }
+    if (access->global || (step->flags & STEP_STRONG))
+        sim_offer_turn(warp);
     if (warp->machine->traffic)
         sim_count_traffic(warp, access);
 }

@@ -66,10 +66,15 @@ static void run_atomic(Warp *warp, const Step *step, Lanes lanes)
     FOR_LANES(lane, lanes) {
         if (access.shared >> lane & 1)
             sim_note_atomic(warp, lane, (uint32_t)access.addresses[lane], access.size, access.kind);
-        changed |= update_lane(warp, step, &access, lane);
+        bool changes = update_lane(warp, step, &access, lane);
+        if (access.global >> lane & 1)
+            sim_note_global_write(warp, lane, access.addresses[lane], access.size, changes);
+        changed |= changes;
     }
+    if (access.global && step->result_count)
+        sim_note_global_strong(warp->machine);
     if (changed)
-        warp->machine->stale_polls = 0;
+        warp->machine->device->changes++;
     else if (step->result_count && access.addresses[first_lane(lanes)] == access.addresses[bit_length(lanes) - 1])
         sim_poll_memory(warp, &access);
 }
@@ -106,6 +111,7 @@ static void decode_atomic(Decoder *d)
     if (count > 1 || step->type.format == FLOAT_BF16)
         sim_require_arch(d, 90);
     sim_take_ordering(d);
+    step->flags |= STEP_STRONG;
     bool has_policy = sim_take_cache_hints(d);
     step->run = run_atomic;
     if (has_result)

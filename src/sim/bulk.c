@@ -21,6 +21,9 @@ typedef struct {
     int32_t corner[MAX_TENSOR_RANK];
     Mbarrier *mbarrier; /* of a load */
     int age;            /* of a store: the groups that its thread has committed since */
+    uint32_t issued_at;
+    BulkWrite *write; /* of a store */
+    bool has_read;    /* a store is done with its shared memory, but may not have reached global memory */
 } Transfer;
 
 struct BulkQueue {
@@ -44,6 +47,19 @@ static void write_global(const Transfer *transfer, DataType type, uint8_t *globa
         uint64_t old = load_bytes(global + i, bytes), operand = load_bytes(shared + i, bytes);
         store_bytes(global + i, bytes, sim_combine(transfer->step->mode, type, old, operand, false));
     }
+}
+
+static void begin_unit(const Transfer *transfer, uint64_t address, int size)
+{
+    if (transfer->write)
+        sim_begin_bulk_write(transfer->warp, transfer->lane, address, transfer->write);
+    else
+        sim_begin_bulk_read(transfer->warp, transfer->lane, address, size);
+}
+
+static void check_source(const Transfer *transfer, uint64_t address, int size)
+{
+    sim_check_source(transfer->warp, transfer->step, transfer->lane, address, size, transfer->issued_at, true);
 }
 
 /* How many bytes of the unit at `offset` in the box lie inside the tensor, and where. */
@@ -80,11 +96,14 @@ static void walk_box(const Transfer *transfer, bool moves_data)
         if (!moves_data && inside) {
             sim_host_bytes(transfer->warp, transfer->lane, &(Space){SPACE_GLOBAL}, &address,
                            loads ? (uint64_t)inside : UNIT, loads ? ACCESS_READ : ACCESS_WRITE, origin);
+            begin_unit(transfer, address, inside);
         } else if (moves_data && loads) {
             for (int i = inside; i < UNIT; i++)
                 shared[i] = map->oob_fill ? (uint8_t)(NAN_FILL >> i % 2 * 8) : 0;
-            if (inside)
+            if (inside) {
+                check_source(transfer, address, inside);
                 memcpy(shared, global, (size_t)inside);
+            }
         } else if (inside) {
             write_global(transfer, sim_tensor_element(map), global, shared, UNIT);
         }
@@ -99,7 +118,10 @@ static void move_data(const Transfer *transfer)
     else if (transfer->step->submode == SEND)
         memcpy(shared, transfer->sent, (size_t)transfer->size);
     else if (transfer->step->submode == LOAD)
-        memcpy(shared, transfer->global, (size_t)transfer->size);
+        for (int offset = 0; offset < transfer->size; offset += UNIT) {
+            check_source(transfer, (uintptr_t)(transfer->global + offset), UNIT);
+            memcpy(shared + offset, transfer->global + offset, UNIT);
+        }
     else
         write_global(transfer, transfer->step->type, transfer->global, shared, transfer->size);
 }
@@ -205,17 +227,20 @@ static void run_transfer(Warp *warp, const Step *step, Lanes lanes)
 {
     bool loads = step->submode == LOAD;
     FOR_LANES(lane, lanes) {
-        Transfer transfer = {.step = step, .warp = warp, .lane = lane};
+        Transfer transfer = {.step = step, .warp = warp, .lane = lane, .issued_at = sim_tick(warp->machine)};
         int alignment = (step->size ? describe_box : describe_bytes)(&transfer, loads, loads);
         if (loads) {
             issue_load(&transfer, alignment);
         } else {
             place_transfer(&transfer, sim_address_in(warp, step, 1 + step->size, 1, lane), alignment);
             sim_begin_async_read(warp, lane, transfer.shared, transfer.size);
+            transfer.write = sim_new_bulk_write(warp->machine, step->submode == REDUCE);
             enqueue(&transfer);
         }
         if (step->size)
             walk_box(&transfer, false);
+        for (int offset = 0; !step->size && offset < transfer.size; offset += UNIT)
+            begin_unit(&transfer, (uintptr_t)(transfer.global + offset), UNIT);
     }
 }
 
@@ -264,31 +289,41 @@ static void run_commit(Warp *warp, const Step *step, Lanes lanes)
         queue->transfers.items[i].age += is_store_of(&queue->transfers.items[i], warp, lanes);
 }
 
+/* `mode` is 1 for .read. */
 static void run_wait(Warp *warp, const Step *step, Lanes lanes)
 {
     BulkQueue *queue = queue_of(warp->machine);
     int kept = 0;
     for (int i = 0; i < queue->transfers.count; i++) {
-        const Transfer *transfer = &queue->transfers.items[i];
-        if (is_store_of(transfer, warp, lanes) && transfer->age > step->size) {
+        Transfer *transfer = &queue->transfers.items[i];
+        bool is_awaited = is_store_of(transfer, warp, lanes) && transfer->age > step->size;
+        Stamp stamp = sim_stamp(warp, transfer->lane, transfer->step);
+        if (is_awaited && !transfer->has_read) {
             move_data(transfer);
-            sim_end_async_read(warp->machine, sim_stamp(warp, transfer->lane, transfer->step), transfer->shared,
-                               transfer->size);
-        } else {
-            queue->transfers.items[kept++] = *transfer;
+            sim_end_async_read(warp->machine, stamp, transfer->shared, transfer->size);
+            warp->machine->device->changes++;
+            transfer->has_read = true;
         }
+        if (is_awaited && !step->mode)
+            sim_end_bulk_write(transfer->write, stamp);
+        else
+            queue->transfers.items[kept++] = *transfer;
     }
     queue->transfers.count = kept;
 }
 
 void sim_finish_bulk(Machine *machine)
 {
-    if (!machine->bulk || !machine->bulk->transfers.count)
-        return;
-    const Transfer *transfer = &machine->bulk->transfers.items[0];
-    transfer->warp->step = transfer->step;
-    sim_fail(transfer->warp, transfer->lane,
-             "missing wait: the program ends while this copy still uses its shared memory");
+    BulkQueue *queue = queue_of(machine);
+    for (int i = 0; i < queue->transfers.count; i++) {
+        const Transfer *transfer = &queue->transfers.items[i];
+        if (transfer->has_read)
+            continue;
+        transfer->warp->step = transfer->step;
+        sim_fail(transfer->warp, transfer->lane,
+                 "missing wait: the program ends while this copy still uses its shared memory");
+    }
+    queue->transfers.count = 0;
 }
 
 static void decode_transfer(Decoder *d, bool reduces)
@@ -350,7 +385,7 @@ void sim_decode_bulk(Decoder *d, bool reduces)
     if (!reduces && sim_take(d, "commit_group")) {
         d->step->run = run_commit;
     } else if (!reduces && sim_take(d, "wait_group")) {
-        sim_take(d, "read");
+        d->step->mode = sim_take(d, "read");
         d->step->run = run_wait;
         d->step->size = (int)sim_immediate(d, 0, INT16_MAX);
     } else {

@@ -1,5 +1,5 @@
-/* cp.async. A copy owns its destination from when it is issued until the wait that covers it, and reads its source
- * again at that wait. */
+/* cp.async. A copy owns its destination from when it is issued until the wait that covers it, and its source
+ * must stay the same for as long. */
 #include "sim/decode.h"
 #include "sim/mbarrier.h"
 
@@ -11,7 +11,7 @@ typedef struct {
     Mbarrier *mbarrier;
     const uint8_t *source;
     uint32_t target, source_size;
-    uint32_t group;
+    uint32_t group, issued_at;
 } Copy;
 
 typedef struct {
@@ -42,8 +42,12 @@ static void fetch(const Copy *copy, uint8_t *into)
         memcpy(into, copy->source, copy->source_size);
 }
 
-static void complete(Machine *machine, const Copy *copy, Stamp stamp)
+static void complete(Warp *warp, int lane, const Copy *copy, Stamp stamp)
 {
+    Machine *machine = warp->machine;
+    if (copy->source_size && memcmp(machine->shared + copy->target, copy->source, copy->source_size) != 0)
+        sim_check_source(warp, copy->step, lane, (uintptr_t)copy->source, (int)copy->source_size, copy->issued_at,
+                         false);
     fetch(copy, machine->shared + copy->target);
     sim_end_async_write(machine, stamp, copy->target, copy->step->size);
 }
@@ -64,6 +68,8 @@ static void issue(Warp *warp, const Step *step, int lane, uint32_t target, Acces
         sim_check_alignment(warp, lane, *address, step->size);
         copy.source = sim_host_bytes(warp, lane, &space, address, source_size, ACCESS_READ,
                                      origin_of(warp, step->slots[1], lane));
+        copy.issued_at = sim_tick(warp->machine);
+        sim_note_global_read(warp, lane, *address, (int)source_size);
         reads->global |= 1U << lane;
     }
     uint8_t data[UNIT];
@@ -98,7 +104,7 @@ static void wait_for_groups(Warp *warp, int lane, uint32_t newest_allowed)
     for (int i = 0; i < thread->copies.count; i++) {
         const Copy *copy = &thread->copies.items[i];
         if (!copy->mbarrier && thread->groups - copy->group > newest_allowed)
-            complete(warp->machine, copy, sim_stamp(warp, lane, copy->step));
+            complete(warp, lane, copy, sim_stamp(warp, lane, copy->step));
         else
             thread->copies.items[kept++] = *copy;
     }
@@ -139,8 +145,9 @@ static void run_arrive(Warp *warp, const Step *step, Lanes lanes)
 }
 
 /* Complete the thread's first arrival at the mbarrier, and the copies before it. */
-static void land_thread_copies(Warp *warp, ThreadCopies *thread, Mbarrier *mbarrier)
+static void land_thread_copies(Warp *warp, int lane, Mbarrier *mbarrier)
 {
+    ThreadCopies *thread = copies_of(warp, lane);
     int arrival = 0, kept = 0;
     while (arrival < thread->copies.count && thread->copies.items[arrival].mbarrier != mbarrier)
         arrival++;
@@ -155,7 +162,7 @@ static void land_thread_copies(Warp *warp, ThreadCopies *thread, Mbarrier *mbarr
         if (i < first || i > arrival)
             thread->copies.items[kept++] = *copy;
         else if (i < arrival)
-            complete(warp->machine, copy, sim_mbarrier_stamp(warp->machine, mbarrier, copy->step));
+            complete(warp, lane, copy, sim_mbarrier_stamp(warp->machine, mbarrier, copy->step));
     }
     thread->copies.count = kept;
     warp->copies->arrivals--;
@@ -165,7 +172,7 @@ static void land_thread_copies(Warp *warp, ThreadCopies *thread, Mbarrier *mbarr
 void sim_land_copies(Warp *warp, Mbarrier *mbarrier)
 {
     for (int lane = 0; warp->copies && warp->copies->arrivals && lane < WARP_SIZE; lane++)
-        land_thread_copies(warp, copies_of(warp, lane), mbarrier);
+        land_thread_copies(warp, lane, mbarrier);
 }
 
 static void decode_transfer(Decoder *d, bool bypasses_l1)
@@ -195,6 +202,7 @@ static void decode_copy(Decoder *d)
     Step *step = d->step;
     bool reduces = sim_take(d, "reduce");
     sim_take_one(d, "async");
+    d->program->has_copies = true;
     if (reduces ? sim_take_one(d, "bulk") == 0 : sim_take(d, "bulk")) {
         sim_decode_bulk(d, reduces);
         return;

@@ -1,4 +1,4 @@
-/* Sets a launch up, runs its clusters in order, and words its findings. */
+/* Sets a launch and its clusters up, and words its findings. */
 #include <limits.h>
 
 #include "sim/memory.h"
@@ -117,30 +117,44 @@ static void create_blocks(Machine *machine)
     }
 }
 
-static Machine *create_machine(Context *ctx, const SimProgram *program, const SimLaunch *launch)
+Machine *sim_copy_machine(const Machine *model)
 {
     enum { SWIZZLE_PERIOD = 1024 };
+    Context *ctx = model->ctx;
+    const SimProgram *program = model->program;
     Machine *machine = NEW(ctx, Machine);
-    machine->ctx = ctx;
-    machine->program = program;
-    machine->launch = launch;
+    *machine = (Machine){.ctx = ctx,
+                         .device = model->device,
+                         .program = program,
+                         .launch = model->launch,
+                         .data = model->data,
+                         .params = model->params,
+                         .extents = model->extents,
+                         .traffic = model->traffic};
     machine->block_count = (int)(program->cluster[0] * program->cluster[1] * program->cluster[2]);
-    machine->block_warps = (launch->threads + WARP_SIZE - 1) / WARP_SIZE;
+    machine->block_warps = (model->launch->threads + WARP_SIZE - 1) / WARP_SIZE;
     machine->warp_count = machine->agent_count = machine->block_count * machine->block_warps;
     if (machine->warp_count > MAX_CLUSTER_WARPS)
         fail(ctx, NULL, "the simulator models at most %d warps in a cluster, but %s has %d", MAX_CLUSTER_WARPS,
              program->name, machine->warp_count);
-    machine->shared_end = (uint32_t)(program->dynamic_begin + launch->shared_bytes);
+    machine->shared_end = (uint32_t)(program->dynamic_begin + model->launch->shared_bytes);
     machine->shared_span = (uint32_t)round_up(machine->shared_end, SWIZZLE_PERIOD);
     machine->shared = allocate(ctx, (size_t)machine->block_count, machine->shared_span);
-    machine->data = duplicate(ctx, program->data.data, program->data.size);
-    machine->params = duplicate(ctx, launch->params, (size_t)program->params_size);
     create_blocks(machine);
-    sim_find_extents(machine);
     sim_create_shadow(machine);
-    if (launch->profile)
-        sim_begin_profile(machine);
     return machine;
+}
+
+static Machine *create_machine(Context *ctx, const SimProgram *program, const SimLaunch *launch)
+{
+    Machine model = {.ctx = ctx, .device = NEW(ctx, Device), .program = program, .launch = launch};
+    model.device->ctx = ctx;
+    model.data = duplicate(ctx, program->data.data, program->data.size);
+    model.params = duplicate(ctx, launch->params, (size_t)program->params_size);
+    sim_find_extents(&model);
+    if (launch->profile)
+        sim_begin_profile(&model);
+    return sim_copy_machine(&model);
 }
 
 static uint32_t position_value(const Warp *warp, Position position, int axis)
@@ -198,20 +212,26 @@ static void start_warp(Warp *warp)
     warp->state = WARP_YIELDED;
     warp->next = 0;
     warp->rejoin = INT_MAX;
+    warp->slice = SLICE;
     warp->polled = NULL;
     memcpy(warp->program_id, warp->block->id, sizeof warp->program_id);
     warp->forgets = warp->block->forgets;
     warp->cluster_arrivals = warp->cluster_waits = warp->machine->cluster_barrier.phase;
 }
 
-/* `corner` is the cluster's first block. */
-static void start_cluster(Machine *machine, const uint32_t corner[3])
+bool sim_start_cluster(Machine *machine, uint64_t number)
 {
     const uint32_t *extents = machine->program->cluster;
+    uint32_t position[3];
+    for (int axis = 0; axis < 3; axis++) {
+        uint32_t count = machine->launch->grid[axis] / extents[axis];
+        position[axis] = (uint32_t)(number % count);
+        number /= count;
+    }
     for (int rank = 0; rank < machine->block_count; rank++) {
         ThreadBlock *block = &machine->blocks[rank];
         for (uint32_t axis = 0, rest = (uint32_t)rank; axis < 3; rest /= extents[axis++])
-            block->id[axis] = corner[axis] + rest % extents[axis];
+            block->id[axis] = position[axis] * extents[axis] + rest % extents[axis];
         block->live_warps = machine->block_warps;
         for (int i = 0; i < BARRIER_COUNT; i++)
             if (block->barriers[i].arrived)
@@ -221,27 +241,14 @@ static void start_cluster(Machine *machine, const uint32_t corner[3])
     sim_start_clocks(machine);
     for (int i = 0; i < machine->warp_count; i++)
         start_warp(&machine->warps[i]);
+    machine->live_warps = machine->warp_count;
     machine->stale_polls = 0;
+    machine->author = NULL;
+    return (position[0] ^ position[1] ^ position[2]) & 1;
 }
 
-/* Each warp runs as far as it can before the next one starts, and every round reverses their order. */
-static void run_cluster(Machine *machine, bool ascending)
+void sim_finish_cluster(Machine *machine)
 {
-    for (int live = machine->warp_count; live; ascending = !ascending) {
-        bool any_ran = false, has_read_junk = machine->junk_read.warp;
-        for (int i = 0; i < machine->warp_count; i++) {
-            Warp *warp = &machine->warps[ascending ? i : machine->warp_count - 1 - i];
-            if (warp->state == WARP_YIELDED) {
-                sim_run_warp(warp);
-                any_ran = true;
-                live -= warp->state == WARP_EXITED;
-            }
-        }
-        if (has_read_junk || !live)
-            sim_fail_on_junk(machine);
-        if (!any_ran)
-            sim_fail_deadlock(machine);
-    }
     for (int i = 0; i < machine->warp_count; i++)
         sim_finish_copies(&machine->warps[i]);
     sim_finish_wgmmas(machine);
@@ -253,15 +260,10 @@ void sim_launch(Context *ctx, const SimProgram *program, const SimLaunch *launch
 {
     check_launch(ctx, program, launch);
     Machine *machine = create_machine(ctx, program, launch);
-    const uint32_t *extents = program->cluster;
-    for (uint32_t z = 0; z < launch->grid[2] / extents[2]; z++) {
-        for (uint32_t y = 0; y < launch->grid[1] / extents[1]; y++) {
-            for (uint32_t x = 0; x < launch->grid[0] / extents[0]; x++) {
-                start_cluster(machine, (uint32_t[]){x * extents[0], y * extents[1], z * extents[2]});
-                run_cluster(machine, (x ^ y ^ z) & 1);
-            }
-        }
-    }
+    uint64_t clusters = 1;
+    for (int axis = 0; axis < 3; axis++)
+        clusters *= launch->grid[axis] / program->cluster[axis];
+    sim_run_clusters(machine, clusters);
     if (launch->profile)
         sim_write_profile(machine, launch->profile);
 }

@@ -1,22 +1,28 @@
-/* The state of a launch: one cluster of blocks at a time, and their warps. By default a cluster is one block. */
+/* The state of a launch: a Machine for each cluster of blocks that is running, and their warps. By default a cluster
+ * is one block. */
 #ifndef NAIAD_SIM_MACHINE_H
 #define NAIAD_SIM_MACHINE_H
 
 #include "sim/program.h"
+#include "support/map.h"
 #include "support/pages.h"
 
-enum { BARRIER_COUNT = 16 };
+enum { BARRIER_COUNT = 16, SLICE = 1 << 14 };
 /* The most that a cluster may have. */
 enum { MAX_CLUSTER_WARPS = 64, MAX_MBARRIERS = 192, MAX_AGENTS = MAX_CLUSTER_WARPS + MAX_MBARRIERS };
+/* Clusters at once. An H100 has room for so many of any kernel's blocks. */
+enum { MAX_RESIDENTS = 132 };
+
+typedef enum { PROXY_SHARED, PROXY_GLOBAL, PROXY_SPACES } ProxySpace;
 
 /* What has happened before a point of the execution. An agent is a warp, or an mbarrier that stands for the copies
  * that complete on it. Each entry is the last time, on that agent's own clock, that is covered. */
 typedef struct {
     uint32_t ordered[MAX_AGENTS];
-    uint32_t fenced[MAX_AGENTS]; /* and followed by a proxy fence */
+    uint32_t fenced[PROXY_SPACES][MAX_AGENTS]; /* and followed by a proxy fence for that space */
 } History;
 
-/* Who did something to shared memory, and when. */
+/* Who did something to memory, and when. */
 typedef struct {
     uint32_t time;
     int step;
@@ -48,6 +54,8 @@ typedef struct BulkQueue BulkQueue;
 typedef struct WgmmaQueue WgmmaQueue;
 typedef struct Mbarriers Mbarriers;
 typedef struct ShadowUnit ShadowUnit;
+typedef struct ShadowPage ShadowPage;
+typedef struct Author Author;
 typedef struct Product Product;
 typedef struct Traffic Traffic;
 
@@ -121,16 +129,35 @@ typedef struct {
     uint32_t place;
 } JunkRead;
 
+/* What all the clusters of a launch change. */
+typedef struct {
+    Context *ctx;
+    uint32_t time;    /* every clock takes its next reading from here */
+    uint64_t changes; /* to memory that another cluster could be waiting on */
+    uint64_t loops;
+    uint64_t random;
+    Machine *residents[MAX_RESIDENTS];
+    int resident_count;
+
+    Map pages;        /* of the shadow of global memory */
+    ShadowPage *page; /* the last one asked for, which may be NULL */
+    uint64_t page_number;
+    bool has_bulk_writes;
+} Device;
+
 struct Machine {
     Context *ctx;
+    Device *device;
     const SimProgram *program;
     const SimLaunch *launch;
     ThreadBlock *blocks;
     Warp *warps; /* block after block */
-    int block_count, warp_count, block_warps;
+    int block_count, warp_count, block_warps, live_warps;
     ClusterBarrier cluster_barrier;
-    uint64_t loops;
-    int stale_polls; /* since anything last happened that a thread could be waiting for */
+    int stale_polls;        /* since anything last happened that a thread could be waiting for */
+    uint64_t polled_after;  /* so many of the device's changes */
+    uint32_t switch_odds;   /* one access to global memory in so many ends a warp's turn; or 0 */
+    uint32_t longest_burst; /* of turns, before another cluster's */
 
     /* The shared memories of all the blocks, `shared_span` apart. An offset into it is called a place. */
     uint8_t *shared;
@@ -141,15 +168,20 @@ struct Machine {
 
     ShadowUnit *shadow;
     int agent_count;
-    uint32_t time;          /* every clock takes its next reading from here */
     uint32_t cluster_start; /* what is no later belongs to earlier clusters */
     JunkRead junk_read;
     /* Each is NULL until it is first needed. */
+    Author *author;
     Mbarriers *mbarriers;
     BulkQueue *bulk;
     Product *product;
     Traffic *traffic; /* for each step, when profiling */
 };
+
+static inline uint32_t sim_tick(const Machine *machine)
+{
+    return ++machine->device->time;
+}
 
 static inline const uint64_t *read_row(const Warp *warp, Slot slot)
 {
@@ -214,7 +246,12 @@ static inline uint64_t extend(DataType type, uint64_t x)
 /* A lane that stands for several lanes of its warp, or for all. */
 enum { SEVERAL_LANES = WARP_SIZE };
 
-/* launch.c: a finding, at the step that the warp is executing. */
+/* launch.c: room for one more cluster of the same launch. */
+Machine *sim_copy_machine(const Machine *model);
+/* Clusters are numbered with x fastest. Gives the parity of its position. */
+bool sim_start_cluster(Machine *machine, uint64_t number);
+void sim_finish_cluster(Machine *machine);
+/* A finding, at the step that the warp is executing. */
 _Noreturn void sim_fail(const Warp *warp, int lane, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Report the junk read, if there is one. It may be the cause of anything that has gone wrong since. */
 void sim_fail_on_junk(Machine *machine);
@@ -236,6 +273,11 @@ Run sim_run_lanewise, sim_run_split, sim_run_branch, sim_run_exit, sim_run_nothi
 bool sim_converge(Warp *warp, Lanes lanes, Lanes members);
 /* The same for a step that needs all 32 lanes. */
 bool sim_converge_whole(Warp *warp, Lanes lanes);
+
+/* schedule.c */
+void sim_run_clusters(Machine *first, uint64_t clusters);
+/* The step accesses memory that other clusters see, so another warp may run when it is done. */
+void sim_offer_turn(Warp *warp);
 /* The step looked at `address` and changed nothing. If it keeps doing so, others get a turn. Gives whether they
  * have had so many that nothing will ever change. */
 bool sim_poll_is_hopeless(Warp *warp, uint64_t address);

@@ -64,7 +64,7 @@ static void initialize(Warp *warp, const Step *step, int lane)
         mbarrier = add_mbarrier(warp, lane);
     int count = checked_count(warp, lane, source_row(warp, step, 1)[lane], 1);
     *mbarrier = (Mbarrier){
-        .place = place, .agent = mbarrier->agent, .clock = ++machine->time, .expected = count, .pending = count};
+        .place = place, .agent = mbarrier->agent, .clock = sim_tick(machine), .expected = count, .pending = count};
 }
 
 Mbarrier *sim_find_mbarrier(Warp *warp, int lane, Space space, uint64_t address)
@@ -99,7 +99,7 @@ void sim_mbarrier_update(const Warp *warp, Mbarrier *mbarrier, int arrivals, int
     mbarrier->phase++;
     mbarrier->pending = mbarrier->expected;
     mbarrier->arriving.ordered[mbarrier->agent] = mbarrier->clock;
-    mbarrier->clock = ++machine->time;
+    mbarrier->clock = sim_tick(machine);
     sim_join(machine, &mbarrier->completed, &mbarrier->arriving);
 }
 

@@ -10,8 +10,10 @@ void sim_poll_memory(Warp *warp, const Access *access)
     int lane = first_lane(access->lanes);
     if (sim_poll_is_hopeless(warp, access->addresses[lane]))
         sim_fail(warp, lane,
-                 "deadlock: no thread of this program changes the memory that this one waits on, and programs run "
-                 "one after another");
+                 warp->machine->launch->seed
+                     ? "deadlock: no thread changes the memory that this one waits on, and no more programs can start"
+                     : "deadlock: no thread of this program changes the memory that this one waits on, and programs "
+                       "run one after another unless NAIAD_SIM_SEED is set");
 }
 
 static void note_shared(Warp *warp, const Step *step, const Access *access, int lane, const uint8_t *data)
@@ -34,6 +36,8 @@ static void run_load(Warp *warp, const Step *step, Lanes lanes)
     sim_locate(warp, &access, step->space, 0, 0);
     FOR_LANES(lane, access.shared)
         note_shared(warp, step, &access, lane, NULL);
+    FOR_LANES(lane, access.global)
+        sim_note_global_read(warp, lane, access.addresses[lane], access.size);
     int size = step->type.bits / 8;
     for (int i = 0, offset = 0; i < step->result_count; i++, offset += size) {
         uint64_t *row = result_row(warp, step, i);
@@ -43,6 +47,8 @@ static void run_load(Warp *warp, const Step *step, Lanes lanes)
     if (step->space == SPACE_PARAM && size == 8 && lanes == warp->live)
         memset(&warp->origins[step->slots[0]], sim_param_origin(warp->machine, access.addresses[first_lane(lanes)]),
                sizeof(Origins));
+    if (access.global && (step->flags & STEP_STRONG))
+        sim_note_global_strong(warp->machine);
     if (step->flags & STEP_STRONG)
         sim_poll_memory(warp, &access);
 }
@@ -64,10 +70,13 @@ static void run_store(Warp *warp, const Step *step, Lanes lanes)
     FOR_LANES(lane, lanes) {
         if (access.shared >> lane & 1)
             note_shared(warp, step, &access, lane, data[lane]);
+        if (access.global >> lane & 1)
+            sim_note_global_write(warp, lane, access.addresses[lane], step->size,
+                                  memcmp(access.bytes[lane], data[lane], (size_t)step->size) != 0);
         memcpy(access.bytes[lane], data[lane], (size_t)step->size);
     }
     if (access.global || (step->flags & STEP_STRONG))
-        warp->machine->stale_polls = 0;
+        warp->machine->device->changes++;
 }
 
 /* Gives the number of elements. */
@@ -140,8 +149,13 @@ static void decode_prefetch(Decoder *d)
 
 static void run_proxy_fence(Warp *warp, const Step *step, Lanes lanes)
 {
-    (void)step, (void)lanes;
-    sim_fence_proxy(warp);
+    (void)lanes;
+    if (step->space != SPACE_GLOBAL)
+        sim_fence_proxy(warp, PROXY_SHARED);
+    if (step->space == SPACE_GLOBAL || step->space == SPACE_GENERIC) {
+        sim_fence_proxy(warp, PROXY_GLOBAL);
+        sim_note_global_fence(warp->machine);
+    }
 }
 
 static void run_cluster_fence(Warp *warp, const Step *step, Lanes lanes)
@@ -165,8 +179,8 @@ static void decode_fence(Decoder *d)
     }
     sim_require_arch(d, 90);
     if (sim_take_one(d, "async tensormap::generic") == 0) {
-        if (sim_take_space(d) != SPACE_GLOBAL)
-            d->step->run = run_proxy_fence;
+        d->step->space = (uint8_t)sim_take_space(d);
+        d->step->run = run_proxy_fence;
         return;
     }
     sim_take_one(d, "cta cluster gpu sys");

@@ -69,6 +69,12 @@ static inline uint32_t swizzled(uint32_t address, int width)
     return address ^ (address >> 7 & (uint32_t)(width / UNIT - 1)) << 4;
 }
 
+static inline bool sim_comes_after(const Warp *warp, int lane, const Stamp *stamp)
+{
+    return stamp->time <= warp->history.ordered[stamp->agent] ||
+           (stamp->agent == warp->agent && stamp->lane == lane && lane != SEVERAL_LANES);
+}
+
 /* memory.c: a step that may be part of a spin loop looked at global memory and changed nothing. */
 void sim_poll_memory(Warp *warp, const Access *access);
 
@@ -78,7 +84,7 @@ void sim_start_clocks(Machine *machine);
 void sim_join(const Machine *machine, History *into, const History *from);
 /* Add what the warp knows and has done to `history`. Its lanes are ordered too if that is its own history. */
 void sim_release(Warp *warp, History *history);
-void sim_fence_proxy(Warp *warp);
+void sim_fence_proxy(Warp *warp, ProxySpace space);
 Stamp sim_stamp(const Warp *warp, int lane, const Step *step);
 
 /* Each range is either aligned to its size, a power of two, or made of whole units. Writes are noted before they are
@@ -92,6 +98,21 @@ void sim_begin_async_write(Warp *warp, int lane, uint32_t place, int size, const
 void sim_end_async_write(Machine *machine, Stamp stamp, uint32_t place, int size);
 /* Make a range that begins at a unit count as never written. */
 void sim_forget(Machine *machine, uint32_t place, int size);
+
+/* proxies.c. Each range lies within one unit of global memory. */
+typedef struct BulkWrite BulkWrite;
+void sim_note_global_fence(Machine *machine);
+/* The cluster has made an access by which it may have heard from another. */
+void sim_note_global_strong(Machine *machine);
+void sim_note_global_read(Warp *warp, int lane, uint64_t address, int size);
+void sim_note_global_write(Warp *warp, int lane, uint64_t address, int size, bool changes);
+void sim_begin_bulk_read(Warp *warp, int lane, uint64_t address, int size);
+/* At the end of a copy. One that is not exact may have read more than it needs, which other programs may write. */
+void sim_check_source(Warp *warp, const Step *step, int lane, uint64_t address, int size, uint32_t issued_at,
+                      bool is_exact);
+BulkWrite *sim_new_bulk_write(Machine *machine, bool reduces);
+void sim_begin_bulk_write(Warp *warp, int lane, uint64_t address, const BulkWrite *bulk);
+void sim_end_bulk_write(BulkWrite *bulk, Stamp wait);
 
 /* profile.c */
 void sim_begin_profile(Machine *machine);

@@ -151,6 +151,7 @@ struct SimProgram {
     int params_size, local_size;
     int dynamic_begin; /* the address after the static shared variables */
     int required_threads, max_threads;
+    bool has_copies;     /* asynchronous ones */
     uint32_t cluster[3]; /* its extents, in blocks */
 };
 

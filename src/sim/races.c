@@ -52,12 +52,12 @@ static inline Cell *next_cell(Machine *machine, uint32_t *place, int size)
 
 void sim_start_clocks(Machine *machine)
 {
-    machine->cluster_start = machine->time++; /* the next reading stands for the start itself */
+    machine->cluster_start = machine->device->time++; /* the next reading stands for the start itself */
     for (int i = 0; i < machine->warp_count; i++) {
         Warp *warp = &machine->warps[i];
-        warp->clock = ++machine->time;
+        warp->clock = sim_tick(machine);
         for (int agent = 0; agent < machine->agent_count; agent++)
-            warp->history.ordered[agent] = warp->history.fenced[agent] = machine->cluster_start;
+            warp->history.ordered[agent] = warp->history.fenced[PROXY_SHARED][agent] = machine->cluster_start;
     }
 }
 
@@ -70,21 +70,22 @@ static void raise_times(uint32_t *into, const uint32_t *from, int count)
 void sim_join(const Machine *machine, History *into, const History *from)
 {
     raise_times(into->ordered, from->ordered, machine->agent_count);
-    raise_times(into->fenced, from->fenced, machine->agent_count);
+    for (int space = 0; space < PROXY_SPACES; space++)
+        raise_times(into->fenced[space], from->fenced[space], machine->agent_count);
 }
 
 void sim_release(Warp *warp, History *history)
 {
     sim_join(warp->machine, history, &warp->history);
     history->ordered[warp->agent] = warp->clock;
-    warp->clock = ++warp->machine->time;
+    warp->clock = sim_tick(warp->machine);
 }
 
-void sim_fence_proxy(Warp *warp)
+void sim_fence_proxy(Warp *warp, ProxySpace space)
 {
-    raise_times(warp->history.fenced, warp->history.ordered, warp->machine->agent_count);
-    warp->history.fenced[warp->agent] = warp->clock;
-    warp->clock = ++warp->machine->time;
+    raise_times(warp->history.fenced[space], warp->history.ordered, warp->machine->agent_count);
+    warp->history.fenced[space][warp->agent] = warp->clock;
+    warp->clock = sim_tick(warp->machine);
 }
 
 Stamp sim_stamp(const Warp *warp, int lane, const Step *step)
@@ -93,12 +94,6 @@ Stamp sim_stamp(const Warp *warp, int lane, const Step *step)
                    .step = (int)(step - warp->machine->program->steps.items),
                    .agent = (uint8_t)warp->agent,
                    .lane = (uint8_t)lane};
-}
-
-static inline bool comes_after(const Warp *warp, int lane, const Stamp *stamp)
-{
-    return stamp->time <= warp->history.ordered[stamp->agent] ||
-           (stamp->agent == warp->agent && stamp->lane == lane && lane != SEVERAL_LANES);
 }
 
 /* An access, for the checks and their messages. */
@@ -133,7 +128,7 @@ static void check_readers(const Visit *visit, const Cell *cell, uint64_t warps, 
 {
     for (; warps; warps &= warps - 1) {
         const Stamp *read = &cell->reads[trailing_zeros(warps)];
-        if (!(skips_atomics && read->is_atomic) && !comes_after(visit->warp, visit->lane, read))
+        if (!(skips_atomics && read->is_atomic) && !sim_comes_after(visit->warp, visit->lane, read))
             fail_race(visit, read, read->is_atomic ? "updated" : "read");
     }
 }
@@ -142,7 +137,7 @@ static inline void check_written(const Visit *visit, const Cell *cell)
 {
     if (cell->async_writes)
         fail_against(visit, "missing wait", "an asynchronous copy into it is still in flight", cell->async_step);
-    if (!comes_after(visit->warp, visit->lane, &cell->write))
+    if (!sim_comes_after(visit->warp, visit->lane, &cell->write))
         fail_race(visit, &cell->write, "wrote");
 }
 
@@ -219,7 +214,7 @@ static Cell *claim_for_writing(Visit *visit, uint32_t *place, int size, const ui
     visit->place = *place;
     Cell *cell = next_cell(machine, place, size);
     give_value(machine, cell);
-    bool is_contended = cell->async_writes || !comes_after(visit->warp, visit->lane, &cell->write);
+    bool is_contended = cell->async_writes || !sim_comes_after(visit->warp, visit->lane, &cell->write);
     if (is_contended && data &&
         !memcmp(machine->shared + visit->place, data + (visit->place - begin), *place - visit->place))
         return cell;
@@ -263,7 +258,7 @@ void sim_begin_async_read(Warp *warp, int lane, uint32_t place, int size)
         visit.place = place;
         Cell *cell = next_cell(warp->machine, &place, size);
         check_readable(&visit, cell);
-        if (!cell->write.is_async && cell->write.time > warp->history.fenced[cell->write.agent])
+        if (!cell->write.is_async && cell->write.time > warp->history.fenced[PROXY_SHARED][cell->write.agent])
             fail_against(&visit, "missing fence.proxy.async", "no proxy fence follows the ordinary write to it",
                          cell->write.step);
         cell->async_reads++;

@@ -42,9 +42,11 @@ typedef struct {
     Text *profile;
     /* If not 0, the launch fails once its warps have taken this many backward branches in all. */
     uint64_t loop_limit;
+    /* If not 0, several clusters run at once, and this picks the order in which their warps take turns. */
+    uint32_t seed;
 } SimLaunch;
 
-/* Run the whole grid, cluster after cluster. Working memory comes from `ctx`, so give each launch a fresh one. */
+/* Run the whole grid. Working memory comes from `ctx`, so give each launch a fresh one. */
 void sim_launch(Context *ctx, const SimProgram *program, const SimLaunch *launch);
 
 /* The arguments of cuTensorMapEncodeTiled, with the driver's own codes. Axis 0 is the innermost. */

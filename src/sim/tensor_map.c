@@ -41,6 +41,8 @@ static const char *check_map(const TensorMap *map)
     if (map->rank < (map->interleave ? 3 : 1) || map->rank > MAX_TENSOR_RANK)
         return "the rank must be from 1 to 5, and at least 3 with an interleave";
     uint64_t alignment = map->interleave == INTERLEAVE_32 ? 32 : UNIT;
+    if (!map->base)
+        return "the base must not be null";
     if (map->base % alignment)
         return "the base must be a multiple of 16 bytes (32 with that interleave)";
     DataType type = sim_tensor_element(map);

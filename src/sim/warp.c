@@ -5,8 +5,6 @@
 
 #include "sim/machine.h"
 
-enum { SLICE = 1 << 14, STALE_POLL_LIMIT = 1 << 17 };
-
 static void add_path(Warp *warp, Path path)
 {
     if (!path.lanes)
@@ -57,6 +55,7 @@ static void switch_path(Warp *warp, PathState state)
 static void yield(Warp *warp)
 {
     warp->state = WARP_YIELDED;
+    warp->slice = SLICE;
     if (warp->path_count)
         switch_path(warp, PATH_YIELDED);
 }
@@ -70,8 +69,8 @@ void sim_run_branch(Warp *warp, const Step *step, Lanes lanes)
     add_path(warp, (Path){warp->next, warp->active & ~lanes, PATH_READY});
     warp->active = lanes;
     warp->next = step->target;
-    if (is_backward && ++machine->loops == machine->launch->loop_limit)
-        sim_fail(warp, first_lane(lanes), "the kernel still runs after %" PRIu64 " iterations", machine->loops);
+    if (is_backward && ++machine->device->loops == machine->launch->loop_limit)
+        sim_fail(warp, first_lane(lanes), "the kernel still runs after %" PRIu64 " iterations", machine->device->loops);
     if (is_backward && --warp->slice <= 0)
         yield(warp);
     else if (warp->path_count)
@@ -119,17 +118,6 @@ bool sim_converge_whole(Warp *warp, Lanes lanes)
     if (warp->live != ALL_LANES)
         sim_fail(warp, first_lane(lanes), "the instruction needs a whole warp, but lanes 0x%08x are gone", ~warp->live);
     return sim_converge(warp, lanes, ALL_LANES);
-}
-
-bool sim_poll_is_hopeless(Warp *warp, uint64_t address)
-{
-    if (warp->polled != warp->step || warp->polled_address != address) {
-        warp->polled = warp->step;
-        warp->polled_address = address;
-        return false;
-    }
-    warp->slice = 0;
-    return ++warp->machine->stale_polls > STALE_POLL_LIMIT;
 }
 
 void sim_write_row(Warp *warp, const Step *step, int index, const uint64_t *values, Lanes lanes)
@@ -210,7 +198,6 @@ void sim_run_warp(Warp *warp)
 {
     const Step *steps = warp->machine->program->steps.items;
     warp->state = WARP_RUNNING;
-    warp->slice = SLICE;
     while (warp->state == WARP_RUNNING) {
         if (warp->next >= warp->rejoin)
             switch_path(warp, PATH_READY);

@@ -52,7 +52,8 @@ static void simulate(Context *ctx, void *data)
                         .print = kernel->printed ? append_printed : NULL,
                         .print_user = kernel->printed,
                         .profile = kernel->profile,
-                        .loop_limit = 1 << 20};
+                        .loop_limit = 1 << 20,
+                        .seed = kernel->seed};
     sim_launch(ctx, sim_parse(ctx, module_text(ctx, kernel), NULL), &launch);
 }
 

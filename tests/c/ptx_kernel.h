@@ -18,6 +18,7 @@ typedef struct {
     size_t in_size, out_size;
     const SimTensor *tensor; /* whose base is `in` or `out` */
     Text *printed, *profile; /* may be NULL */
+    uint32_t seed;
 } PtxKernel;
 
 /* Gives NULL, or the report of the failure, which lives in `ctx`. */

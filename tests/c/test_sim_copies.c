@@ -234,6 +234,7 @@ static void test_encoding_checks(void)
     } while (0)
     CHECK_REFUSED(rank, 6, "rank");
     CHECK_REFUSED(base, in + 1, "base");
+    CHECK_REFUSED(base, NULL, "null");
     CHECK_REFUSED(extents[1], 0, "extent");
     CHECK_REFUSED(strides[0], 148, "stride");
     CHECK_REFUSED(box[1], 257, "box");

@@ -126,6 +126,7 @@ class Run:
 
 def main():
     os.environ.update(NAIAD_VERIFY="1", NAIAD_CACHE_DIR="", CUDA_CACHE_DISABLE="1", OPENBLAS_NUM_THREADS="1")
+    os.environ.setdefault("NAIAD_SIM_SEED", "1")
     options = parse_options()
     run, seeds = Run(options), range(options.first, options.first + options.count)
     with ThreadPoolExecutor(options.jobs) as pool:
