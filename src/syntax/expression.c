@@ -115,6 +115,11 @@ Node *star_target(Parser *p)
     return target;
 }
 
+Node *expressions(Parser *p)
+{
+    return item_or_tuple(p, expression);
+}
+
 Node *star_targets(Parser *p)
 {
     return item_or_tuple(p, star_target);
@@ -149,8 +154,6 @@ NodeList comprehension_clauses(Parser *p)
 
 static Node *comprehension(Parser *p, NodeKind kind, Loc at, Node *element)
 {
-    if (element->kind == NODE_STARRED || (element->kind == NODE_PAIR && !element->left))
-        fail(p->ctx, &element->loc, "cannot unpack in a comprehension");
     Node *node = new_node(p, kind, at);
     node->value = element;
     node->items = comprehension_clauses(p);

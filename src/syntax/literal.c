@@ -216,15 +216,23 @@ static void fstring_parts(Parser *p, Loc at, Text *text)
     }
 }
 
+static bool at_template(const Parser *p)
+{
+    const char *prefix = p->token->text;
+    return at_token(p, TOK_FSTRING_START) && ((prefix[0] | 0x20) == 't' || (prefix[1] | 0x20) == 't');
+}
+
 Node *string_literal(Parser *p)
 {
     Loc at = here(p);
     Text text = {.ctx = p->ctx};
     int mark = begin_list(p);
-    bool is_bytes = p->token->is_bytes, is_formatted = false;
+    bool is_bytes = p->token->is_bytes, is_template = at_template(p), is_formatted = false;
     while (at_token(p, TOK_STRING) || at_token(p, TOK_FSTRING_START)) {
         if (p->token->is_bytes != is_bytes)
             fail_in_string(p, "a bytes literal cannot be joined to a string");
+        if (at_template(p) != is_template)
+            fail_in_string(p, "a t-string can be joined only to another");
         if (accept_token(p, TOK_FSTRING_START)) {
             is_formatted = true;
             fstring_parts(p, at, &text);
@@ -233,7 +241,9 @@ Node *string_literal(Parser *p)
             add_string_token(p, &text);
         }
     }
-    if (is_formatted)
-        return finish_fstring(p, at, mark, &text);
-    return take_text(p, is_bytes ? NODE_BYTES : NODE_STRING, at, &text);
+    if (!is_formatted)
+        return take_text(p, is_bytes ? NODE_BYTES : NODE_STRING, at, &text);
+    Node *node = finish_fstring(p, at, mark, &text);
+    node->kind = is_template ? NODE_TEMPLATE : NODE_FSTRING;
+    return node;
 }

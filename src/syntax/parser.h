@@ -62,6 +62,7 @@ Node *string_literal(Parser *p);
 bool starts_expression(const Parser *p);
 Node *bitwise_or(Parser *p);
 Node *expression(Parser *p);
+Node *expressions(Parser *p);
 Node *named_expression(Parser *p);
 Node *star_expression(Parser *p);
 Node *star_expressions(Parser *p);

@@ -21,7 +21,7 @@ static bool is_dotted_name(const Node *node)
 
 static bool is_signed_number(const Node *node, bool may_be_imaginary)
 {
-    if (node->kind == NODE_UNARY && node->op == OPER_NEG && !node->value->parenthesized)
+    if (node->kind == NODE_UNARY && (node->op == OPER_NEG || node->op == OPER_PLUS) && !node->value->parenthesized)
         node = node->value;
     return node->kind == NODE_INT || node->kind == NODE_FLOAT || (may_be_imaginary && node->kind == NODE_IMAGINARY);
 }
@@ -31,6 +31,7 @@ static bool is_value(const Node *node)
     switch (node->kind) {
     case NODE_STRING:
     case NODE_FSTRING:
+    case NODE_TEMPLATE:
     case NODE_BYTES:
     case NODE_BOOL:
     case NODE_NONE: return true;

@@ -35,7 +35,7 @@ static Node *bare_generator(Parser *p, Loc at, Node *element, bool is_first)
     Node *node = new_node(p, NODE_GENERATOR, at);
     node->value = element;
     node->items = comprehension_clauses(p);
-    if (!is_first || element->kind == NODE_STARRED || element->kind == NODE_KEYWORD || at_token(p, TOK_COMMA))
+    if (!is_first || element->kind == NODE_KEYWORD || at_token(p, TOK_COMMA))
         fail(p->ctx, &element->loc, "this generator expression needs parentheses of its own");
     return finish_node(p, node);
 }
@@ -132,7 +132,6 @@ NodeList parameters(Parser *p, TokenKind closer)
     return end_list(p, signature.mark);
 }
 
-/* With the defaults that Python 3.13 allows. */
 NodeList type_parameters(Parser *p)
 {
     int mark = begin_list(p);

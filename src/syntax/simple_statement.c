@@ -159,8 +159,21 @@ static Node *expression_statement(Parser *p)
     return node;
 }
 
+static Node *simple_statement(Parser *p);
+
+static Node *lazy_import(Parser *p)
+{
+    Loc at = here(p);
+    advance(p);
+    Node *node = simple_statement(p);
+    node->loc = at;
+    return node;
+}
+
 static Node *simple_statement(Parser *p)
 {
+    if (at_word(p, "lazy") && (p->token[1].kind == TOK_IMPORT || p->token[1].kind == TOK_FROM))
+        return lazy_import(p);
     switch (p->token->kind) {
     case TOK_PASS: return begin_node(p, NODE_PASS);
     case TOK_BREAK: return begin_node(p, NODE_BREAK);

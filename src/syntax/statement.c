@@ -100,7 +100,9 @@ static Node *except_clause(Parser *p)
     Node *node = begin_node(p, NODE_EXCEPT);
     node->integer = accept_operator(p, OPER_MUL);
     if (node->integer || !at_token(p, TOK_COLON))
-        node->value = expression(p);
+        node->value = expressions(p);
+    if (node->value && node->value->kind == NODE_TUPLE && !node->value->parenthesized && at_token(p, TOK_AS))
+        fail(p->ctx, &node->value->loc, "several exception types need parentheses before 'as'");
     if (accept_token(p, TOK_AS))
         read_name(p, node);
     node->body = block(p);

@@ -1,4 +1,4 @@
-/* Python 3.12 source to a syntax tree. The tree follows Python's own `ast` module, with one struct for every kind of
+/* Python 3.15 source to a syntax tree. The tree follows Python's own `ast` module, with one struct for every kind of
  * node. A syntax error fails the context. The tree lives in the arena, and its locations point to a
  * copy of the Source in plain UTF-8; only the path must last. */
 #ifndef NAIAD_SYNTAX_SYNTAX_H
@@ -23,6 +23,7 @@ enum { MAX_SOURCE_SIZE = 16 << 20 };
     X(NONE,          "None") \
     X(ELLIPSIS,      "an ellipsis") \
     X(FSTRING,       "an f-string")                 /* items: STRING and FORMAT */ \
+    X(TEMPLATE,      "a t-string")                  /* the same */ \
     X(FORMAT,        "a replacement field")         /* {value!integer:right?}: 0, 's', 'r' or 'a'; an FSTRING */ \
     X(TUPLE,         "a tuple")                     /* items */ \
     X(LIST,          "a list")                      /* items */ \
@@ -69,7 +70,7 @@ enum { MAX_SOURCE_SIZE = 16 << 20 };
     X(DELETE,        "'del'")                       /* items */ \
     X(GLOBAL,        "'global'")                    /* items: NAME */ \
     X(NONLOCAL,      "'nonlocal'")                  /* items: NAME */ \
-    X(IMPORT,        "'import'")                    /* items: ALIAS */ \
+    X(IMPORT,        "'import'")                    /* items: ALIAS; `lazy` is not recorded */ \
     X(IMPORT_FROM,   "'import'")                    /* from (integer dots) text? import items: ALIAS */ \
     X(ALIAS,         "an imported name")            /* text (dotted, or "*") as target?: a NAME */ \
     X(DEF,           "a function definition")       /* text, items: PARAMETER, annotation?, body, decorators, \

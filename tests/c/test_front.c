@@ -10,6 +10,7 @@ static const struct {
     double stored;
 } programs[] = {
     {"import naiad.language as tl\n" STORING("3"), 3},
+    {"lazy import triton.language as tl\nT = t'{x}'\nL = [*p for p in ((1, 2), (3,))]\n" STORING("sum(L)"), 6},
     {WITH_TL "N = 2\n@triton.jit\ndef f(n=N): return 10 * n + N\nN = 3\n" STORING("f()"), 23},
     {"from triton import language as tl\nfrom triton.language import full as f, int8\n" STORING("f((), 130, int8)"),
      -126},

@@ -1,6 +1,6 @@
 """Compare Naiad's syntax trees with those of the running CPython: kinds, values and positions.
 
-python3.12 tests/python/cpython_oracle.py build/dump_tree FILE_OR_FOLDER...
+python tests/python/cpython_oracle.py build/dump_tree FILE_OR_FOLDER...
 """
 
 import ast
@@ -90,7 +90,7 @@ def alternatives(patterns):
     return node("BINARY", op=ast.BitOr(), left=alternatives(rest), right=last) if rest else convert(last)
 
 
-def fstring(n):
+def fstring(n, kind="FSTRING"):
     parts = []
     for part in n.values:
         if not isinstance(part, ast.Constant):
@@ -99,7 +99,11 @@ def fstring(n):
             parts[-1]["text"] += part.value
         elif part.value:
             parts.append(constant(part.value))
-    return node("FSTRING", n, items=parts)
+    return node(kind, n, items=parts)
+
+
+def replacement_field(n):
+    return node("FORMAT", value=n.value, integer=max(n.conversion, 0), right=n.format_spec)
 
 
 def comparison(n):
@@ -115,17 +119,19 @@ def class_pattern(n):
 RESHAPED = {
     "Constant": lambda n: constant(n.value, n),
     "JoinedStr": fstring,
-    "FormattedValue": lambda n: node("FORMAT", value=n.value, integer=max(n.conversion, 0), right=n.format_spec),
+    "TemplateStr": lambda n: fstring(n, "TEMPLATE"),
+    "FormattedValue": replacement_field,
+    "Interpolation": replacement_field,
     "Dict": lambda n: node("DICT", n, items=pairs(n.keys, n.values)),
-    "DictComp": lambda n: node("DICT_COMP", n, value=pairs([n.key], [n.value]), items=n.generators),
+    "DictComp": lambda n: node("DICT_COMP", n, value=pairs([n.key], [n.value]) if n.value else pairs([None], [n.key]), items=n.generators),
     "Compare": comparison,
     "Global": lambda n: node("GLOBAL", n, items=[name(identifier) for identifier in n.names]),
     "Nonlocal": lambda n: node("NONLOCAL", n, items=[name(identifier) for identifier in n.names]),
     "alias": lambda n: node("ALIAS", n, text=n.name, target=n.asname and name(n.asname)),
     "arguments": parameters,
     "TypeAlias": lambda n: node("TYPE_ALIAS", n, text=n.name.id, type_params=n.type_params, value=n.value),
-    "TypeVarTuple": lambda n: node("PARAMETER", n, text=n.name, passing=3),
-    "ParamSpec": lambda n: node("PARAMETER", n, text=n.name, passing=4),
+    "TypeVarTuple": lambda n: node("PARAMETER", n, text=n.name, passing=3, value=getattr(n, "default_value", None)),
+    "ParamSpec": lambda n: node("PARAMETER", n, text=n.name, passing=4, value=getattr(n, "default_value", None)),
     "MatchValue": lambda n: convert(n.value),
     "MatchSingleton": lambda n: constant(n.value),
     "MatchMapping": lambda n: node(
@@ -175,7 +181,7 @@ def write(out, prefix, n, with_positions):
     if with_positions and hasattr(origin, "lineno"):
         out.append(f"@{origin.lineno}:{origin.col_offset + 1}")
     out += [f" {field}={scalar_text(field, n[field])}" for field in SCALARS if n.get(field)]
-    inner = with_positions and kind != "FSTRING"
+    inner = with_positions and kind not in ("FSTRING", "TEMPLATE")
     for field in CHILDREN:
         if n.get(field):
             write(out, f" {field}=", n[field], inner and (kind, field) != ("CASE", "target"))

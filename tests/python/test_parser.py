@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cpython_oracle import disagreements, expected_tree
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, run
 
 DUMP_TREE = BUILD / "dump_tree"
 
@@ -19,6 +19,17 @@ NEWER = {
         "def f[T](): pass\nclass C[T,](B): pass",
         """x = f"{a["b"]} {f"{f'{c}'}"} {'\\n'} {d # c\n}" """,
     ],
+    (3, 13): ["def f[T = int, *U = *V, **W = X](): pass"],
+    (3, 14): [
+        """x = t"a{b!r:>{c}} {d=}" Rt'\\{e}', tr'{t"{f}"}'""",
+        "try: pass\nexcept A, B: pass\nexcept C,: pass",
+        "try: pass\nexcept* A, B: pass",
+    ],
+    (3, 15): [
+        "lazy import a.b as c\nlazy from . import d; lazy = lazy.e",
+        "x = [*a for a in b], {*a for a in b}, {**a for a in b}, (*a for a in b), f(*a for a in b)",
+        "match a:\n  case +1 | +1 - 2j: pass",
+    ],
 }
 # One source between bars, with ⏎ for a newline and ⇥ for a tab.
 INVALID = r"""
@@ -26,7 +37,8 @@ f(a=1, b)¦f(**a, *b)¦f(a for a in b, c)¦f(c, a for a in b)¦f(a.b=1)¦f(,)¦c
 def f(a=1, b): pass¦def f(*): pass¦def f(*, **k): pass¦def f(/): pass¦def f(*a, /): pass¦def f(**k, a): pass
 def f(*a, *b): pass¦def f(*a=1): pass¦lambda (a): 1¦@a⏎x = 1¦async x
 1 = a¦f() = a¦a + b += 1¦a, b += 1¦a, b: int¦del f()¦del *a¦for f() in a: pass¦with a as 1: pass¦None = 1¦a.None
-(*a)¦[*a for a in b]¦{**a for a in b}¦{a: b, c}¦{a, b: c}¦{a := 1: 2}¦a[b := 1:2]¦a[]¦a if b¦a := 1¦a not b¦a <> b
+t'a' 'b'¦f'a' t'b'¦tb'a'¦ft'a'¦lazy a¦try: pass⏎except A, B as c: pass
+(*a)¦[**a for a in b]¦{a: b, c}¦{a, b: c}¦{a := 1: 2}¦a[b := 1:2]¦a[]¦a if b¦a := 1¦a not b¦a <> b
 012¦1_¦1__0¦0x¦0b2¦1e¦1.e+¦1a¦1._0¦0o8¦$¦a?¦a ! b¦“a”¦a + ²
 'a¦'''a¦'\x4'¦'\U00110000'¦b'é'¦b'a' 'b'¦ur'a'¦f'{'¦f'}'¦f'{}'¦f'{a!x}'¦f'{a! r}'¦f'{a:'¦f'{a b}'
 (a¦a)¦(a]¦a \ b¦a; ; b¦import a.b as c.d¦from a import b,¦from import a¦from a import (*)¦global a,¦raise from a
@@ -54,6 +66,12 @@ def differences(tmp_path):
 def test_every_form_of_the_grammar(differences):
     assert [source for source in valid_sources() if expected_tree(source) is None] == []
     assert not differences(valid_sources())
+
+
+def test_syntax_of_pythons_newer_than_this_one(tmp_path):
+    path = tmp_path / "new.py"
+    path.write_text("\n".join(source for sources in NEWER.values() for source in sources))
+    assert run(DUMP_TREE, stdin=f"{path}\n").stdout.startswith("(MODULE")
 
 
 def test_mistakes_are_refused(differences):
