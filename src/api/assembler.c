@@ -14,7 +14,9 @@ extern char **environ;
 
 static bool run_ptxas(FILE *input, FILE *log, int arch)
 {
-    char *arguments[] = {"ptxas", "-v", arch == 90 ? "-arch=sm_90a" : "-arch=sm_80", "-o", "/dev/fd/1", "-", NULL};
+    char target[32];
+    snprintf(target, sizeof target, "-arch=sm_%d%s", arch, arch >= 90 ? "a" : "");
+    char *arguments[] = {"ptxas", "-v", target, "-o", "/dev/fd/1", "-", NULL};
     posix_spawn_file_actions_t actions;
     if (posix_spawn_file_actions_init(&actions))
         return false;

@@ -7,7 +7,7 @@
 /* A hash of the compiler's own sources, which the build generates. */
 extern const char build_identity[];
 
-_Static_assert(sizeof(GpuOptions) == 32, "a new option belongs in compilation_key");
+_Static_assert(sizeof(GpuOptions) == 40, "a new option belongs in compilation_key");
 _Static_assert(sizeof(GpuProgram) == 80, "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
@@ -37,9 +37,10 @@ Digest compilation_key(const Compilation *c)
     const Kernel *kernel = c->kernel;
     const GpuOptions *gpu = c->gpu;
     Text text = {.ctx = kernel->ctx};
-    text_printf(&text, "%s %d %d %d %d %d %d %d %d %d %d %d\n", build_identity, gpu->arch, gpu->num_warps,
+    text_printf(&text, "%s %d %d %d %d %d %d %d %d %d %d %d %d %d\n", build_identity, gpu->arch, gpu->num_warps,
                 gpu->num_stages, gpu->max_registers, gpu->shared_limit, gpu->shared_layout, gpu->fuse_products,
-                gpu->line_info, gpu->is_dependent, gpu->starts_dependents, gpu->is_for_old_driver);
+                gpu->line_info, gpu->is_dependent, gpu->starts_dependents, gpu->is_for_old_driver, gpu->capability,
+                gpu->ptx_version);
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
     text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));

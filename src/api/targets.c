@@ -4,6 +4,7 @@
 
 #include "ir/rewrite.h"
 #include "opt/opt.h"
+#include "support/bits.h"
 
 enum { H100_SHARED_BYTES = 227 << 10, A100_SHARED_BYTES = 163 << 10 };
 enum { FIRST_CUDA_WITH_MADE_MAPS = 12050 };
@@ -64,6 +65,18 @@ const char *naiad_stage_name(naiad_target target, size_t index)
     return is_target(target) ? stage_name(targets[target].backend, index) : NULL;
 }
 
+static bool is_inline_ptx(const Inst *inst)
+{
+    return inst->op == OP_ASM;
+}
+
+/* CUDA 12.0 brought PTX 8.0, and each release the next, except that 12.6 brought none. */
+static int newest_ptx_version(int cuda_version)
+{
+    int major = cuda_version / 1000, minor = min_int(cuda_version % 1000 / 10, 9);
+    return 10 * (major - 4) + minor - (major == 12 && minor >= 6);
+}
+
 Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_target target,
                                 const naiad_argument *arguments, bool any_grid, Device *device)
 {
@@ -94,6 +107,10 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
         options->arch = device->capability == 90 && !kernel->runtime->portable_code ? 90 : 80;
         options->shared_limit = device->shared_limit;
         options->is_for_old_driver = device->driver->cuda_version < FIRST_CUDA_WITH_MADE_MAPS;
+        if (any_inst(c.kernel->body, is_inline_ptx)) {
+            options->capability = kernel->runtime->portable_code ? 0 : device->capability;
+            options->ptx_version = newest_ptx_version(device->driver->cuda_version);
+        }
     }
     if (options->arch < 90)
         options->is_dependent = options->starts_dependents = false;

@@ -192,6 +192,7 @@ typedef struct {
     const char *name;
     const char *parameters; /* their declarations */
     int arch, threads, max_registers;
+    int version;    /* of PTX, if more than the code itself needs */
     int min_blocks; /* that must fit on a multiprocessor, or 0 to leave it to the assembler */
     bool line_info;
 } Entry;

@@ -399,7 +399,8 @@ static bool read_string_prefix(const char *text, size_t size, Quote *quote)
     if (size > 2)
         return false;
     const char lower[3] = {(char)(text[0] | 0x20), (char)(size == 2 ? text[1] | 0x20 : 0), '\0'};
-    *quote = (Quote){.is_raw = strchr(lower, 'r'), .is_bytes = strchr(lower, 'b'), .is_formatted = strpbrk(lower, "ft")};
+    *quote =
+        (Quote){.is_raw = strchr(lower, 'r'), .is_bytes = strchr(lower, 'b'), .is_formatted = strpbrk(lower, "ft")};
     for (int i = 0; i < COUNT_OF(prefixes); i++)
         if (!strcmp(lower, prefixes[i]))
             return true;

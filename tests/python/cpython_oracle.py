@@ -123,7 +123,9 @@ RESHAPED = {
     "FormattedValue": replacement_field,
     "Interpolation": replacement_field,
     "Dict": lambda n: node("DICT", n, items=pairs(n.keys, n.values)),
-    "DictComp": lambda n: node("DICT_COMP", n, value=pairs([n.key], [n.value]) if n.value else pairs([None], [n.key]), items=n.generators),
+    "DictComp": lambda n: node(
+        "DICT_COMP", n, value=pairs([n.key], [n.value]) if n.value else pairs([None], [n.key]), items=n.generators
+    ),
     "Compare": comparison,
     "Global": lambda n: node("GLOBAL", n, items=[name(identifier) for identifier in n.names]),
     "Nonlocal": lambda n: node("NONLOCAL", n, items=[name(identifier) for identifier in n.names]),

@@ -1,7 +1,11 @@
 """Inline assembly: packs of narrow elements, several results, and constraints that do not fit."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from harness import run_python
+from mock_driver import MOCK_FOLDER, needs_mock
 
 import naiad
 import naiad.language as tl
@@ -53,3 +57,27 @@ def test_mistakes(ptx_target, text, constraints, message):
     x = np.zeros(4, np.int32)
     with pytest.raises(Exception, match=message):
         apply[(1,)](x, x, text, constraints, 1, 4)
+
+
+@needs_mock
+def test_assembled_for_the_real_card_and_its_driver(tmp_path):
+    """One cache serves all, so each header also shows that no other's code was taken for it."""
+    program = """
+import harness, naiad, numpy
+from kernel_text import kernel_from
+naiad.JITFunction.run = harness.launch_on_card
+for value in "tl.inline_asm_elementwise('mov.u32 $0, 7;', '=r', [], tl.int32, True, 1)", "7":
+    out = numpy.zeros(1, numpy.int32)
+    print(*kernel_from("out", f"tl.store(out, {value})")[(1,)](out).asm["ptx"].splitlines()[1:3], out[0])
+"""
+    for card, driver, header in [
+        (89, 12040, ".version 8.4 .target sm_89"),
+        (89, 12060, ".version 8.5 .target sm_89"),
+        (86, 12060, ".version 8.5 .target sm_86"),
+        (90, 12080, ".version 8.7 .target sm_90a"),
+        (120, 13010, ".version 9.1 .target sm_120a"),
+    ]:
+        mock = {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "MOCK_CUDA_CARDS": str(card), "MOCK_CUDA_VERSION": str(driver)}
+        done = run_python("-c", program, extra_path=Path(__file__).parent, NAIAD_CACHE_DIR=str(tmp_path), **mock)
+        portable = f".version 8.1 .target {'sm_90a' if card == 90 else 'sm_80'}"
+        assert done.stdout.splitlines() == [f"{header} 7", f"{portable} 7"], done.stderr

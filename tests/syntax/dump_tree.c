@@ -60,7 +60,8 @@ static bool is_glue(NodeKind kind)
 /* Nor, or not in every version, for what these hold. */
 static bool hides_positions(NodeKind kind)
 {
-    return kind == NODE_FSTRING || kind == NODE_TEMPLATE || kind == NODE_ALIAS || kind == NODE_GLOBAL || kind == NODE_NONLOCAL;
+    return kind == NODE_FSTRING || kind == NODE_TEMPLATE || kind == NODE_ALIAS || kind == NODE_GLOBAL ||
+           kind == NODE_NONLOCAL;
 }
 
 static void dump(const Node *node, bool with_positions)

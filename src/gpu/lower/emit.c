@@ -124,7 +124,8 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
     int residents = l.is_persistent ? l.roles->attr.pack : 0;
     l.shared_limit = residents > 1 ? MULTIPROCESSOR_BYTES / residents - SYSTEM_BYTES : options->shared_limit;
     Entry entry = {.name = entry_name(ctx, kernel->name),
-                   .arch = options->arch,
+                   .arch = options->capability ? options->capability : options->arch,
+                   .version = options->ptx_version,
                    .threads = options->num_warps * WARP_SIZE + (l.roles ? WARPGROUP_SIZE : 0),
                    .max_registers = options->max_registers,
                    .line_info = options->line_info};

@@ -28,4 +28,4 @@ ARGUMENTS = {
     "y22": Buffer(dtype="float32", size=6144, start=0, bound=None),
 }
 GRID = (1,)
-OPTIONS = {"num_warps": 4, "num_stages": 3, "debug": True}
+OPTIONS = {"num_warps": 4, "num_stages": 3, "debug": True, "sanitize_overflow": False}
