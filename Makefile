@@ -25,8 +25,11 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 NEED_CMAKE := $(VENV)/bin/cmake
 endif
 
-HAS_TEST_PACKAGES = import importlib.util as u, sys; \
-	all(map(u.find_spec, ["numpy", "pytest", "scikit_build_core", "torch"])) and print(sys.executable)
+# An older PyTorch than that of tests/requirements.txt serves only beside a card, whose driver it is known to suit.
+HAS_TEST_PACKAGES = import importlib.metadata as m, importlib.util as u, shutil, sys; \
+	all(map(u.find_spec, ["numpy", "pytest", "scikit_build_core", "torch"])) \
+	and ("torch==" + m.version("torch").split("+")[0] in open("tests/requirements.txt").read().split() \
+		or shutil.which("nvidia-smi")) and print(sys.executable)
 TEST_PYTHON := $(or $(shell $(PYTHON) -c '$(HAS_TEST_PACKAGES)' 2>/dev/null),$(abspath $(VENV))/bin/python)
 NEED_TEST_PACKAGES := $(if $(findstring $(abspath $(VENV))/bin/python,$(TEST_PYTHON)),$(VENV)/test-packages)
 

@@ -11,6 +11,8 @@ target_compile_options(naiad_python PRIVATE -U_POSIX_C_SOURCE)
 
 if(SKBUILD)
   install(TARGETS naiad_python LIBRARY DESTINATION naiad COMPONENT python)
+  install(FILES _naiad_switch.py DESTINATION . COMPONENT python)
+  install(FILES naiad.pth.in DESTINATION . RENAME naiad.pth COMPONENT python)
   install(TARGETS naiad RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   # Beside the package's source, so that PYTHONPATH=python needs no installation.

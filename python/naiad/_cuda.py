@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _native
 
+OLDEST_DRIVER = 12, 1
 FLUSH_BYTES = 256 << 20  # writing so many leaves nothing else in the L2 cache
 
 # Members of CUdevice_attribute.
@@ -70,6 +71,18 @@ def available() -> bool:
     return bool(torch and torch.cuda.is_available()) or _driver().cuInit(0) == 0
 
 
+def driver_version() -> tuple[int, int] | None:
+    """Of the CUDA that the driver implements, such as (13, 0). None if there is no driver."""
+    if _driver() is None:
+        return None
+    number = _query("cuDriverGetVersion", "c_int")
+    return number // 1000, number % 1000 // 10
+
+
+def device_count() -> int:
+    return int(_query("cuDeviceGetCount", "c_int"))
+
+
 def context_device() -> int | None:
     """The card of this thread's context, if it has one."""
     try:
@@ -93,7 +106,7 @@ def only_device_in_use() -> int | None:
         return bool(active.value)
 
     try:
-        devices = [device for device in range(_query("cuDeviceGetCount", "c_int")) if is_active(device)]
+        devices = [device for device in range(device_count()) if is_active(device)]
     except RuntimeError:
         return None
     return devices[0] if len(devices) == 1 else None

@@ -1,33 +1,37 @@
 """Telling torch.compile which arrays a user's kernel writes.
 
-PyTorch finds that out by walking Triton's IR, and failing that copies every array. There is no hook for another answer,
-so under `python -m naiad` its function is wrapped as soon as its module is loaded.
+PyTorch finds that out by walking Triton's IR, and failing that takes every array to be written. There is no hook for
+another answer, so while Naiad stands in for Triton its function is wrapped as soon as its module is loaded.
 """
 
 import functools
+import os
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 from ._arrays import pointer_type_of
 from ._options import Options
-from ._parameters import Descriptor, KernelParam, Variable
+from ._parameters import Descriptor, Variable, rebuild_tuple
 from .errors import TritonError
 from .runtime import Autotuner, JITFunction
 
-MODULE, FUNCTION = "torch._higher_order_ops.triton_kernel_wrap", "identify_mutated_tensors"
+PACKAGE = "_higher_order_ops"
+MODULE = f"torch.{PACKAGE}.triton_kernel_wrap"
+CONSEQUENCE = "so torch.compile will copy every array that it is given, and may take inputs to have been changed"
 
 
-def _stand_in(parameter: KernelParam, value: Any, descriptor: Any) -> Any:
+def _stand_in(value: Any, descriptor: Any = None) -> Any:
     """What a launch would translate the kernel for, from a tensor or a number that is only being traced."""
     import sympy
     import torch
     from torch._inductor.ir import IRNode
 
-    if parameter.is_constexpr:
-        return value
+    if isinstance(value, tuple):
+        return rebuild_tuple(value, map(_stand_in, value))
     if isinstance(value, (torch.Tensor, IRNode)):
         pointer = Variable(pointer_type_of(value.dtype))
         return Descriptor(pointer, (tuple(descriptor[1][0]), "zero")) if descriptor else pointer
@@ -36,7 +40,8 @@ def _stand_in(parameter: KernelParam, value: Any, descriptor: Any) -> Any:
 
 
 def _written_by(function: JITFunction[Any], arguments: Mapping[str, Any], descriptors: Mapping[str, Any]) -> set[str]:
-    values = tuple(_stand_in(p, arguments.get(p.name, p.default), descriptors.get(p.name)) for p in function.params)
+    given = ((p, arguments.get(p.name, p.default)) for p in function.params)
+    values = tuple(value if p.is_constexpr else _stand_in(value, descriptors.get(p.name)) for p, value in given)
     return function._make_kernel(values, Options(arguments)).written_parameters()
 
 
@@ -48,23 +53,66 @@ def written_arguments(kernel: Any, arguments: Mapping[str, Any], descriptors: Ma
     return [name for name in arguments if name in written]
 
 
+def _as_accesses(module: ModuleType, written: list[str], arguments: Mapping[str, Any]) -> Any:
+    """Any array may be read, which only rules out fusing something into the kernel."""
+    import torch
+    from torch._inductor.dependencies import ReadWrites, StarDep
+    from torch._inductor.ir import IRNode
+    from torch.utils._ordered_set import OrderedSet
+
+    read = [name for name, value in arguments.items() if isinstance(value, (torch.Tensor, IRNode))]
+    accesses = ReadWrites(OrderedSet(map(StarDep, read)), OrderedSet(map(StarDep, written)), OrderedSet())
+    return module.TensorAccesses(read_writes=accesses, can_fuse_epilogue=False)
+
+
+# PyTorch's function, from 2.12 and before that, and the form of its answer.
+FUNCTIONS: dict[str, Callable[[ModuleType, list[str], Mapping[str, Any]], Any]] = {
+    "identify_accessed_tensors": _as_accesses,
+    "identify_mutated_tensors": lambda module, written, arguments: written,
+}
+
+
+def _warn_of_unknown_pytorch() -> None:
+    warnings.warn(
+        f"Naiad does not know this PyTorch, which has no {MODULE}.{next(iter(FUNCTIONS))}. It cannot say which arrays "
+        f"a user's kernel writes, {CONSEQUENCE}",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+
 def _adapt(module: ModuleType) -> None:
-    if (original := getattr(module, FUNCTION, None)) is None:
+    if (name := next((name for name in FUNCTIONS if hasattr(module, name)), None)) is None:
+        _warn_of_unknown_pytorch()
         return
+    original = getattr(module, name)
 
     @functools.wraps(original)
-    def identify(*args: Any, **kwargs: Any) -> Any:
+    def identify(kernel: Any, kwargs: Mapping[str, Any], tma_descriptor_metadata: Mapping[str, Any]) -> Any:
         try:
-            return written_arguments(*args, **kwargs)
-        except (TritonError, TypeError, ValueError):  # PyTorch then takes every array to be written
-            return original(*args, **kwargs)
+            return FUNCTIONS[name](module, written_arguments(kernel, kwargs, tma_descriptor_metadata), kwargs)
+        except (TritonError, TypeError, ValueError) as error:
+            warnings.warn(
+                f"Naiad cannot tell what {kernel} writes, {CONSEQUENCE}: {error}", RuntimeWarning, stacklevel=2
+            )
+            return original(kernel, kwargs, tma_descriptor_metadata)
 
-    setattr(module, FUNCTION, identify)
+    setattr(module, name, identify)
+
+
+def _expect_module(torch_folders: Sequence[str]) -> None:
+    if (
+        PathFinder.find_spec(MODULE.rpartition(".")[2], [os.path.join(folder, PACKAGE) for folder in torch_folders])
+        is None
+    ):
+        _warn_of_unknown_pytorch()
 
 
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name == "torch._C":  # the first thing that PyTorch cannot do without
+            _expect_module(path)
         spec = PathFinder.find_spec(name, path, target) if name == MODULE else None
         if spec and spec.loader:
             execute = spec.loader.exec_module
@@ -80,5 +128,7 @@ class _Finder:
 def install() -> None:
     if MODULE in sys.modules:
         _adapt(sys.modules[MODULE])
-    else:
-        sys.meta_path.insert(0, _Finder)
+        return
+    if "torch._C" in sys.modules:
+        _expect_module(sys.modules["torch"].__path__)
+    sys.meta_path.insert(0, _Finder)

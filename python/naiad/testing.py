@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from . import _cuda
+from ._cublas import CublasLt
 from ._report import Benchmark, Mark, perf_report
 
 __all__ = [
     "Benchmark",
     "Mark",
     "assert_close",
+    "cublas",
+    "cuda_graph_without_gc",
     "do_bench",
     "do_bench_cudagraph",
     "get_dram_gbps",
@@ -53,6 +56,11 @@ def _summary(quantiles: Sequence[float] | None, return_mode: str) -> Callable[[l
         return values[0] if len(values) == 1 else values
 
     return summarize
+
+
+def _summarize_statistics(times: Iterable[float], quantiles: Sequence[float] | None, return_mode: str) -> Any:
+    """Helion summarises its own timings with this."""
+    return _summary(quantiles, return_mode)(list(times))
 
 
 def _clear_gradients(tensors: Iterable[Any] | None) -> None:
@@ -99,6 +107,13 @@ def do_bench(
     return summarize(measure(fn, skipped + max(1, min(int(rep / each), MAX_SAMPLES)), prepare)[skipped:])
 
 
+def cuda_graph_without_gc(*args: Any, **kwargs: Any) -> Any:
+    """`torch.cuda.graph` itself: collecting a kernel of Naiad's unloads nothing, and so cannot spoil a capture."""
+    import torch
+
+    return torch.cuda.graph(*args, **kwargs)
+
+
 def do_bench_cudagraph(
     fn: Callable[[], object],
     rep: float = 20,
@@ -122,6 +137,15 @@ def do_bench_cudagraph(
                 _clear_gradients(grad_to_none)
                 fn()
         return summarize([replay / count for replay in _cuda.time_calls(graph.replay, 10, lambda: None)])
+
+
+def cublas() -> CublasLt:
+    """A yardstick for matrix products on the current card. Needs PyTorch."""
+    import torch
+
+    from .runtime import driver
+
+    return CublasLt(torch.empty(0, device=driver.active.get_active_torch_device()))
 
 
 def get_dram_gbps(device: int | None = None) -> float:

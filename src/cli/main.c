@@ -17,12 +17,15 @@ static const char help[] =
     "       naiad explain FILE --kernel NAME --signature SIGNATURE [OPTION...]\n"
     "       naiad layout TILE LAYOUT [--svg | --color]\n"
     "       naiad cache [show | clear]\n"
+    "       naiad enable | disable | doctor\n"
     "       naiad --help | --version\n"
     "\n"
     "compile writes the code; explain says how each load, store, dot and loop was compiled, and why.\n"
     "FILE is Python source, or - for standard input. It is read and never run.\n"
     "layout draws the banks of a tile such as 'fp16[16,64]' laid out as plain, swizzled or '64:+8', or its\n"
     "threads, given a layout from --emit layouts.\n"
+    "enable has `import triton` give Naiad throughout a Python environment, until disable; doctor says what is in "
+    "use.\n"
     "\n"
     "  --kernel NAME          the function to compile\n"
     "  --signature SIGNATURE  one entry for each parameter: a type, a type with a divisor, or a constant,\n"
@@ -235,6 +238,23 @@ static int layout_command(int count, char **words)
     return deliver(text, error, &(Options){.output = "-"});
 }
 
+/* These concern a Python environment: the one that this program was installed in, or else that of the PATH. */
+static int python_command(int count, char **words)
+{
+    if (count > 1)
+        return misused("%s takes no arguments", words[0]);
+    char python[PATH_MAX] = "";
+    ssize_t length = readlink("/proc/self/exe", python, sizeof python - sizeof "python3");
+    char *slash = length > 0 ? strrchr(python, '/') : NULL;
+    if (slash) {
+        memcpy(slash + 1, "python3", sizeof "python3");
+        execl(python, python, "-m", "naiad", words[0], (char *)NULL);
+    }
+    execlp("python3", "python3", "-m", "naiad", words[0], (char *)NULL);
+    fprintf(stderr, "naiad: %s needs Python, and there is no python3\n", words[0]);
+    return EXIT_BAD_INPUT;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
@@ -246,6 +266,8 @@ int main(int argc, char **argv)
         return printf("naiad %s\n", naiad_version()) < 0;
     if (!strcmp(argv[1], "layout"))
         return layout_command(argc - 2, argv + 2);
+    if (!strcmp(argv[1], "enable") || !strcmp(argv[1], "disable") || !strcmp(argv[1], "doctor"))
+        return python_command(argc - 1, argv + 1);
     Writer *write = !strcmp(argv[1], "compile") ? write_code : !strcmp(argv[1], "explain") ? write_explanation : NULL;
     if (!write && strcmp(argv[1], "cache") != 0)
         return misused("unknown command '%s'", argv[1]);

@@ -1,13 +1,16 @@
 """What PyTorch asks of `triton`. test_pytorch.py runs this under `python -m naiad`."""
 
+import inductor_on_host
 import pytest
 import torch
 import triton
 import triton.language as tl
 from torch._higher_order_ops import triton_kernel_wrap
+from torch._inductor.async_compile import AsyncCompile
 from triton._C.libtriton import nvidia
+from triton.tools import mxfp
 
-triton.backends.backends["cpu"] = triton.backends.backends["nvidia"]  # so that Dynamo traces launches with no card
+inductor_on_host.install()
 
 
 @triton.jit
@@ -32,8 +35,14 @@ def route(source, first, second, n, WAY: tl.constexpr):
 
 def written(kernel, descriptors=(), **constants):
     arrays = {name: torch.zeros(4, dtype=torch.int32) for name in ("source", "first", "second")}
-    layouts = dict.fromkeys(descriptors, triton_kernel_wrap.create_tma_stable_metadata([4]))
-    return triton_kernel_wrap.identify_mutated_tensors(kernel, {**arrays, "n": 4, **constants}, layouts)
+    layouts = dict.fromkeys(descriptors, ("stable", ([4], "triton.tools.tensor_descriptor", "TensorDescriptor")))
+    arguments = {**arrays, "n": 4, **constants}
+    if torch.__version__ < "2.12":
+        return triton_kernel_wrap.identify_mutated_tensors(kernel, arguments, layouts)
+    return [
+        array.name
+        for array in triton_kernel_wrap.identify_accessed_tensors(kernel, arguments, layouts).read_writes.writes
+    ]
 
 
 @pytest.mark.parametrize(
@@ -45,11 +54,15 @@ def written(kernel, descriptors=(), **constants):
         ("nowhere", ""),
         ("address", "source first second"),
         ("assembly", "source first second"),
-        ("does not compile", "source first second"),
     ],
 )
 def test_pytorch_learns_which_arrays_a_kernel_writes(way, names):
     assert written(route, WAY=way) == names.split()
+
+
+def test_the_reason_is_given_when_every_array_must_count_as_written():
+    with pytest.warns(RuntimeWarning, match="(?s)cannot tell what .*route.*static"):
+        assert written(route, WAY="does not compile") == ["source", "first", "second"]
 
 
 def test_writes_through_descriptors_and_of_every_candidate():
@@ -58,15 +71,37 @@ def test_writes_through_descriptors_and_of_every_candidate():
     assert written(tuned) == ["first", "second"]
 
 
-def test_a_users_kernel_in_a_compiled_function(caplog):
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_users_kernel_in_a_compiled_function(backend, caplog):
     def spread(x):
         out = torch.empty_like(x)
         route[(1,)](x + 1, out, x, len(x), WAY="store")
         return out + x
 
     x = torch.arange(5)
-    assert torch.compile(spread, backend="aot_eager", fullgraph=True, dynamic=True)(x).tolist() == [1, 2, 3, 4, 5]
-    assert x._version == 0 and "identify_mutated_tensors" not in caplog.text
+    assert torch.compile(spread, backend=backend, fullgraph=True, dynamic=True)(x).tolist() == [1, 2, 3, 4, 5]
+    assert x._version == 0 and "identify_" not in caplog.text
+
+
+def test_an_input_that_is_only_read_is_not_taken_as_written():
+    def first_of(x):
+        out = torch.empty_like(x)
+        route[(1,)](x, out, x, 4, WAY="store")
+        return out
+
+    x, weight = torch.full((4,), 2.0), torch.ones(4, requires_grad=True)
+    loss = (x * weight).sum()
+    torch.compile(first_of, backend="aot_eager", fullgraph=True)(x)
+    loss.backward()
+    assert weight.grad.tolist() == [2] * 4
+
+
+def test_compile_workers_get_the_same_compiler():
+    inductor_on_host.start_workers()
+    with pytest.raises(Exception, match="SystemError: worker has naiad.runtime.jit"):
+        AsyncCompile().triton(
+            "kernel", "import triton; raise SystemError('worker has ' + triton.jit.__module__)"
+        ).result()
 
 
 def test_a_program_with_no_kernels():
@@ -93,3 +128,19 @@ def test_the_binding_of_cublas():
     a, b, c = torch.arange(6.0).view(2, 3), torch.ones(4, 3), torch.empty(2, 4)
     nvidia.cublas.CublasLt(torch.empty(16, dtype=torch.uint8)).matmul(a, b, c)
     assert c.tolist() == [[3] * 4, [12] * 4]
+    triton.testing.cublas().matmul(a, 2 * b, c)
+    assert c.tolist() == [[6] * 4, [24] * 4]
+
+
+def test_microscaling_tensors():
+    values = torch.tensor([[0.25, 0.26, 0.75, -1.25, 1.75], [2.5, -3.5, 5.0, 5.1, float("nan")]])
+    elements = mxfp.MXFP4Tensor(values)
+    assert elements.to(torch.float32).tolist() == [[0, 0.5, 1, -1, 2], [2, -4, 4, 6, 6]]
+    assert elements.to_packed_tensor(1).tolist() == [[0x10, 0xA2, 0x04], [0xE4, 0x76, 0x07]]
+    for axis in 0, 1:
+        assert elements.unpack_packed_tensor(elements.to_packed_tensor(axis), axis, (2, 5)).equal(elements.data)
+    scales = mxfp.MXScaleTensor(torch.tensor([1.0, 3.9, 0.3, 1e-44, 0.0, -1.0]))
+    assert scales.data.tolist() == [127, 128, 125, 0, 255, 255]
+    assert scales.to(torch.float32).nan_to_num(7).tolist() == [1, 2, 0.25, 2.0**-127, 7, 7]
+    assert set(mxfp.MXScaleTensor(size=500).random(0.5, 2).to(torch.float32).tolist()) == {0.5, 1, 2}
+    assert len(mxfp.MXFP4Tensor(size=500).random().data.unique()) == 16

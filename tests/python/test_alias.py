@@ -1,9 +1,13 @@
 """`python -m naiad`."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 from harness import run_python
+
+import naiad
 
 PROGRAM = """
 import array, importlib.metadata, json, multiprocessing, subprocess, sys
@@ -64,11 +68,52 @@ for module in [module.name for module in pkgutil.walk_packages(naiad.__path__, "
 
 
 def test_what_is_not_supported_is_refused_by_name():
-    assert "does not support Gluon" in run_python("-m", "naiad", "-c", "import triton.experimental.gluon").stderr
     assert "cannot import name 'ir'" in run_python("-m", "naiad", "-c", "from triton._C.libtriton import ir").stderr
 
 
-@pytest.mark.parametrize("arguments", [[], ["-m"], ["no such script.py"]])
+WHICH = "import triton; print(triton.jit.__module__)"
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A folder with another Triton."""
+    (tmp_path / "site/triton").mkdir(parents=True)
+    (tmp_path / "site/triton/__init__.py").write_text("def jit(): pass")
+    return tmp_path / "site"
+
+
+@pytest.mark.parametrize(
+    ("start", "compiler"),
+    [
+        ("run(child, env={'PYTHONPATH': path})", "naiad.runtime.jit"),
+        ("run(child, env={b'PYTHONPATH': path.encode()})", "naiad.runtime.jit"),
+        ("os.environ.clear(); os.environ['PYTHONPATH'] = path; run(child)", "naiad.runtime.jit"),
+        ("os.environ['PYTHONPATH'] = path + ':' + ':'.join(sys.path); os.execv(child[0], child)", "naiad.runtime.jit"),
+        ("run(child, env={**os.environ, 'NAIAD_AS_TRITON': '0'})", "triton"),
+    ],
+)
+def test_a_child_with_variables_of_its_own(start, compiler, site):
+    path = f"{site}:{Path(naiad.__file__).parents[1]}"
+    program = f"import os, sys; from subprocess import run; child, path = [sys.executable, '-c', {WHICH!r}], {path!r}"
+    done = run_python("-m", "naiad", "-c", f"{program}; {start}", extra_path=site)
+    assert done.stdout == f"{compiler}\n", done.stderr
+
+
+def test_another_sitecustomize_still_runs(site):
+    (site / "sitecustomize.py").write_text("ANSWER = 42")
+    done = run_python("-m", "naiad", "-c", "import sitecustomize; print(sitecustomize.ANSWER)", extra_path=site)
+    assert done.stdout == "42\n", done.stderr
+
+
+def test_a_command_is_run_even_beside_a_folder_of_its_name(site):
+    (site / "serve").mkdir()
+    (site.parent / "serve").write_text(f"#!{sys.executable}\n{WHICH}; import sys; print(*sys.argv[1:])")
+    (site.parent / "serve").chmod(0o755)
+    done = run_python("-m", "naiad", "serve", "-m", "model", cwd=site, extra_path=site, PATH=str(site.parent))
+    assert done.stdout == "naiad.runtime.jit\n-m model\n", done.stderr
+
+
+@pytest.mark.parametrize("arguments", [[], ["-m"], ["no such script.py"], ["enable", "now"]])
 def test_wrong_usage(arguments):
     done = run_python("-m", "naiad", *arguments)
     assert done.returncode == 2 and "Traceback" not in done.stderr

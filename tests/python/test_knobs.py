@@ -63,9 +63,34 @@ def test_a_scope_undoes_assignments_and_children_inherit_them():
     assert isinstance(knobs.runtime.launch_exit_hook, knobs.HookChain)
 
 
+def test_fusion_can_be_forbidden_and_a_copy_stands_apart():
+    out, before = np.zeros(1, np.int32), knobs.language.copy()
+    assert put[(1,)](out, 2, enable_fp_fusion=True).metadata.enable_fp_fusion
+    os.environ["TRITON_FORCE_DISABLE_FP_FUSION"] = "1"
+    knobs.refresh_knobs()
+    assert not put[(1,)](out, 2, enable_fp_fusion=True).metadata.enable_fp_fusion
+    before.fp32_default = "ieee"
+    assert before.fp_fusion_enabled(None) and knobs.language.fp32_default is None
+
+
+def test_listeners_hear_of_compiling_and_tuning():
+    heard, out = [], np.zeros(2, np.int32)
+    tuned = naiad.autotune([naiad.Config({}, warps) for warps in (1, 2)], [], cache_results=False)(naiad.jit(put.fn))
+    with knobs.autotuning.scope():
+        knobs.compilation.listener = lambda src, times, **_: heard.append(
+            (src.name, times.total > times.total_lowering)
+        )
+        knobs.autotuning.listener = lambda fn, best_config, cache_hit, **_: heard.append((fn, best_config, cache_hit))
+        tuned[(1,)](out, 2)
+    assert heard == [("put", True), ("put", True), (tuned.fn, tuned.best_config, False)]
+
+
 def test_what_would_have_no_effect_is_refused():
     with pytest.raises(AttributeError):
         knobs.compilation.dump_ir = True
+    with pytest.raises(NotImplementedError, match="instrumentation_mode"):
+        knobs.compilation.instrumentation_mode = "consan"
+    assert not knobs.compilation.instrumentation_mode and knobs.runtime.add_stages_inspection_hook is None
     with pytest.raises(TypeError, match="callable"):
         knobs.runtime.launch_enter_hook = 3
 

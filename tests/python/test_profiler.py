@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import time
 
 import numpy as np
@@ -40,6 +41,23 @@ def rows(name, *metrics):
             yield from flatten(child, f"{path}/{child.name}")
 
     return dict(flatten(viewer.parse(metrics, f"{name}.hatchet")[0], ""))
+
+
+def test_protons_keywords():
+    session = profiler.start(name="run", context="python", data="tree", backend=None, mode=None, hook=None)
+    with profiler.scope("step"):
+        launch(2)
+    profiler.deactivate(session=session, flushing=True)
+    with pytest.raises(ValueError, match="output_format='hatchet', not 'chrome_trace'"):
+        profiler.finalize(session=session, output_format="chrome_trace")
+    profiler.finalize(session=session, output_format="hatchet")
+    assert re.search(r"@test_protons_keywords/.*test_profiler.py:\d+@launch/put$", max(rows("run", "count"), key=len))
+    for keyword in "context", "data", "backend", "mode", "hook":
+        with pytest.raises(ValueError, match=f"takes {keyword}=.*not 'other'"):
+            profiler.start(**{keyword: "other"})
+    with knobs.proton.scope():
+        knobs.proton.disable = True
+        assert profiler.start() is None
 
 
 def test_launches_are_counted_within_their_scopes(capsys):

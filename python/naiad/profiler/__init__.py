@@ -11,7 +11,10 @@ Naiad's launches are seen one by one. What other libraries launch counts only to
 import contextlib
 import itertools
 import json
+import os
+import sys
 import threading
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -27,8 +30,8 @@ LAUNCH_METRICS = ("bytes", "flops", "flops8", "flops16", "flops32", "flops64")
 
 
 class _Session:
-    def __init__(self, name: str, describes_launches: bool) -> None:
-        self.name, self.describes_launches = name, describes_launches
+    def __init__(self, name: str, describes_launches: bool, follows_python: bool) -> None:
+        self.name, self.describes_launches, self.follows_python = name, describes_launches, follows_python
         self.root, self.is_active = Frame("ROOT"), True
 
 
@@ -43,18 +46,37 @@ _numbers = itertools.count()
 _thread = _Thread()
 
 
-def start(name: str | None = None, *, hook: str | None = None) -> int:
-    """Begin a session that will be written to NAME.hatchet, and return its number.
+def _require(keyword: str, value: object, *supported: object) -> None:
+    if value not in supported:
+        raise ValueError(f"Naiad's profiler takes {keyword}={' or '.join(map(repr, supported))}, not {value!r}")
 
-    With `hook="triton"`, a kernel's `launch_metadata` names its launches and gives their bytes and flops.
+
+def start(
+    name: str | None = None,
+    *,
+    context: str = "shadow",
+    data: str = "tree",
+    backend: str | None = None,
+    mode: str | None = None,
+    hook: str | None = None,
+) -> int | None:
+    """Begin a session that will be written to NAME.hatchet, and return its number, or None if profiling is disabled.
+
+    With `hook="triton"`, a kernel's `launch_metadata` names its launches and gives their bytes and flops. With
+    `context="python"`, launches are sorted by the calls that led to them, in place of the scopes.
     """
-    if hook not in (None, "triton"):
-        raise ValueError(f"hook must be 'triton' or None, not {hook!r}")
+    _require("context", context, "shadow", "python")
+    _require("data", data, "tree")
+    _require("backend", backend, None, "cupti")
+    _require("mode", mode or None, None)
+    _require("hook", hook, None, "triton")
+    if knobs.proton.disable:
+        return None
     for slot in "launch_enter_hook", "launch_exit_hook":
         if not isinstance(getattr(knobs.runtime, slot), knobs.HookChain):
             raise RuntimeError(f"cannot profile while knobs.runtime.{slot} is replaced: add to it instead")
     number = next(_numbers)
-    _sessions[number] = _Session(name or "proton", hook is not None)
+    _sessions[number] = _Session(name or "proton", hook is not None, context == "python")
     _connect()
     return number
 
@@ -82,32 +104,43 @@ def activate(session: int | None = None) -> None:
     _connect()
 
 
-def deactivate(session: int | None = None) -> None:
-    """Pause recording in one session, or in all."""
+def deactivate(session: int | None = None, flushing: bool = False) -> None:
+    """Pause recording in one session, or in all. With `flushing`, wait for the work that was recorded."""
     for chosen in _chosen(session).values():
         chosen.is_active = False
     _connect()
+    if flushing:
+        Stopwatch.settle()
 
 
-def finalize(session: int | None = None) -> None:
+def finalize(session: int | None = None, output_format: str | None = None) -> None:
     """Wait for the work that one session, or each, has recorded, and write its file. That ends the session."""
-    deactivate(session)
-    Stopwatch.settle()
+    _require("output_format", output_format or "hatchet", "hatchet")
+    deactivate(session, flushing=True)
     for number, chosen in _chosen(session).items():
         with open(f"{chosen.name}.hatchet", "w") as file:
             json.dump([chosen.root.as_hatchet(), {}], file, indent=1)
         del _sessions[number]
 
 
+def _callers() -> list[str]:
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    calls = [(frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe())][::-1]
+    return [
+        f"{code.co_filename}:{line}@{code.co_name}" for code, line in calls if not code.co_filename.startswith(package)
+    ]
+
+
 def _frame(session: _Session, name: str, metrics: Metrics | None) -> Frame:
-    frame = session.root.descend([*(outer for outer, _, _ in _thread.scopes), name])
+    around = _callers() if session.follows_python else [outer for outer, _, _ in _thread.scopes]
+    frame = session.root.descend([*around, name])
     frame.add({"count": 1, **(metrics or {})})
     return frame
 
 
 def enter_scope(name: str, *, metrics: Metrics | None = None) -> None:
     """Count this thread's work under `name` until `exit_scope`. `metrics` are summed over the times it is entered."""
-    frames = [_frame(session, name, metrics) for session in _active()]
+    frames = [_frame(session, name, metrics) for session in _active() if not session.follows_python]
     _thread.scopes.append((name, frames, Stopwatch.for_caller() if frames else None))
 
 

@@ -1,4 +1,4 @@
-"""Naiad under Triton's name. Only `python -m naiad` puts this package on the path."""
+"""Naiad under Triton's name. _naiad_switch decides whether `import triton` finds this package."""
 
 import importlib
 import sys
@@ -22,8 +22,6 @@ class _Submodules:
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if not name.startswith("triton."):
             return None
-        if name == "triton.experimental":
-            raise ModuleNotFoundError("Naiad does not support Gluon (triton.experimental)", name=name)
         own_name = "naiad" + name.removeprefix("triton")
         try:
             module = importlib.import_module(own_name)
@@ -31,7 +29,7 @@ class _Submodules:
             if not f"{own_name}.".startswith(f"{error.name}."):
                 raise
             return None
-        return ModuleSpec(name, _Submodules, origin=module.__file__, loader_state=module)  # type: ignore[arg-type]
+        return ModuleSpec(name, _Submodules, origin=getattr(module, "__file__", None), loader_state=module)  # type: ignore[arg-type]
 
     @staticmethod
     def create_module(spec: ModuleSpec) -> None:

@@ -1,0 +1,1 @@
+"""What programs ask of Triton's NVIDIA back end by name."""
