@@ -310,6 +310,10 @@ NAIAD_API bool naiad_target_parse(const char *name, naiad_target *target, naiad_
  * call before every launch. */
 NAIAD_API bool naiad_device_select(naiad_runtime *runtime, int device, int *previous, naiad_error **error);
 
+/* Whether this host memory is pinned, so that a card can reach it and work that is queued there may be using it. Quick,
+ * and does not start the driver. */
+NAIAD_API bool naiad_is_pinned(naiad_runtime *runtime, const void *pointer);
+
 /* Memory that a pointer argument leads to. */
 typedef struct {
     const void *begin; /* NULL when unknown */
@@ -383,7 +387,7 @@ NAIAD_API void naiad_text_free(char *text); /* accepts NULL */
 
 typedef struct {
     size_t size;
-    int64_t grid[3]; /* programs along each axis; if one is 0, the launch succeeds and does nothing */
+    int64_t grid[3]; /* programs along each axis; if one is 0 or less, the launch succeeds and does nothing */
 
     /* On a GPU: */
     void *stream;        /* a CUstream or cudaStream_t; default: the legacy default stream */

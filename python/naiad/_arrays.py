@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import _cuda, _native
+from ._streams import LEGACY_STREAM
 from .language._types import canonical_type, dtype
 
 ON_HOST = -1
@@ -25,11 +26,12 @@ class Array(NamedTuple):
     address: int
     type: str  # a pointer's, such as "*fp16"
     device: int = ON_HOST
-    get_stream: Callable[[int], int] = _cuda.current_stream
-    must_wait: bool = False  # the array's library would not see work that is still queued on that stream
+    get_stream: int | Callable[[int], int] = _cuda.current_stream  # a stream, or what gives a card's current one
+    must_wait: bool = True  # the array's library would not see work that is still queued on that stream
     begin: int = 0  # with `size`: the storage, if it is known, which a kernel on the host must stay within
     size: int = 0
     span: tuple[int, int] = (0, 0)  # likewise, the part of it by which overlap is judged
+    export: object = None  # a capsule or a view, which must last until the kernel has run
 
 
 quick_arrays: dict[type, tuple[dict[Any, str], Callable[[int], int] | None, object]] = {}
@@ -81,9 +83,9 @@ def _from_torch(tensor: Any, torch: Any) -> Array:
     address, item = tensor.data_ptr(), tensor.element_size()
     reach = (0, 0) if tensor.is_nested else span(address, tensor.shape, tensor.stride(), item, item)
     if get_stream and (reach[0] or not address):
-        return Array(address, pointer, device.index, get_stream, span=reach)
+        return Array(address, pointer, device.index, get_stream, must_wait=False, span=reach)
     storage = tensor.untyped_storage()
-    array = Array(address, pointer, begin=storage.data_ptr(), size=storage.nbytes(), span=reach)
+    array = Array(address, pointer, must_wait=False, begin=storage.data_ptr(), size=storage.nbytes(), span=reach)
     return array._replace(device=device.index, get_stream=get_stream) if get_stream else array
 
 
@@ -101,7 +103,7 @@ def _from_numpy(array: Any, numpy: Any) -> Array:
 
 def _from_cupy(array: Any, cupy: Any) -> Array:
     reach = span(array.data.ptr, array.shape, array.strides, array.itemsize)
-    return Array(array.data.ptr, pointer_type_of(array.dtype), array.device.id, _cuda.cupy_stream, span=reach)
+    return Array(array.data.ptr, pointer_type_of(array.dtype), array.device.id, _cuda.cupy_stream, False, span=reach)
 
 
 def _from_jax(array: Any, jax: Any) -> Array:
@@ -114,30 +116,33 @@ def _from_jax(array: Any, jax: Any) -> Array:
     address, pointer = array.block_until_ready().unsafe_buffer_pointer(), pointer_type_of(array.dtype)
     if device.platform == "cpu":
         return Array(address, pointer, begin=address, size=array.nbytes)
-    return Array(address, pointer, device.local_hardware_id, must_wait=True, begin=address, size=array.nbytes)
+    return Array(address, pointer, device.local_hardware_id, begin=address, size=array.nbytes)
 
 
 def _from_data_ptr(value: Any) -> Array:
     """An object that wraps an array, or only poses as one."""
     base = getattr(value, "base", None)
     inner = None if base is None else describe(base)
-    address, pointer = value.data_ptr(), pointer_type_of(value.dtype)
+    pointer = pointer_type_of(value.dtype)
+    # Asking such a base twice might give two copies.
+    address = inner.address if inner is not None and inner.export is not None else value.data_ptr()
     if inner is not None:
         return inner._replace(address=address, type=pointer, span=inner.span if address == inner.address else (0, 0))
     device = getattr(value, "device", None)
     reach = (address if address < FIRST_PAGE else 0, 0)
     if getattr(device, "type", None) == "cuda":
         index = getattr(device, "index", None)
-        return Array(address, pointer, _cuda.current_device() if index is None else index, span=reach)
-    return Array(address, pointer, NOWHERE if device is None else ON_HOST, span=reach)
+        return Array(address, pointer, _cuda.current_device() if index is None else index, must_wait=False, span=reach)
+    return Array(address, pointer, NOWHERE if device is None else ON_HOST, must_wait=False, span=reach)
 
 
 def _from_cuda_array_interface(value: Any, interface: dict[str, Any]) -> Array:
     (address, is_read_only), code, stream = interface["data"], interface["typestr"], interface.get("stream")
     pointer = pointer_type_of(value.dtype) if code[1] == "V" else _pointer_to(code[1], 8 * int(code[2:]))
     reach = span(address, interface["shape"], interface.get("strides"), int(code[2:]))
-    array = Array(address, _to_constants(pointer) if is_read_only else pointer, _cuda.device_of(address), span=reach)
-    return array if stream is None else array._replace(get_stream=lambda device: stream)
+    pointer = _to_constants(pointer) if is_read_only else pointer
+    get_stream = _cuda.current_stream if stream is None else int(stream)
+    return Array(address, pointer, _cuda.device_of(address), get_stream, must_wait=False, span=reach)
 
 
 def _from_dlpack(value: Any) -> Array:
@@ -145,17 +150,17 @@ def _from_dlpack(value: Any) -> Array:
     on_card = device_type in DLPACK_CUDA_DEVICES
     if not on_card and device_type not in DLPACK_HOST_DEVICES:
         raise ValueError(f"the array is on DLPack device type {int(device_type)}, which is neither CUDA nor the host")
-    legacy_stream = 1  # DLPack's name for stream 0
-    capsule = value.__dlpack__(stream=_cuda.current_stream(device) or legacy_stream) if on_card else value.__dlpack__()
+    stream = _cuda.current_stream(device) if on_card else 0
+    capsule = value.__dlpack__(stream=stream or LEGACY_STREAM) if on_card else value.__dlpack__()
     address, _, _, (code, bits, lanes), shape, strides = _native.read_dlpack(capsule)
     if lanes != 1 or (code not in DLPACK_KINDS and (code, bits) not in DLPACK_TYPES):
         raise TypeError(f"arrays of DLPack type {code} with {lanes} x {bits} bits are not supported")
     pointer = _pointer_to(DLPACK_TYPES.get((code, bits)) or DLPACK_KINDS[code], bits)
     item = bits // 8
     if on_card:
-        return Array(address, pointer, device, must_wait=True, span=span(address, shape, strides, item, item))
+        return Array(address, pointer, device, stream, span=span(address, shape, strides, item, item), export=capsule)
     begin, size = _native.extent(address, shape, strides, item, item)
-    return Array(address, pointer, begin=begin, size=size)
+    return Array(address, pointer, begin=begin, size=size, export=capsule)
 
 
 def _from_buffer(view: memoryview) -> Array:
@@ -164,7 +169,7 @@ def _from_buffer(view: memoryview) -> Array:
         raise TypeError(f"buffers of the format '{view.format}' are not supported")
     address, pointer = _native.buffer_address(view), _pointer_to(kind, 8 * view.itemsize)
     begin, size = _native.extent(address, view.shape or (), view.strides, view.itemsize)
-    return Array(address, _to_constants(pointer) if view.readonly else pointer, begin=begin, size=size)
+    return Array(address, _to_constants(pointer) if view.readonly else pointer, begin=begin, size=size, export=view)
 
 
 LIBRARIES = (
@@ -191,8 +196,7 @@ def describe(value: Any) -> Array | None:
         view = memoryview(value)
     except TypeError:
         return None
-    with view:
-        return _from_buffer(view)
+    return _from_buffer(view)
 
 
 def clone(array: Any) -> Any:

@@ -139,20 +139,35 @@ def device_of(address: int) -> int:
     return int(_query("cuPointerGetAttribute", "c_int", device_ordinal, address)) if address else current_device()
 
 
-def wait(stream: int) -> None:
+def synchronize(stream: int) -> None:
     _call("cuStreamSynchronize", stream)
 
 
+def queue_wait(device: int, stream: int, other_device: int, other: int) -> None:
+    """Have `stream` wait for what is now queued on `other`."""
+    without_timing = 2
+    with on_device(other_device):
+        event = record_event(other, without_timing)
+    try:
+        with on_device(device):
+            _call("cuStreamWaitEvent", stream, event, 0)
+    finally:
+        _call("cuEventDestroy_v2", event)
+
+
 @contextlib.contextmanager
-def on_current_device() -> Iterator[int]:
-    """Give this thread a context on the caller's card. PyTorch makes one only when it first needs it."""
-    device = current_device()
+def on_device(device: int) -> Iterator[int]:
     previous = _native.select_device(device)
     try:
         yield device
     finally:
         if previous >= 0:
             _native.select_device(previous)
+
+
+def on_current_device() -> contextlib.AbstractContextManager[int]:
+    """Give this thread a context on the caller's card. PyTorch makes one only when it first needs it."""
+    return on_device(current_device())
 
 
 @contextlib.contextmanager
@@ -176,8 +191,8 @@ def is_capturing(stream: int) -> bool:
     return bool(status.value)
 
 
-def record_event(stream: int) -> int:
-    event = int(_query("cuEventCreate", "c_uint64", 0))
+def record_event(stream: int, flags: int = 0) -> int:
+    event = int(_query("cuEventCreate", "c_uint64", flags))
     _call("cuEventRecord", event, stream)
     return event
 

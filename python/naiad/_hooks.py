@@ -11,8 +11,8 @@ from typing import Any
 
 from . import _arrays, _cuda, errors, knobs
 from ._arrays import quick_arrays
-from ._cuda import wait
 from ._parameters import Descriptor, Variable, rebuild_tuple
+from ._streams import order_streams, wait, wait_for_card
 from ._watching import after_launch, before_launch
 from .language._constexpr import constexpr
 from .language._types import dtype
@@ -28,9 +28,11 @@ __all__ = [
     "default_placement",
     "make_error",
     "on_message",
+    "order_streams",
     "quick_arrays",
     "rebuild_tuple",
     "wait",
+    "wait_for_card",
 ]
 
 ADAPTED_ARRAY, ADAPTED_NUMBER, ADAPTED_CONSTANT, ADAPTED_DESCRIPTOR = range(4)
@@ -79,7 +81,7 @@ def _as_number(value: Any) -> bool | int | float | None:
 
 
 def default_placement() -> tuple[int, Callable[[int], int]]:
-    """The device, and what gives its stream, for a launch with no array to say."""
+    """The device, and what gives its stream, for a launch with no array to say, or only pinned ones."""
     on_host = os.environ.get("NAIAD_TARGET") or knobs.runtime.interpret or not _cuda.available()
     return _arrays.ON_HOST if on_host else _cuda.current_device(), _cuda.current_stream
 

@@ -5,15 +5,17 @@ A value crosses to C as a triple: its naiad_value_kind, the Python object to han
 
 import builtins
 import enum
+import functools
 import numbers
 import operator
 import sys
 from collections import namedtuple
 from collections.abc import Callable
-from types import ModuleType
+from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any
 
 from . import _integers
+from ._dependencies import Dependencies, is_fixed
 from ._handles import Handle, Semantic, make_handle
 from ._parameters import Descriptor, Variable
 from ._source import MISSING, ConstexprFunction, JITCallable, Scope
@@ -115,6 +117,11 @@ def decode(encoded: Encoded, host: "Host") -> Any:
     return Handle(host, encoded) if found is None else found
 
 
+def _has_handles(*values: Encoded) -> bool:
+    """Those last only as long as their translation."""
+    return any(kind == PRIVATE or (kind in (TUPLE, AGGREGATE) and _has_handles(*rest[0])) for kind, _, rest in values)
+
+
 class Host:
     """Serves one translation."""
 
@@ -122,33 +129,29 @@ class Host:
     """Set by the extension: naiad_translation_call."""
 
     def __init__(self) -> None:
-        self.watched: list[tuple[Any, str | None, Any]] = []
-        """The variables that were read, with their values then. A launch checks that they are unchanged."""
+        self.dependencies = Dependencies(encode)
         self.exception: BaseException | None = None
-        self._seen: set[tuple[int, str | None]] = set()
-
-    def _watch(self, holder: Any, name: str | None, value: Any) -> None:
-        if (id(holder), name) not in self._seen:
-            self._seen.add((id(holder), name))
-            self.watched.append((holder, name and sys.intern(name), value))
 
     def resolve(self, scope: Scope, name: str) -> Encoded | None:
         value = scope.find(name)
         if value is MISSING:
             return None
         if name in scope.cells:
-            self._watch(scope.cells[name], None, value)
+            self.dependencies.read(scope.cells[name], None, value)
         else:
-            self._watch(scope.variables, name, value)
+            self.dependencies.read(scope.variables, name, value)
         return encode(value)
 
     def attribute(self, owner: Any, name: str) -> Encoded | None:
         value = getattr(owner, name, MISSING)
         if value is MISSING:
             return None
-        is_users_module = isinstance(owner, ModuleType) and not owner.__name__.startswith("naiad.")
-        if is_users_module and vars(owner).get(name, MISSING) is value:
-            self._watch(vars(owner), name, value)
+        # A method is a new object each time. What it reads is seen to when it is called.
+        is_method = isinstance(value, (MethodType, BuiltinMethodType)) and not isinstance(owner, ModuleType)
+        if not (is_fixed(owner) or is_method or _has_handles(encode(value))):
+            is_variable = isinstance(owner, ModuleType) and name in vars(owner)
+            if not self.dependencies.read(vars(owner) if is_variable else owner, name, value):
+                self.dependencies.run(tuple, owner)
         return encode(value)
 
     def call(self, function: Any, arguments: tuple[Encoded, ...], keywords: tuple[str | None, ...] | None) -> Encoded:
@@ -162,11 +165,21 @@ class Host:
             named = {name: Semantic(self) for name in ("_semantic", "_generator") if name in parameters}
         pairs = list(zip(keywords or [None] * len(values), values, strict=True))
         named.update((keyword, value) for keyword, value in pairs if keyword is not None)
-        return encode(function(*(value for keyword, value in pairs if keyword is None), **named))
+        call = functools.partial(function, *(value for keyword, value in pairs if keyword is None), **named)
+        return encode(self.dependencies.run(call, function, *values))
 
     def operate(self, operation: str, operands: tuple[Encoded, ...]) -> Encoded | None:
         function = getattr(operator, operation, None) or getattr(builtins, operation, None)
-        return None if function is None else encode(function(*(decode(each, self) for each in operands)))
+        if function is None:
+            return None
+        values = [decode(operand, self) for operand in operands]
+        repeat = functools.partial(function, *values)
+        result = repeat()
+        if not all(is_fixed(origin) for kind, origin, _ in operands if kind == OBJECT):
+            key = operation, *(id(origin) if kind == OBJECT else repr(payload) for kind, origin, payload in operands)
+            if _has_handles(*operands, encode(result)) or not self.dependencies.read(repeat, None, result, key):
+                self.dependencies.run(tuple, *values)
+        return encode(result)
 
     def invoke(self, function: Any, /, *args: Any, _semantic: Any = None, _generator: Any = None, **kwargs: Any) -> Any:
         """Have the compiler make a call, as if the kernel had."""

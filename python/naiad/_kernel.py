@@ -35,13 +35,13 @@ class Kernel(_native.Kernel):
         """What calls have had compiled, with its device."""
         start = time.perf_counter()
         host = Host()
-        self.watched = host.watched
+        self.dependencies = host.dependencies
         try:
             super().__init__(
                 host,
                 (self.name, *function_fields(function)[1:]),
                 tuple(map(encode, values)),
-                host.watched,
+                host.dependencies.checks,
                 num_warps=options.num_warps,
                 num_stages=max(options.num_stages, 1),
                 max_registers=options.maxnreg or 0,
@@ -86,18 +86,6 @@ class Kernel(_native.Kernel):
             _watching.announce("jit_post_compile_hook", self, target, arguments, is_warmup)
         return compiled
 
-    def accept_equal_globals(self) -> bool:
-        """After a watched variable was rebound: whether all are still worth the same. If so, watch the new objects."""
-        try:
-            now = [(holder, name, holder[name] if name else holder.cell_contents) for holder, name, _ in self.watched]
-        except (KeyError, ValueError):
-            return False
-        for (_, _, old), (_, _, new) in zip(self.watched, now, strict=True):
-            if new is not old and not _same(encode(old), encode(new)):
-                return False
-        self.watched[:] = now
-        return True
-
     def written_parameters(self) -> set[str]:
         """The names of the parameters that hold an array which the kernel may write."""
         written, index = set(), 0
@@ -120,6 +108,9 @@ def _assemblers() -> "ThreadPoolExecutor":
     return ThreadPoolExecutor(len(os.sched_getaffinity(0)), "naiad")
 
 
+os.register_at_fork(after_in_child=_assemblers.cache_clear)  # its threads stay behind
+
+
 def _assemble(kernel: Kernel, device: int) -> None:
     _native.select_device(device)
     kernel.compile(_native.parse_target("gpu"), None)
@@ -135,17 +126,6 @@ def _revive(function: "JITFunction[Any]", values: tuple[Any, ...], options: Opti
     if (device := _cuda.only_device_in_use()) is not None:
         _assemblers().submit(_assemble, kernel, device)
     return kernel
-
-
-def _same(first: Any, second: Any) -> bool:
-    """Compare encoded values, without running any object's own comparison."""
-    if first is second:
-        return True
-    if type(first) is not type(second):
-        return False
-    if type(first) is tuple:
-        return len(first) == len(second) and all(map(_same, first, second))
-    return type(first) in (int, float, str) and repr(first) == repr(second)
 
 
 def _launched(value: Any) -> list[str]:

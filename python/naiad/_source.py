@@ -127,7 +127,7 @@ class JITCallable:
                 for member in (getattr(value, each, None) for each in dir(value)):
                     if isinstance(member, JITCallable) and id(member) not in seen:
                         yield from member._describe(seen)
-            elif value is not mentioned or isinstance(value, (int, float, str, tuple)):
+            elif value is not mentioned or isinstance(value, (int, float, str, tuple, list, dict)):
                 yield f"{name}={value!r}"
 
     @property

@@ -15,8 +15,9 @@ void call_begin(Call *call, PyObject *identities)
     call->identities = identities;
     call->parameter = call->host_parameter = NULL;
     call->device = NOWHERE;
-    call->get_stream = NULL;
-    call->is_warmup = call->must_wait = call->several_devices = false;
+    call->get_stream = call->other_streams = call->exports = NULL;
+    call->host_count = 0;
+    call->is_warmup = call->must_wait = call->host_must_wait = call->several_devices = false;
     call->key[0] = generation;
     call->key_words = 1;
     call->argument_count = 0;
@@ -26,6 +27,8 @@ void call_begin(Call *call, PyObject *identities)
 void call_end(Call *call)
 {
     Py_CLEAR(call->get_stream);
+    Py_CLEAR(call->other_streams);
+    Py_CLEAR(call->exports);
 }
 
 static bool too_many(void)
@@ -237,20 +240,38 @@ typedef struct {
     naiad_buffer storage, span;
 } Array;
 
-static void note_placement(Call *call, const Array *array)
+/* Takes the reference to `item`, which may be NULL with an exception set. */
+static bool append_to(PyObject **list, PyObject *item)
 {
-    call->must_wait |= array->must_wait;
-    if (array->device >= 0 && call->device < 0) {
-        call->device = array->device;
-        call->get_stream = Py_NewRef(array->get_stream);
-    } else if (array->device >= 0) {
-        call->several_devices |= array->device != call->device;
-    } else if (array->device == ON_HOST) {
+    if (item && !*list)
+        *list = PyList_New(0);
+    bool appended = item && *list && PyList_Append(*list, item) == 0;
+    Py_XDECREF(item);
+    return appended;
+}
+
+static bool note_placement(Call *call, const Array *array)
+{
+    if (array->device == ON_HOST) {
         if (call->device == NOWHERE)
             call->device = ON_HOST;
         if (!call->host_parameter && array->address)
             call->host_parameter = call->parameter;
+        call->host_addresses[call->host_count] = (const void *)(uintptr_t)array->address;
+        call->host_count += array->address != 0;
+        call->host_must_wait |= array->must_wait;
     }
+    if (array->device < 0)
+        return true;
+    if (call->device < 0) {
+        call->device = array->device;
+        call->get_stream = Py_NewRef(array->get_stream);
+    }
+    call->must_wait |= array->must_wait;
+    call->several_devices |= array->device != call->device;
+    /* A stream that an array names counts even if the caller gives the launch another. */
+    return (array->get_stream == call->get_stream && !PyLong_Check(array->get_stream)) ||
+           append_to(&call->other_streams, Py_BuildValue("iO", array->device, array->get_stream));
 }
 
 static bool add_array(Call *call, const Array *array, PyObject **description)
@@ -258,8 +279,8 @@ static bool add_array(Call *call, const Array *array, PyObject **description)
     const Parameter *parameter = call->parameter;
     if (parameter->role != ROLE_INFERRED && parameter->role != ROLE_POINTER)
         return mismatch(call, "an array");
-    note_placement(call, array);
-    if (!add_variable(call, parameter->role == ROLE_POINTER ? parameter->type : array->type,
+    if (!note_placement(call, array) ||
+        !add_variable(call, parameter->role == ROLE_POINTER ? parameter->type : array->type,
                       (naiad_argument){.address = array->address}, description))
         return false;
     call->buffers[call->argument_count - 1] = array->storage;
@@ -334,8 +355,11 @@ static bool read_adapted_array(Call *call, PyObject *fields, PyObject **descript
     Array array;
     unsigned long long begin, span_begin;
     Py_ssize_t bytes, span_bytes;
-    if (!PyArg_ParseTuple(fields, "KUiOpKn(Kn)", &array.address, &array.type, &array.device, &array.get_stream,
-                          &array.must_wait, &begin, &bytes, &span_begin, &span_bytes))
+    PyObject *export;
+    if (!PyArg_ParseTuple(fields, "KUiOpKn(Kn)O", &array.address, &array.type, &array.device, &array.get_stream,
+                          &array.must_wait, &begin, &bytes, &span_begin, &span_bytes, &export))
+        return false;
+    if (export != Py_None && !append_to(&call->exports, Py_NewRef(export)))
         return false;
     array.storage = (naiad_buffer){(const void *)(uintptr_t)begin, (size_t)bytes};
     array.span = (naiad_buffer){(const void *)(uintptr_t)span_begin, (size_t)span_bytes};

@@ -34,11 +34,16 @@ typedef struct {
     int depth;                  /* of tuples within it */
     bool is_warmup;
 
-    int device;           /* of the first array on a card; else ON_HOST if there is any array */
-    PyObject *get_stream; /* owned: gives that array's library's current stream on a card */
-    bool must_wait;       /* an array belongs to a library that cannot be ordered by streams */
+    int device;              /* of the first array on a card; else ON_HOST if there is any array */
+    PyObject *get_stream;    /* owned: that array's stream, as in naiad/_arrays.py */
+    PyObject *other_streams; /* owned: NULL, or a list of (device, get_stream) that the launch must be ordered with */
+    PyObject *exports;       /* owned: NULL, or a list of what keeps arrays' memory alive */
+    bool must_wait;          /* an array on a card belongs to a library that cannot be ordered by streams */
+    bool host_must_wait;     /* so does one on the host */
     bool several_devices;
     const Parameter *host_parameter; /* the first that holds an array in host memory */
+    size_t host_count;
+    const void *host_addresses[MAX_ARGUMENTS + 1];
 
     size_t key_words, argument_count;
     uint64_t key[MAX_KEY_WORDS];

@@ -72,15 +72,29 @@ static void kernel_dealloc(PyObject *object)
     Py_TYPE(object)->tp_free(object);
 }
 
+static bool check_holds(PyObject *check)
+{
+    PyObject *holder = PyTuple_GET_ITEM(check, 0), *name = PyTuple_GET_ITEM(check, 1);
+    PyObject *value = PyTuple_GET_ITEM(check, 2);
+    if (PyDict_CheckExact(holder))
+        return PyDict_GetItem(holder, name) == value;
+    if (PyCell_Check(holder))
+        return PyCell_GET(holder) == value;
+    Py_INCREF(check);
+    PyObject *now = name == Py_None ? PyObject_CallNoArgs(holder) : PyObject_GetAttr(holder, name);
+    bool holds = now == value;
+    if (!now)
+        PyErr_Clear();
+    Py_XDECREF(now);
+    Py_DECREF(check);
+    return holds;
+}
+
 bool kernel_is_current(const Kernel *kernel)
 {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(kernel->watched); i++) {
-        PyObject *watch = PyList_GET_ITEM(kernel->watched, i);
-        PyObject *holder = PyTuple_GET_ITEM(watch, 0);
-        PyObject *now = PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItem(holder, PyTuple_GET_ITEM(watch, 1));
-        if (now != PyTuple_GET_ITEM(watch, 2))
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(kernel->watched); i++)
+        if (!check_holds(PyList_GET_ITEM(kernel->watched, i)))
             return false;
-    }
     return true;
 }
 

@@ -146,9 +146,12 @@ static PyObject *find_kernel(Launcher *self, const Request *request, PyObject *c
 {
     Py_ssize_t bytes = (Py_ssize_t)(call->key_words * sizeof call->key[0]);
     if (self->last_key && PyBytes_GET_SIZE(self->last_key) == bytes &&
-        memcmp(PyBytes_AS_STRING(self->last_key), call->key, (size_t)bytes) == 0 &&
-        kernel_is_current((Kernel *)self->last_kernel))
-        return Py_NewRef(self->last_kernel);
+        memcmp(PyBytes_AS_STRING(self->last_key), call->key, (size_t)bytes) == 0) {
+        PyObject *last = Py_NewRef(self->last_kernel);
+        if (kernel_is_current((Kernel *)last))
+            return last;
+        Py_DECREF(last);
+    }
 
     PyObject *key = PyBytes_FromStringAndSize((const char *)call->key, bytes);
     if (!key)

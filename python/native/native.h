@@ -20,10 +20,12 @@
     X(Descriptor) \
     X(make_error) \
     X(on_message) \
+    X(order_streams) \
     X(quick_arrays) \
     X(rebuild_tuple) \
     X(Variable) \
-    X(wait)
+    X(wait) \
+    X(wait_for_card)
 
 /* Strings that the launch path needs interned. */
 #define NAMES(X) \
@@ -89,7 +91,7 @@ typedef struct {
     naiad_runtime *runtime;
     naiad_kernel *overlapping; /* once there are general variants: the twin whose pointers all overlap */
     bool cooperative;
-    PyObject *watched;  /* a list of (dictionary, name, value) and (cell, None, value) */
+    PyObject *watched;  /* the checks of naiad/_dependencies.py */
     PyObject *compiled; /* a variant's address to its CompiledKernel */
     const naiad_variant *last_variant;
     PyObject *last_compiled; /* borrowed from `compiled` */
@@ -97,7 +99,7 @@ typedef struct {
 
 extern PyTypeObject kernel_type;
 
-/* Whether every global that the kernel read is still the same object. */
+/* Whether all that the kernel read is unchanged. This may run Python code. */
 bool kernel_is_current(const Kernel *kernel);
 
 /* The CompiledKernel and variant for these arguments. `handle` is the kernel's, or a twin. A warm-up, and whatever

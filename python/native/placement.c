@@ -60,7 +60,7 @@ static PyObject *run_on_host(Kernel *kernel, const Call *call, const naiad_launc
 
 bool call_stream(const Call *call, PyObject *given, void **stream)
 {
-    PyObject *handle = Py_XNewRef(given);
+    PyObject *handle = Py_XNewRef(!given && PyLong_Check(call->get_stream) ? call->get_stream : given);
     if (!handle) {
         PyObject *device = PyLong_FromLong(call->device);
         handle = device ? PyObject_CallOneArg(call->get_stream, device) : NULL;
@@ -71,8 +71,33 @@ bool call_stream(const Call *call, PyObject *given, void **stream)
     return *stream || !PyErr_Occurred();
 }
 
+/* Takes the reference to what a hook returned. */
+static bool succeeded(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result;
+}
+
+static bool order_streams(const Call *call, void *stream, bool is_launched)
+{
+    return !call->other_streams ||
+           succeeded(PyObject_CallFunction(hooks.order_streams, "OiNi", call->other_streams, call->device,
+                                           PyLong_FromVoidPtr(stream), is_launched));
+}
+
+static bool follow_launch(const Call *call, void *stream)
+{
+    if (!order_streams(call, stream, true))
+        return false;
+    return !(call->must_wait || call->exports) ||
+           succeeded(PyObject_CallFunction(hooks.wait, "NO", PyLong_FromVoidPtr(stream),
+                                           call->exports ? call->exports : Py_None));
+}
+
 static PyObject *run_in_context(Kernel *kernel, const Call *call, const naiad_launch_options *options)
 {
+    if (options && !order_streams(call, options->stream, false))
+        return NULL;
     naiad_error *error = NULL;
     PyObject *compiled = run_on_target(kernel, NAIAD_TARGET_GPU, call, options, &error);
     if (error && error->kind == NAIAD_ERROR_USAGE && call->host_parameter) {
@@ -81,11 +106,8 @@ static PyObject *run_in_context(Kernel *kernel, const Call *call, const naiad_la
         naiad_error_free(error);
     } else if (error) {
         raise_error(error, true);
-    } else if (compiled && options && call->must_wait) {
-        PyObject *result = PyObject_CallFunction(hooks.wait, "N", PyLong_FromVoidPtr(options->stream));
-        if (!result)
-            Py_CLEAR(compiled);
-        Py_XDECREF(result);
+    } else if (compiled && options && !follow_launch(call, options->stream)) {
+        Py_CLEAR(compiled);
     }
     return compiled;
 }
@@ -114,14 +136,30 @@ static bool place_by_default(Call *call)
     PyObject *placement = PyObject_CallNoArgs(hooks.default_placement), *get_stream;
     bool placed = placement && PyArg_ParseTuple(placement, "iO", &call->device, &get_stream);
     if (placed)
-        call->get_stream = Py_NewRef(get_stream);
+        Py_XSETREF(call->get_stream, Py_NewRef(get_stream));
     Py_XDECREF(placement);
     return placed;
+}
+
+/* Pinned arrays belong to the card's stream. A launch that has others too runs on the host, once that has drained. */
+static bool place_pinned(Call *call, naiad_runtime *runtime, bool launches)
+{
+    size_t pinned = 0;
+    for (size_t i = 0; i < call->host_count; i++)
+        pinned += naiad_is_pinned(runtime, call->host_addresses[i]);
+    if (!pinned)
+        return true;
+    if (pinned == call->host_count && !place_by_default(call))
+        return false;
+    call->must_wait = call->host_must_wait;
+    return call->device != ON_HOST || !launches || succeeded(PyObject_CallNoArgs(hooks.wait_for_card));
 }
 
 PyObject *call_run(Call *call, Kernel *kernel, PyObject *stream, naiad_launch_options *options)
 {
     if (call->device == NOWHERE && !place_by_default(call))
+        return NULL;
+    if (call->device == ON_HOST && !place_pinned(call, kernel->runtime, options))
         return NULL;
     if (options) {
         options->buffers = call->buffers;

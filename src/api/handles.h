@@ -26,6 +26,8 @@ struct naiad_runtime {
     Lock driver_lock;
     atomic_bool has_driver;
     Driver driver;
+    atomic_bool sought_pointer_query;
+    PointerQuery *_Atomic pointer_query;
     bool keeps_code;
     Residents residents;
 };

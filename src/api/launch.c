@@ -10,13 +10,15 @@ enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = UINT16_MAX };
 /* A card's limits hold on the host too, so that a launch that passes there will pass on a card. */
 static bool has_programs(Context *ctx, const int64_t grid[3])
 {
+    if (grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0)
+        return false;
     for (int axis = 0; axis < 3; axis++) {
         int limit = axis ? MAX_GRID_YZ : MAX_GRID_X;
-        if (grid[axis] < 0 || grid[axis] > limit)
-            fail_as(ctx, FAULT_USAGE, NULL, "the grid has %" PRId64 " programs along axis %d, and may have 0 to %d",
+        if (grid[axis] > limit)
+            fail_as(ctx, FAULT_USAGE, NULL, "the grid has %" PRId64 " programs along axis %d, and may have at most %d",
                     grid[axis], axis, limit);
     }
-    return grid[0] && grid[1] && grid[2];
+    return true;
 }
 
 typedef struct {

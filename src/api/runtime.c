@@ -191,6 +191,19 @@ bool naiad_device_select(naiad_runtime *runtime, int device, int *previous, naia
     return done;
 }
 
+/* A driver that no one has started answers with an error, and has pinned nothing. */
+bool naiad_is_pinned(naiad_runtime *runtime, const void *pointer)
+{
+    if (runtime && !runtime->sought_pointer_query) {
+        runtime->pointer_query = driver_pointer_query();
+        runtime->sought_pointer_query = true;
+    }
+    PointerQuery *query = runtime ? runtime->pointer_query : NULL;
+    unsigned type = 0;
+    return query && !query(1, &(int){POINTER_MEMORY_TYPE}, (void *[]){&type}, (uintptr_t)pointer) &&
+           type == MEMORY_ON_HOST;
+}
+
 /* ---- The cache ---- */
 
 const char *naiad_cache_directory(const naiad_runtime *runtime)

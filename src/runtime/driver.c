@@ -14,9 +14,22 @@ static const struct {
 #undef AS_SYMBOL
 };
 
+static void *open_library(void)
+{
+    return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+}
+
+PointerQuery *driver_pointer_query(void)
+{
+    void *library = open_library(), *symbol = library ? dlsym(library, "cuPointerGetAttributes") : NULL;
+    PointerQuery *query = NULL;
+    memcpy(&query, &symbol, sizeof symbol);
+    return query;
+}
+
 Driver driver_load(Context *ctx)
 {
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+    void *library = open_library();
     if (!library)
         fail_as(ctx, FAULT_DRIVER, NULL, "running on a GPU needs NVIDIA's CUDA driver, which cannot be loaded (%s)",
                 dlerror());

@@ -12,7 +12,14 @@ typedef struct CudaFunction CudaFunction;
 
 enum { DRIVER_INVALID_VALUE = 1, DRIVER_OUT_OF_REGISTERS = 701, DRIVER_GRID_NOT_RESIDENT = 720 };
 enum { CARD_MULTIPROCESSORS = 16, CARD_MAJOR = 75, CARD_MINOR = 76, CARD_SHARED_LIMIT = 97 };
-enum { POINTER_ON_DEVICE = 3, POINTER_CARD = 9, POINTER_RANGE_START = 11, POINTER_RANGE_SIZE = 12 };
+enum { MEMORY_ON_HOST = 1 };
+enum {
+    POINTER_MEMORY_TYPE = 2,
+    POINTER_ON_DEVICE = 3,
+    POINTER_CARD = 9,
+    POINTER_RANGE_START = 11,
+    POINTER_RANGE_SIZE = 12
+};
 enum { FUNCTION_MAX_THREADS = 0, FUNCTION_LOCAL_BYTES = 3, FUNCTION_REGISTERS = 4, FUNCTION_DYNAMIC_SHARED = 8 };
 enum { JIT_ERROR_LOG = 5, JIT_ERROR_LOG_SIZE = 6 };
 enum { CAPTURE_RELAXED = 2 };
@@ -87,6 +94,10 @@ typedef struct {
 
 /* Find and initialise the driver, or fail. It stays in the process for good. */
 Driver driver_load(Context *ctx);
+
+/* Driver.pointer_attributes, from a driver that is loaded but not started; NULL if there is none. */
+typedef int PointerQuery(unsigned count, int *attributes, void **values, unsigned long long address);
+PointerQuery *driver_pointer_query(void);
 
 /* Fail with the driver's words for `code`, unless it is 0. `task` completes "cannot ...". */
 void driver_check(Context *ctx, const Driver *driver, int code, const char *task);

@@ -236,8 +236,8 @@ static void test_wrong_launches(void)
     naiad_argument arguments[] = {{.pointer = x}, {.pointer = y}, {.real = 1}, {.integer = 64}};
     naiad_variant *variant = naiad_variant_get(kernel, NAIAD_TARGET_CHECK, arguments, &error);
     naiad_launch_options launch = grid_of(-1);
-    CHECK(!naiad_launch(variant, arguments, &launch, &error));
-    CHECK_ERROR(error, USAGE, "-1 programs along axis 0");
+    x[0] = 1, y[0] = 0;
+    CHECK(naiad_launch(variant, arguments, &launch, &error) && y[0] == 0);
     launch.grid[0] = 1, launch.grid[2] = 65536;
     CHECK(!naiad_launch(variant, arguments, &launch, &error));
     CHECK_ERROR(error, USAGE, "65536 programs along axis 2");

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import threading
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,9 +25,11 @@ class CardArray:
 
     dtype, shape, strides, itemsize, nbytes = np.dtype(np.float32), (8,), (4,), 4, 32
 
+    allocator = "cuMemAlloc_v2"
+
     def __init__(self, card=0):
         _native.select_device(card)
-        self.card, self.address = card, _cuda._query("cuMemAlloc_v2", "c_uint64", 32)
+        self.card, self.address = card, _cuda._query(self.allocator, "c_uint64", 32)
         _native.select_device(0)
         self.values = np.ctypeslib.as_array((ctypes.c_float * 8).from_address(self.address))
         self.values[:] = range(8)
@@ -54,6 +57,10 @@ class TorchTensor(CardArray):
     def device(self):
         self.slow_reads += 1
         return SimpleNamespace(type="cuda", index=self.card)
+
+
+class PinnedTensor(TorchTensor):
+    allocator, device = "cuMemAllocHost_v2", SimpleNamespace(type="cpu")
 
 
 class CupyArray(CardArray):
@@ -160,6 +167,65 @@ def test_a_host_array_among_those_on_a_card():
     with pytest.raises(ValueError, match="argument 'x' is in host memory"):
         add[(1,)](np.zeros(8, np.float32), TorchTensor(), 1.0)
     assert mock.launches == launches
+
+
+def test_pinned_arrays_run_on_the_card_in_its_stream():
+    x, y, launches, waits = PinnedTensor(), PinnedTensor(), mock.launches, mock.waits
+    add[(1,)](x, y, 1.0)
+    assert (y.values[7], mock.launches - launches, mock.last_stream, mock.waits - waits) == (8, 1, 100, 0)
+    add[(1,)](x, y.values, 2.0)
+    assert (y.values[7], mock.launches - launches, mock.waits - waits) == (9, 2, 1), "NumPy knows of no stream"
+
+
+def test_a_launch_on_the_host_waits_for_the_stream_only_if_an_array_is_pinned(monkeypatch):
+    x, y = PinnedTensor(), np.zeros(8, np.float32)
+    add[(1,)](x, x, 0.0)
+    launches, waits = mock.launches, mock.waits
+    monkeypatch.setenv("NAIAD_TARGET", "check")
+    for arrays, waited in ((y, y), 0), ((x, y), 1), ((x, x), 2):
+        add[(1,)](*arrays, 1.0)
+        assert (mock.launches, mock.waits - waits) == (launches, waited)
+    assert (x.values[7], y[7]) == (8, 8)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "given", "own", "other"),
+    [
+        ((TorchTensor, InterfaceArray), None, 100, 300),
+        ((InterfaceArray, TorchTensor), None, 300, 100),
+        ((CupyArray, TorchTensor), None, 200, 100),
+        ((InterfaceArray, InterfaceArray), 77, 77, 300),
+        ((DLPackArray, DLPackArray), 77, 77, 100),
+        ((InterfaceArray, InterfaceArray), None, 300, None),
+        ((TorchTensor, TorchTensor), 77, 77, None),
+    ],
+)
+def test_a_launch_is_ordered_with_every_array_s_stream(kinds, given, own, other):
+    x, y = (kind() for kind in kinds)
+    mock.orderings, before = b"", mock.launches
+    add.warmup(x, y, 1.0)[(1,)](x, y, 1.0, 8, stream=given)
+    both_ways = [f"{own} waits for {other} at {before}", f"{other} waits for {own} at {before + 1}"]
+    assert (mock.last_stream, mock.orderings.decode().splitlines()) == (own, both_ways if other else [])
+
+
+@pytest.mark.parametrize("kind", [DLPackArray, PinnedTensor])
+def test_an_export_lasts_until_the_kernel_has_run(kind):
+    x, y, waits_at_release = kind(), TorchTensor(), []
+
+    class Exporter:
+        def __dlpack_device__(self):
+            return (2 if kind is DLPackArray else 3), 0
+
+        def __dlpack__(self, **options):
+            view = x.values[:]
+            weakref.finalize(view, lambda: waits_at_release.append(mock.waits))
+            return view.__dlpack__()
+
+    add[(1,)](Exporter(), y, 1.0)
+    waits_at_release.clear()
+    waits = mock.waits
+    add[(1,)](Exporter(), y, 1.0)
+    assert waits_at_release == [waits + 1]
 
 
 def test_compiling_during_graph_capture():

@@ -21,6 +21,7 @@ class MockState(ctypes.Structure):
         ("dependent_launches", ctypes.c_int),
         ("encoded_maps", ctypes.c_int),
         ("last_ptx", ctypes.c_char_p),
+        ("orderings", ctypes.c_char * 256),
     ]
 
 

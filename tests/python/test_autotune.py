@@ -126,6 +126,31 @@ def test_results_persist_and_a_damaged_one_is_measured_again(rig):
         assert rig.timed == [2, 4, 64]
 
 
+LIMITS = [64]
+
+
+@naiad.jit
+def choose_within(chosen, width, LIMIT: tl.constexpr, BLOCK: tl.constexpr):
+    tl.static_assert(BLOCK <= LIMIT and BLOCK <= LIMITS[0])
+    tl.store(chosen, BLOCK)
+
+
+@pytest.mark.parametrize("source", ["an argument", "a heuristic", "a global"])
+def test_results_are_recalled_only_for_the_same_constants(source, rig, monkeypatch):
+    def choice(limit, width):
+        kernel, given = choose_within, {"LIMIT": limit if source == "an argument" else 64}
+        if source == "a heuristic":
+            kernel, given = naiad.heuristics({"LIMIT": lambda args: limit})(kernel), {}
+        monkeypatch.setitem(globals(), "LIMITS", [limit if source == "a global" else 64])
+        tuner = naiad.autotune(configs(1, 4), [], do_bench=rig.clock, cache_results=True)
+        tuner(kernel)[(1,)](rig.chosen, width, **given)
+        return rig.chosen[0]
+
+    assert [choice(8, 100), choice(2, 100)] == [4, 1]
+    rig.timed.clear()
+    assert [choice(8, 200), choice(2, 200), rig.timed] == [4, 1, []]
+
+
 def test_a_warmup_from_outside_times_nothing(rig):
     outer = naiad.heuristics({"n": lambda args: 3})(rig.tune(configs(2, 4)))
     outer.warmup(rig.total, rig.chosen, grid=(1,))

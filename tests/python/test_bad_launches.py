@@ -59,7 +59,7 @@ def test_a_grid_must_be_one_to_three_integers(grid):
         fill[grid](OUT, 1)
 
 
-@pytest.mark.parametrize("grid", [(-1,), (1, 65536), (2**31,)])
+@pytest.mark.parametrize("grid", [(1, 65536), (2**31,)])
 def test_a_grid_must_fit_the_hardware(grid, target):
     with pytest.raises(ValueError, match="grid"):
         fill[grid](OUT, 1)

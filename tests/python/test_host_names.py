@@ -3,6 +3,7 @@
 import enum
 import linecache
 import math
+import operator
 import sys
 import types
 
@@ -51,6 +52,66 @@ def test_rebinding_to_an_equal_value_does_not(monkeypatch):
     first = put_shifted[(1,)](out, 3)
     monkeypatch.setattr(sys.modules[__name__], "OFFSET", tl.constexpr(10))
     assert put_shifted[(1,)](out, 3) is first
+
+
+def test_changes_in_place_recompile():
+    sizes, table, array = tl.constexpr([1, [2]]), {"a": 3, "b": [4]}, np.array([6])
+    options, wrapped = types.SimpleNamespace(step=5, unread=0), tl.constexpr(7)
+
+    @naiad.jit
+    def kernel(out):
+        tl.store(
+            out, sizes.value[0] + sizes.value[1][0] + table["a"] + table["b"][-1] + options.step + array[0] + wrapped
+        )
+
+    changes = [
+        lambda: operator.setitem(sizes.value, 0, 2),
+        lambda: operator.setitem(sizes.value[1], 0, 3),
+        lambda: table.update(a=4),
+        lambda: table["b"].append(5),
+        lambda: setattr(options, "step", 6),
+        lambda: array.fill(7),
+        lambda: setattr(wrapped, "value", 8),
+    ]
+    for total, change in enumerate(changes, 28):
+        assert result_of(kernel) == total
+        change()
+    assert result_of(kernel) == 35
+    last = kernel.warmup(np.zeros(1))
+    options.unread, table["c"], table["b"] = 1, 1, [4, 5]
+    assert kernel.warmup(np.zeros(1)) is last
+
+
+def test_changes_to_what_python_code_reads_recompile(monkeypatch):
+    class Tiles:
+        def __init__(self):
+            self.sizes = {"m": 1}
+
+        def size(self):
+            return self.sizes["m"]
+
+        twice = property(lambda self: 2000 * self.size())
+
+    tiles, bonus, calls = Tiles(), [10], []
+
+    @naiad.constexpr_function
+    def extra():
+        calls.append(None)
+        return bonus[0] * settings.factor + OFFSET.value
+
+    @naiad.jit
+    def kernel(out):
+        tl.store(out, tiles.size() + extra() + tiles.twice)
+
+    assert (result_of(kernel), result_of(kernel), len(calls)) == (2031, 2031, 1)
+    tiles.sizes["m"] = 2
+    assert result_of(kernel) == 4032
+    bonus[0] = 20
+    assert result_of(kernel) == 4052
+    monkeypatch.setattr(settings, "factor", 3)
+    assert result_of(kernel) == 4072
+    monkeypatch.setitem(globals(), "OFFSET", tl.constexpr(0))
+    assert (result_of(kernel), result_of(kernel), len(calls)) == (4062, 4062, 5)
 
 
 def test_closures_are_live():

@@ -1,6 +1,7 @@
 """The tree of a profile, and clocks that do not make the host wait for the card."""
 
 import collections
+import os
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +13,7 @@ TIME = "time (ns)"
 MAX_UNREAD = 4096  # more than a card's queue holds, so reading the oldest seldom waits
 
 _lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Frame:

@@ -1,6 +1,5 @@
 """Choosing a kernel's constants: by timing candidates, or by rule."""
 
-import contextlib
 import functools
 import math
 import os
@@ -11,10 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any, TypeVar
 
-from .. import _arrays, _cuda, knobs, testing
+from .. import _arrays, knobs, testing
 from ..errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources, PTXASError
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import cache
+from ._timings import timings_key
 from .jit import JITFunction, KernelInterface
 
 __all__ = [
@@ -37,6 +37,14 @@ PROGRESS_AFTER_SECONDS = 2
 
 _tuning = threading.RLock()  # two threads would spoil each other's timings
 _dtype_name = functools.cache(str)
+
+
+def _forget_other_threads() -> None:
+    global _tuning
+    _tuning = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 def _with_progress(task: str, items: Sequence[T]) -> Iterator[T]:
@@ -236,15 +244,14 @@ class Autotuner(KernelInterface[Any]):
             inner = inner.fn
         return inner
 
-    def _result_key(self, key: tuple[Any, ...], configs: Sequence[Config], arguments: Arguments) -> str:
-        place: object = os.environ.get("NAIAD_TARGET")
-        for value in arguments.values():
-            with contextlib.suppress(TypeError, ValueError):  # the launch will say what is wrong
-                array = _arrays.describe(value.base if isinstance(value, TensorDescriptor) else value)
-                if array and array.device >= 0:
-                    place = _cuda.properties(array.device)
-        source = self._jit_function.cache_key
-        return cache.digest(cache.triton_key(), place, knobs.language.fp32_default, source, key, *configs)
+    def _result_key(self, key: tuple[Any, ...], configs: Sequence[Config], arguments: Arguments) -> str | None:
+        inner, launches = self.fn, [arguments | config.all_kwargs() for config in configs]
+        while not isinstance(inner, JITFunction):
+            if isinstance(inner, Heuristics):
+                for launch in launches:
+                    inner._apply(launch, {})
+            inner = inner.fn
+        return timings_key(inner, key, configs, launches)
 
     def _tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
         arguments = self._named(args) | kwargs
@@ -335,10 +342,12 @@ class Heuristics(KernelInterface[Any]):
         self.fn, self.arg_names, self.values = fn, arg_names, values
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        arguments = dict(zip(self.arg_names, args, strict=False), **kwargs)
-        for name, rule in self.values.items():
-            arguments[name] = kwargs[name] = rule(arguments)
+        self._apply(dict(zip(self.arg_names, args, strict=False), **kwargs), kwargs)
         return self.fn.run(*args, **kwargs)
+
+    def _apply(self, arguments: Arguments, keywords: Arguments) -> None:
+        for name, rule in self.values.items():
+            arguments[name] = keywords[name] = rule(arguments)
 
 
 def autotune(

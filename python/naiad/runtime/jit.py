@@ -106,7 +106,7 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         _native.Launcher.__init__(self, self.__name__, table, self._repr is not None)
 
     def _translate(self, description: Description, keywords: dict[str, Any]) -> Kernel:
-        """Called by the extension for a new kind of call, and after a global was rebound.
+        """Called by the extension for a new kind of call, and after something that a kernel read has changed.
 
         Calls that differ only in how they spell their options share a kernel.
         """
@@ -118,7 +118,7 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         key = values_key, repr(options)
         if (known := self._kernels.get(key)) is None:
             return self._kernels.setdefault(key, self._make_kernel(values, options, arguments))
-        if not known.accept_equal_globals():
+        if not known.dependencies.renew():
             self._kernels[key] = self._make_kernel(values, options, arguments)
         return self._kernels[key]
 

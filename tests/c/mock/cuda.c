@@ -48,6 +48,7 @@ typedef struct {
     char *begin;
     size_t size;
     int card;
+    bool is_pinned;
 } Allocation;
 
 static MockCuda mock;
@@ -246,7 +247,7 @@ static void *host_address(CUdeviceptr address)
     return (void *)(uintptr_t)address;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
+static CUresult allocate_block(CUdeviceptr *address, size_t size, bool is_pinned)
 {
     if (!contexts[depth])
         return CUDA_ERROR_INVALID_CONTEXT;
@@ -256,10 +257,23 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
         slot++;
     void *begin = NULL;
     if (slot < allocations + MAX_BLOCKS && !posix_memalign(&begin, 256, size))
-        *slot = (Allocation){begin, size, contexts[depth]->card};
+        *slot = (Allocation){begin, size, contexts[depth]->card, is_pinned};
     pthread_mutex_unlock(&allocations_lock);
     *address = (uintptr_t)begin;
     return begin ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
+{
+    return allocate_block(address, size, false);
+}
+
+CUresult cuMemAllocHost(void **pointer, size_t size)
+{
+    CUdeviceptr address = 0;
+    CUresult status = allocate_block(&address, size, true);
+    *pointer = host_address(address);
+    return status;
 }
 
 static Allocation find_allocation(CUdeviceptr address, bool forget)
@@ -304,6 +318,8 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     for (unsigned i = 0; i < count; i++) {
         if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
             *(CUdeviceptr *)values[i] = (uintptr_t)found.begin;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+            *(unsigned *)values[i] = !found.begin ? 0 : found.is_pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
             *(size_t *)values[i] = found.size;
         else
@@ -547,6 +563,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
 
 struct CUevent_st {
     int launches;
+    bool is_timed;
+    CUstream stream;
 };
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags)
@@ -578,9 +596,11 @@ CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUs
 
 CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
-    if (!contexts[depth] || flags)
+    if (!contexts[depth] || flags & ~CU_EVENT_DISABLE_TIMING)
         return CUDA_ERROR_INVALID_CONTEXT;
     *event = calloc(1, sizeof **event);
+    if (*event)
+        (*event)->is_timed = !flags;
     return *event ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -593,7 +613,16 @@ CUresult cuEventDestroy(CUevent event)
 CUresult cuEventRecord(CUevent event, CUstream stream)
 {
     event->launches = mock.launches;
-    return stream == mock.last_stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+    event->stream = stream;
+    return !event->is_timed || stream == mock.last_stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+{
+    size_t used = strlen(mock.orderings);
+    snprintf(mock.orderings + used, sizeof mock.orderings - used, "%zu waits for %zu at %d\n", (size_t)stream,
+             (size_t)event->stream, event->launches);
+    return flags ? CUDA_ERROR_INVALID_VALUE : cuCtxSynchronize();
 }
 
 CUresult cuEventSynchronize(CUevent event)

@@ -16,6 +16,7 @@ typedef struct {
     _Atomic int dependent_launches;
     _Atomic int encoded_maps;
     const char *_Atomic last_ptx; /* that was launched */
+    char orderings[256];          /* a line for each stream that waited for another, with the launches until then */
 } MockCuda;
 
 MockCuda *mock_cuda(void);

@@ -1,0 +1,153 @@
+"""Launches that went wrong: one array under two names, pinned memory, streams, lifetimes, and a fork."""
+
+import array
+import os
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from harness import run_python
+
+import naiad
+import naiad.language as tl
+from naiad import _cuda
+
+needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")
+
+
+@naiad.jit
+def copy(X, Y, N: tl.constexpr):
+    i = tl.program_id(0) * N + tl.arange(0, N)
+    tl.store(Y + i, tl.load(X + i))
+
+
+@pytest.mark.parametrize("grid", [(naiad.cdiv(100 - 512, 128),), (1, -1), (-2, -2), (0, 1 << 20)])
+def test_a_grid_with_no_programs_launches_nothing(grid, target):
+    out = np.zeros(8, np.float32)
+    copy[grid](np.ones(8, np.float32), out, 8)
+    assert not out.any()
+
+
+# ---- Pinned memory and streams ----
+
+
+@pytest.fixture
+def _default_target(monkeypatch):
+    monkeypatch.delenv("NAIAD_TARGET")
+
+
+@needs_card
+@pytest.mark.parametrize("pins_output", [True, False])
+def test_pinned_arrays_wait_for_the_stream(pins_output, _default_target):
+    x, y, ones = torch.zeros(8).pin_memory(), torch.zeros(8, pin_memory=pins_output), torch.ones(8, device="cuda")
+    assert bool(copy[(1,)](x, y, 8).function) == pins_output
+    torch.cuda.synchronize()
+    torch.cuda._sleep(100_000_000)
+    x.copy_(ones, non_blocking=True)
+    copy[(1,)](x, y, 8)
+    torch.cuda.synchronize()
+    assert y.tolist() == [1] * 8
+
+
+@naiad.jit
+def copy_by_table(Table):
+    copy(tl.load(Table).to(tl.pointer_type(tl.float32)), tl.load(Table + 1).to(tl.pointer_type(tl.float32)), 8)
+
+
+@needs_card
+def test_pinned_table_of_addresses_on_the_card(_default_target):
+    ones, out = torch.ones(8, device="cuda"), torch.zeros(8, device="cuda")
+    table = torch.tensor([ones.data_ptr(), out.data_ptr()]).pin_memory()
+    assert copy_by_table.warmup(table).function, "on the host it would crash"
+    copy_by_table[(1,)](table)
+    assert out.tolist() == [1] * 8
+
+
+class OnStream:
+    def __init__(self, tensor, stream):
+        self.__cuda_array_interface__ = {**tensor.__cuda_array_interface__, "version": 3, "stream": stream.cuda_stream}
+
+
+@needs_card
+def test_every_array_s_stream_is_waited_for_and_waits():
+    ones, out = torch.ones(8, device="cuda"), torch.zeros(8, device="cuda")
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    for late in second, first:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(late):
+            torch.cuda._sleep(100_000_000)
+            out.fill_(7)
+        copy[(1,)](OnStream(ones, first), OnStream(out, second), 8)
+        with torch.cuda.stream(second):
+            assert out.tolist() == [1] * 8
+
+
+# ---- Lifetimes ----
+
+
+class ExportsACopy:
+    def __init__(self):
+        self.copies = weakref.WeakValueDictionary()
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, **options):
+        ones = np.ones(8, np.float32)
+        self.copies[id(ones)] = ones
+        return ones.__dlpack__(**options)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: naiad.reinterpret(x, tl.float32)])
+def test_a_capsule_lives_until_the_launch_is_over(wrap):
+    source, out, alive = ExportsACopy(), np.zeros(8, np.float32), []
+    copy[lambda _: alive.append(len(source.copies)) or (1,)](wrap(source), out, 8)
+    assert (out.tolist(), alive, len(source.copies)) == ([1] * 8, [1], 0)
+
+
+def test_a_buffer_cannot_move_until_the_launch_is_over():
+    source, out = array.array("f", [1] * 8), np.zeros(8, np.float32)
+    with pytest.raises(BufferError):
+        copy[lambda _: source.append(0)](source, out, 8)
+    copy[(1,)](source, out, 8)
+    source.append(0)
+    assert out.tolist() == [1] * 8
+
+
+# ---- A fork ----
+
+FORKING_PROGRAM = """
+import os, signal, threading, numpy, naiad, naiad.language as tl
+
+@naiad.autotune([naiad.Config({"N": 1}), naiad.Config({"N": 2})], [], do_bench=lambda call, quantiles: [1])
+@naiad.jit
+def put(out, N: tl.constexpr):
+    tl.store(out, 7)
+
+def launch():
+    out = numpy.zeros(1)
+    put[(1,)](out)
+    return int(out[0])
+
+thread = threading.Thread(target=launch)
+thread.start()
+open("started").read()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(launch())
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+open("resume", "w").close()
+thread.join()
+"""
+# Its first run stops until the child has ended.
+SLOW_COMPILER = 'if mkdir first; then echo > started; cat resume; fi; exec cc "$@"'
+
+
+def test_a_fork_while_another_thread_compiles(tmp_path):
+    (tmp_path / "program.py").write_text(FORKING_PROGRAM)
+    (tmp_path / "compiler").write_text(SLOW_COMPILER)
+    os.mkfifo(tmp_path / "started")
+    os.mkfifo(tmp_path / "resume")
+    done = run_python("program.py", cwd=tmp_path, CC="sh compiler", NAIAD_CACHE_DIR="")
+    assert done.stdout == "7\n", done.stderr
