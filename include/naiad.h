@@ -222,6 +222,16 @@ typedef struct {
     void (*begin)(void *data, naiad_translation *translation);
 } naiad_host;
 
+/* A host may print and debug a kernel while it is interpreted. It calls, as below:
+ *     builtins._probe(number, *tiles)  to leave a probe, numbered from 1: see naiad_launch_options;
+ *     builtins._box_parts(value)       for a block pointer's or a descriptor's, as a named tuple; else None;
+ *     builtins._call_stack()           for each call in progress, innermost first: the function's object or None, its
+ *                                      name, path and line, and its variables as pairs of a name and a value.
+ * And it may answer these operations, which are otherwise done without it or refused:
+ *     defer_format(value, conversion, spec, type)  with a string that stands for a formatted value that holds tiles;
+ *     settle_format(text)                          with the text, each such string replaced by its `type`;
+ *     import_name(path, member, binds_package)     with what an `import` in a kernel binds; `member` may be None. */
+
 /* From within a callback: call a function of the language, a jit function or a NAIAD_PRIVATE as the kernel would at
  * this point. "builtins.getattr" reaches a tile's attributes, and its operators as methods such as "__add__". */
 NAIAD_API naiad_answer naiad_translation_call(naiad_translation *translation, const naiad_value *callee, size_t count,
@@ -401,6 +411,11 @@ typedef struct {
      * their spans do. An unknown span is the buffer; an unknown buffer is the allocation on a GPU, and else anything.
      */
     const naiad_buffer *spans;
+
+    /* In the checking interpreter: called at each probe that the host left in the kernel. A tile's elements are in
+     * row-major order, each as its bits in a uint64_t. Giving false fails the launch. */
+    bool (*on_probe)(void *data, int number, size_t count, const naiad_buffer *tiles);
+    void *probe_data;
 } naiad_launch_options;
 
 /* On a GPU, queue the kernel on the stream and return; the context must be the one the variant was got in. On the

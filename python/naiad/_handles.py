@@ -31,6 +31,9 @@ class Handle(Opaque):
     def __repr__(self) -> str:
         return str(self._host.invoke(builtins.str, self))
 
+    def __format__(self, spec: str) -> str:
+        return str(self._host.invoke(builtins.format, self, spec))
+
     def __hash__(self) -> int:
         return hash(self._encoded)
 

@@ -33,7 +33,7 @@ _builtin.register(_integers.cdiv, "cdiv")
 _builtin.register(_integers.next_power_of_2, "next_power_of_2")
 for _name in ("abs", "bool", "float", "getattr", "hasattr", "int", "isinstance", "len", "list", "max", "min", "print"):
     _builtin.register(getattr(builtins, _name), f"builtins.{_name}")
-for _name in ("range", "str", "tuple"):
+for _name in ("format", "range", "str", "tuple"):
     _builtin.register(getattr(builtins, _name), f"builtins.{_name}")
 
 
@@ -127,6 +127,8 @@ class Host:
 
     call_back: Callable[..., tuple[bool, Encoded]]
     """Set by the extension: naiad_translation_call."""
+    on_probe: Callable[[int, tuple[bytes, ...]], None] | None = None
+    """As in naiad_launch_options. A kernel that has it runs on the host only in the checking interpreter."""
 
     def __init__(self) -> None:
         self.dependencies = Dependencies(encode)
@@ -154,19 +156,30 @@ class Host:
                 self.dependencies.run(tuple, owner)
         return encode(value)
 
+    def decode_arguments(
+        self, arguments: tuple[Encoded, ...], keywords: tuple[str | None, ...] | None
+    ) -> tuple[list[Any], dict[str, Any]]:
+        pairs = zip(keywords or [None] * len(arguments), (decode(each, self) for each in arguments), strict=True)
+        values, named = [], {}
+        for keyword, value in pairs:
+            if keyword is None:
+                values.append(value)
+            else:
+                named[keyword] = value
+        return values, named
+
     def call(self, function: Any, arguments: tuple[Encoded, ...], keywords: tuple[str | None, ...] | None) -> Encoded:
-        values = [decode(argument, self) for argument in arguments]
-        named: dict[str, Any] = {}
+        values, named = self.decode_arguments(arguments, keywords)
+        context: dict[str, Any] = {}
         if getattr(function, "__triton_builtin__", False) or is_aggregate(getattr(function, "__self__", None)):
             import inspect
 
             values = [as_language_value(value) for value in values]
             parameters = inspect.signature(function).parameters
-            named = {name: Semantic(self) for name in ("_semantic", "_generator") if name in parameters}
-        pairs = list(zip(keywords or [None] * len(values), values, strict=True))
-        named.update((keyword, value) for keyword, value in pairs if keyword is not None)
-        call = functools.partial(function, *(value for keyword, value in pairs if keyword is None), **named)
-        return encode(self.dependencies.run(call, function, *values))
+            context = {name: Semantic(self) for name in ("_semantic", "_generator") if name in parameters}
+            named = {name: as_language_value(value) for name, value in named.items()}
+        call = functools.partial(function, *values, **context | named)
+        return encode(self.dependencies.run(call, function, *values, *named.values()))
 
     def operate(self, operation: str, operands: tuple[Encoded, ...]) -> Encoded | None:
         function = getattr(operator, operation, None) or getattr(builtins, operation, None)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _cuda, _native, _watching
-from ._host import Host, encode, function_fields
+from ._host import encode, function_fields
 from ._options import Options
 from ._parameters import Descriptor, Variable, leaves, table_row
 from .compiler.compiler import CompiledKernel, VariantInfo
@@ -34,7 +34,7 @@ class Kernel(_native.Kernel):
         self.launched: list[tuple[int, CompiledKernel]] = []
         """What calls have had compiled, with its device."""
         start = time.perf_counter()
-        host = Host()
+        host = function._new_host()
         self.dependencies = host.dependencies
         try:
             super().__init__(
@@ -53,6 +53,7 @@ class Kernel(_native.Kernel):
                 dependent=options.launch_pdl,
                 line_info=options.line_info,
                 sanitize_overflow=options.sanitize_overflow,
+                on_probe=host.on_probe,
             )
         except Exception as error:
             if host.exception is not None and not isinstance(host.exception, Exception):

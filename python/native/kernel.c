@@ -18,16 +18,17 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
                                "dependent",
                                "line_info",
                                "sanitize_overflow",
+                               "on_probe",
                                NULL};
     Kernel *self = (Kernel *)object;
-    PyObject *host, *function, *values, *watched;
+    PyObject *host, *function, *values, *watched, *on_probe;
     naiad_definition definition = {.size = sizeof definition};
     int fp_fusion, debug, cooperative, dependent, line_info, sanitize_overflow;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzppp", keywords, &host, &PyTuple_Type, &function,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzpppO", keywords, &host, &PyTuple_Type, &function,
                                      &PyTuple_Type, &values, &PyList_Type, &watched, &definition.num_warps,
                                      &definition.num_stages, &definition.max_registers, &fp_fusion, &debug,
                                      &cooperative, &definition.shared_layout, &definition.dot_precision, &dependent,
-                                     &line_info, &sanitize_overflow))
+                                     &line_info, &sanitize_overflow, &on_probe))
         return -1;
     if (self->handle) {
         PyErr_SetString(PyExc_TypeError, "a kernel is translated only once");
@@ -40,6 +41,7 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
     definition.dependent_launch = dependent;
     self->cooperative = cooperative;
     Py_XSETREF(self->watched, Py_NewRef(watched));
+    Py_XSETREF(self->on_probe, on_probe == Py_None ? NULL : Py_NewRef(on_probe));
     Py_XSETREF(self->compiled, PyDict_New());
     self->runtime = self->compiled ? current_runtime() : NULL;
     self->handle = self->runtime ? create_kernel(self->runtime, definition, host, function, values) : NULL;
@@ -50,6 +52,7 @@ static int kernel_traverse(PyObject *object, visitproc visit, void *arg)
 {
     Kernel *self = (Kernel *)object;
     Py_VISIT(self->watched);
+    Py_VISIT(self->on_probe);
     Py_VISIT(self->compiled);
     return 0;
 }
@@ -59,6 +62,7 @@ static int kernel_clear(PyObject *object)
     Kernel *self = (Kernel *)object;
     self->last_variant = NULL;
     Py_CLEAR(self->watched);
+    Py_CLEAR(self->on_probe);
     Py_CLEAR(self->compiled);
     return 0;
 }

@@ -92,6 +92,7 @@ typedef struct {
     naiad_kernel *overlapping; /* once there are general variants: the twin whose pointers all overlap */
     bool cooperative;
     PyObject *watched;  /* the checks of naiad/_dependencies.py */
+    PyObject *on_probe; /* NULL unless it was translated for debugging */
     PyObject *compiled; /* a variant's address to its CompiledKernel */
     const naiad_variant *last_variant;
     PyObject *last_compiled; /* borrowed from `compiled` */
@@ -106,6 +107,11 @@ bool kernel_is_current(const Kernel *kernel);
  * needs compiling, goes through the kernel's `prepare`, and gives None if that does. */
 PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
                         bool is_warmup, naiad_variant **variant);
+
+/* ---- probes.c ---- */
+
+/* An `on_probe` whose data is a Python function. If that raises, the exception is left set. */
+bool call_probe(void *function, int number, size_t count, const naiad_buffer *tiles);
 
 /* ---- launcher.c ---- */
 

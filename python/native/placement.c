@@ -48,13 +48,21 @@ static bool read_host_target(naiad_target *target)
     return false;
 }
 
-static PyObject *run_on_host(Kernel *kernel, const Call *call, const naiad_launch_options *options)
+static PyObject *run_on_host(Kernel *kernel, const Call *call, naiad_launch_options *options)
 {
-    naiad_target target;
-    if (!read_host_target(&target))
+    naiad_target target = NAIAD_TARGET_CHECK;
+    if (!kernel->on_probe && !read_host_target(&target))
         return NULL;
+    if (options && kernel->on_probe) {
+        options->on_probe = call_probe;
+        options->probe_data = kernel->on_probe;
+    }
     naiad_error *error = NULL;
     PyObject *compiled = run_on_target(kernel, target, call, options, &error);
+    if (error && PyErr_Occurred()) {
+        naiad_error_free(error);
+        return NULL;
+    }
     return error ? raise_error(error, true) : compiled;
 }
 

@@ -27,6 +27,8 @@ typedef struct {
     void (*observe)(Context *ctx, void *data, const Value *value, const uint64_t *elements);
     /* Computes the results of an ASM from its operands, all laid out as for `observe`. Without it, ASM is an error. */
     void (*run_asm)(Context *ctx, void *data, const Inst *inst, uint64_t *const *operands, uint64_t *const *results);
+    /* Stands in for a PRINT that is a probe. It may fail. */
+    void (*probe)(Context *ctx, void *data, const Inst *inst, uint64_t *const *operands);
     void *data;
 } CheckLaunch;
 

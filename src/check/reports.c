@@ -171,6 +171,13 @@ static void print_element(Machine *m, const Inst *inst, int which, int index)
 
 void run_print(Machine *m, const Inst *inst)
 {
+    if (inst->attr.probe && m->launch->probe) {
+        uint64_t **operands = scratch(m, (size_t)inst->nargs * sizeof *operands);
+        for (int i = 0; i < inst->nargs; i++)
+            operands[i] = operand(m, inst, i);
+        m->launch->probe(m->ctx, m->launch->data, inst, operands);
+        return;
+    }
     if (!m->launch->print)
         return;
     if (!inst->nargs) {

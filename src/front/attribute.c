@@ -224,7 +224,10 @@ static Object *own_attribute(Evaluator *ev, Object *owner, const char *name)
         if (is(owner->builtin->name, "tl.dtype") && (is(name, "SIGNEDNESS") || is(name, "KIND")))
             return new_namespace(ev, is(name, "KIND") ? SPACE_KIND : SPACE_SIGNEDNESS);
         return NULL;
-    case OBJ_STRING: return new_method(ev, find_builtin(ev, "str.", name), owner);
+    case OBJ_STRING:
+        if (is(name, "format"))
+            return host_operate(ev, "getattr", 2, (Object *[]){owner, new_string(ev, name)});
+        return new_method(ev, find_builtin(ev, "str.", name), owner);
     default: return is_number(owner) ? number_attribute(ev, owner, name) : NULL;
     }
 }

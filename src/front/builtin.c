@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "front/constant.h"
+#include "front/debugger.h"
 #include "front/describe.h"
 #include "front/tile.h"
 #include "support/text.h"
@@ -12,7 +13,7 @@ Object *find_builtin(Evaluator *ev, const char *prefix, const char *name)
 {
     const Builtin *const tables[] = {memory_builtins, shape_builtins,  lanewise_builtins, type_builtins,
                                      dot_builtins,    reduce_builtins, box_builtins,      debug_builtins,
-                                     python_builtins, shared_builtins};
+                                     python_builtins, shared_builtins, debugger_builtins};
     const char *wanted = format_string(ev->ctx, "%s%s", prefix, name);
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const Builtin *builtin = tables[i]; builtin->name; builtin++)

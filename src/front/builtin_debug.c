@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "front/builtin.h"
-#include "front/describe.h"
+#include "front/debugger.h"
 #include "front/operators.h"
 #include "front/tile.h"
 #include "support/text.h"
@@ -16,7 +16,7 @@ static Object *static_print(Call *call)
         reject_call(call, "'file' is not supported");
     Text line = {.ctx = ev->ctx};
     for (int i = 0; i < values->count && line.size <= MAX_STRING_BYTES; i++)
-        text_printf(&line, "%s%s", i ? separator : "", object_str(ev, values->items[i]));
+        text_printf(&line, "%s%s", i ? separator : "", static_text(ev, values->items[i]));
     if (!is_none(call->args[2]))
         text_append(&line, string_argument(call, 2), strcspn(string_argument(call, 2), "\n"));
     if (ev->request->print)
@@ -39,7 +39,7 @@ static bool tests_arguments_for_one(Evaluator *ev, const Value *value, int depth
 static Object *static_assertion(Call *call)
 {
     Evaluator *ev = call->ev;
-    const char *message = is_none(call->args[1]) ? "" : object_str(ev, call->args[1]);
+    const char *message = is_none(call->args[1]) ? "" : static_text(ev, call->args[1]);
     /* To Triton an argument that equals 1 is a constant. Here that is known only at the launch. */
     if (is_scalar_tile(call->args[0]) && tests_arguments_for_one(ev, call->args[0]->value, 0)) {
         build_inst(&ev->b, OP_ASSERT, 1, &call->args[0]->value, 0, NULL,
@@ -67,7 +67,8 @@ static Object *device_print(Call *call)
 {
     Evaluator *ev = call->ev;
     const Object *values = call->args[1];
-    Attr attr = {.text = print_prefix(ev->ctx, string_argument(call, 0), values->count), .hex = flag_argument(call, 2)};
+    const char *prefix = static_text(ev, new_string(ev, string_argument(call, 0)));
+    Attr attr = {.text = print_prefix(ev->ctx, prefix, values->count), .hex = flag_argument(call, 2)};
     Value **args = NEW_ARRAY(ev->ctx, Value *, values->count);
     for (int i = 0; i < values->count; i++) {
         Object *tile = to_tile(ev, values->items[i]);
@@ -85,7 +86,7 @@ static Object *device_assert(Call *call)
         return ev->none;
     Object *applies = ev->lanes ? tile_binary(ev, OPER_AND, ev->lanes, mask_argument(call, 2)) : mask_argument(call, 2);
     holds = tile_binary(ev, OPER_OR, holds, apply_unary(ev, OPER_NOT, applies));
-    Attr attr = {.text = is_none(call->args[1]) ? "" : object_str(ev, call->args[1])};
+    Attr attr = {.text = is_none(call->args[1]) ? "" : static_text(ev, call->args[1])};
     build_inst(&ev->b, OP_ASSERT, 1, &holds->value, 0, NULL, &attr);
     return ev->none;
 }

@@ -5,6 +5,7 @@
 
 #include "front/builtin.h"
 #include "front/constant.h"
+#include "front/debugger.h"
 #include "front/describe.h"
 #include "front/frame.h"
 #include "front/host.h"
@@ -86,7 +87,7 @@ static Object *make_bool(Call *call)
 
 static Object *make_string(Call *call)
 {
-    return new_string(call->ev, object_str(call->ev, call->args[0]));
+    return new_string(call->ev, format_field(call->ev, call->args[0], 's', ""));
 }
 
 static Object *make_tuple(Call *call)

@@ -244,7 +244,7 @@ Object *constant_binary(Evaluator *ev, Operator op, Object *left, Object *right)
         return new_bool(ev, contains(ev, right, left) == (op == OPER_IN));
     left = known_value(ev, left);
     right = known_value(ev, right);
-    if (involves_host(left, right))
+    if (involves_host(left, right) || (left->kind == OBJ_STRING && op == OPER_MOD))
         result = host_operate(ev, host_operations[op], 2, (Object *[]){left, right});
     else if (op == OPER_LT || op == OPER_LE || op == OPER_GT || op == OPER_GE)
         result = compare_order(ev, op, left, right);

@@ -5,6 +5,7 @@
 #include "front/attribute.h"
 #include "front/call.h"
 #include "front/constant.h"
+#include "front/debugger.h"
 #include "front/describe.h"
 #include "front/flow.h"
 #include "front/operators.h"
@@ -61,9 +62,7 @@ static Object *evaluate_fstring(Evaluator *ev, const Node *node)
         Object *object = evaluate(ev, part->value);
         const char *spec = part->right ? evaluate(ev, part->right)->text : "";
         locate(ev, part);
-        if (part->integer)
-            object = new_string(ev, part->integer == 's' ? object_str(ev, object) : object_repr(ev, object));
-        text_add(&text, object_format(ev, object, spec));
+        text_add(&text, format_field(ev, object, (int)part->integer, spec));
     }
     return new_string(ev, text_string(&text));
 }

@@ -7,6 +7,7 @@ Frame *new_frame(Evaluator *ev, const Function *function, const Loc *caller)
     Frame *frame = NEW(ev->ctx, Frame);
     frame->function = function;
     frame->caller = caller;
+    frame->outer = ev->frame;
     frame->leaving.object = frame->stopping.object = frame->returning.object = new_bool(ev, false);
     return frame;
 }
@@ -19,8 +20,10 @@ Variable *find_variable(const Frame *frame, const char *name)
 Variable *declare_variable(Evaluator *ev, const char *name)
 {
     void **slot = map_slot(ev->ctx, &ev->frame->variables, name, strlen(name));
-    if (!*slot)
+    if (!*slot) {
         *slot = duplicate(ev->ctx, &(Variable){.name = name}, sizeof(Variable));
+        PUSH(ev->ctx, ev->frame->declared, *slot);
+    }
     return *slot;
 }
 

@@ -36,8 +36,10 @@ typedef struct Branch Branch;
 struct Frame {
     const Function *function;
     const Loc *caller;
+    const Frame *outer; /* the caller's */
     Map variables;
-    Bindings trail; /* with the objects that were replaced */
+    VEC(Variable *) declared; /* the same, in order */
+    Bindings trail;           /* with the objects that were replaced */
     int visit;
 
     /* How control is leaving, each a bool or an i1 tile, and each implying the one before. Being variables, they are

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "front/constant.h"
+#include "front/debugger.h"
 #include "front/describe.h"
 #include "front/expression.h"
 #include "front/flow.h"
@@ -237,6 +238,8 @@ static void run_statement(Evaluator *ev, const Node *node)
     case NODE_CONTINUE: run_exit(ev, node); break;
     case NODE_ASSERT: run_assert(ev, node); break;
     case NODE_DELETE: run_delete(ev, node); break;
+    case NODE_IMPORT:
+    case NODE_IMPORT_FROM: run_import(ev, node); break;
     case NODE_PASS: break;
     case NODE_RAISE: run_raise(ev, node);
     default: reject_syntax(ev, node);

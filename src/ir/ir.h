@@ -37,7 +37,7 @@ typedef struct {
     uint64_t bits;
     const char *text, *constraints;
     int list[MAX_RANK]; /* one entry per axis; a scalar's hint uses the first */
-    int axis, start, stages, pack, checked, span;
+    int axis, start, stages, pack, checked, span, probe;
     Rounding rounding;
     Hint hint;
     CacheMode cache;

@@ -110,7 +110,7 @@ enum {
     X(CLOCK,        "clock",        0,        EFFECT) /* a scalar i64 that counts nanoseconds */ \
     X(BARRIER,      "barrier",      0,        EFFECT) /* attr.by_engine: the copy engine too sees what was stored */ \
     /* attr.text, then each element of each operand; attr.hex. Where attr.list[axis] is not 0, only the elements \
-     * below that index are printed. */ \
+     * below that index are printed. With attr.probe, the checking interpreter gives the operands to the host instead. */ \
     X(PRINT,        "print",        VARIADIC, EFFECT) \
     X(ASSERT,       "assert",       1,        EFFECT) /* i1 of any shape; attr.text */ \
     X(ASSUME,       "assume",       1,        EFFECT) /* a scalar i1 that the user promises */ \

@@ -27,6 +27,7 @@ const AttrField attr_fields[] = {
     {"pack", FIELD_NUMBER, offsetof(Attr, pack), NULL},
     {"checked", FIELD_NUMBER, offsetof(Attr, checked), NULL},
     {"span", FIELD_NUMBER, offsetof(Attr, span), NULL},
+    {"probe", FIELD_NUMBER, offsetof(Attr, probe), NULL},
     {"rounding", FIELD_CHOICE, offsetof(Attr, rounding), roundings},
     {"cache", FIELD_CHOICE, offsetof(Attr, cache), caches},
     {"eviction", FIELD_CHOICE, offsetof(Attr, eviction), evictions},

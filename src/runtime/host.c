@@ -12,6 +12,7 @@ enum { SIMULATED_MULTIPROCESSORS = 3 };
 typedef struct {
     const HostLaunch *launch;
     Text line;
+    VEC(naiad_buffer) tiles; /* of a probe */
 } Output;
 
 static void print(void *data, const char *text, size_t size)
@@ -22,6 +23,18 @@ static void print(void *data, const char *text, size_t size)
     output->line.size = 0;
     text_append(&output->line, text, size - (text[size - 1] == '\n'));
     output->launch->on_message(output->launch->message_data, NAIAD_MESSAGE_OUTPUT, text_string(&output->line));
+}
+
+static void probe(Context *ctx, void *data, const Inst *inst, uint64_t *const *operands)
+{
+    Output *output = data;
+    const naiad_launch_options *options = output->launch->options;
+    output->tiles.count = 0;
+    for (int i = 0; i < inst->nargs; i++)
+        PUSH(ctx, output->tiles,
+             (naiad_buffer){operands[i], (size_t)type_elements(&inst->args[i]->type) * sizeof(uint64_t)});
+    if (!options->on_probe(options->probe_data, inst->attr.probe, (size_t)inst->nargs, output->tiles.items))
+        fail(ctx, inst->loc, "the host stopped the launch here");
 }
 
 static uint64_t *encoded_arguments(Context *ctx, const HostLaunch *launch)
@@ -48,7 +61,8 @@ void host_interpret(Context *ctx, const Kernel *kernel, const HostLaunch *launch
         .buffers = buffers,
         .print = print,
         .run_asm = simulate_assembly,
-        .data = &(Output){launch, {.ctx = ctx}},
+        .probe = launch->options->on_probe ? probe : NULL,
+        .data = &(Output){.launch = launch, .line = {.ctx = ctx}},
     };
     for (int i = 0; i < plan->nparameters; i++) {
         const naiad_buffer *buffer = buffer_of(launch, i);
@@ -119,7 +133,7 @@ void host_simulate(Context *ctx, const SimProgram *program, int threads, int sha
         .params_size = params.size,
         .buffers = buffers,
         .print = print,
-        .print_user = &(Output){launch, {.ctx = ctx}},
+        .print_user = &(Output){.launch = launch, .line = {.ctx = ctx}},
         .profile = launch->profile ? &profile : NULL,
         .seed = launch->seed,
     };

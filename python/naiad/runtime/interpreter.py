@@ -4,6 +4,7 @@ import copy
 import sys
 from typing import Any
 
+from .._debugging import DebuggingHost
 from .._parameters import rebuild_tuple
 from ..tools.tensor_descriptor import TensorDescriptor
 from .jit import JITFunction, T, TensorWrapper
@@ -11,6 +12,9 @@ from .jit import JITFunction, T, TensorWrapper
 
 class InterpretedFunction(JITFunction[T]):
     """Runs in the checking interpreter. PyTorch tensors on a card are copied to the host and back."""
+
+    def _new_host(self) -> DebuggingHost:
+        return DebuggingHost(self._scope)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         storages: dict[int, tuple[Any, Any]] = {}  # whole storages, so that views go on sharing memory

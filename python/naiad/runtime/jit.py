@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
 from .. import _native, knobs
+from .._host import Host
 from .._kernel import Description, Kernel
 from .._options import OPTION_NAMES, UNSUPPORTED, Options
 from .._parameters import KernelParam
@@ -121,6 +122,9 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         if not known.dependencies.renew():
             self._kernels[key] = self._make_kernel(values, options, arguments)
         return self._kernels[key]
+
+    def _new_host(self) -> Host:
+        return Host()
 
     def _qualified(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         for parameter, value in zip(self.params, values, strict=True):
