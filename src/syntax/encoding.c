@@ -1,11 +1,14 @@
 #include "syntax/encoding.h"
 
+#include <ctype.h>
 #include <iconv.h>
 #include <string.h>
 
 #include "syntax/syntax.h"
 
-enum { MAX_CODING_NAME = 32, MAX_UTF8_LENGTH = 4 };
+enum { MAX_UTF8_LENGTH = 4 };
+#define UTF8 "UTF-8"
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
 int decode_utf8(const char *at, uint32_t *code)
 {
@@ -79,69 +82,21 @@ static const char *find_coding_name(const char *line)
     return NULL;
 }
 
-/* In lower case, with hyphens for underscores. */
-static void read_coding_name(const char *at, char name[MAX_CODING_NAME])
+/* As Python reads it, which lets Emacs add the kind of line ending, as in "utf-8-unix". */
+static const char *coding_name(Context *ctx, const char *declared)
 {
-    int size = 0;
-    for (; size < MAX_CODING_NAME - 1; at++) {
-        if (*at >= 'A' && *at <= 'Z')
-            name[size++] = (char)(*at - 'A' + 'a');
-        else if ((*at >= 'a' && *at <= 'z') || (*at >= '0' && *at <= '9') || *at == '.')
-            name[size++] = *at;
-        else if (*at == '-' || *at == '_')
-            name[size++] = '-';
-        else
-            break;
+    static const char *const families[][2] = {
+        {"utf-8", UTF8}, {"latin-1", "latin1"}, {"iso-8859-1", "latin1"}, {"iso-latin-1", "latin1"}};
+    size_t length = strspn(declared, NAME_CHARACTERS);
+    char *name = allocate(ctx, length + 1, 1);
+    for (size_t i = 0; i < length; i++)
+        name[i] = (char)(declared[i] == '_' ? '-' : tolower(declared[i]));
+    for (int i = 0; i < COUNT_OF(families); i++) {
+        size_t size = strlen(families[i][0]);
+        if (!strncmp(name, families[i][0], size) && (!name[size] || name[size] == '-'))
+            return families[i][1];
     }
-    name[size] = '\0';
-}
-
-/* Emacs adds the kind of line ending, as in "utf-8-unix". */
-static bool is_coding(const char *name, const char *family)
-{
-    size_t size = strlen(family);
-    return !strncmp(name, family, size) && (!name[size] || name[size] == '-');
-}
-
-static void convert_latin1(Context *ctx, Source *source)
-{
-    Text text = {.ctx = ctx};
-    for (size_t i = 0; i < source->size; i++)
-        text_add_utf8(&text, (unsigned char)source->text[i]);
-    source->text = text_string(&text);
-    source->size = text.size;
-}
-
-static void convert_with_iconv(Context *ctx, Source *source, const char *name, const Loc *declared_at)
-{
-    size_t unread = source->size, room = MAX_UTF8_LENGTH * source->size;
-    char *from = (char *)source->text, *converted = allocate(ctx, room + 1, 1), *to = converted;
-    iconv_t converter = iconv_open("UTF-8", name);
-    if ((intptr_t)converter == -1)
-        fail(ctx, declared_at, "unknown encoding '%s'", name);
-    iconv(converter, &from, &unread, &to, &room);
-    iconv_close(converter);
-    if (unread || to == converted || to[-1] != '\n' || strlen(converted) != (size_t)(to - converted))
-        fail(ctx, declared_at, "the file is not in the encoding that it declares, '%s'", name);
-    source->text = converted;
-    source->size = (size_t)(to - converted);
-}
-
-static void convert_declared_coding(Context *ctx, Source *source, bool has_mark)
-{
-    const char *declared = find_coding_name(source->text);
-    char name[MAX_CODING_NAME] = "";
-    if (declared)
-        read_coding_name(declared, name);
-    if (!*name || is_coding(name, "utf-8") || (!has_mark && !strcmp(name, "utf8")))
-        return;
-    Loc at = locate(source, declared);
-    if (has_mark)
-        fail(ctx, &at, "the file declares the encoding '%s' but begins with a UTF-8 byte-order mark", name);
-    if (is_coding(name, "latin-1") || is_coding(name, "iso-8859-1") || is_coding(name, "iso-latin-1"))
-        convert_latin1(ctx, source);
-    else
-        convert_with_iconv(ctx, source, name, &at);
+    return *name ? name : UTF8;
 }
 
 /* No line is quoted, since it is not text. */
@@ -152,15 +107,27 @@ static _Noreturn void fail_not_text(Context *ctx, Source *source, const char *at
     fail(ctx, &loc, "%s", message);
 }
 
-static void check_utf8(Context *ctx, Source *source)
+/* `declared` is where the source names its encoding, or NULL. */
+static void decode(Context *ctx, Source *source, const char *declared, bool has_mark)
 {
-    for (const char *at = source->text; *at;) {
-        uint32_t code;
-        int length = *at & 0x80 ? decode_utf8(at, &code) : 1;
-        if (!length)
-            fail_not_text(ctx, source, at, "the source is not UTF-8; save it as UTF-8 or add a 'coding' line");
-        at += length;
-    }
+    const char *name = declared ? coding_name(ctx, declared) : UTF8;
+    bool is_utf8 = !strcmp(name, UTF8);
+    Loc at = locate(source, declared ? declared : source->text);
+    if (has_mark && !is_utf8)
+        fail(ctx, &at, "the file declares the encoding '%s' but begins with a UTF-8 byte-order mark", name);
+    size_t unread = source->size, room = source->size * (is_utf8 ? 1 : MAX_UTF8_LENGTH);
+    char *from = (char *)source->text, *decoded = allocate(ctx, room + 1, 1), *to = decoded;
+    iconv_t converter = iconv_open(UTF8, name);
+    if ((intptr_t)converter == -1)
+        fail(ctx, &at, "unknown encoding '%s'", name);
+    iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+    if (unread && is_utf8)
+        fail_not_text(ctx, source, from, "the source is not UTF-8; save it as UTF-8 or add a 'coding' line");
+    if (unread || to == decoded || to[-1] != '\n' || strlen(decoded) != (size_t)(to - decoded))
+        fail(ctx, &at, "the file is not in the encoding that it declares, '%s'", name);
+    source->text = decoded;
+    source->size = (size_t)(to - decoded);
 }
 
 const Source *clean_source(Context *ctx, const Source *source, bool obey_coding_line)
@@ -178,8 +145,6 @@ const Source *clean_source(Context *ctx, const Source *source, bool obey_coding_
     copy_with_plain_newlines(ctx, clean);
     if (strlen(clean->text) != clean->size)
         fail_not_text(ctx, clean, strchr(clean->text, '\0'), "the source holds a zero byte; is it UTF-16, or binary?");
-    if (obey_coding_line)
-        convert_declared_coding(ctx, clean, has_mark);
-    check_utf8(ctx, clean);
+    decode(ctx, clean, obey_coding_line ? find_coding_name(clean->text) : NULL, has_mark);
     return clean;
 }

@@ -89,6 +89,9 @@ def test_source_as_people_save_it(differences):
         "\ufeff" + text,
         ("# -*- coding: latin-1 -*-\n" + text).encode("latin-1"),
         ("#!/bin/sh\n# vim: set fileencoding=cp1252 :\nx = '€'\n").encode("cp1252"),
+        ("# coding=Latin_1-unix\n" + text).encode("latin-1"),
+        "# coding: utf-8-unix\n" + text,
+        "# coding: shift_jis\nx = '日本'\n".encode("shift_jis"),
         "",
         "# only a comment",
     ]
