@@ -10,12 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from alignment_sweep import COLOURS
+from charts import draw_yardstick
 
 BENCH = Path(__file__).resolve().parent
 DOCS = BENCH.parent / "docs"
 COMPILERS = {"triton": [], "naiad": ["-m", "naiad"]}
-WIDTH, LEFT, TOP, ROW_HEIGHT, SCALE = 760, 190, 44, 22, 130
 
 
 def measure(folder):
@@ -55,28 +54,6 @@ def figures(naiad, triton, latencies):
     )
 
 
-def chart(naiad, triton):
-    rows = naiad["workloads"]
-    height, longest = TOP + ROW_HEIGHT * len(rows) + 12, (WIDTH - LEFT - 44) / SCALE
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" '
-        f'font-size="12"><rect width="{WIDTH}" height="{height}" fill="white"/>',
-        f'<text x="8" y="20" font-size="13"><tspan fill="{COLOURS["Naiad"]}">Naiad</tspan> and <tspan '
-        f'fill="{COLOURS["Triton"]}">Triton</tspan> as multiples of the library, on an {naiad["device"]}</text>',
-        f'<path d="M{LEFT + SCALE} {TOP - 6}V{height - 8}" stroke="{COLOURS["cuBLAS"]}"/>',
-    ]
-    for index, (name, row) in enumerate(rows.items()):
-        y = TOP + ROW_HEIGHT * index
-        parts.append(f'<text x="{LEFT - 8}" y="{y + 12}" text-anchor="end">{name}</text>')
-        for offset, who, rate in ((0, "Naiad", row["rate"]), (8, "Triton", triton["workloads"][name]["rate"])):
-            length = round(min(rate / row["library_rate"], longest) * SCALE, 1)
-            parts.append(f'<rect x="{LEFT}" y="{y + offset}" width="{length}" height="8" fill="{COLOURS[who]}"/>')
-        parts.append(
-            f'<text x="{WIDTH - 6}" y="{y + 12}" text-anchor="end">{row["rate"] / row["library_rate"]:.2f}</text>'
-        )
-    return "\n".join([*parts, "</svg>\n"])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, help="a folder that an earlier run printed; nothing is timed")
@@ -90,7 +67,7 @@ def main():
     page = DOCS / "performance.md"
     section = f"<!-- figures -->\n{figures(naiad, triton, latencies)}\n<!-- end -->"
     page.write_text(re.sub(r"<!-- figures -->.*<!-- end -->", lambda _: section, page.read_text(), flags=re.DOTALL))
-    (DOCS / "performance.svg").write_text(chart(naiad, triton))
+    draw_yardstick(DOCS / "performance.svg", naiad, triton)
 
 
 if __name__ == "__main__":
