@@ -274,6 +274,7 @@ typedef struct {
     bool dependent_launch;
     /* With `debug`, also assert that no +, - or * on integers of under 64 bits wraps. */
     bool sanitize_overflow;
+    bool no_flush_to_zero; /* exp2, and so exp, must keep subnormal results */
 } naiad_definition;
 
 /* Read the function and translate it, which finds every mistake that does not depend on the target. */

@@ -27,6 +27,9 @@ def dot_scaled(
     dtype = tl.float16 if "fp16" in (lhs_format, rhs_format) else tl.bfloat16
     a = _unpack_operand(lhs, lhs_format, lhs_k_pack, dtype)
     b = _unpack_operand(_swap_last_axes(rhs), rhs_format, rhs_k_pack, dtype)
+    if lhs_scale is not None and rhs_scale is not None and lhs_scale.shape[-1] != rhs_scale.shape[-1]:
+        factors = f"lhs: {a.shape[-1] // lhs_scale.shape[-1]} vs rhs: {b.shape[-1] // rhs_scale.shape[-1]}"
+        raise ValueError(f"Operands must have the same scale factor; ({factors})")
     a = _apply_scales("lhs_scale", a, lhs_scale, fast_math)
     b = _apply_scales("rhs_scale", b, rhs_scale, fast_math)
     return tl.dot(a, _swap_last_axes(b), acc)
@@ -71,10 +74,10 @@ def _apply_scales(name, x, scales, fast_math):
     if scales is None:
         return x
     is_e4m3 = scales.dtype == tl.float8e4nv
-    group = 16 if is_e4m3 else 32
+    group = 16 if scales.shape[-1] * 16 == x.shape[-1] else 32
     shape = [*x.shape[:-1], x.shape[-1] // group]
-    if list(scales.shape) != shape or x.shape[-1] % group:
-        raise ValueError(f"{name} must be a tensor of shape {shape}. Got {list(scales.shape)}")
+    if list(scales.shape[-2:]) != shape[-2:] or x.shape[-1] % group:
+        raise ValueError(f"{name} must be a tensor of shape {shape}, or twice as long. Got {list(scales.shape)}")
     factors = scales.to(tl.float32) if is_e4m3 else _decode_e8m0(scales, fast_math)
     factors = factors.to(tl.bfloat16) if x.dtype == tl.bfloat16 else factors  # fp16 cannot hold them
     spread = tl.reshape(tl.broadcast_to(tl.expand_dims(factors, -1), (*shape, group)), x.shape)

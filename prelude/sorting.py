@@ -14,8 +14,7 @@ def sort(x, dim=None, descending=False):
 
 def topk(x, k, dim=None, descending=True):
     axis = _axis(x, dim)
-    if k < 1 or k > x.shape[axis]:
-        raise ValueError(f"tl.topk: k must be from 1 to {x.shape[axis]}, not {k}")
+    tl.static_assert(1 <= k <= x.shape[axis], f"tl.topk: k must be from 1 to {x.shape[axis]}, not {k}")
     return _first_in_order(x, k, axis, descending)
 
 

@@ -12,6 +12,7 @@ from ._host import encode, function_fields
 from ._options import Options
 from ._parameters import Descriptor, Variable, leaves, table_row
 from .compiler.compiler import CompiledKernel, VariantInfo
+from .errors import CompilationError
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -53,11 +54,14 @@ class Kernel(_native.Kernel):
                 dependent=options.launch_pdl,
                 line_info=options.line_info,
                 sanitize_overflow=options.sanitize_overflow,
+                flush_to_zero=options.enable_reflect_ftz,
                 on_probe=host.on_probe,
             )
         except Exception as error:
             if host.exception is not None and not isinstance(host.exception, Exception):
                 raise host.exception from None  # such as KeyboardInterrupt
+            if host.exception is None and type(error) is CompilationError:
+                raise error from ValueError(error.error_message)  # where Triton's programs look for the message
             raise error from host.exception
         self.seconds_translating = time.perf_counter() - start
 

@@ -21,6 +21,7 @@ class Kernel:
         dependent: bool,
         line_info: bool,
         sanitize_overflow: bool,
+        flush_to_zero: bool,
         on_probe: Callable[[int, tuple[bytes, ...]], None] | None,
     ) -> None: ...
     def compile(self, target: int, arguments: bytes | None, /) -> Any: ...

@@ -17,7 +17,7 @@ DEFAULTS: dict[str, Any] = {
     "launch_cooperative_grid": False,
     "launch_pdl": False,
     "sanitize_overflow": True,
-    "enable_reflect_ftz": True,  # a permission: a kernel means the same with or without it
+    "enable_reflect_ftz": True,
 }
 OPTION_NAMES = frozenset(DEFAULTS)
 
@@ -65,6 +65,7 @@ class Options:
         self.shared_layout = values["shared_layout"]
         if self.shared_layout not in (None, "padded", "swizzled"):
             raise ValueError(f"shared_layout must be 'padded' or 'swizzled', not {self.shared_layout!r}")
+        self.enable_reflect_ftz = bool(values["enable_reflect_ftz"])
         self.sanitize_overflow = bool(values["sanitize_overflow"])
         self.num_ctas = _count("num_ctas", values["num_ctas"], 1, 16)  # advice: a program is always one block
         for name, count in ("num_warps", self.num_warps), ("num_ctas", self.num_ctas):

@@ -18,17 +18,18 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
                                "dependent",
                                "line_info",
                                "sanitize_overflow",
+                               "flush_to_zero",
                                "on_probe",
                                NULL};
     Kernel *self = (Kernel *)object;
     PyObject *host, *function, *values, *watched, *on_probe;
     naiad_definition definition = {.size = sizeof definition};
-    int fp_fusion, debug, cooperative, dependent, line_info, sanitize_overflow;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzpppO", keywords, &host, &PyTuple_Type, &function,
+    int fp_fusion, debug, cooperative, dependent, line_info, sanitize_overflow, flush_to_zero;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzppppO", keywords, &host, &PyTuple_Type, &function,
                                      &PyTuple_Type, &values, &PyList_Type, &watched, &definition.num_warps,
                                      &definition.num_stages, &definition.max_registers, &fp_fusion, &debug,
                                      &cooperative, &definition.shared_layout, &definition.dot_precision, &dependent,
-                                     &line_info, &sanitize_overflow, &on_probe))
+                                     &line_info, &sanitize_overflow, &flush_to_zero, &on_probe))
         return -1;
     if (self->handle) {
         PyErr_SetString(PyExc_TypeError, "a kernel is translated only once");
@@ -36,6 +37,7 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
     }
     definition.no_fp_fusion = !fp_fusion;
     definition.no_line_info = !line_info;
+    definition.no_flush_to_zero = !flush_to_zero;
     definition.debug = debug;
     definition.sanitize_overflow = sanitize_overflow;
     definition.dependent_launch = dependent;

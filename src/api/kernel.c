@@ -127,6 +127,7 @@ static void translate(Context *ctx, void *data)
         .value_count = (int)values.count,
         .num_warps = kernel->options.num_warps,
         .no_fp_fusion = definition.no_fp_fusion,
+        .no_flush_to_zero = definition.no_flush_to_zero,
         .debug = definition.debug,
         .checks_overflow = definition.debug && definition.sanitize_overflow,
         .dot_precision = definition.dot_precision,

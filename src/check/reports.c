@@ -9,7 +9,9 @@
 
 static void add_element(Text *out, Scalar scalar, uint64_t bits, bool hex)
 {
-    if (hex)
+    if (hex && scalar_is_float(scalar))
+        text_printf(out, "%a", element_as_double(scalar, bits));
+    else if (hex)
         text_printf(out, "0x%0*" PRIx64, scalar_bytes(scalar) * 2, bits);
     else if (scalar == TY_PTR)
         text_printf(out, "0x%" PRIx64, bits);

@@ -19,11 +19,11 @@ static void add_escaped(Text *out, const char *text)
 static void add_element(Emitter *e, Text *format, Text *operands, Scalar scalar, const char *x, bool hex)
 {
     int bytes = scalar_bytes(scalar);
-    if (hex || scalar == TY_PTR) {
+    if ((hex && !scalar_is_float(scalar)) || scalar == TY_PTR) {
         text_printf(format, "0x%%0%dllx", hex ? 2 * bytes : 1);
         text_printf(operands, ", (unsigned long long)(u%d)%s", 8 * bytes, bits_text(e, scalar, x));
     } else if (scalar_is_float(scalar)) {
-        text_add(format, "%f");
+        text_add(format, hex ? "%a" : "%f");
         text_printf(operands, ", %s", widened_text(e, scalar, x));
     } else {
         text_add(format, scalar_is_signed(scalar) ? "%lld" : "%llu");

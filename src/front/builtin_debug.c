@@ -72,7 +72,7 @@ static Object *device_print(Call *call)
     Value **args = NEW_ARRAY(ev->ctx, Value *, values->count);
     for (int i = 0; i < values->count; i++) {
         Object *tile = to_tile(ev, values->items[i]);
-        args[i] = (is_emulated_dtype(tile->dtype) && !attr.hex ? convert_to(ev, tile, TY_F16) : tile)->value;
+        args[i] = (is_emulated_dtype(tile->dtype) ? convert_to(ev, tile, TY_F16) : tile)->value;
     }
     build_inst(&ev->b, OP_PRINT, values->count, args, 0, NULL, &attr);
     return ev->none;

@@ -177,7 +177,7 @@ static Object *merge_variable(Join *join, const Variable *variable, Object *a, O
         return merged;
     const char *types = format_string(ev->ctx, "%s on one path and %s on another", describe(ev, a), describe(ev, b));
     if (variable == &ev->frame->result)
-        reject(ev, "Inconsistent return types: the result is %s", types);
+        reject(ev, "Return type mismatch: the result is %s. Inconsistent return types need converting", types);
     return new_object(ev, (Object){.kind = OBJ_CONFLICT, .text = types});
 }
 

@@ -50,6 +50,7 @@ struct Frame {
     Variable result;
     VEC(Branch *) guards; /* see flow.h */
     int loop_depth;
+    bool returns_tiles; /* a test of tiles chooses among its returns, even if they turned out to be known */
 };
 
 Frame *new_frame(Evaluator *ev, const Function *function, const Loc *caller);

@@ -12,7 +12,7 @@ typedef struct {
     const naiad_value *values;
     int value_count;
     int num_warps;
-    bool no_fp_fusion, debug;
+    bool no_fp_fusion, no_flush_to_zero, debug;
     bool checks_overflow; /* `sanitize_overflow`, with `debug` */
     const char *dot_precision;
     /* Receives each line of static_print, without its newline. May be NULL. */

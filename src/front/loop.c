@@ -74,7 +74,7 @@ static void carry_assigned(Evaluator *ev, Loop *loop, NodeList statements)
     }
 }
 
-static bool has_exit(NodeList statements, bool counts_break)
+bool has_exit(NodeList statements, bool counts_break)
 {
     for (int i = 0; i < statements.count; i++) {
         const Node *node = statements.nodes[i];

@@ -74,7 +74,8 @@ static const DType *computing_dtype(Op op, const DType *dtype)
 static Rounding rounding_for(const Evaluator *ev, Op op, const DType *dtype, Rounding asked)
 {
     bool may_fuse = dtype->kind == DTYPE_FLOAT && (op == OP_ADD || op == OP_SUB || op == OP_MUL);
-    return may_fuse && asked == ROUND_ANY && ev->request->no_fp_fusion ? ROUND_NEAREST : asked;
+    bool is_exact = (may_fuse && ev->request->no_fp_fusion) || (op == OP_EXP2 && ev->request->no_flush_to_zero);
+    return is_exact && asked == ROUND_ANY ? ROUND_NEAREST : asked;
 }
 
 Object *apply_lanewise(Evaluator *ev, Op op, const DType *dtype, Object *const *operands, const Attr *attr)

@@ -156,7 +156,11 @@ static void run_expression(Evaluator *ev, const Node *node)
 
 static void run_if(Evaluator *ev, const Node *node)
 {
-    Object *condition = evaluate_condition(ev, node->test);
+    Object *test = evaluate(ev, node->test);
+    locate(ev, node->test);
+    Object *condition = as_condition(ev, test);
+    if (is_tile(test) && !is_tile(condition) && !ev->frame->function->keeps_constants)
+        ev->frame->returns_tiles |= has_exit(node->body, false) || has_exit(node->orelse, false);
     if (!is_tile(condition)) {
         run_statements(ev, is_known(condition, true) ? node->body : node->orelse);
         return;
@@ -174,7 +178,8 @@ static void run_exit(Evaluator *ev, const Node *node)
 {
     Frame *frame = ev->frame;
     if (node->kind == NODE_RETURN) {
-        bind(ev, &frame->result, node->value ? evaluate(ev, node->value) : ev->none);
+        Object *result = node->value ? evaluate(ev, node->value) : ev->none;
+        bind(ev, &frame->result, frame->returns_tiles ? numbers_to_tiles(ev, result) : result);
         bind(ev, &frame->returning, new_bool(ev, true));
     } else if (!frame->loop_depth) {
         locate(ev, node);
@@ -241,6 +246,10 @@ static void run_statement(Evaluator *ev, const Node *node)
     case NODE_IMPORT:
     case NODE_IMPORT_FROM: run_import(ev, node); break;
     case NODE_PASS: break;
+    case NODE_DEF:
+        locate(ev, node);
+        reject(ev,
+               "a function definition is not supported in a kernel; move the nested function out, under its own @jit");
     case NODE_RAISE: run_raise(ev, node);
     default: reject_syntax(ev, node);
     }

@@ -1,7 +1,10 @@
 """Aggregates, and the other ways in which Python code takes part in a kernel."""
 
+import re
+
 import numpy as np
 import pytest
+from harness import ROOT
 from kernel_text import kernel_from
 
 import naiad
@@ -159,3 +162,11 @@ def test_a_tile_does_not_outlive_its_compilation():
     run("keep(row)")
     with pytest.raises(naiad.CompilationError, match="has ended"):
         run("keep(row + 1)")
+
+
+def test_example_in_the_reference():
+    example = re.findall(r"```python\n(@triton.aggregate.*?)```", (ROOT / "docs/language.md").read_text(), re.S)[0]
+    body = "r = Running(tl.zeros((64,), tl.float32)).plus(x).plus(x + 64)\ntl.store(x, tl.sum(r.total))"
+    x = np.ones(128, np.float32)
+    kernel_from("x", body, example)[(1,)](x)
+    assert x[0] == 128

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import re
+import shutil
 import threading
 import weakref
 
@@ -209,3 +210,12 @@ def test_a_launch_keeps_neither_its_arrays_nor_its_function_alive():
     del kernel
     gc.collect()
     assert references[0]() is None
+
+
+@pytest.mark.skipif(not shutil.which("ptxas") or not shutil.which("cuobjdump"), reason="needs the CUDA toolkit")
+def test_machine_code():
+    @naiad.jit
+    def root(x):
+        tl.store(x, tl.rsqrt(tl.load(x)))
+
+    assert "MUFU.RSQ" in root[(1,)](np.ones(1, np.float32)).asm["sass"]

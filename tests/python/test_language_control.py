@@ -300,6 +300,7 @@ def test_returned_numbers_stay_constants(target):
             return 1, 0.5
     """.rstrip(" ")
     body = "a, b = sign(n)\ntl.static_assert(not isinstance(sign(n)[1], tl.tensor))\ntl.store(out, a + b)"
+    body += "\nknown = -1\ntl.static_assert(isinstance(sign(known)[0], tl.tensor))"
     kernel, out = kernel_from("out, n", body, helpers), np.zeros(1, np.float32)
     for n in (-3, 3):
         kernel[(1,)](out, n)

@@ -257,3 +257,14 @@ def test_wrapping_that_is_meant_passes_the_overflow_check(target):
     x = np.full(24, 2**31 - 1, np.int32)
     kernel_from("p", body)[(1,)](x, debug=True, num_ctas=2)
     assert (x == -(2**31)).all()
+
+
+def test_floats_print_as_hexadecimal_floats(target, capfd):
+    kernel_from("p", "tl.device_print('x', tl.load(p), hex=True)")[(1,)](np.float16([-1.5]))
+    assert float.fromhex(capfd.readouterr().out.split()[-1]) == -1.5
+
+
+def test_subnormal_powers_are_kept_on_request(target):
+    x = np.float32([-130])
+    kernel_from("p", "tl.store(p, tl.exp2(tl.load(p)))")[(1,)](x, enable_reflect_ftz=False)
+    assert x[0] == 2.0**-130

@@ -77,6 +77,10 @@ class Stages(Mapping[str, str]):
         compiled = self._compiled
         if stage == "ptx" and compiled._info.ptx:
             return compiled._info.ptx
+        if stage == "sass":  # not listed, since it needs the CUDA toolkit
+            from ..tools.disasm import _sass_of_ptx
+
+            return _sass_of_ptx(self["ptx"])
         if stage not in self:
             raise KeyError(f"Naiad has no stage {stage!r}; its stages are {', '.join(self)}")
         return compiled._kernel.emit(compiled._ptx_target, compiled._arguments, stage)

@@ -11,7 +11,7 @@ from .._parameters import Descriptor, Variable
 from .._source import JITCallable
 from ..backends.compiler import GPUTarget
 from ..compiler._signature import SIZES, ASTSource, Path
-from ..language._constexpr import unwrap
+from ..language._constexpr import constexpr, unwrap
 from ..language._types import dtype, from_signature
 from ..tools.tensor_descriptor import TensorDescriptor
 from ._wrappers import MockTensor
@@ -94,8 +94,8 @@ def _example(source: ASTSource, path: Path, entry: Any) -> Any:
         sizes, rank = source._attribute(path, SIZES, None), len(value.block_shape)
         base = MockTensor(from_signature(value.element))
         return TensorDescriptor(base, sizes[:rank], sizes[rank:], value.block_shape, value.padding)
-    if not isinstance(value, Variable):
-        return value
+    if not isinstance(value, Variable):  # in a tuple, a bare number would be an argument, as a 1 most likely was
+        return constexpr(value) if len(path) > 1 and not (type(value) is int and value == 1) else value
     number = value.divisor or 3
     if value.type[0] == "*":
         return _MockAddress(from_signature(value.type.lstrip("*k")), number)

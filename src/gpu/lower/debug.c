@@ -94,7 +94,9 @@ static Reg *element_format(Lowering *l, const Inst *inst, int which)
     add_escaped(&format, inst->attr.text);
     if (inst->nargs > 1)
         text_printf(&format, "(operand %d) ", which);
-    if (inst->attr.hex)
+    if (inst->attr.hex && scalar_is_float(type->scalar))
+        text_add(&format, "%a\n");
+    else if (inst->attr.hex)
         text_printf(&format, "0x%%0%d%sx\n", 2 * scalar_bytes(type->scalar), length);
     else if (type->scalar == TY_PTR || scalar_is_float(type->scalar))
         text_add(&format, type->scalar == TY_PTR ? "0x%llx\n" : "%f\n");
@@ -103,7 +105,7 @@ static Reg *element_format(Lowering *l, const Inst *inst, int which)
     return string_address(l, text_string(&format));
 }
 
-/* Legalisation has widened the floats that are printed as numbers to fp64. */
+/* Legalisation has widened floats to fp64. */
 static Reg *promoted(Lowering *l, Reg *x, Scalar scalar, bool hex)
 {
     bool is_signed = scalar_is_signed(scalar) && !hex;

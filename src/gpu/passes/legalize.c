@@ -99,7 +99,7 @@ static void legal_print(Rewriter *r, const Inst *inst, int arch)
     Value **args = NEW_ARRAY(r->b.kernel->ctx, Value *, inst->nargs);
     for (int i = 0; i < inst->nargs; i++) {
         args[i] = rewritten(r, inst->args[i]);
-        if (scalar_is_float(args[i]->type.scalar) && !inst->attr.hex)
+        if (scalar_is_float(args[i]->type.scalar))
             args[i] = legal_cast(&r->b, args[i], TY_F64, ROUND_ANY, arch);
     }
     build_inst(&r->b, OP_PRINT, inst->nargs, args, 0, NULL, &inst->attr);
