@@ -168,7 +168,11 @@ class ConstexprFunction(JITCallable):
         return self.fn(*map(unwrap, args), **{name: unwrap(value) for name, value in kwargs.items()})
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        if instance is None:
+            return self
+        bound = functools.partial(self, instance)
+        vars(bound)["_must_use_result"] = getattr(self, "_must_use_result", False)
+        return bound
 
     def __reduce__(self) -> str:
         return self.__qualname__

@@ -3,24 +3,10 @@
 
 static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"host",
-                               "function",
-                               "values",
-                               "watched",
-                               "num_warps",
-                               "num_stages",
-                               "max_registers",
-                               "fp_fusion",
-                               "debug",
-                               "cooperative",
-                               "shared_layout",
-                               "dot_precision",
-                               "dependent",
-                               "line_info",
-                               "sanitize_overflow",
-                               "flush_to_zero",
-                               "on_probe",
-                               NULL};
+    static char *keywords[] = {"host",          "function",      "values",    "watched",   "num_warps",
+                               "num_stages",    "max_registers", "fp_fusion", "debug",     "cooperative",
+                               "shared_layout", "dot_precision", "dependent", "line_info", "sanitize_overflow",
+                               "flush_to_zero", "on_probe",      NULL};
     Kernel *self = (Kernel *)object;
     PyObject *host, *function, *values, *watched, *on_probe;
     naiad_definition definition = {.size = sizeof definition};

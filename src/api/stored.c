@@ -40,7 +40,7 @@ Digest compilation_key(const Compilation *c)
     text_printf(&text, "%s %d %d %d %d %d %d %d %d %d %d %d %d %d\n", build_identity, gpu->arch, gpu->num_warps,
                 gpu->num_stages, gpu->max_registers, gpu->shared_limit, gpu->shared_layout, gpu->fuse_products,
                 gpu->line_info, gpu->is_dependent, gpu->starts_dependents, gpu->is_for_old_driver, gpu->capability,
-                gpu->ptx_version);
+                gpu->newest_ptx);
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
     text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));

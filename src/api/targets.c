@@ -107,10 +107,9 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
         options->arch = device->capability == 90 && !kernel->runtime->portable_code ? 90 : 80;
         options->shared_limit = device->shared_limit;
         options->is_for_old_driver = device->driver->cuda_version < FIRST_CUDA_WITH_MADE_MAPS;
-        if (any_inst(c.kernel->body, is_inline_ptx)) {
-            options->capability = kernel->runtime->portable_code ? 0 : device->capability;
-            options->ptx_version = newest_ptx_version(device->driver->cuda_version);
-        }
+        options->newest_ptx = newest_ptx_version(device->driver->cuda_version);
+        if (any_inst(c.kernel->body, is_inline_ptx))
+            options->capability = kernel->runtime->portable_code ? options->arch : device->capability;
     }
     if (options->arch < 90)
         options->is_dependent = options->starts_dependents = false;

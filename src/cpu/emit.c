@@ -198,6 +198,9 @@ static void emit_inst(Emitter *e, const Inst *inst)
     case OP_FOR:
     case OP_WHILE: emit_loop(e, inst); break;
     case OP_BARRIER: /* a program is one thread */
+        if (inst->attr.order == ORDER_ACQUIRE)
+            c_line(e, "__atomic_thread_fence(__ATOMIC_ACQUIRE);");
+        break;
     case OP_ASSUME:
     case OP_YIELD: break;
     default: e->homes[inst->results[0]->id] = scalar_text(e, inst);

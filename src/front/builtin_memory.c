@@ -190,6 +190,15 @@ static Object *barrier(Call *call)
     return call->ev->none;
 }
 
+/* Give the relaxed atomic loads before it the order that `sem` asks for. */
+static Object *order_loads(Call *call)
+{
+    Attr asked = atomic_attributes(call, 0);
+    if (asked.order == ORDER_ACQUIRE)
+        build_inst(&call->ev->b, OP_BARRIER, 0, NULL, 0, NULL, &(Attr){.order = asked.order, .scope = asked.scope});
+    return call->ev->none;
+}
+
 const Builtin memory_builtins[] = {
     {"tl.load", "pointer mask? other? boundary_check? padding_option? cache_modifier? eviction_policy? volatile?", load,
      0},
@@ -205,6 +214,7 @@ const Builtin memory_builtins[] = {
     {"tl.atomic_store", "pointer val mask? sem? scope?", atomic_move, ATOMIC_STORE},
     {"tl.atomic_cas", "pointer cmp val sem? scope?", atomic_cas, 0},
     {"prelude._atomic_cas", "pointer cmp val sem? scope? mask?", atomic_cas, 1},
+    {"prelude._order_loads", "sem scope", order_loads, ATOMIC_LOAD},
     {"tl.debug_barrier", "", barrier, 0},
     {0},
 };

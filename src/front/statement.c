@@ -13,6 +13,7 @@
 #include "front/operators.h"
 #include "front/scope.h"
 #include "front/tile.h"
+#include "support/text.h"
 
 typedef void Binder(Evaluator *ev, const Node *target, Object *object);
 
@@ -128,12 +129,19 @@ static void keep_hint(Evaluator *ev, const Node *call, Object *result)
     }
 }
 
-static void require_optional_result(Evaluator *ev, Object *callee)
+static const char *callee_text(Evaluator *ev, const Node *node)
+{
+    if (node->kind == NODE_ATTRIBUTE)
+        return format_string(ev->ctx, "%s.%s", callee_text(ev, node->value), node->text);
+    return node->kind == NODE_NAME ? node->text : "(...)";
+}
+
+static void require_optional_result(Evaluator *ev, const Node *call, Object *callee)
 {
     Object *function = callee->kind == OBJ_METHOD ? callee->items[0] : callee;
     Object *note = host_attribute(ev, function, "_must_use_result");
     if (note && constant_truth(ev, note))
-        reject(ev, "The result of %s is not being used. %s", object_str(ev, function),
+        reject(ev, "The result of %s is not being used. %s", callee_text(ev, call->value),
                note->kind == OBJ_STRING ? note->text : "");
 }
 
@@ -146,7 +154,7 @@ static void run_expression(Evaluator *ev, const Node *node)
     }
     Object *callee = evaluate(ev, node->value);
     locate(ev, node);
-    require_optional_result(ev, callee);
+    require_optional_result(ev, node, callee);
     Object *result = evaluate_call(ev, node, callee);
     if (is_tile(result))
         keep_hint(ev, node, result);

@@ -29,8 +29,9 @@ typedef struct {
     bool is_for_old_driver; /* one before CUDA 12.5, under which a kernel cannot make its own tensor maps */
     bool explain;           /* whether to make remarks; the code is the same */
     uint8_t thrift;         /* a Thrift; the caller raises it if the kernel does not fit */
-    /* For a kernel with inline PTX, which may use all that the card and its driver have; else 0. */
-    int capability, ptx_version; /* 86 for sm_86, and for PTX 8.6 */
+    int newest_ptx;         /* that the driver takes, 86 for 8.6; 0 with no driver */
+    /* With inline PTX on a card, the target to name, 86 for sm_86, and the code then claims the newest PTX; else 0. */
+    int capability;
 } GpuOptions;
 
 /* The entry takes the kernel's parameters in order, each as an integer of `scalar_bytes` bytes, and then its tensor

@@ -108,6 +108,7 @@ enum {
     X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) /* pointer, mask, zeros */ \
     X(BUFFER_DRAIN, "buffer_drain", 1,        EFFECT) \
     X(CLOCK,        "clock",        0,        EFFECT) /* a scalar i64 that counts nanoseconds */ \
+    /* With ORDER_ACQUIRE as attr.order, the relaxed atomics before it acquire, at attr.scope. */ \
     X(BARRIER,      "barrier",      0,        EFFECT) /* attr.by_engine: the copy engine too sees what was stored */ \
     /* attr.text, then each element of each operand; attr.hex. Where attr.list[axis] is not 0, only the elements \
      * below that index are printed. With attr.probe, the checking interpreter gives the operands to the host instead. */ \

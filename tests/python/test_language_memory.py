@@ -5,6 +5,7 @@ import pytest
 from kernel_text import kernel_from
 
 import naiad as triton
+from naiad import _native
 from naiad.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -149,3 +150,25 @@ def test_atomic_poll_gives_up_at_its_timeout(target):
     flags, out = np.arange(256, dtype=np.int16) & ~8, np.zeros(258, np.bool_)
     kernel[(1,)](flags, out, 2000)
     assert out.tolist() == [*(np.arange(256) & 8 == 0), True, False]
+
+
+def test_atomic_poll_waits_for_a_later_program(monkeypatch, request):
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    monkeypatch.setenv("NAIAD_SIM_SEED", "1")
+    _native.restart()
+    request.addfinalizer(lambda: (monkeypatch.undo(), _native.restart()))
+    kernel = kernel_from(
+        "flag, payload, out",
+        """
+        i = tl.arange(0, 256)
+        if tl.program_id(0) == 0:
+            tl.atomic_poll(flag, 1)
+            tl.store(out + i, tl.load(payload + 255 - i))
+        else:
+            tl.store(payload + i, i)
+            tl.atomic_store(flag, 1)
+        """,
+    )
+    out = np.zeros(256, np.int32)
+    kernel[(2,)](np.zeros(1, np.int32), np.zeros(256, np.int32), out)
+    np.testing.assert_array_equal(out, np.arange(256)[::-1])

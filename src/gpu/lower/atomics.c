@@ -87,6 +87,16 @@ static void apply_to_vector(Lowering *l, const Atomic *a, uint32_t first)
         set_word(l, &a->old, v->element_bytes, first, &v->vector, i, operands[i]);
 }
 
+/* Where there is one that only acquires, it need not wait for the thread's own stores. */
+void add_acquire_fence(Lowering *l, MemoryScope scope)
+{
+    enum { ONE_WAY_FENCE_PTX_VERSION = 86 };
+    bool is_one_way = l->options->arch >= 90 && l->options->newest_ptx >= ONE_WAY_FENCE_PTX_VERSION;
+    if (is_one_way)
+        l->code->version = max_int(l->code->version, ONE_WAY_FENCE_PTX_VERSION);
+    add_effect(l->code, spell(l->code, "fence.%s.%s", is_one_way ? "acquire" : "acq_rel", SCOPES[scope]));
+}
+
 void lower_atomic(Lowering *l, const Inst *inst)
 {
     static const char *const orders[] = {"acq_rel", "acquire", "release", "relaxed"};

@@ -263,6 +263,8 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_ATOMIC_CAS: lower_atomic(l, inst); break;
     case OP_CLOCK: lower_clock(l, inst); break;
     case OP_BARRIER:
+        if (inst->attr.order == ORDER_ACQUIRE)
+            add_acquire_fence(l, inst->attr.scope);
         add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
         if (inst->attr.by_engine)
             add_effect(l->code, "fence.proxy.async.global");

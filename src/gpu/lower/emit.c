@@ -125,7 +125,7 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
     l.shared_limit = residents > 1 ? MULTIPROCESSOR_BYTES / residents - SYSTEM_BYTES : options->shared_limit;
     Entry entry = {.name = entry_name(ctx, kernel->name),
                    .arch = options->capability ? options->capability : options->arch,
-                   .version = options->ptx_version,
+                   .version = options->capability ? options->newest_ptx : 0,
                    .threads = options->num_warps * WARP_SIZE + (l.roles ? WARPGROUP_SIZE : 0),
                    .max_registers = options->max_registers,
                    .line_info = options->line_info};

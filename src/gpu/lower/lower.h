@@ -249,6 +249,7 @@ void prefetch_next_trips(Lowering *l, const Vectors *v);
 void lower_load(Lowering *l, const Inst *inst);
 void lower_store(Lowering *l, const Inst *inst);
 void lower_atomic(Lowering *l, const Inst *inst);
+void add_acquire_fence(Lowering *l, MemoryScope scope);
 void lower_clock(Lowering *l, const Inst *inst);
 /* Start a RING_FILL or a BUFFER_COPY; `kind` says what it conflicts with. */
 void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKind kind);
