@@ -84,7 +84,6 @@ static bool ordering_mask(Describer *d, Value *small, Value *large, bool strict,
 static bool derive_mask(Describer *d, const Inst *def, Mask *mask)
 {
     switch (def->op) {
-    case OP_HINT: *mask = mask_form(d, def->args[0]); return true;
     case OP_AND: {
         Mask first = mask_form(d, def->args[0]);
         *mask = both_masks(&d->affine.b, first, mask_form(d, def->args[1]));

@@ -38,7 +38,7 @@ static int known_zeros(const Value *x, int depth)
     case OP_ADD:
     case OP_SUB: return min_int(known_zeros(def->args[0], depth), known_zeros(def->args[1], depth));
     case OP_MUL: return min_int(known_zeros(def->args[0], depth) + known_zeros(def->args[1], depth), 64);
-    case OP_HINT: return known_zeros(def->args[0], depth);
+    case OP_ALIGNED: return known_zeros(def->args[0], depth);
     case OP_CAST: return scalar_is_int(def->args[0]->type.scalar) ? known_zeros(def->args[0], depth) : 0;
     default: return 0;
     }
@@ -434,7 +434,7 @@ static bool derive_form(AffineAnalysis *a, const Inst *def, Affine *form)
         *form = zero_form(b, def->results[0]->type);
         form->terms[0] = (Term){.offset = wide_int(b, 0), .stride = build_int(b, form->constant->type, 1)};
         return true;
-    case OP_HINT: *form = affine_form(a, def->args[0]); return true;
+    case OP_ALIGNED: *form = affine_form(a, def->args[0]); return true;
     case OP_NEG: *form = negated(b, affine_form(a, def->args[0])); return true;
     case OP_ADD:
     case OP_SUB: {

@@ -99,7 +99,6 @@ static Facts sum(Facts a, Facts b, int width)
         a.step[i] = sign_extend((uint64_t)a.step[i] + (uint64_t)b.step[i], width);
     }
     a.zeros = min_int(a.zeros, b.zeros);
-    a.promised |= b.promised;
     return a;
 }
 
@@ -118,7 +117,6 @@ static Facts either(Facts a, Facts b, uint32_t steady)
     uint32_t known = same_steps(&a, &b) & steady;
     a = keep_only(a, known);
     a.zeros = min_int(a.zeros, alignment_zeros(&b, known));
-    a.promised |= b.promised;
     return a;
 }
 
@@ -188,7 +186,7 @@ static Facts view_facts(const Premises *p, const Inst *inst)
 {
     const Facts *operand = facts_of(p, inst->args[0]);
     IndexMap map = view_map(inst);
-    Facts facts = {.zeros = alignment_zeros(operand, ~map.offset), .promised = operand->promised};
+    Facts facts = {.zeros = alignment_zeros(operand, ~map.offset)};
     FOR_BITS(bit, tile_mask(&inst->results[0]->type)) {
         uint32_t source = map.image[trailing_zeros(bit)];
         if (!(source & ~operand->known))
@@ -232,7 +230,6 @@ static Facts product_facts(const Premises *p, const Inst *inst, int width)
     Facts facts = keep_only(*a, constant_operands(p, inst));
     if (inst->op == OP_MUL)
         facts.zeros = min_int(facts.zeros + alignment_zeros(b, 0), 64);
-    facts.promised |= b->promised;
     return facts;
 }
 
@@ -301,69 +298,6 @@ static Facts choice_facts(const Premises *p, const Inst *inst)
     return facts;
 }
 
-/* The low bits of an axis, as far as they count through consecutive elements. */
-static uint32_t run_along(const Facts *facts, const Type *type, int axis)
-{
-    uint32_t run = 0;
-    FOR_BITS(bit, axis_mask(type, axis)) {
-        if (!(bit & facts->known) || facts->step[trailing_zeros(bit)] != (int64_t)unit_step(type) << count_ones(run))
-            break;
-        run |= bit;
-    }
-    return run;
-}
-
-/* The promise covers the first element of each contiguous run, and the true runs may be longer than the proved ones:
- * a proved run then starts a whole number of its lengths after a promised element. */
-static Facts with_multiple(Facts facts, const Inst *hint, const Facts *proved)
-{
-    const Type *type = &hint->results[0]->type;
-    int unit_zeros = trailing_zeros((uint64_t)unit_step(type)), zeros = trailing_zeros((uint64_t)hint->attr.list[0]);
-    uint32_t run = 0;
-    for (int axis = 0; axis < type->rank && !run; axis++) {
-        int promised = trailing_zeros((uint64_t)hint->attr.list[axis]);
-        run = run_along(proved, type, axis);
-        zeros = run ? promised : min_int(zeros, promised);
-        if (run && run != axis_mask(type, axis))
-            zeros = min_int(zeros, unit_zeros + count_ones(run));
-    }
-    bool may_hide_runs = !run && constant_along(proved) != tile_mask(type) && alignment_zeros(proved, 0) <= unit_zeros;
-    if (may_hide_runs || zeros > 31 || alignment_zeros(&facts, run) >= zeros)
-        return facts;
-    facts = keep_only(facts, run | constant_along(proved));
-    facts.zeros = zeros;
-    facts.promised = true;
-    return facts;
-}
-
-static Facts with_runs(Facts facts, const Inst *hint)
-{
-    const Type *type = &hint->results[0]->type;
-    for (int axis = 0; axis < type->rank; axis++) {
-        int64_t step = hint->attr.hint == HINT_CONTIGUOUS ? unit_step(type) : 0;
-        FOR_BITS(bit, lowest_bits(axis_mask(type, axis), trailing_zeros((uint64_t)hint->attr.list[axis]))) {
-            facts.promised |= !(facts.known & bit);
-            facts.known |= bit;
-            facts.step[trailing_zeros(bit)] = step;
-            step *= 2;
-        }
-    }
-    return facts;
-}
-
-static Facts hint_facts(const Premises *p, const Inst *inst)
-{
-    const Value *x = inst->args[0];
-    if (inst->attr.hint == HINT_MULTIPLE_OF)
-        return with_multiple(*facts_of(p, x), inst, &p->values[x->id].proved);
-    /* In max_contiguous(multiple_of(x)), the inner promise is about the runs that the outer one declares. */
-    const Inst *inner = defined_by(x, OP_HINT);
-    if (!inner || inner->attr.hint != HINT_MULTIPLE_OF)
-        return with_runs(*facts_of(p, x), inst);
-    Facts runs = with_runs(p->values[inner->args[0]->id].proved, inst);
-    return with_multiple(runs, inner, &runs);
-}
-
 static Facts integer_facts(const Premises *p, const Inst *inst)
 {
     const Type *type = &inst->results[0]->type;
@@ -388,7 +322,8 @@ static Facts integer_facts(const Premises *p, const Inst *inst)
     case OP_MIN:
     case OP_MAX:
     case OP_SELECT: return choice_facts(p, inst);
-    case OP_HINT: return hint_facts(p, inst);
+    case OP_HINT: return *a;
+    case OP_ALIGNED: return (Facts){.zeros = max_int(a->zeros, trailing_zeros((uint64_t)inst->attr.multiple))};
     default: return constant_facts(constant_operands(p, inst));
     }
 }

@@ -7,9 +7,9 @@
  * with wrapping arithmetic. `tl.arange(0, 8)` has steps 1, 2, 4, and a step of 0 means constant along that bit. Steps
  * of pointers are in bytes. Floats and booleans only ever have steps of 0.
  *
- * Each value has two sets. The `proved` ones always hold, given the user's hints. The `hoped` ones hold on all but the
- * odd tile: `i % n` mostly counts up as `i` does, and `i < n` is mostly the same for neighbours. Their steps may be
- * relied on only behind a run-time guard, but the alignment that follows from them always holds. */
+ * Each value has two sets. The `proved` ones always hold. The `hoped` ones hold on all but the odd tile:
+ * `i % n` mostly counts up as `i` does, and `i < n` is mostly the same for neighbours. Their steps may be relied on
+ * only behind a run-time guard, but the alignment that follows from them always holds. */
 #ifndef NAIAD_ANALYSIS_FACTS_H
 #define NAIAD_ANALYSIS_FACTS_H
 
@@ -19,7 +19,6 @@ typedef struct {
     uint32_t known;
     int zeros; /* 2^zeros divides each element whose known bits are all clear */
     int64_t step[MAX_TILE_BITS];
-    bool promised; /* a hint went into it */
 } Facts;
 
 /* Bounds on every element of an integer, as its signedness reads it. The whole of int64_t means unknown. */

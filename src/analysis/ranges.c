@@ -66,7 +66,8 @@ static Range unclamped_range(const Inst *inst, const ValueFacts *values)
     case OP_IOTA: return (Range){0, result->type.shape[0] - 1};
     case OP_SELECT: return hull(values[inst->args[1]->id].range, values[inst->args[2]->id].range);
     case OP_CAST:
-    case OP_HINT: return values[inst->args[0]->id].range;
+    case OP_HINT:
+    case OP_ALIGNED: return values[inst->args[0]->id].range;
     default:
         if (has_flag(inst, VIEW))
             return values[inst->args[0]->id].range;

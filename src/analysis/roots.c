@@ -52,11 +52,6 @@ uint64_t written_roots(const Block *block)
     return roots;
 }
 
-bool may_write(const Inst *inst, int root)
-{
-    return roots_written_by(inst) & root_bit(root);
-}
-
 bool may_be_written(const Block *block, int root)
 {
     return written_roots(block) & root_bit(root);

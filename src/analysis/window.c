@@ -153,9 +153,9 @@ static bool expand_carried(Expander *e, const Value *param, Polynomial *sum)
     Polynomial *step = NEW(e->b.kernel->ctx, Polynomial);
     for (const Value *next = carried.next[param->index - 1]; next != param; next = next->def->args[0]) {
         Op op = next->def ? next->def->op : OP_COUNT;
-        if (op != OP_ADD && op != OP_SUB && op != OP_ADDPTR && op != OP_HINT)
+        if (op != OP_ADD && op != OP_SUB && op != OP_ADDPTR && op != OP_ALIGNED)
             return false;
-        if (op != OP_HINT)
+        if (op != OP_ALIGNED)
             add_multiple(step, expand(e, next->def->args[1]), op == OP_SUB ? &minus : &plus);
     }
     if (step->overflowed || varies_in(step, param->block))
@@ -180,7 +180,7 @@ static bool expand_result(Expander *e, const Inst *def, Polynomial *sum)
             return false;
         add_multiple(sum, expand(e, def->args[0]), &plus);
         return true;
-    case OP_HINT:
+    case OP_ALIGNED:
     case OP_NEG: add_multiple(sum, expand(e, def->args[0]), def->op == OP_NEG ? &minus : &plus); return true;
     case OP_ADD:
     case OP_SUB:

@@ -69,7 +69,8 @@ static void launch(Context *ctx, void *data)
                        variant->runtime->on_message,
                        variant->runtime->message_data,
                        variant->runtime->profile,
-                       variant->runtime->sim_seed};
+                       variant->runtime->sim_seed,
+                       variant->runtime->check_hints};
     if (target->runner == RUNS_NATIVELY)
         cpu_launch(ctx, &variant->runtime->processor, &variant->native, &host);
     else if (target->runner == RUNS_SIMULATED)

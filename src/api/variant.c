@@ -105,6 +105,7 @@ static void load_on_card(Context *arena, naiad_variant *variant, const GpuOption
     code->threads = info->threads;
     code->shared_bytes = info->shared_bytes;
     code->is_dependent = options->is_dependent;
+    code->function.counters = variant->plan.residents ? NEW(arena, naiad_counters) : NULL;
     code->memos = new_map_memos(arena, &variant->plan);
     const naiad_variant *same = find_same_code(variant);
     if (same)

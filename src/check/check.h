@@ -25,6 +25,8 @@ typedef struct {
      * blocks included, whenever it is computed: its elements' bits, zero-extended, in row-major order. It may fail. */
     void (*print)(void *data, const char *text, size_t size);
     void (*observe)(Context *ctx, void *data, const Value *value, const uint64_t *elements);
+    /* Gets the report of each hint that is false, once in a launch. Without it, a false hint is an error. */
+    void (*warn)(void *data, const char *report);
     /* Computes the results of an ASM from its operands, all laid out as for `observe`. Without it, ASM is an error. */
     void (*run_asm)(Context *ctx, void *data, const Inst *inst, uint64_t *const *operands, uint64_t *const *results);
     /* Stands in for a PRINT that is a probe. It may fail. */

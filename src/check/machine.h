@@ -12,6 +12,7 @@ typedef struct {
     int count;
     const CheckBuffer *origin; /* of pointers: a buffer that they derive from, or NULL if any may not */
     bool has_other_origins;    /* some may derive from another buffer */
+    bool is_reported;          /* of a hint: that it is false */
     void *work;                /* memory that the defining instruction keeps from one run to the next */
 } Cell;
 

@@ -89,20 +89,33 @@ static void check_runs(const Hinted *h, int index, const int *position)
             refuse_hint(h, index, axis, "breaks the run");
 }
 
+static void test_hint(Context *ctx, void *hinted)
+{
+    (void)ctx;
+    const Hinted *h = hinted;
+    bool is_multiple = h->inst->attr.hint == HINT_MULTIPLE_OF;
+    unsigned contiguous = is_multiple ? contiguous_axes(h) : 0;
+    int position[MAX_RANK] = {0};
+    for (int i = 0, count = type_elements(h->type); i < count; i++) {
+        element_position(h->type, i, position);
+        if (is_multiple)
+            check_multiple(h, i, position, contiguous);
+        else
+            check_runs(h, i, position);
+    }
+}
+
 void check_hint(const Machine *m, const Inst *inst)
 {
-    Hinted h = {m, inst, &inst->results[0]->type, result(m, inst, 0)};
-    if (scalar_is_float(h.type->scalar) && inst->attr.hint != HINT_CONSTANT)
+    Cell *cell = cell_of(m, inst->results[0]);
+    Hinted h = {m, inst, &inst->results[0]->type, cell->elements};
+    if (cell->is_reported || (scalar_is_float(h.type->scalar) && inst->attr.hint != HINT_CONSTANT) ||
+        context_run(m->ctx, test_hint, &h))
         return;
-    unsigned contiguous = inst->attr.hint == HINT_MULTIPLE_OF ? contiguous_axes(&h) : 0;
-    int position[MAX_RANK] = {0};
-    for (int i = 0, count = type_elements(h.type); i < count; i++) {
-        element_position(h.type, i, position);
-        if (inst->attr.hint == HINT_MULTIPLE_OF)
-            check_multiple(&h, i, position, contiguous);
-        else
-            check_runs(&h, i, position);
-    }
+    if (!m->launch->warn || m->ctx->fault != FAULT_INPUT)
+        fail_again(m->ctx);
+    cell->is_reported = true;
+    m->launch->warn(m->launch->data, context_report(m->ctx));
 }
 
 /* ---- Assertions and assumptions ---- */

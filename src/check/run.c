@@ -181,7 +181,12 @@ static void execute(Machine *m, const Inst *inst)
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: run_ring_op(m, inst); break;
+    case OP_AGREE:
+        memcpy(result(m, inst, 0), operand(m, inst, 0), (size_t)cell_of(m, inst->args[0])->count * sizeof(uint64_t));
+        break;
+    case OP_NEXT_PROGRAM:
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
+    case OP_SCHEDULER:
     case OP_GATE:
     case OP_TURN:
     case OP_BARRIER:

@@ -64,8 +64,8 @@ static void mirror_attributes(Inst *inst)
     case OP_PERMUTE:
         for (int axis = 0; axis < rank; axis++)
             inst->attr.list[axis] = rank - 1 - inst->attr.list[axis];
-        /* fall through */
-    case OP_HINT: reverse(inst->attr.list, rank); break;
+        reverse(inst->attr.list, rank);
+        break;
     default: break;
     }
 }

@@ -285,8 +285,6 @@ static Term compute(Nest *nest, const Inst *inst, const Index *index)
     Term operands[3] = {0};
     for (int i = 0; i < inst->nargs; i++)
         operands[i] = evaluate(nest, inst->args[i], index);
-    if (inst->op == OP_HINT)
-        return operands[0];
     return inst->op == OP_LOAD ? compute_load(nest, inst, operands) : compute_lanewise(nest, inst, operands);
 }
 

@@ -242,7 +242,7 @@ const char *lanewise_text(Emitter *e, const Inst *inst, const char *const *opera
 {
     const Type *first = &inst->args[0]->type;
     switch (inst->op) {
-    case OP_HINT: return operands[0];
+    case OP_ALIGNED: return operands[0];
     case OP_SELECT: return TEXT(e, "%s ? %s : %s", operands[0], operands[1], operands[2]);
     case OP_CAST: return cast_text(e, inst, operands[0]);
     case OP_BITCAST: return from_bits_text(e, inst->results[0]->type.scalar, bits_text(e, first->scalar, operands[0]));

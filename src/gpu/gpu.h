@@ -45,7 +45,7 @@ typedef struct {
     const TensorMapPlan *maps;
     int nmaps;
     /* If not 0, so many blocks stay on each multiprocessor. They lie along x alone, and loop over the programs. The
-     * grid's three extents then follow the kernel's own parameters, each as a .u32. */
+     * grid's three extents and the number of a counter then follow the kernel's own parameters, each as a .u32. */
     int residents;
     Remarks remarks;
     SharedRemarks shared;
@@ -58,6 +58,7 @@ void gpu_thin_packed_loads(Kernel *kernel, const GpuOptions *options);
 void gpu_scale_maxima(Kernel *kernel, const GpuOptions *options);
 void gpu_legalize(Kernel *kernel, const GpuOptions *options);
 void gpu_orient_dots(Kernel *kernel, const GpuOptions *options);
+void gpu_agree_on_scalars(Kernel *kernel);
 void gpu_pipeline(Kernel *kernel, const GpuOptions *options);
 void gpu_make_copies(Kernel *kernel);
 void gpu_read_in_place(Kernel *kernel, const GpuOptions *options);

@@ -199,7 +199,8 @@ void evaluate_lanes(const Lanewise *lanewise, int count, const uint64_t *const o
     switch (lanewise->op) {
     case OP_SELECT: EACH(X ? Y : Z); break;
     case OP_BITCAST:
-    case OP_HINT: EACH(X); break;
+    case OP_HINT:
+    case OP_ALIGNED: EACH(X); break;
     case OP_CAST:
         evaluate_cast(scalar, lanewise->result->scalar, float_rounding(lanewise->attr->rounding), lanes);
         break;

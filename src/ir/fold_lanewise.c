@@ -99,20 +99,6 @@ static Value *fold_conversion(Builder *b, Op op, const Type *type, Value *x, con
     return op == OP_BITCAST || skippable ? build(b, op, *type, 1, inner->args, attr) : NULL;
 }
 
-static Value *fold_hint(Builder *b, const Type *type, Value *x, const Attr *attr)
-{
-    int strongest = 1;
-    for (int axis = 0; axis < max_int(type->rank, 1); axis++)
-        strongest = max_int(strongest, attr->list[axis]);
-    Value *scalar = uniform_source(x);
-    if (strongest == 1 || (scalar && attr->hint != HINT_MULTIPLE_OF))
-        return x;
-    if (!scalar || !type->rank)
-        return NULL;
-    Value *hinted = build(b, OP_HINT, scalar->type, 1, &scalar, &(Attr){.hint = attr->hint, .list = {strongest}});
-    return build_broadcast(b, hinted, type->rank, type->shape);
-}
-
 static Value *fold_identity(Builder *b, Op op, const Type *type, Value *const *args, const Attr *attr)
 {
     switch (op) {
@@ -148,8 +134,8 @@ Value *fold_lanewise(Builder *b, Op op, const Type *type, Value *const *args, co
     Value *result = fold_constants(b, op, type, args, attr);
     if (result)
         return result;
-    if (op == OP_HINT)
-        return fold_hint(b, type, args[0], attr);
+    if (op == OP_HINT) /* its list goes by the axes of its operand */
+        return NULL;
     result = fold_identity(b, op, type, args, attr);
     return result || !type->rank ? result : fold_before_broadcast(b, op, type, args, attr);
 }

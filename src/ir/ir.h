@@ -37,7 +37,7 @@ typedef struct {
     uint64_t bits;
     const char *text, *constraints;
     int list[MAX_RANK]; /* one entry per axis; a scalar's hint uses the first */
-    int axis, start, stages, pack, checked, span, probe;
+    int axis, start, stages, pack, checked, span, probe, multiple;
     Rounding rounding;
     Hint hint;
     CacheMode cache;
@@ -46,6 +46,7 @@ typedef struct {
     MemoryOrder order;
     MemoryScope scope;
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, in_place, likely, guessed, raw;
+    bool divergent, hinted;
 } Attr;
 
 typedef struct {

@@ -68,8 +68,11 @@ enum {
     /* Its operand, with a promise attr.hint of attr.list[axis]. CONTIGUOUS and CONSTANT hold within each aligned \
      * group of that length. MULTIPLE_OF (in bytes, for pointers) holds of the first element of each contiguous \
      * run along an axis whose elements come in contiguous pairs, so [16,16] on rows of pointers speaks of the start \
-     * of each row. If there is no such axis, it holds of every element that continues no run. */ \
+     * of each row. If there is no such axis, it holds of every element that continues no run. Hints are often false, so they are \
+     * only ever tested: no code relies on one. */ \
     X(HINT,         "hint",         1,        PURE | LANEWISE) \
+    /* Its scalar operand, which a descriptor requires to be a multiple of attr.multiple (in bytes, for a pointer). */ \
+    X(ALIGNED,      "aligned",      1,        PURE | LANEWISE) \
     /* PTX text attr.text with LLVM-style attr.constraints, over attr.pack elements at a time. Any operand and \
      * result types of one shape. An EFFECT unless attr.is_pure. */ \
     X(ASM,          "asm",          VARIADIC, LANEWISE | EFFECT) \
@@ -86,14 +89,15 @@ enum {
     X(SCAN,         "scan",         VARIADIC, PURE) \
     X(HISTOGRAM,    "histogram",    2,        PURE) /* i32[n] values, i1[n] mask, to i32[bins]; others are not counted */ \
     \
+    /* A load is attr.hinted if the user says that its address is aligned, which may be false. */ \
     X(LOAD,         "load",         3,        READS) /* pointer, mask, other; attr.cache, .eviction, .is_volatile */ \
     X(STORE,        "store",        3,        EFFECT) /* pointer, mask, value; attr.cache, .eviction */ \
     X(ATOMIC,       "atomic",       3,        EFFECT) /* pointer, mask, value; gives the old value, or 0 where masked */ \
     X(ATOMIC_CAS,   "atomic_cas",   4,        EFFECT) /* pointer, mask, value, expected bits */ \
     /* A box of a strided array: a scalar base, a scalar `other` or a tile to store, then for each axis an i64 \
      * extent, an i64 stride and an i32 or i64 offset. Along the axes in the bit set attr.checked, indices \
-     * outside [0, extent) are masked. attr.descriptor promises 16-byte alignment of the base, of the outer \
-     * strides and of the last offset, and a last stride of 1. attr.by_engine leaves it to a GPU's copy engine. */ \
+     * outside [0, extent) are masked. attr.descriptor promises 16-byte alignment of the base and of the \
+     * outer strides, and a last stride of 1. attr.by_engine leaves it to a GPU's copy engine. */ \
     X(BOX_LOAD,     "box_load",     VARIADIC, READS) \
     X(BOX_STORE,    "box_store",    VARIADIC, EFFECT) \
     /* An array of the program's own, row-major with the extents attr.list, that starts uninitialised. The result is \
@@ -117,6 +121,7 @@ enum {
     X(ASSUME,       "assume",       1,        EFFECT) /* a scalar i1 that the user promises */ \
     \
     /* Control flow is structured and uniform: conditions and bounds are scalars. Every block ends in YIELD. */ \
+    /* On a GPU, inline PTX can break that rule, by naming a thread. Such an IF or loop is attr.divergent. */ \
     /* attr.guessed: the two blocks mean the same, but the first takes some strides to be 1. */ \
     X(IF,           "if",           1,        0) /* two blocks, each yielding the results; attr.likely: the first */ \
     /* start, stop, step (of one 32- or 64-bit integer type), then the carried values. The block takes the index and \
@@ -127,6 +132,9 @@ enum {
      * block 0 defines, yields the next ones. The results are the carried values when the test fails. */ \
     X(WHILE,        "while",        VARIADIC, 0) \
     X(YIELD,        "yield",        VARIADIC, 0) \
+    \
+    /* Made by the GPU back end. Its operand, which each thread has fetched for itself: all get one thread's copy. */ \
+    X(AGREE,        "agree",        1,        READS) \
     \
     /* Made by the GPU pipeliner. A RING is attr.stages tiles of its type in shared memory. */ \
     X(RING,         "ring",         0,        EFFECT) \
@@ -161,6 +169,10 @@ enum {
     /* A kernel that asks for these is launched with as many blocks as fit at once, and runs the programs itself. */ \
     X(BLOCK_ID,     "block_id",     0,        PURE) \
     X(NUM_BLOCKS,   "num_blocks",   0,        PURE) \
+    /* After a SCHEDULER, NEXT_PROGRAM gives as a u32 the linear number of the block's next program, or 0 for the one \
+     * that is NUM_BLOCKS after the last. */ \
+    X(SCHEDULER,    "scheduler",    0,        EFFECT) \
+    X(NEXT_PROGRAM, "next_program", 0,        EFFECT) \
     X(TURN,         "turn",         VARIADIC, EFFECT) /* attr.start is a Turn: two warpgroups share the tensor cores. It waits for its operand, if any */
 /* clang-format on */
 

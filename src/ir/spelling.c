@@ -28,6 +28,7 @@ const AttrField attr_fields[] = {
     {"checked", FIELD_NUMBER, offsetof(Attr, checked), NULL},
     {"span", FIELD_NUMBER, offsetof(Attr, span), NULL},
     {"probe", FIELD_NUMBER, offsetof(Attr, probe), NULL},
+    {"multiple", FIELD_NUMBER, offsetof(Attr, multiple), NULL},
     {"rounding", FIELD_CHOICE, offsetof(Attr, rounding), roundings},
     {"cache", FIELD_CHOICE, offsetof(Attr, cache), caches},
     {"eviction", FIELD_CHOICE, offsetof(Attr, eviction), evictions},
@@ -46,6 +47,8 @@ const AttrField attr_fields[] = {
     {"guessed", FIELD_FLAG, offsetof(Attr, guessed), NULL},
     {"raw", FIELD_FLAG, offsetof(Attr, raw), NULL},
     {"likely", FIELD_FLAG, offsetof(Attr, likely), NULL},
+    {"divergent", FIELD_FLAG, offsetof(Attr, divergent), NULL},
+    {"hinted", FIELD_FLAG, offsetof(Attr, hinted), NULL},
     {0},
 };
 

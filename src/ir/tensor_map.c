@@ -18,7 +18,7 @@ static bool multiply_by(const Kernel *kernel, const Value *value, HostProduct *p
         return multiply_by(kernel, def->args[0], product, depth + 1) &&
                multiply_by(kernel, def->args[1], product, depth + 1);
     bool widens = def->op == OP_CAST && scalar_bits(value->type.scalar) >= scalar_bits(def->args[0]->type.scalar);
-    return (widens || def->op == OP_HINT) && multiply_by(kernel, def->args[0], product, depth + 1);
+    return (widens || def->op == OP_ALIGNED) && multiply_by(kernel, def->args[0], product, depth + 1);
 }
 
 bool as_product(const Kernel *kernel, const Value *value, HostProduct *product)

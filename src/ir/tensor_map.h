@@ -28,7 +28,7 @@ typedef struct {
     int box[MAX_MAP_RANK];
     int swizzle_bytes; /* 0, 32, 64 or 128 */
     int nan_fill;      /* whether a load gives NaN outside the extents, in place of zero */
-    int optional;      /* the kernel tests extents and strides itself, so one that no map can have is no failure */
+    int optional;      /* the kernel tests the base for null, and extents and strides, so none of those is a failure */
 } TensorMapPlan;
 
 #endif

@@ -101,6 +101,7 @@ static unsigned lanewise_domain(Op op)
     case OP_EXP2:
     case OP_LOG2: return ONLY(F32);
     case OP_HINT: return NUMBERS | ONLY(PTR);
+    case OP_ALIGNED: return WIDE_INTS | ONLY(PTR);
     default: return is_comparison(op) ? INTS | FLOATS | ONLY(I1) | ONLY(PTR) : INTS | FLOATS;
     }
 }
@@ -424,6 +425,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_CLOCK: require_scalar_in(v, results[0], ONLY(I64)); break;
     case OP_ASSERT: require_in(v, args[0], ONLY(I1)); break;
     case OP_ASSUME: require_scalar_in(v, args[0], ONLY(I1)); break;
+    case OP_AGREE: require_type(v, args[0], results[0]->type); break;
     case OP_IF: verify_if(v, inst); break;
     case OP_FOR:
     case OP_WHILE: verify_loop(v, inst); break;
@@ -465,6 +467,7 @@ static int result_count(Op op)
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_WAIT:
+    case OP_NEXT_PROGRAM:
     case OP_BUFFER:
     case OP_BUFFER_LOAD:
     case OP_RING: return 1;

@@ -201,7 +201,7 @@ const char *scalar_op(Writer *w, const Inst *inst, const char *const *operands)
     Scalar scalar = inst->args[0]->type.scalar, result = inst->results[0]->type.scalar;
     const char *x = operands[0], *y = operands[1];
     switch (inst->op) {
-    case OP_HINT: return x;
+    case OP_ALIGNED: return x;
     case OP_SELECT: return select_op(w, result, x, y, operands[2]);
     case OP_CAST: return cast_op(w, x, scalar, result);
     case OP_BITCAST: return bitcast_op(w, inst, x);

@@ -337,7 +337,5 @@ const char *write_tensor(Writer *w, const Inst *inst)
         return write_slice(w, name_of(w, inst->args[0]), &inst->args[0]->type, type, inst->attr.axis, inst->attr.start);
     if (inst->op == OP_RESHAPE && (from_tensor || !fits_in_generic(inst)))
         return write_reshape(w, name_of(w, inst->args[0]), &inst->args[0]->type, type);
-    if (inst->op == OP_HINT && from_tensor)
-        return name_of(w, inst->args[0]);
     return inst->op == OP_PERMUTE && from_tensor ? write_transpose(w, inst) : write_fused(w, inst);
 }

@@ -51,7 +51,7 @@ static void need_whole(Planner *p, const Value *value)
 
 static bool is_fusible_view(const Inst *inst)
 {
-    return inst && fits_in_generic(inst) && (has_flag(inst, VIEW) || inst->op == OP_HINT);
+    return inst && fits_in_generic(inst) && has_flag(inst, VIEW);
 }
 
 static void need_elements(Planner *p, const Value *value, const Inst *root)

@@ -8,13 +8,10 @@
 #include "ir/rewrite.h"
 #include "opt/opt.h"
 
-/* The tile to which `tile` adds the same amount everywhere, or NULL. `*step` is that amount, NULL for a hint. */
+/* The tile to which `tile` adds the same amount everywhere, or NULL. `*step` is that amount. */
 static Value *before_step(const Value *tile, Value **step)
 {
     const Inst *def = tile->def;
-    *step = NULL;
-    if (def && def->op == OP_HINT)
-        return def->args[0];
     if (!def || (def->op != OP_ADDPTR && def->op != OP_ADD && def->op != OP_SUB))
         return NULL;
     for (int side = 1; side >= !has_flag(def, COMMUTES); side--) {
@@ -67,10 +64,9 @@ static Value *add_steps(Rewriter *r, Value *sum, const Value *origin, const Valu
 {
     while (tile != origin) {
         Op op = tile->def->op == OP_SUB ? OP_SUB : OP_ADD;
-        Value *step;
+        Value *step = NULL;
         tile = before_step(tile, &step);
-        if (step)
-            sum = build_binary(&r->b, op, sum, build_cast(&r->b, rewritten(r, step), sum->type.scalar));
+        sum = build_binary(&r->b, op, sum, build_cast(&r->b, rewritten(r, step), sum->type.scalar));
     }
     return sum;
 }
@@ -79,16 +75,6 @@ static Value *add_sum(Builder *b, Value *tile, Value *sum)
 {
     Value *steps = build_broadcast(b, sum, tile->type.rank, tile->type.shape);
     return build_binary(b, tile->type.scalar == TY_PTR ? OP_ADDPTR : OP_ADD, tile, steps);
-}
-
-/* A promise made both of the first value and of every next one holds on every trip. */
-static Value *keep_hints(Builder *b, Value *tile, const Value *init, const Value *next)
-{
-    const Inst *first = defined_by(init, OP_HINT), *later = defined_by(next, OP_HINT);
-    if (!first || !later || !attr_equal(&first->attr, &later->attr))
-        return tile;
-    tile = keep_hints(b, tile, first->args[0], later->args[0]);
-    return build(b, OP_HINT, tile->type, 1, &tile, &later->attr);
 }
 
 /* An instruction being rebuilt. Each array has an entry for each result. */
@@ -148,7 +134,6 @@ static void rebuild_loop_blocks(Rewriter *r, const Plan *plan, Block **blocks)
         if (index >= 0 && plan->origins[index]) {
             plan->sums[index] = param;
             param = add_sum(&r->b, rewritten(r, carried.init[index]), param);
-            param = keep_hints(&r->b, param, carried.init[index], carried.next[index]);
         }
         rewrite_as(r, first->params[i], param);
     }

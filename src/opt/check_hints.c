@@ -1,5 +1,5 @@
 /* Make the kernel test its own hints, as the checking interpreter does. A false one prints the offending value, and
- * fails an assertion at its line. The code that relies on the hint comes after the test and is otherwise unchanged. */
+ * fails an assertion at its line. */
 #include "ir/rewrite.h"
 #include "opt/opt.h"
 #include "support/bits.h"
@@ -112,12 +112,9 @@ static void report(Builder *b, Value *fails, const char *complaint, const Compar
         b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
         for (int j = 0; i == 0 && j < values->count; j++)
             build_inst(b, OP_PRINT, 1, &values->items[j], 0, NULL, &(Attr){.text = labels[j], .hex = in_hex});
-        if (i == 0) {
-            Value *never = build_bits(b, fails->type, 0);
-            build_inst(b, OP_ASSERT, 1, &never, 0, NULL, &(Attr){.text = complaint});
-            /* One thread asserts. The others must not run on into a fault, which would be all that the user saw. */
-            build_inst(b, OP_BARRIER, 0, NULL, 0, NULL, NULL);
-        }
+        if (i == 0)
+            build_inst(b, OP_ASSERT, 1, (Value *[]){build_bits(b, fails->type, 0)}, 0, NULL,
+                       &(Attr){.text = complaint});
         build_yield(b, 0, NULL);
     }
     b->block = outer;

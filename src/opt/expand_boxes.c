@@ -14,9 +14,9 @@ typedef struct {
     Axis axes[MAX_RANK];
 } Box;
 
-static Value *promise_multiple(Builder *b, Value *scalar, int multiple)
+static Value *build_aligned(Builder *b, Value *scalar, int multiple)
 {
-    return build(b, OP_HINT, scalar->type, 1, &scalar, &(Attr){.hint = HINT_MULTIPLE_OF, .list = {multiple}});
+    return build(b, OP_ALIGNED, scalar->type, 1, &scalar, &(Attr){.multiple = multiple});
 }
 
 static Value *clamp(Builder *b, Value *x, int low, int high)
@@ -31,19 +31,16 @@ static Box read_box(Rewriter *r, const Inst *inst)
     Box box = {.base = rewritten(r, inst->args[BOX_BASE]), .type = *box_type(inst)};
     int aligned_elements = DESCRIPTOR_ALIGNMENT / scalar_bytes(box.type.scalar);
     if (inst->attr.descriptor)
-        box.base = promise_multiple(b, box.base, DESCRIPTOR_ALIGNMENT);
+        box.base = build_aligned(b, box.base, DESCRIPTOR_ALIGNMENT);
     Value *const *args = inst->args + BOX_AXES;
     for (int i = 0; i < box.type.rank; i++, args += BOX_ARGS_PER_AXIS) {
         Axis *axis = &box.axes[i];
         Value *offset = rewritten(r, args[BOX_OFFSET]);
         axis->extent = rewritten(r, args[BOX_EXTENT]);
         axis->stride = rewritten(r, args[BOX_STRIDE]);
-        if (inst->attr.descriptor && i == box.type.rank - 1) {
-            axis->stride = build_int(b, axis->stride->type, 1);
-            offset = promise_multiple(b, offset, aligned_elements);
-        } else if (inst->attr.descriptor) {
-            axis->stride = promise_multiple(b, axis->stride, aligned_elements);
-        }
+        if (inst->attr.descriptor)
+            axis->stride = i == box.type.rank - 1 ? build_int(b, axis->stride->type, 1)
+                                                  : build_aligned(b, axis->stride, aligned_elements);
         axis->offset = build_cast(b, offset, TY_I64);
         if (inst->attr.checked >> i & 1) {
             axis->first = build_unary(b, OP_NEG, clamp(b, offset, -box.type.shape[i], 0));
@@ -131,7 +128,8 @@ static bool expand_box(Rewriter *r, Inst *inst)
     Attr attr = {.cache = inst->attr.cache,
                  .eviction = inst->attr.eviction,
                  .is_volatile = inst->attr.is_volatile,
-                 .descriptor = inst->attr.descriptor};
+                 .descriptor = inst->attr.descriptor,
+                 .hinted = inst->attr.hinted};
     Value *value = rewritten(r, inst->args[BOX_VALUE]);
     if (inst->op == OP_BOX_LOAD)
         rewrite_as(r, inst->results[0], expand_load(&r->b, &box, value, &attr));

@@ -30,9 +30,8 @@ void expand_buffers(Kernel *kernel);
  * SLICE starts at a multiple of its extent. */
 void pad_extents(Kernel *kernel);
 
-/* Void the promises of alignment behind each access whose mask may change within a vector. Extents must be powers of
- * two. */
-void doubt_hints(Kernel *kernel);
+/* Replace each HINT by its operand. No later pass or back end knows that op. */
+void drop_hints(Kernel *kernel);
 
 /* Add a version of the code for when strides that no launch can see turn out to be 1. Extents must be powers of two. */
 void version_strides(Kernel *kernel);

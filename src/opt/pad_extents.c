@@ -326,7 +326,6 @@ static bool pad_inst(Rewriter *r, Inst *inst)
     if (!has_padded_operand(r, inst))
         return false;
     switch (inst->op) {
-    case OP_HINT: return result_is(r, inst, rewritten(r, inst->args[0])); /* nothing was promised of the padding */
     case OP_RESHAPE: return result_is(r, inst, pad_reshape(r, inst));
     case OP_CONCAT: return result_is(r, inst, pad_concat(r, inst));
     case OP_DOT: return result_is(r, inst, pad_dot(r, inst));

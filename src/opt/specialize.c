@@ -57,7 +57,8 @@ static void wish_for_box(Wishes *w, const Inst *inst, bool in_loop)
     for (int i = BOX_AXES; i < inst->nargs; i += BOX_ARGS_PER_AXIS) {
         wish(w, inst->args[i + BOX_EXTENT], divided(FACT_BY_16, size));
         wish(w, inst->args[i + BOX_STRIDE], address ? divided(address, size) | FACT_ONE : 0);
-        wish(w, inst->args[i + BOX_OFFSET], divided(address, size));
+        bool is_last = i + BOX_ARGS_PER_AXIS == inst->nargs;
+        wish(w, inst->args[i + BOX_OFFSET], divided(is_last ? address_wishes(inst, in_loop) : address, size));
     }
 }
 

@@ -6,7 +6,7 @@ enum { SMALL_BYTES = 1024 };
 
 static void note_use(Region *region, int position)
 {
-    if (!region || region->is_global)
+    if (!region || region->arrays)
         return;
     if (region->first_use < 0)
         region->first_use = position;

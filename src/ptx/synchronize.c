@@ -137,8 +137,8 @@ static void retire(State *state, int keep)
 
 static bool overlap(const Region *a, const Region *b)
 {
-    if (a->is_global || b->is_global)
-        return a->is_global && b->is_global && (a->root == b->root || a->root < 0 || b->root < 0);
+    if (a->arrays || b->arrays)
+        return a->arrays & b->arrays;
     return a->offset->bits < b->offset->bits + (uint64_t)b->bytes &&
            b->offset->bits < a->offset->bits + (uint64_t)a->bytes;
 }
@@ -149,7 +149,7 @@ static bool conflicts(const Pending *earlier, const Access *later)
     if (first->owner && first->owner == later->owner)
         return false;
     if (first->kind == ACCESS_FENCE || later->kind == ACCESS_FENCE)
-        return first->region->is_global && later->region->is_global;
+        return first->region->arrays && later->region->arrays;
     if (!overlap(first->region, later->region) || (first->kind == ACCESS_READ && later->kind == ACCESS_READ))
         return false;
     if (first->region != later->region || later->kind == ACCESS_READ || later->kind == ACCESS_WRITE)
@@ -347,6 +347,21 @@ static void walk_loop(Synchronizer *s, const Step *step, State *state)
     *state = exit;
 }
 
+static bool is_unordered(const Scope *scope)
+{
+    return scope && (scope->flags & SCOPE_UNORDERED || is_unordered(scope->parent));
+}
+
+/* Whether a barrier in front of the construct serves better than one in it: once and not on every trip, or for all. */
+static bool meets_in_front(const Scope *scope, const Step *step, const State *state)
+{
+    if (is_unordered(scope))
+        return false;
+    if (step->inner[0]->flags & SCOPE_UNORDERED)
+        return meets_pending(step->inner[0], state) || (step->inner[1] && meets_pending(step->inner[1], state));
+    return step->kind == STEP_LOOP && meets_pending(step->inner[0], state);
+}
+
 static void walk(Synchronizer *s, Scope *scope, State *state)
 {
     FOR_STEPS(step, scope) {
@@ -361,16 +376,13 @@ static void walk(Synchronizer *s, Scope *scope, State *state)
             pass_barrier(s, state, barrier);
         if (step->inner[0] && step->inner[0]->flags & SCOPE_DIVERGENT)
             continue;
+        if (step->inner[0] && meets_in_front(scope, step, state))
+            pass_barrier(s, state, insert_before(s, scope, step, STEP_BARRIER));
         switch (step->kind) {
         case STEP_IF: walk_branches(s, step, state); break;
-        case STEP_LOOP:
-            /* Once in front, and not on every trip. */
-            if (meets_pending(step->inner[0], state))
-                pass_barrier(s, state, insert_before(s, scope, step, STEP_BARRIER));
-            walk_loop(s, step, state);
-            break;
+        case STEP_LOOP: walk_loop(s, step, state); break;
         case STEP_BEGIN_ACCESS:
-            if (needs_barrier(state, &step->access))
+            if (needs_barrier(state, &step->access) && !(step->access.region->arrays && is_unordered(scope)))
                 pass_barrier(s, state, insert_before(s, scope, step, STEP_BARRIER));
             break;
         case STEP_END_ACCESS: record_access(state, step->access); break;

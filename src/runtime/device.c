@@ -279,6 +279,18 @@ static int enqueue(const DeviceCode *code, Extents blocks, const naiad_launch_op
     return driver->launch_configured(&config, code->function.handle, parameters, NULL);
 }
 
+/* 0 if there is none to be had. */
+static uint32_t choose_counter(const DeviceCode *code, void *stream)
+{
+    const Driver *driver = code->device.driver;
+    int is_capturing = 0;
+    unsigned long long id = 0;
+    if (driver->capture_status(stream, &is_capturing) || (!is_capturing && driver->stream_number(stream, &id)))
+        return 0;
+    return is_capturing ? naiad_captured_counter(code->function.counters)
+                        : naiad_stream_counter(code->function.counters, id);
+}
+
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
                    const naiad_launch_options *options)
 {
@@ -286,8 +298,8 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     uint64_t few_words[PARAMETERS_ON_STACK];
     void *few_addresses[PARAMETERS_ON_STACK];
     _Alignas(TENSOR_MAP_BYTES) char maps[MAX_TENSOR_MAPS][TENSOR_MAP_BYTES];
-    Extents programs = program_grid(options), blocks = block_grid(plan, options, code->device.multiprocessors);
-    int most = plan->nparameters + COUNT_OF(programs.along) + plan->nmaps;
+    Extents programs = program_grid(options);
+    int most = plan->nparameters + COUNT_OF(programs.along) + 1 + plan->nmaps;
     bool few = most <= PARAMETERS_ON_STACK;
     uint64_t *words = few ? few_words : NEW_ARRAY(ctx, uint64_t, plan->nparameters);
     void **addresses = few ? few_addresses : NEW_ARRAY(ctx, void *, most);
@@ -301,6 +313,11 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
         *next++ = &words[i];
     for (int axis = 0; plan->residents && axis < COUNT_OF(programs.along); axis++)
         *next++ = &programs.along[axis];
+    int multiprocessors = code->device.multiprocessors;
+    uint32_t counter = needs_counter(plan, options, multiprocessors) ? choose_counter(code, options->stream) : 0;
+    Extents blocks = block_grid(plan, options, multiprocessors, counter);
+    if (plan->residents)
+        *next++ = &counter;
     for (int i = 0; i < plan->nmaps; i++) {
         TensorMapping mapping = derive_mapping(ctx, plan, &plan->maps[i], words);
         encode_map(ctx, code, i, &mapping, maps[i]);

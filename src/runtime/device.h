@@ -30,6 +30,7 @@ AddressRange device_allocation(const Driver *driver, uint64_t address);
 typedef struct {
     CudaFunction *handle;
     int registers, local_bytes;
+    naiad_counters *counters; /* of a persistent kernel: who has each of those in its module */
 } LoadedFunction;
 
 /* The tensor maps of recent launches. */

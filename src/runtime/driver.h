@@ -61,6 +61,8 @@ typedef struct {
     X(pointer_attributes, "cuPointerGetAttributes",   unsigned count, int *attributes, void **values, \
                                                       unsigned long long address) \
     X(swap_capture_mode,  "cuThreadExchangeStreamCaptureMode", int *mode) \
+    X(capture_status,     "cuStreamIsCapturing",      void *stream, int *status) \
+    X(stream_number,      "cuStreamGetId",            void *stream, unsigned long long *number) \
     X(load_library,       "cuLibraryLoadData",        CudaLibrary **library, const void *image, int *jit_options, \
                                                       void **jit_values, unsigned jit_count, int *options, \
                                                       void **values, unsigned count) \

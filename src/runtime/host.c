@@ -37,6 +37,13 @@ static void probe(Context *ctx, void *data, const Inst *inst, uint64_t *const *o
         fail(ctx, inst->loc, "the host stopped the launch here");
 }
 
+static void warn(void *data, const char *report)
+{
+    const HostLaunch *launch = ((const Output *)data)->launch;
+    if (launch->on_message)
+        launch->on_message(launch->message_data, NAIAD_MESSAGE_WARNING, report);
+}
+
 static uint64_t *encoded_arguments(Context *ctx, const HostLaunch *launch)
 {
     uint64_t *words = NEW_ARRAY(ctx, uint64_t, launch->plan->nparameters);
@@ -60,6 +67,7 @@ void host_interpret(Context *ctx, const Kernel *kernel, const HostLaunch *launch
         .args = encoded_arguments(ctx, launch),
         .buffers = buffers,
         .print = print,
+        .warn = launch->refuses_false_hints ? NULL : warn,
         .run_asm = simulate_assembly,
         .probe = launch->options->on_probe ? probe : NULL,
         .data = &(Output){.launch = launch, .line = {.ctx = ctx}},
@@ -99,7 +107,7 @@ static void add_parameter(Text *params, const void *data, int size, int alignmen
     text_append(params, data, (size_t)size);
 }
 
-static Text packed_parameters(Context *ctx, const HostLaunch *launch)
+static Text packed_parameters(Context *ctx, const HostLaunch *launch, uint32_t counter)
 {
     const LaunchPlan *plan = launch->plan;
     const uint64_t *words = encoded_arguments(ctx, launch);
@@ -109,8 +117,10 @@ static Text packed_parameters(Context *ctx, const HostLaunch *launch)
         add_parameter(&params, &words[i], bytes, bytes);
     }
     Extents programs = program_grid(launch->options);
-    if (plan->residents)
+    if (plan->residents) {
         add_parameter(&params, programs.along, sizeof programs.along, sizeof *programs.along);
+        add_parameter(&params, &counter, sizeof counter, sizeof counter);
+    }
     for (int i = 0; i < plan->nmaps; i++) {
         char encoded[TENSOR_MAP_BYTES] = {0};
         encode_map(ctx, derive_mapping(ctx, plan, &plan->maps[i], words), encoded);
@@ -122,8 +132,9 @@ static Text packed_parameters(Context *ctx, const HostLaunch *launch)
 void host_simulate(Context *ctx, const SimProgram *program, int threads, int shared_bytes, const HostLaunch *launch)
 {
     const LaunchPlan *plan = launch->plan;
-    Extents blocks = block_grid(plan, launch->options, SIMULATED_MULTIPROCESSORS);
-    Text params = packed_parameters(ctx, launch), profile = {.ctx = ctx};
+    uint32_t counter = needs_counter(plan, launch->options, SIMULATED_MULTIPROCESSORS);
+    Extents blocks = block_grid(plan, launch->options, SIMULATED_MULTIPROCESSORS, counter);
+    Text params = packed_parameters(ctx, launch, counter), profile = {.ctx = ctx};
     SimBuffer *buffers = NEW_ARRAY(ctx, SimBuffer, plan->nparameters);
     SimLaunch run = {
         .grid = {blocks.along[0], blocks.along[1], blocks.along[2]},

@@ -12,8 +12,9 @@ typedef struct {
     /* Receives what the kernel prints, without the last newline. May be NULL. */
     void (*on_message)(void *data, naiad_message_kind kind, const char *text);
     void *message_data;
-    bool profile;  /* in the simulator: end with a message on bank conflicts and sectors */
-    uint32_t seed; /* likewise: if not 0, interleave programs */
+    bool profile;             /* in the simulator: end with a message on bank conflicts and sectors */
+    uint32_t seed;            /* likewise: if not 0, interleave programs */
+    bool refuses_false_hints; /* where the interpreter would only warn */
 } HostLaunch;
 
 /* NULL unless argument `index` is a pointer whose storage is known. */

@@ -67,22 +67,29 @@ Extents program_grid(const naiad_launch_options *options)
     return (Extents){{(uint32_t)options->grid[0], (uint32_t)options->grid[1], (uint32_t)options->grid[2]}};
 }
 
-/* Neighbouring multiprocessors that read the same tile at the same time share one trip to L2. They go on doing so round
- * after round if the blocks are a round number, which is worth 4% of the card. standalone.inc does the same. */
-static int64_t resident_blocks(int64_t programs, int multiprocessors, int residents)
+static uint64_t count_programs(const naiad_launch_options *options)
 {
-    int64_t all = (int64_t)multiprocessors * residents, even = (int64_t)(multiprocessors & ~15) * residents;
-    return even && 25 * ((programs + even - 1) / even) <= 26 * ((programs + all - 1) / all) ? even : all;
+    return (uint64_t)options->grid[0] * (uint64_t)options->grid[1] * (uint64_t)options->grid[2];
 }
 
-Extents block_grid(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors)
+static uint64_t resident_blocks(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors)
+{
+    return naiad_resident_blocks(count_programs(options), (uint64_t)multiprocessors, (uint64_t)plan->residents);
+}
+
+/* Programs that are to run at once need a block each, or else the driver's refusal. */
+bool needs_counter(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors)
+{
+    return plan->residents && !options->cooperative &&
+           naiad_needs_counter(count_programs(options), resident_blocks(plan, options, multiprocessors));
+}
+
+Extents block_grid(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors, uint32_t counter)
 {
     if (!plan->residents)
         return program_grid(options);
-    /* Programs that are to run at once need a block each, or else the driver's refusal. */
-    int64_t programs = options->grid[0] * options->grid[1] * options->grid[2];
-    int64_t most = options->cooperative ? INT32_MAX : resident_blocks(programs, multiprocessors, plan->residents);
-    return (Extents){{(uint32_t)(programs < most ? programs : most), 1, 1}};
+    uint64_t residents = resident_blocks(plan, options, multiprocessors);
+    return (Extents){{naiad_persistent_blocks(count_programs(options), residents, counter), 1, 1}};
 }
 
 /* ---- Tensor maps ---- */
@@ -131,7 +138,7 @@ TensorMapping derive_mapping(Context *ctx, const LaunchPlan *plan, const TensorM
     const Parameter *base = &plan->parameters[map->base];
     int64_t size = scalar_bytes(base->pointee);
     TensorMapping mapping = fixed_mapping(plan, map);
-    mapping.base = words[map->base];
+    mapping.base = words[map->base] || !map->optional ? words[map->base] : MAP_UNIT;
     if (mapping.base % MAP_UNIT)
         fail_as(ctx, FAULT_USAGE, NULL, "the base of a tensor descriptor, '%s', must be aligned to 16 bytes",
                 base->name);

@@ -4,6 +4,7 @@
 
 #include "ir/tensor_map.h"
 #include "naiad.h"
+#include "support/persistent.inc"
 
 typedef struct {
     const char *name;
@@ -26,8 +27,8 @@ typedef struct {
     int nguards;
     const TensorMapPlan *maps;
     int nmaps;
-    /* If not 0, so many blocks for each multiprocessor loop over the programs. They take the grid as three parameters
-     * before the maps. */
+    /* If not 0, so many blocks for each multiprocessor loop over the programs. They take the grid and the number
+     * of a counter as four parameters before the maps. */
     int residents;
 } LaunchPlan;
 
@@ -70,8 +71,9 @@ typedef struct {
 } Extents;
 
 Extents program_grid(const naiad_launch_options *options);
-/* The blocks to launch, on a card with this many multiprocessors. */
-Extents block_grid(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors);
+/* On a card with this many multiprocessors: whether the launch can use a counter, and the blocks to launch. */
+bool needs_counter(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors);
+Extents block_grid(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors, uint32_t counter);
 
 /* The arguments of cuTensorMapEncodeTiled, with its codes. */
 typedef struct {

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     Residents *residents;
     Key key;
-    LoadedFunction function;
+    LoadedFunction *function;
 } Arrival;
 
 void residents_free(Residents *residents)
@@ -25,7 +25,9 @@ void residents_free(Residents *residents)
 static void record(Context *arena, void *data)
 {
     const Arrival *arrival = data;
-    LoadedFunction *function = duplicate(arena, &arrival->function, sizeof *function);
+    if (arrival->function->counters)
+        arrival->function->counters = NEW(arena, naiad_counters);
+    LoadedFunction *function = duplicate(arena, arrival->function, sizeof *function);
     *map_slot(arena, &arrival->residents->functions, &arrival->key, sizeof arrival->key) = function;
 }
 
@@ -47,6 +49,6 @@ void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const c
     code->module = NULL;
     /* If there is no memory for the record, the code is only loaded again next time. */
     lock_acquire(&residents->lock);
-    context_run(&residents->arena, record, &(Arrival){residents, key, code->function});
+    context_run(&residents->arena, record, &(Arrival){residents, key, &code->function});
     lock_release(&residents->lock);
 }

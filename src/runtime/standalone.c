@@ -236,7 +236,7 @@ static void add_gpu_source(Text *out, const Standalone *standalone)
 
     text_add(out, "static ");
     add_prototype(out, standalone, "naiad_dispatch", "bool apart, ");
-    text_add(out, "\n{\n    (void)apart;\n    void *parameters[NAIAD_ARGUMENTS + 3 + NAIAD_MAPS] = {");
+    text_add(out, "\n{\n    (void)apart;\n    void *parameters[NAIAD_ARGUMENTS + 4 + NAIAD_MAPS] = {");
     for (int i = 0; i < count; i++)
         text_printf(out, "&arg%d, ", i);
     text_add(out, "NULL};\n");

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/persistent.inc"
+
 enum { NAIAD_INVALID_VALUE = 1, NAIAD_OUT_OF_MEMORY = 2, NAIAD_NO_DRIVER = 35 };
 enum { NAIAD_CAPTURE_RELAXED = 2, NAIAD_DYNAMIC_SHARED = 8, NAIAD_MULTIPROCESSORS = 16 };
 enum { NAIAD_RANGE_START = 11, NAIAD_RANGE_SIZE = 12 };
@@ -17,6 +19,7 @@ typedef struct naiad_loaded {
     unsigned long long context;
     void *function;
     int multiprocessors;
+    naiad_counters counters;
 } naiad_loaded;
 
 typedef struct {
@@ -45,6 +48,8 @@ static struct {
     int (*card_attribute)(int *, int, int);
     int (*pointer_attributes)(unsigned, int *, void **, unsigned long long);
     int (*swap_capture_mode)(int *);
+    int (*capture_status)(void *, int *);
+    int (*stream_number)(void *, unsigned long long *);
     int (*load_module)(void **, const void *, unsigned, int *, void **);
     int (*unload_module)(void *);
     int (*module_function)(void **, void *, const char *);
@@ -67,6 +72,8 @@ static int naiad_start(void)
         "cuDeviceGetAttribute",
         "cuPointerGetAttributes",
         "cuThreadExchangeStreamCaptureMode",
+        "cuStreamIsCapturing",
+        "cuStreamGetId",
         "cuModuleLoadDataEx",
         "cuModuleUnload",
         "cuModuleGetFunction",
@@ -127,7 +134,7 @@ static int naiad_assemble(const naiad_code *code, void **function)
 
 static int naiad_load(naiad_code *code, unsigned long long context)
 {
-    naiad_loaded *loaded = (naiad_loaded *)malloc(sizeof *loaded);
+    naiad_loaded *loaded = (naiad_loaded *)calloc(1, sizeof *loaded);
     int card = 0, status = loaded ? naiad_driver.current_card(&card) : NAIAD_OUT_OF_MEMORY;
     if (!status)
         status = naiad_driver.card_attribute(&loaded->multiprocessors, NAIAD_MULTIPROCESSORS, card);
@@ -162,7 +169,7 @@ static int naiad_enter_context(unsigned long long *number)
     return status ? status : naiad_driver.context_number(context, number);
 }
 
-static int naiad_find(naiad_code *code, const naiad_loaded **found)
+static int naiad_find(naiad_code *code, naiad_loaded **found)
 {
     unsigned long long context = 0;
     pthread_mutex_lock(&naiad_lock);
@@ -178,10 +185,13 @@ static int naiad_find(naiad_code *code, const naiad_loaded **found)
     return status;
 }
 
-/* The code that uses an optional map tests its extents and strides itself, and any valid one will do if they fail. */
+/* The code that uses an optional map tests its base, extents and strides itself, and any valid ones will do if they
+ * fail. */
 static int naiad_encode(naiad_map *map, void *encoded)
 {
     static const uint32_t steps[] = {1, 1, 1, 1, 1};
+    if (map->optional && !map->base)
+        map->base = (const void *)16;
     for (uint32_t axis = 0; map->optional && axis < map->rank; axis++)
         if ((map->extents[axis] - 1) >> 32)
             map->extents[axis] = 1;
@@ -192,7 +202,16 @@ static int naiad_encode(naiad_map *map, void *encoded)
                                           map->box, steps, 0, map->swizzle, map->l2_promotion, map->fill);
 }
 
-/* `parameters` has the kernel's arguments, and room after them for the grid and the maps. */
+static uint32_t naiad_choose_counter(naiad_counters *counters, void *stream)
+{
+    int is_capturing = 0;
+    unsigned long long id = 0;
+    if (naiad_driver.capture_status(stream, &is_capturing) || (!is_capturing && naiad_driver.stream_number(stream, &id)))
+        return 0;
+    return is_capturing ? naiad_captured_counter(counters) : naiad_stream_counter(counters, id);
+}
+
+/* `parameters` has the kernel's arguments, and room after them for the grid, a counter and the maps. */
 static int naiad_run(naiad_code *code, void *stream, unsigned x, unsigned y, unsigned z, void **parameters,
                      naiad_map *maps)
 {
@@ -200,23 +219,23 @@ static int naiad_run(naiad_code *code, void *stream, unsigned x, unsigned y, uns
         return NAIAD_INVALID_VALUE;
     if (!x || !y || !z)
         return 0;
-    const naiad_loaded *loaded = NULL;
+    naiad_loaded *loaded = NULL;
     int status = naiad_find(code, &loaded);
     if (status)
         return status;
 
-    unsigned grid[] = {x, y, z};
+    uint32_t grid[] = {x, y, z}, counter = 0;
     void **next = parameters + NAIAD_ARGUMENTS;
     if (code->residents) {
-        uint64_t programs = (uint64_t)x * y * z, most = (uint64_t)loaded->multiprocessors * code->residents;
-        /* A round number of blocks shares more of its reads, which is worth 4% of the card. */
-        uint64_t even = (uint64_t)(loaded->multiprocessors & ~15) * code->residents;
-        if (even && 25 * ((programs + even - 1) / even) <= 26 * ((programs + most - 1) / most))
-            most = even;
-        x = (unsigned)(programs < most ? programs : most);
+        uint64_t programs = (uint64_t)x * y * z;
+        uint64_t residents = naiad_resident_blocks(programs, (uint64_t)loaded->multiprocessors, code->residents);
+        if (naiad_needs_counter(programs, residents))
+            counter = naiad_choose_counter(&loaded->counters, stream);
+        x = naiad_persistent_blocks(programs, residents, counter);
         y = z = 1;
         for (int axis = 0; axis < 3; axis++)
             *next++ = &grid[axis];
+        *next++ = &counter;
     }
     __attribute__((aligned(128))) char encoded[NAIAD_MAPS + 1][128];
     for (unsigned i = 0; i < code->map_count; i++) {

@@ -125,24 +125,23 @@ static void stepped_tiles_become_scalars_through_a_nest(Context *ctx)
               "%end: *i32[4] = for %0, %n, %1, %at (%j: i32, %a: *i32[4]) {\n"
               "%count: i32, %b: *i32[4] = while %0, %a (%k: i32, %c: *i32[4]) {\n"
               "%go: i1 = lt %k, %j\n yield %go\n } do {\n"
-              "%h: *i32[4] = hint %c hint=multiple_of list=[16]\n store %h, %all, %ns\n %odd: i1 = eq %k, %1\n"
-              "%d: *i32[4] = if %odd {\n yield %h\n } else {\n %e: *i32[4] = addptr %h, %4s\n yield %e\n }\n"
+              "store %c, %all, %ns\n %odd: i1 = eq %k, %1\n"
+              "%d: *i32[4] = if %odd {\n yield %c\n } else {\n %e: *i32[4] = addptr %c, %4s\n yield %e\n }\n"
               "%next: i32 = add %k, %1\n yield %next, %d\n }\n"
               "%f: *i32[4] = addptr %b, %4s\n yield %f\n }\n store %end, %all, %i");
     CHECK(!any_inst(body, yields_a_tile));
     CHECK_INT(find_op(body, OP_FOR)->results[0]->type.scalar, TY_I64);
-    CHECK(defined_by(find_op(body, OP_STORE)->args[ARG_POINTER], OP_HINT));
 }
 
-static void a_hint_on_every_step_is_kept(Context *ctx)
+static void only_a_hope_is_left_of_a_hint(Context *ctx)
 {
-    const Block *body = after(ctx, carry_scalars,
+    const Block *body = after(ctx, drop_hints,
                               "%first: *i32[4] = hint %at hint=multiple_of list=[16]\n"
-                              "%end: *i32[4] = for %0, %n, %1, %first (%j: i32, %a: *i32[4]) {\n store %a, %all, %ns\n"
-                              "%b: *i32[4] = addptr %a, %4s\n %c: *i32[4] = hint %b hint=multiple_of list=[16]\n"
-                              "yield %c\n }");
-    CHECK(!any_inst(body, yields_a_tile));
-    CHECK(defined_by(find_op(body, OP_STORE)->args[ARG_POINTER], OP_HINT));
+                              "%end: *i32[4] = for %0, %n, %1, %first (%j: i32, %a: *i32[4]) {\n"
+                              "%x: i32[4] = load %a, %all, %ns\n store %a, %all, %x\n"
+                              "%b: *i32[4] = addptr %a, %4s\n yield %b\n }");
+    CHECK(!find_op(body, OP_HINT));
+    CHECK(find_op(body, OP_LOAD)->attr.hinted);
 }
 
 static void pointer_steps_add_up_in_64_bits(Context *ctx)
@@ -183,7 +182,7 @@ static void padding_reaches_no_effect(Context *ctx)
 
 int main(void)
 {
-    IrTest *const tests[] = {a_hint_on_every_step_is_kept,
+    IrTest *const tests[] = {only_a_hope_is_left_of_a_hint,
                              loads_are_shared_until_an_effect,
                              a_hoisted_load_runs_only_if_its_loop_would,
                              dead_and_unchanging_carried_values_go,

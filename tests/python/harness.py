@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 import naiad
 from naiad import _arrays, _cuda, _native
@@ -23,6 +24,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"))
 HOST_TARGETS = ("check", "sim", "sim:sm_80", "cpu")
 CARD_TARGETS = ("gpu", "gpu:sm_80")
+
+needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")
 
 
 class Target:

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import run_python
+from harness import needs_card, run_python
 from mock_driver import MOCK_FOLDER, needs_mock, run_cases
 
 import naiad
 import naiad.language as tl
-from naiad import _cuda, profiler
+from naiad import profiler
 from naiad.profiler import viewer
-
-needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")
 
 
 @needs_mock

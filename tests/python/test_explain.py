@@ -123,10 +123,8 @@ def test_why_a_dot_is_not_wgmma(changes, options, instruction, cause):
 
 
 @naiad.jit
-def chase(Table, X, stride, HINT: tl.constexpr, STEP: tl.constexpr, CHEQUERED: tl.constexpr, BLOCK: tl.constexpr):
-    start = tl.load(Table)
-    if HINT:
-        start = tl.multiple_of(start, 4)
+def chase(Table, X, stride, SCALE: tl.constexpr, STEP: tl.constexpr, CHEQUERED: tl.constexpr, BLOCK: tl.constexpr):
+    start = tl.load(Table) * SCALE
     i = tl.arange(0, BLOCK)
     tl.store(X + start + i * STEP, 1.0, (i * i) % 3 == 0 if CHEQUERED else None)
 
@@ -134,15 +132,15 @@ def chase(Table, X, stride, HINT: tl.constexpr, STEP: tl.constexpr, CHEQUERED: t
 @pytest.mark.parametrize(
     "changes, width, basis, cause",
     [
-        ({}, 16, "promised", ""),
-        ({"HINT": False}, 16, "guarded", "`start` is known only at run time"),
+        ({}, 16, "proved", ""),
+        ({"SCALE": 1}, 16, "guarded", "`start` is known only at run time"),
         ({"STEP": 2}, 4, "proved", "not known to be adjacent"),
         ({"CHEQUERED": True}, 4, "proved", "the mask"),
-        ({"BLOCK": 256}, 8, "promised", "128 threads share only 256 elements"),
+        ({"BLOCK": 256}, 8, "proved", "128 threads share only 256 elements"),
     ],
 )
 def test_what_limits_a_store(changes, width, basis, cause):
-    entries = dict(Table="*i32", X="*fp32:16", stride="i32", HINT=True, STEP=1, CHEQUERED=False, BLOCK=512)
+    entries = dict(Table="*i32", X="*fp32:16", stride="i32", SCALE=4, STEP=1, CHEQUERED=False, BLOCK=512)
     found, ptx = explained(chase, **entries | changes)
     (store,) = found["store"]
     assert (store["bytes"], store["basis"]) == (width, basis)

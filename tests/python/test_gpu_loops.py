@@ -175,18 +175,18 @@ def centre(x_ptr, out_ptr, ticket_ptr, N: tl.constexpr):
     x = tl.load(x_ptr + tl.arange(0, N))
     tl.store(out_ptr + tl.arange(0, N), x - tl.max(x))
     if ticket_ptr is not None:
-        tl.atomic_add(ticket_ptr, 1)
+        tl.store(ticket_ptr + 1, tl.atomic_add(ticket_ptr, 1))
 
 
-@pytest.mark.parametrize("signals", [False, True])
-def test_a_kernel_that_would_spill_gets_more_warps_unless_it_may_signal(ptx_target, signals):
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_kernel_that_would_spill_gets_more_warps_unless_it_may_wait(ptx_target, waits):
     x, out = small_integers(16384, np.float32), np.zeros(16384, np.float32)
-    compiled = centre[(1,)](x, out, np.zeros(1, np.int32) if signals else None, len(x), num_warps=1)
+    compiled = centre[(1,)](x, out, np.zeros(2, np.int32) if waits else None, len(x), num_warps=1)
     np.testing.assert_array_equal(out, x - x.max())
     launched = int(re.search(r"\.reqntid (\d+)", compiled.asm["ptx"])[1])
-    assert (launched == 32) == signals
-    assert (f"num_warps is raised from 1 to {launched // 32}" in compiled.explain()) != signals
-    assert compiled.metadata.num_warps == launched // 32
+    assert (launched == 32) == waits
+    assert (f"num_warps is raised from 1 to {launched // 32}" in compiled.explain()) != waits
+    assert compiled.metadata.num_warps == (1 if ptx_target.name == "check" else launched // 32)
 
 
 @naiad.jit

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from kernel_text import kernel_from
 
-import naiad as triton
 from naiad import _native
 from naiad.tools.tensor_descriptor import TensorDescriptor
 
@@ -110,8 +109,9 @@ def test_hints_take_effect_as_bare_statements(hint):
     out = np.zeros(1, np.int32)
     kernel[(1,)](out, 24)
     assert out[0] == 24
-    with pytest.raises(triton.InterpreterError, match="multiple"):
+    with pytest.warns(RuntimeWarning, match="false hint: multiple_of promises 8, but 25") as warnings:
         kernel[(1,)](out, 25)
+    assert out[0] == 25 and len(warnings) == 1
 
 
 def test_hint_in_a_branch_does_not_outlive_it():

@@ -285,10 +285,32 @@ def products_that_lead_on(a, b, c, start, count, K):
         tl.store(start, first + 3)
 
 
-def test_a_producer_waits_for_a_scalar_that_steers_it(target):
+def test_a_scalar_that_steers_the_loads_and_is_stored_meanwhile():
     a, b = small_integers((140, 128), np.float16, 0), small_integers((128, 128), np.float16, 1)
     c = np.zeros((3, 128, 128), np.float32)
-    compiled = products_that_lead_on[(1,)](a, b, c, np.ones(1, np.int32), 3, 128, num_warps=8, num_stages=4)
+    products_that_lead_on[(1,)](a, b, c, np.ones(1, np.int32), 3, 128, num_warps=8, num_stages=4)
     np.testing.assert_array_equal(c, [a[first : first + 128].astype(np.float32) @ b for first in (1, 4, 7)])
-    if target.name in ("sim", "gpu"):
-        assert "waiting for a store only where they overlap" in compiled.explain()
+
+
+@naiad.jit
+def matmul_of_some_rows(a, b, c, M, K, a_row, c_row):
+    m, n, k = tl.program_id(0).to(tl.int64) * 128 + tl.arange(0, 128), tl.arange(0, 256), tl.arange(0, 64)
+    a, b = a + m[:, None] * a_row + k[None, :], b + k[:, None] * 256 + n[None, :]
+    acc = tl.zeros((128, 256), tl.float32)
+    for first in range(0, K, 64):
+        rows = tl.load(a, (m[:, None] < M) & (k[None, :] < K - first), 0.0)
+        acc = tl.dot(rows, tl.load(b, k[:, None] < K - first, 0.0), acc)
+        a += 64
+        b += 64 * 256
+    tl.store(c + m[:, None] * c_row + n[None, :], acc.to(tl.float16), m[:, None] < M)
+
+
+def test_empty_arrays_have_null_addresses(target):
+    """Every load is masked off, so the rows that are stored must be zeros."""
+    empty = torch.zeros(0, 512, dtype=torch.float16, device=target.torch_device)
+    b = torch.ones(512, 256, dtype=torch.float16, device=target.torch_device)
+    assert empty.data_ptr() == 0
+    matmul_of_some_rows[(2,)](empty, b, empty, 0, 512, 512, 256, num_warps=8)
+    c = torch.ones(128, 256, dtype=torch.float16, device=target.torch_device)
+    matmul_of_some_rows[(1,)](empty, empty, c, 128, 0, 512, 256, num_warps=8)
+    assert not c.any()

@@ -133,15 +133,13 @@ static void trace_alignment(Search *s, const Value *value, uint32_t run, int nee
 
 static void describe_culprit(const Kernel *kernel, Text *cause, Text *remedy, const Culprit *culprit)
 {
-    static const char promise[] = "promise the alignment with tl.multiple_of, which saves the test";
     const Value *value = culprit->value;
     const char *name = name_of(cause->ctx, value), *joint = cause->size ? " and " : "";
     const char *property = value->type.scalar == TY_PTR ? "aligned to %d bytes" : "a multiple of %d";
     const char *wanted = format_string(cause->ctx, property, 1 << culprit->needs);
     if (value->def) {
         text_printf(cause, "%s%s is known only at run time", joint, name);
-        if (!strstr(text_string(remedy), promise))
-            text_printf(remedy, "%s%s", joint, promise);
+        text_printf(remedy, "%spass %s as an argument, or scale it by a constant", remedy->size ? " and " : "", name);
         return;
     }
     if (kernel->facts[value->index] & HIDES_ALIGNMENT && !culprit->has) {
@@ -228,6 +226,6 @@ Blame blame_scattering(const Kernel *kernel, const Value *pointer)
                        "if a stride is always 1, leave it out"};
     if (s.count)
         return (Blame){format_string(ctx, "%s: %s indexes it", cause, name_of(ctx, s.culprits[0].value)),
-                       "if the indices come in runs, tell tl.max_contiguous"};
+                       "if the indices come in runs, load the start of each and add tl.arange"};
     return (Blame){cause, "access whole runs, and separate them afterwards with tl.reshape and tl.split"};
 }

@@ -76,13 +76,13 @@ static Blame blame_width(const Lowering *l, const Vectors *v)
                    format_string(l->ctx, "make runs of %d", VECTOR_BYTES / v->element_bytes)};
 }
 
-static Basis basis_of(const Lowering *l, const Vectors *v)
+static Basis basis_of(const Vectors *v)
 {
     if (v->bytes == v->element_bytes)
         return BASIS_PROVED;
     if (v->alignment < v->bytes)
         return BASIS_GUARDED;
-    if (l->plan->facts[v->inst->args[ARG_POINTER]->id].hoped.promised)
+    if (v->inst->attr.descriptor)
         return BASIS_PROMISED;
     return is_truth(v->is_regular, true) ? BASIS_PROVED : BASIS_GUARDED;
 }
@@ -147,7 +147,7 @@ static void report_access(Reporter *r, const Inst *inst)
                        : is_store ? "st.global"
                                   : "ld.global",
         .bytes = v->bytes,
-        .basis = basis_of(l, v),
+        .basis = basis_of(v),
     };
     if (v->alignment < v->bytes)
         remark.detail = "what is not aligned is shifted into place";

@@ -336,6 +336,7 @@ static Wish result_wish(const Plan *plan, const Inst *inst)
     case OP_ATOMIC:
     case OP_ATOMIC_CAS: return (Wish){PULL_LOOSE, write_layout(plan, inst)};
     case OP_GATHER: return place_of(plan, inst->args[1])->home;
+    case OP_AGREE: return place_of(plan, inst->args[0])->home;
     case OP_ASM: {
         /* A pack is a run of neighbours, which the user's text may well rely on. */
         const Type *type = &inst->results[0]->type;
@@ -436,7 +437,7 @@ static void demand_in_block(const Plan *plan, const Block *block)
             demand_for_dot(plan, inst);
         } else if (inst->op == OP_REDUCE || inst->op == OP_SCAN) {
             wish = combining_layout(plan, inst);
-        } else if (inst->op == OP_LOAD || has_flag(inst, LANEWISE)) {
+        } else if (inst->op == OP_LOAD || inst->op == OP_AGREE || has_flag(inst, LANEWISE)) {
             wish = inst->nresults ? intended(plan, inst->results[0]) : wish;
         } else if (is_access(inst) || is_copy(inst)) {
             wish = (Wish){PULL_LOOSE, access_layout(plan, inst)};

@@ -126,10 +126,8 @@ void lower_atomic(Lowering *l, const Inst *inst)
         add_effect(l->code, fence);
     end_access(l->code, access);
 
-    if (!l->uses[result->id])
-        return;
-    bool has_copies = copying_threads(&layout, l->plan->nthread_bits);
-    define(l, result, has_copies ? convert_through_shared(l, &a.old, &layout, result->type.scalar) : a.old);
+    if (l->uses[result->id])
+        define(l, result, copy_from_owners(l, &a.old, result->type.scalar));
 }
 
 /* One thread reads it for all, since a scalar has one value in a program. */
@@ -139,5 +137,5 @@ void lower_clock(Lowering *l, const Inst *inst)
     Tile now = blank_tile(l, &layout);
     now.regs[0] = variable(l->code, B64);
     add_step(l->code, STEP_EFFECT, NULL, "mov.u64 $, %globaltimer", 1, 1, now.regs);
-    define(l, inst->results[0], convert_through_shared(l, &now, &layout, TY_I64));
+    define(l, inst->results[0], copy_from_owners(l, &now, TY_I64));
 }

@@ -92,11 +92,17 @@ static Reg *is_within(Code *c, Reg *x, uint64_t least, uint64_t most)
     return compare(c, "le.u", add_constant(c, x, -(int64_t)least), constant(c, B64, most - least));
 }
 
+/* It may be null, for an empty array, and no tensor map can hold that. */
+static Reg *mapped_base(const Lowering *l, const MappedArray *array)
+{
+    return array->plan->base == MADE_BY_KERNEL ? array->base : scalar_of(l, l->kernel->body->params[array->plan->base]);
+}
+
 static Reg *suits_engine(Lowering *l, const BoxCopy *b)
 {
     Code *c = l->code;
     uint64_t within_unit = (uint64_t)(VECTOR_BYTES / b->shared.element_bytes) - 1;
-    Reg *holds = b->is_described;
+    Reg *holds = both(c, b->is_described, any_bit_of(c, mapped_base(l, &b->array), UINT64_MAX));
     for (int i = 0; i < b->array.plan->rank; i++) {
         const MapAxis *axis = &b->array.axes[i];
         holds = both(c, holds, is_within(c, axis->extent, 1, MAX_MAP_EXTENT));
@@ -343,8 +349,8 @@ void lower_box_store(Lowering *l, const Inst *inst)
 static bool has_room_for(const Lowering *l, int bytes)
 {
     for (int i = 0; i < l->code->regions.count; i++)
-        bytes += (int)round_up(l->code->regions.items[i]->bytes, SWIZZLE_ROWS * PANEL_BYTES);
-    return bytes <= l->shared_limit;
+        bytes += (int)round_up(l->code->regions.items[i]->bytes, VECTOR_BYTES);
+    return round_up(bytes, SWIZZLE_ROWS * PANEL_BYTES) <= l->shared_limit;
 }
 
 /* An axis that adds nothing to the address, such as an offset that is 0, needs no stride that a map can have. */

@@ -51,9 +51,9 @@ static void bind_variables(Lowering *l, const Variables *v, Value *const *values
         define(l, values[i], v->tiles[i]);
 }
 
-static int divergence(const Lowering *l)
+static int divergence(const Lowering *l, const Inst *inst)
 {
-    return l->combines ? SCOPE_DIVERGENT : 0;
+    return l->combines ? SCOPE_DIVERGENT : inst->attr.divergent ? SCOPE_UNORDERED : 0;
 }
 
 /* The sum of a dot that one branch passes through as result `i`, or NULL. A dot in a branch may prepare its
@@ -105,7 +105,7 @@ static void lower_if(Lowering *l, const Inst *inst)
     const Lowered *sums = pass_sums(l, inst, &results);
     Scope *branches[2];
     for (int i = 0; i < 2; i++) {
-        open_scope(l->code, divergence(l) | (is_seldom_taken(inst, i) ? SCOPE_COLD : 0));
+        open_scope(l->code, divergence(l, inst) | (is_seldom_taken(inst, i) ? SCOPE_COLD : 0));
         for (int j = 0; j < results.count; j++)
             if (passed_sum(inst, j))
                 define(l, passed_sum(inst, j), results.tiles[j]);
@@ -133,7 +133,7 @@ static bool has_loop(const Block *block)
 static void open_loop(Lowering *l, const Inst *loop)
 {
     bool is_innermost = !has_loop(loop->blocks[0]) && !has_loop(loop->blocks[loop->nblocks - 1]);
-    open_scope(l->code, SCOPE_REPEATS | (is_innermost ? SCOPE_HOISTS : 0) | divergence(l));
+    open_scope(l->code, SCOPE_REPEATS | (is_innermost ? SCOPE_HOISTS : 0) | divergence(l, loop));
 }
 
 static Reg *is_less(Lowering *l, Scalar scalar, Reg *x, Reg *y)
@@ -160,7 +160,7 @@ static void lower_for(Lowering *l, const Inst *inst)
     Variables variables = declare_variables(l, carried.count, carried.param);
     assign_variables(l, &variables, carried.init);
     if (!is_truth(enters, true))
-        open_scope(c, divergence(l));
+        open_scope(c, divergence(l, inst));
     Reg *counter = variable_from(c, start);
     counter->ones &= ~low_mask(l->plan->facts[index->id].proved.zeros);
     open_loop(l, inst);
@@ -205,7 +205,7 @@ static void lower_while(Lowering *l, const Inst *inst)
     bind_variables(l, &variables, carried.param);
     lower_block(l, inst->blocks[0]);
     Reg *again = scalar_of(l, inst->blocks[0]->last->args[0]);
-    open_scope(l->code, divergence(l));
+    open_scope(l->code, divergence(l, inst));
     if (l->is_persistent && !is_in_loop(inst) && carried.count == 3)
         name_program(l, &carried);
     lower_block(l, inst->blocks[1]);
@@ -239,6 +239,14 @@ static void lower_computation(Lowering *l, const Inst *inst)
     }
 }
 
+static void lower_agreement(Lowering *l, const Inst *inst)
+{
+    const Value *result = inst->results[0];
+    Layout layout = result->type.rank ? natural_layout(l->plan, result) : (Layout){0};
+    Tile own = request(l, inst->args[0], &layout);
+    define(l, result, copy_from_owners(l, &own, result->type.scalar));
+}
+
 static void lower_inst(Lowering *l, const Inst *inst)
 {
     switch (inst->op) {
@@ -256,6 +264,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_SCAN: lower_scan(l, inst); break;
     case OP_HISTOGRAM: lower_histogram(l, inst); break;
     case OP_LOAD: lower_load(l, inst); break;
+    case OP_AGREE: lower_agreement(l, inst); break;
     case OP_STORE: lower_store(l, inst); break;
     case OP_BOX_LOAD: lower_box_load(l, inst); break;
     case OP_BOX_STORE: lower_box_store(l, inst); break;
@@ -292,6 +301,8 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: lower_pipe_op(l, inst); break;
     case OP_GATE: lower_gate(l, inst); break;
+    case OP_SCHEDULER: create_scheduler(l); break;
+    case OP_NEXT_PROGRAM: lower_next_program(l, inst); break;
     case OP_TURN: lower_turn(l, inst); break;
     case OP_IS_PRODUCER:
     case OP_ASSUME:

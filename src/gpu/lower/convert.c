@@ -224,7 +224,7 @@ static Tile part_of(Lowering *l, const Tile *tile, uint32_t fixed, uint32_t inde
     return part;
 }
 
-Tile convert_through_shared(Lowering *l, const Tile *tile, const Layout *layout, Scalar scalar)
+static Tile convert_through_shared(Lowering *l, const Tile *tile, const Layout *layout, Scalar scalar)
 {
     Tile source = to_storage(l, *tile, scalar), result = blank_tile(l, layout);
     /* Registers of the source that the destination leaves out need not travel. */
@@ -247,6 +247,12 @@ Tile convert_through_shared(Lowering *l, const Tile *tile, const Layout *layout,
             *element(&result, rest | round) = *element(&in, rest);
     }
     return from_storage(l, result, scalar);
+}
+
+Tile copy_from_owners(Lowering *l, const Tile *tile, Scalar scalar)
+{
+    bool has_copies = copying_threads(&tile->layout, l->plan->nthread_bits);
+    return has_copies ? convert_through_shared(l, tile, &tile->layout, scalar) : *tile;
 }
 
 Tile convert_layout(Lowering *l, const Tile *tile, const Layout *layout, Scalar scalar)

@@ -42,6 +42,8 @@ static Text load_parameters(Lowering *l)
     }
     for (int axis = 0; l->is_persistent && axis < 3; axis++)
         text_printf(&declarations, ",\n\t.param .u32 __grid_%d", axis);
+    if (l->is_persistent)
+        text_add(&declarations, ",\n\t.param .u32 __counter");
     return declarations;
 }
 
@@ -116,8 +118,7 @@ GpuProgram gpu_emit(Kernel *kernel, const GpuOptions *options)
                   .outlet = outlet,
                   .plan = plan_layouts(kernel, options),
                   .uses = count_uses(kernel),
-                  .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues),
-                  .global_regions = NEW_ARRAY(ctx, Region *, kernel->body->nparams + 1)};
+                  .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues)};
     FOR_INSTS(inst, kernel->body)
         l.roles = inst->op == OP_IS_PRODUCER ? inst : l.roles;
     l.is_persistent = any_inst(kernel->body, asks_for_block);

@@ -319,7 +319,7 @@ static Tile compute_all(Lowering *l, const Inst *inst, const Layout *layout)
     Tile operands[3] = {0};
     for (int i = 0; i < inst->nargs; i++)
         operands[i] = request(l, inst->args[i], layout);
-    if (inst->op == OP_HINT || inst->op == OP_BITCAST)
+    if (inst->op == OP_ALIGNED || inst->op == OP_BITCAST)
         return operands[0];
     return apply_by_words(l, inst, layout, operands, 1);
 }

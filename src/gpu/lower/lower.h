@@ -31,6 +31,7 @@ typedef struct {
 typedef struct Buffer Buffer;
 typedef struct Pipe Pipe;
 typedef struct Gate Gate;
+typedef struct Scheduler Scheduler;
 typedef struct MapStore MapStore;
 
 typedef struct KnownTile {
@@ -67,6 +68,8 @@ typedef struct {
     const Inst *roles; /* the IS_PRODUCER, if the kernel has one */
     Pipe *filling;     /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
     Gate *gate;
+    Scheduler *scheduler;
+    bool in_producer;
     const Scope *consumers;
     Reg *has_turn;
     Reg *hidden_zero; /* that the assembler cannot see through */
@@ -82,8 +85,7 @@ typedef struct {
     int tables;
     VEC(SharedTile) allocations;
     int copy_tags, accesses_waited_for; /* see buffers.c */
-    Region **global_regions;            /* by root argument, plus one */
-    Map owners, noted_vectors;
+    Map global_regions, owners, noted_vectors;
     int strings;
     bool declared_printf, declared_assert;
     bool fetches_b; /* what is now read from shared memory is on its way to be the B of an mma */
@@ -197,8 +199,8 @@ Tile move_from_shared(Lowering *l, const SharedTile *shared, const Layout *layou
 
 bool suits_shuffles(const Layout *from, const Layout *to);
 Tile convert_layout(Lowering *l, const Tile *tile, const Layout *layout, Scalar scalar);
-/* Always from the owners' copies. */
-Tile convert_through_shared(Lowering *l, const Tile *tile, const Layout *layout, Scalar scalar);
+/* Each thread gets what the owner of its elements has. */
+Tile copy_from_owners(Lowering *l, const Tile *tile, Scalar scalar);
 
 /* ---- guards.c, memory.c, shifted.c, ring.c, atomics.c ---- */
 
@@ -279,12 +281,14 @@ Tile read_raw_slot(Lowering *l, const Inst *read, const Layout *layout);
 void note_vectors(Lowering *l, const Vectors *v);
 Remarks make_remarks(Lowering *l);
 
-/* ---- pipes.c, gate.c, teams.c, bulk.c ---- */
+/* ---- pipes.c, gate.c, scheduler.c, teams.c, bulk.c ---- */
 
 enum { MBARRIER_BYTES = 8 };
 
 void lower_pipe_op(Lowering *l, const Inst *inst);
 void lower_gate(Lowering *l, const Inst *inst);
+void create_scheduler(Lowering *l);
+void lower_next_program(Lowering *l, const Inst *inst);
 void lower_turn(Lowering *l, const Inst *inst);
 void lower_roles(Lowering *l, const Inst *choice);
 /* Make the slot being filled wait for this thread's cp.async. */

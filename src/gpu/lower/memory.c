@@ -1,6 +1,6 @@
 /* Loads and stores of global memory: whole vectors where they are regular, and a cold path of single elements for the
  * threads whose vectors are not. */
-#include "analysis/roots.h"
+#include "analysis/effects.h"
 #include "gpu/lower/lower.h"
 
 enum {
@@ -15,12 +15,10 @@ enum {
 Access global_access(Lowering *l, const Inst *access, const Layout *layout, AccessKind kind)
 {
     const Value *pointer = access->args[ARG_POINTER];
-    int root = pointer_root(pointer);
-    Region **region = &l->global_regions[root + 1];
-    if (!*region) {
-        *region = NEW(l->ctx, Region);
-        **region = (Region){.is_global = true, .root = root};
-    }
+    AliasSet arrays = alias_set(l->kernel, pointer);
+    void **region = map_slot(l->ctx, &l->global_regions, &arrays, sizeof arrays);
+    if (!*region)
+        *region = duplicate(l->ctx, &(Region){.arrays = arrays}, sizeof(Region));
     if (kind == ACCESS_READ && copying_threads(layout, l->plan->nthread_bits))
         return (Access){*region, kind, NULL};
     const struct {

@@ -39,7 +39,7 @@ static bool moves_evenly(const Value *value, const Inst *loop, int *fuel)
     case OP_MIN:
     case OP_ADDPTR:
     case OP_CAST:
-    case OP_HINT: break;
+    case OP_ALIGNED: break;
     default:
         if (!has_flag(inst, VIEW))
             return false;

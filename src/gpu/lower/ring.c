@@ -240,7 +240,14 @@ static Vectors cut_for_copy(Lowering *l, const Inst *inst, const SharedTile *slo
                         ? turning_layout(l, &inst->args[ARG_POINTER]->type, &chain, slot->inner_axis)
                         : access_layout(l->plan, inst);
     Vectors v = cut_into_vectors(l, inst, &layout, max_bits);
-    return v.bytes < MIN_COPY_BYTES ? cut_into_vectors(l, inst, &layout, 0) : v;
+    if (v.bytes < MIN_COPY_BYTES)
+        return cut_into_vectors(l, inst, &layout, 0);
+    /* Shifting takes many registers, so where it should not be needed a misaligned vector counts as irregular. */
+    if (inst->attr.hinted && v.alignment < MIN_COPY_BYTES) {
+        v.is_regular = both(l->code, v.is_regular, is_aligned(l, &v));
+        v.alignment = v.bytes;
+    }
+    return v;
 }
 
 static Access begin_copy(Lowering *l, const Inst *inst, const Layout *layout, const SharedTile *slot, AccessKind kind)

@@ -19,6 +19,14 @@ static Reg *misalignment(Code *c, const Vectors *v, Reg *address, int unit)
     return and_constant(c, low_bits_of(c, address, trailing_zeros((uint64_t)unit)), (uint64_t)(unit - v->alignment));
 }
 
+/* A select that needs no predicate. Where one predicate both guards a load and steers selects, ptxas 12.8 to 13.4
+ * may lose it, and give all of a thread's vectors the shift of the last. */
+static Reg *choose_by_bit(Code *c, Reg *x, int bit, Reg *if_set, Reg *if_clear)
+{
+    Reg *distance = shift_by(c, and_constant(c, x, (uint64_t)bit), 5 - trailing_zeros((uint64_t)bit));
+    return compute(c, B32, "shf.r.clamp.b32", if_clear, if_set, distance);
+}
+
 static void move_piece(Lowering *l, const Vectors *v, Reg *guard, Reg *address, int bytes, Reg *const *words)
 {
     move_global(l, v->inst, guard, address, 8 * min_int(bytes, 4), max_int(bytes / 4, 1), words);
@@ -68,7 +76,7 @@ static void shift_down(Code *c, const Vectors *v, const PendingLoad *load, Reg *
 {
     int count = v->bytes / 4;
     for (int i = 0; load->overhang[2] && i < count; i++)
-        words[i] = choose(c, any_bit_of(c, load->shift, 4), i + 1 < count ? words[i + 1] : load->overhang[2], words[i]);
+        words[i] = choose_by_bit(c, load->shift, 4, i + 1 < count ? words[i + 1] : load->overhang[2], words[i]);
     if (v->alignment >= 4)
         return;
     Reg *last = load->overhang[1];
@@ -127,7 +135,7 @@ static void shift_up(Lowering *l, const Vectors *v, Reg *address, Reg *shift, Re
             incoming[i] = from_previous_lane(c, top[i]);
         for (int i = count - 1; i >= 0; i--) {
             Reg *below = i >= moved ? words[i - moved] : incoming[i];
-            words[i] = bytes >= 4 ? choose(c, applies, below, words[i])
+            words[i] = bytes >= 4 ? choose_by_bit(c, shift, bytes, below, words[i])
                                   : compute(c, B32, "shf.l.wrap.b32", below, words[i],
                                             shift_by(c, and_constant(c, shift, (uint64_t)bytes), 3));
         }
@@ -146,7 +154,7 @@ static void store_head(Lowering *l, const Vectors *v, Reg *unit, Reg *size, Reg 
         Reg *upper[] = {bytes < 4 ? shift_by(c, words[0], -8 * bytes) : words[half], bytes == 8 ? words[3] : NULL};
         move_piece(l, v, both(c, starts_run, applies), step_address(c, unit, below_taken, 1), bytes, upper);
         for (int i = 0; i < half; i++)
-            words[i] = choose(c, applies, words[i], upper[i]);
+            words[i] = choose_by_bit(c, size, bytes, words[i], upper[i]);
     }
 }
 

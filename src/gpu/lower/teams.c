@@ -51,6 +51,7 @@ static Scope *lower_role(Lowering *l, const Inst *choice, bool is_producer)
     Code *c = l->code;
     Lowering all = *l;
     int role = !is_producer, registers = l->roles->attr.list[role], first_region = c->regions.count;
+    l->in_producer = is_producer;
     l->plan = is_producer ? all.plan->producer : all.plan;
     int threads = 1 << l->plan->nthread_bits;
     open_scope(c, 0)->barrier = spell(c, "bar.sync %d, %d", is_producer ? PRODUCERS_MEET : CONSUMERS_MEET, threads);

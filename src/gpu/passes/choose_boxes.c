@@ -5,6 +5,7 @@
  * could clash with them, and must not signal to other programs. */
 #include <math.h>
 
+#include "analysis/effects.h"
 #include "analysis/roots.h"
 #include "analysis/window.h"
 #include "gpu/passes/boxes.h"
@@ -91,48 +92,56 @@ static bool suits_engine(const Kernel *kernel, const GpuOptions *options, const 
     return describe_box_array(kernel, inst, &plan) && !(plan.base == MADE_BY_KERNEL && options->is_for_old_driver);
 }
 
-static bool writes(const Inst *access)
-{
-    return access->op != OP_LOAD && access->op != OP_BOX_LOAD;
-}
-
-/* Gives false if the block may signal. */
-static bool list_accesses(Context *ctx, const Block *block, Insts *accesses)
+static void list_accesses(const EffectAnalysis *analysis, const Block *block, Insts *accesses)
 {
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
-            if (!list_accesses(ctx, inst->blocks[i], accesses))
-                return false;
-        bool is_access = inst->op == OP_STORE || inst->op == OP_BOX_STORE || !writes(inst);
-        if (is_access && !inst->attr.is_volatile)
-            PUSH(ctx, *accesses, inst);
-        else if (has_flag(inst, EFFECT) && inst->op != OP_ASSUME && inst->op != OP_ASSERT && inst->op != OP_PRINT)
+            list_accesses(analysis, inst->blocks[i], accesses);
+        Effects effects = inst->nblocks ? (Effects){0} : inst_effects(analysis, inst);
+        if (effects.reads | effects.writes)
+            PUSH(analysis->kernel->ctx, *accesses, inst);
+    }
+}
+
+static bool clash(const EffectAnalysis *analysis, const Inst *a, const Inst *b)
+{
+    Effects x = inst_effects(analysis, a), y = inst_effects(analysis, b);
+    return x.writes & (y.reads | y.writes) || x.reads & y.writes;
+}
+
+/* The engine's stores wait for one another, and so do not clash. But all of those that overlap must then be its own. */
+static bool is_safe_for_engine(const EffectAnalysis *analysis, const GpuOptions *options, const Insts *accesses,
+                               const Inst *box)
+{
+    for (int i = 0; i < accesses->count; i++) {
+        const Inst *other = accesses->items[i];
+        if (!clash(analysis, box, other))
+            continue;
+        if (box->op != OP_BOX_STORE || other->op != OP_BOX_STORE || !suits_engine(analysis->kernel, options, other) ||
+            inst_effects(analysis, other).writes != inst_effects(analysis, box).writes)
             return false;
     }
     return true;
 }
 
-/* The engine's stores wait for one another, and so do not clash. */
-static bool clashes(const Kernel *kernel, const GpuOptions *options, const Inst *box, const Inst *other)
+static bool is_descriptor_access(const Inst *inst)
 {
-    if (!roots_overlap(pointer_root(other->args[ARG_POINTER]), pointer_root(box->args[BOX_BASE])))
-        return false;
-    return writes(box) ? !writes(other) || !suits_engine(kernel, options, other) : writes(other);
+    return inst->attr.descriptor;
 }
 
 void gpu_choose_boxes(Kernel *kernel, const GpuOptions *options)
 {
-    Insts accesses = {0}, chosen = {0};
-    if (options->arch < 90 || options->thrift > THRIFT_NO_PRODUCER ||
-        !list_accesses(kernel->ctx, kernel->body, &accesses))
+    if (options->arch < 90 || options->thrift > THRIFT_NO_PRODUCER || !any_inst(kernel->body, is_descriptor_access))
         return;
-    for (int i = 0; i < accesses.count; i++) {
-        bool is_safe = suits_engine(kernel, options, accesses.items[i]);
-        for (int j = 0; is_safe && j < accesses.count; j++)
-            is_safe = !clashes(kernel, options, accesses.items[i], accesses.items[j]);
-        if (is_safe)
+    const EffectAnalysis *analysis = analyze_effects(kernel);
+    if (analysis->whole.flags & (SYNCHRONIZES | MEETS | USES_BUFFERS))
+        return;
+    Insts accesses = {0}, chosen = {0};
+    list_accesses(analysis, kernel->body, &accesses);
+    for (int i = 0; i < accesses.count; i++)
+        if (suits_engine(kernel, options, accesses.items[i]) &&
+            is_safe_for_engine(analysis, options, &accesses, accesses.items[i]))
             PUSH(kernel->ctx, chosen, accesses.items[i]);
-    }
     for (int i = 0; i < chosen.count && chosen.count <= MAX_BOX_MAPS; i++)
         chosen.items[i]->attr.by_engine = true;
 }
@@ -259,17 +268,15 @@ static void list_tile_stores(Context *ctx, const Block *block, Insts *stores)
     }
 }
 
-static bool is_only_access(const Block *block, const Inst *store, int root)
+static bool is_alone_in_its_array(const Kernel *kernel, const Inst *store)
 {
-    FOR_INSTS(inst, block) {
-        for (int i = 0; i < inst->nblocks; i++)
-            if (!is_only_access(inst->blocks[i], store, root))
-                return false;
-        bool is_access = has_flag(inst, READS | EFFECT) && inst->nargs && inst->args[0]->type.scalar == TY_PTR;
-        if (is_access && inst != store && roots_overlap(pointer_root(inst->args[0]), root))
+    const EffectAnalysis *analysis = analyze_effects(kernel);
+    Insts accesses = {0};
+    list_accesses(analysis, kernel->body, &accesses);
+    for (int i = 0; i < accesses.count; i++)
+        if (accesses.items[i] != store && clash(analysis, store, accesses.items[i]))
             return false;
-    }
-    return true;
+    return !(analysis->whole.flags & SYNCHRONIZES);
 }
 
 static bool is_role(const Inst *inst)
@@ -277,7 +284,6 @@ static bool is_role(const Inst *inst)
     return inst->op == OP_IS_PRODUCER;
 }
 
-/* A kernel with a producer is known to send no signals. */
 const Outlet *find_outlet(Kernel *kernel)
 {
     Insts stores = {0};
@@ -285,8 +291,7 @@ const Outlet *find_outlet(Kernel *kernel)
         list_tile_stores(kernel->ctx, kernel->body, &stores);
     Inst *store = stores.count == 1 ? stores.items[0] : NULL;
     if (!store || store->op != OP_STORE || store->attr.cache || store->attr.eviction || !is_in_loop(store) ||
-        !has_engine_shape(&store->args[ARG_VALUE]->type) ||
-        !is_only_access(kernel->body, store, pointer_root(store->args[ARG_POINTER])))
+        !has_engine_shape(&store->args[ARG_VALUE]->type) || !is_alone_in_its_array(kernel, store))
         return NULL;
     return describe_outlet(kernel, store);
 }

@@ -65,7 +65,8 @@ bool is_seen_odd(const Kernel *kernel, const ValueFacts *facts, const Accesses *
     const Access *access = access_of(accesses, load);
     if (!is_strided_matrix(access, axis))
         return false;
-    if (!(kernel->facts[pointer_root(access->base)] & FACT_BY_16))
+    int root = pointer_root(access->base);
+    if (root != ANY_ROOT && !(kernel->facts[root] & (FACT_BY_16 | HIDES_ALIGNMENT)))
         return true;
     const Value *stride = access->axes[1 - axis].stride;
     HostProduct product;
@@ -74,6 +75,16 @@ bool is_seen_odd(const Kernel *kernel, const ValueFacts *facts, const Accesses *
         is_seen = !(kernel->facts[product.parameters[i]] & HIDES_ALIGNMENT);
     return is_seen && facts[stride->id].proved.zeros + trailing_zeros((uint64_t)scalar_bytes(access->type.scalar)) <
                           COPIED_ROW_ZEROS;
+}
+
+bool is_hoped_aligned(const Kernel *kernel, const ValueFacts *facts, const Accesses *accesses, const Inst *load,
+                      int axis)
+{
+    if (!load->attr.hinted)
+        return false;
+    const Access *access = access_of(accesses, load);
+    return is_strided_matrix(access, axis) ? !is_seen_odd(kernel, facts, accesses, load, axis)
+                                           : pointer_root(load->args[ARG_POINTER]) == ANY_ROOT;
 }
 
 /* The load's description, if all its tiles can be taken for rectangles, those at an edge too. */
@@ -108,7 +119,7 @@ static void consider_operand(const Chooser *c, const Inst *dot, int operand)
     int k = inner_axis_of(dot, operand);
     const Value *tile = under_permutes(dot->args[operand], &k);
     Feed *feed = feed_of(stream, tile);
-    if (!feed || feed->bulk || c->uses[tile->id] > 1)
+    if (!feed || feed->bulk || c->uses[tile->id] > 1 || feed->is_hoped_aligned)
         return;
     int axis = feed->inner_axis, bytes = scalar_bytes(tile->type.scalar);
     bool is_copied = operand == DOT_B && feed->is_multiplied;

@@ -88,7 +88,9 @@ static void build_ordinary_fill(Rewriter *r, const Stream *stream, const Feed *f
                      feed->ring,
                      slot,
                      feed->is_raw ? build_is_followed(r, stream, feed) : build_goes_on(r, stream)};
-    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &load->attr);
+    Attr attr = load->attr;
+    attr.hinted = feed->is_hoped_aligned;
+    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &attr);
 }
 
 void copy_slice(Rewriter *r, const Stream *stream)

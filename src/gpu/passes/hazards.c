@@ -3,34 +3,15 @@
  * Mostly it reads only what the kernel never writes. A store that might reach one of its loads, as any does through a
  * pointer that came from memory, goes through a gate. The consumers make such a store only once the producer has passed
  * it, and the producer waits for it only if the addresses turn out to overlap. */
-#include "analysis/roots.h"
+#include "analysis/slice.h"
 #include "gpu/passes/streams.h"
 
 typedef struct {
     Context *ctx;
     const Streams *streams;
     Hazards *hazards;
-    bool *needed; /* by id */
-    VEC(const Value *) work;
+    Slice slice; /* what the producer computes */
 } Needs;
-
-/* `value` may be NULL. */
-static void need(Needs *n, const Value *value)
-{
-    if (!value || n->needed[value->id])
-        return;
-    PUSH(n->ctx, n->work, value);
-    n->needed[value->id] = true;
-}
-
-/* What decides whether, and how often, the blocks of `inst` run. */
-static void need_control(Needs *n, const Inst *inst)
-{
-    if (inst->op == OP_WHILE)
-        need(n, inst->blocks[0]->last->args[0]);
-    for (int i = 0; i < (inst->op == OP_FOR ? FOR_CARRIED : inst->op == OP_IF); i++)
-        need(n, inst->args[i]);
-}
 
 /* NULL unless a few scalars bound the addresses of the access. */
 static const Access *bounded_access(const Streams *streams, const Inst *inst)
@@ -45,93 +26,73 @@ static void add_hazard(Needs *n, const Inst *inst)
         return;
     PUSH(n->ctx, *n->hazards, inst);
     for (const Inst *around = inst->parent->owner; around; around = around->parent->owner)
-        need_control(n, around);
+        add_conditions(&n->slice, around);
     const Access *access = bounded_access(n->streams, inst);
     if (!access)
         return;
-    need(n, access->base);
-    need(n, access->exact);
+    add_to_slice(&n->slice, access->base);
+    add_to_slice(&n->slice, access->exact);
     for (const AccessAxis *axis = access->axes; axis < access->axes + access->type.rank; axis++) {
-        need(n, axis->offset);
-        need(n, axis->stride);
-        need(n, axis->modulus);
+        add_to_slice(&n->slice, axis->offset);
+        add_to_slice(&n->slice, axis->stride);
+        add_to_slice(&n->slice, axis->modulus);
     }
 }
 
 /* A gate inside a stream would hold the producer to one trip ahead, and the engine's stores end unobserved. */
-static bool gate_stores(Needs *n, const Block *block, int root)
+static bool gate_stores(Needs *n, const Block *block, AliasSet read)
 {
     bool can = true;
     FOR_INSTS(inst, block) {
-        if (stream_of(n->streams, inst))
-            can &= !may_be_written(inst->blocks[0], root);
-        for (int i = 0; i < inst->nblocks; i++)
-            can &= gate_stores(n, inst->blocks[i], root);
-        if (!may_write(inst, root))
+        if (!(inst_effects(n->streams->effects, inst).writes & read))
             continue;
-        can &= inst->op == OP_STORE;
-        add_hazard(n, inst);
+        can &= inst->nblocks ? !stream_of(n->streams, inst) : inst->op == OP_STORE;
+        for (int i = 0; i < inst->nblocks; i++)
+            can &= gate_stores(n, inst->blocks[i], read);
+        if (!inst->nblocks)
+            add_hazard(n, inst);
     }
     return can;
 }
 
-static bool need_load(Needs *n, const Inst *load, int count)
+static bool gate_load(Needs *n, const Inst *load)
 {
-    for (int i = 0; i < count; i++)
-        need(n, load->args[i]);
-    int root = pointer_root(load->args[ARG_POINTER]);
-    if (!may_be_written(n->streams->body, root))
+    AliasSet read = inst_effects(n->streams->effects, load).reads;
+    if (!(n->streams->effects->whole.writes & read))
         return true;
     add_hazard(n, load);
-    return gate_stores(n, n->streams->body, root);
+    return gate_stores(n, n->streams->body, read);
 }
 
 static bool can_produce(Needs *n, const Value *value)
 {
-    const Inst *inst = value->def ? value->def : value->block->owner;
-    if (!inst)
+    const Inst *inst = value->def;
+    add_sources(&n->slice, value);
+    if (!inst || inst->op == OP_IF || is_loop(inst))
         return true;
-    if (inst->op == OP_IF || is_loop(inst)) {
-        int i = value->index - (!value->def && inst->op == OP_FOR);
-        need_control(n, inst);
-        for (int b = 0; inst->op == OP_IF && b < 2; b++)
-            need(n, inst->blocks[b]->last->args[i]);
-        if (is_loop(inst) && i >= 0) {
-            need(n, loop_carried(inst).init[i]);
-            need(n, loop_carried(inst).next[i]);
-        }
-        return true;
-    }
     if (inst->op == OP_LOAD)
-        return need_load(n, inst, inst->nargs);
-    for (int i = 0; i < inst->nargs; i++)
-        need(n, inst->args[i]);
+        return gate_load(n, inst);
     return has_flag(inst, PURE) && inst->op != OP_DOT && inst->op != OP_ASM;
-}
-
-bool may_signal(const Inst *inst)
-{
-    if (inst->op == OP_ATOMIC)
-        return inst->attr.atomic != ATOMIC_ADD || !scalar_is_float(inst->results[0]->type.scalar);
-    return has_flag(inst, EFFECT) && inst->op != OP_STORE && inst->op != OP_BOX_STORE && inst->op != OP_ASSUME;
 }
 
 bool find_hazards(const Kernel *kernel, const Streams *streams, Hazards *hazards)
 {
-    Needs n = {.ctx = kernel->ctx,
-               .streams = streams,
-               .hazards = hazards,
-               .needed = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues)};
-    bool safe = !any_inst(kernel->body, may_signal);
+    Needs n = {.ctx = kernel->ctx, .streams = streams, .hazards = hazards, .slice = new_slice(kernel)};
+    /* A signal is no obstacle: what the producer has read for the other threads has landed before they send it. */
+    bool safe = !(streams->effects->whole.flags & ~SIGNALS);
     for (int i = 0; i < streams->list.count; i++) {
         const Stream *stream = streams->list.items[i];
         for (const Inst *around = stream->loop; around; around = around->parent->owner)
-            need_control(&n, around);
-        for (int j = 0; j < stream->feeds.count; j++)
-            safe &= need_load(&n, stream->feeds.items[j].load, ARG_VALUE);
+            add_conditions(&n.slice, around);
+        for (int j = 0; j < stream->feeds.count; j++) {
+            const Inst *load = stream->feeds.items[j].load;
+            add_to_slice(&n.slice, load->args[ARG_POINTER]);
+            add_to_slice(&n.slice, load->args[ARG_MASK]);
+            safe &= gate_load(&n, load);
+        }
     }
-    while (safe && n.work.count)
-        safe = can_produce(&n, n.work.items[--n.work.count]);
+    for (int i = 0; safe && i < n.slice.values.count; i++)
+        safe = can_produce(&n, n.slice.values.items[i]);
     return safe;
 }
 

@@ -6,7 +6,6 @@
  *
  * A fill is skipped once its trip is past the end, so nothing is read that the loop would not have read. A loop with
  * no more trips than slots has them all filled in front of it. */
-#include "analysis/roots.h"
 #include "gpu/passes/streams.h"
 
 enum { AHEAD_INDEX, AHEAD_VALID, AHEAD_CARRIED };
@@ -175,12 +174,16 @@ static void build_loop(const Pipeline *line, Values state)
         rewrite_as(r, stream->loop->results[i], results[i]);
 }
 
-/* Whether the copy engine may read what threads wrote during this launch, in this program or another. */
-static bool reads_fresh_data(const Block *body, const Stream *stream)
+/* Whether the copy engine may read what threads wrote during this launch: its own, or those of one that it waits for.
+ */
+static bool reads_fresh_data(const Streams *streams, const Stream *stream)
 {
-    for (int i = 0; i < stream->feeds.count; i++)
-        if (stream->feeds.items[i].bulk && may_be_written(body, pointer_root(stream->feeds.items[i].array)))
+    Effects whole = streams->effects->whole;
+    for (int i = 0; i < stream->feeds.count; i++) {
+        const Feed *feed = &stream->feeds.items[i];
+        if (feed->bulk && (whole.flags & (WAITS | MEETS) || whole.writes & alias_set(stream->kernel, feed->array)))
             return true;
+    }
     return false;
 }
 
@@ -194,7 +197,7 @@ static bool pipeline_loop(Rewriter *r, Inst *inst)
     Stream *stream = stream_of(streams, inst);
     if (!stream)
         return false;
-    if (reads_fresh_data(streams->body, stream))
+    if (reads_fresh_data(streams, stream))
         build_inst(&r->b, OP_BARRIER, 0, NULL, 0, NULL, &(Attr){.by_engine = true});
     build_rings(&r->b, stream);
     Pipeline line = {.r = r, .ctx = stream->ctx, .streams = streams, .stream = stream};

@@ -2,7 +2,6 @@
  * one can stand for a load. */
 #include "gpu/passes/streams.h"
 
-enum { MAX_STEADY_DEPTH = 8 };
 static const int64_t MAX_BULK_UNITS = INT32_MAX - MAX_TILE_ELEMENTS, MAX_BULK_STRIDE = INT32_MAX;
 
 /* Conditions that must all hold. Those that are the same on every trip are kept together, so that they leave the loop.
@@ -12,24 +11,9 @@ typedef struct {
     Values steady, varying;
 } Conditions;
 
-static bool is_outside(const Block *block, const Value *value, int depth)
-{
-    if (value->block != block)
-        return true;
-    bool outside = depth && value->def && has_flag(value->def, PURE);
-    for (int i = 0; outside && i < value->def->nargs; i++)
-        outside = is_outside(block, value->def->args[i], depth - 1);
-    return outside;
-}
-
-bool is_steady(const Block *body, const Value *value)
-{
-    return is_outside(body, value, MAX_STEADY_DEPTH);
-}
-
 static void require(Conditions *c, Value *holds)
 {
-    bool steady = is_steady(c->b->block, holds);
+    bool steady = is_loop_invariant(c->b->block, holds);
     if (!steady && defined_by(holds, OP_AND)) {
         require(c, holds->def->args[0]);
         require(c, holds->def->args[1]);
@@ -104,7 +88,10 @@ static void place_tile(Rewriter *r, Conditions *c, const Feed *feed, Value **arg
     args[BULK_ARRAY] = array;
     args[BULK_STRIDE] = stride;
     args[BULK_OFFSET] = build_binary(b, OP_ADD, offset, distance_from(b, c, array, rewritten(r, access->base)));
-    require_multiple(c, build_bitcast(b, array, scalar_type(TY_U64)), VECTOR_BYTES);
+    /* An empty array may have a null address, which no tensor map can hold. */
+    Value *address = build_bitcast(b, array, scalar_type(TY_U64));
+    require(c, build_with_int(b, OP_NE, address, 0));
+    require_multiple(c, address, VECTOR_BYTES);
     require_multiple(c, stride, elements_in_unit(feed));
     require_multiple(c, args[BULK_OFFSET], elements_in_unit(feed));
 }
@@ -129,7 +116,7 @@ static Value *wanted_along(Rewriter *r, Conditions *c, const Feed *feed, int i, 
     if (axis->lower)
         require_at_most(c, rewritten(r, axis->lower), zero);
     if (axis->upper &&
-        (cuts == CUT_ANYWHERE || (cuts == CUT_ON_ALL_TRIPS && is_steady(feed->load->parent, axis->upper))))
+        (cuts == CUT_ANYWHERE || (cuts == CUT_ON_ALL_TRIPS && is_loop_invariant(feed->load->parent, axis->upper))))
         wanted = build_binary(b, OP_MIN, rewritten(r, axis->upper), wanted);
     else if (axis->upper)
         require_at_most(c, extent, rewritten(r, axis->upper));

@@ -147,8 +147,8 @@ static bool differs_by_program(const Value *value, int depth)
     return differs;
 }
 
-/* A block can take one program after another, filling the rings for the next while it stores the last. Programs are
- * then dealt out in advance, so they should all take the same time. */
+/* A block can take one program after another, filling the rings for the next while it stores the last. On a card
+ * of their own, programs are then dealt out in advance, so they should all take the same time. */
 static bool suits_persistence(const Roles *roles)
 {
     const Streams *streams = roles->streams;
@@ -368,12 +368,16 @@ static void repeat_for_programs(Rewriter *r, Roles *roles, const Block *old)
     for (int axis = 0; axis < 3; axis++)
         roles->program[axis] = build_cast(b, test->params[axis], TY_I32);
     rewrite_contents(r, old);
-    Value *next[] = {build_binary(b, OP_ADD, test->params[0], grid_query(b, OP_NUM_BLOCKS, 0)), test->params[1],
-                     test->params[2]};
+    b->loc = NULL; /* no line of the source has this loop */
+    Value *taken = build_inst(b, OP_NEXT_PROGRAM, 0, NULL, 1, types, NULL)->results[0], *next[3];
+    Value *is_fixed = build_with_int(b, OP_EQ, taken, 0);
+    Value *further = build_binary(b, OP_ADD, test->params[0], grid_query(b, OP_NUM_BLOCKS, 0));
+    for (int axis = 0; axis < 3; axis++)
+        next[axis] = axis ? build_select(b, is_fixed, test->params[axis], build_int(b, types[0], 0))
+                          : build_select(b, is_fixed, further, taken);
     normalize_program(b, next);
     build_yield(b, 3, next);
     b->block = outer;
-    b->loc = NULL; /* no line of the source has this loop */
     Inst *loop = build_inst(b, OP_WHILE, 3, first, 3, types, NULL);
     attach_block(loop, test);
     attach_block(loop, body);
@@ -404,6 +408,8 @@ static bool split_body(Rewriter *r, Inst *inst)
     Builder *b = &r->b;
     if (roles->hazards.count)
         build_gate(b, GATE_CREATE);
+    if (roles->is_persistent)
+        build_inst(b, OP_SCHEDULER, 0, NULL, 0, NULL, NULL);
     share_rings(b, roles);
     Value *is_producer =
         build(b, OP_IS_PRODUCER, scalar_type(TY_I1), 0, NULL,

@@ -19,8 +19,8 @@ typedef struct {
     const Kernel *kernel;
     const GpuOptions *options;
     const ValueFacts *facts;
+    const EffectAnalysis *effects;
     Accesses accesses;
-    const int *uses;
     bool *in_slice, *feeds_dot; /* by id */
     int bulk_feeds;
 } Finder;
@@ -61,30 +61,18 @@ bool slice_reads_memory(const Stream *stream)
 
 /* ---- The slice ---- */
 
-/* Whether a read of `root` may move to an earlier trip of a loop with this block in it. */
-static bool may_run_ahead(const Block *block, int root)
+/* Whether the load may move to an earlier trip. The copies into a user's buffers would upset a ring's count of groups.
+ */
+static bool may_run_ahead(const Stream *stream, const Inst *load)
 {
-    FOR_INSTS(inst, block) {
-        if (is_loop(inst) || inst->attr.is_volatile)
-            return false;
-        if (inst->op == OP_STORE || inst->op == OP_BOX_STORE ||
-            (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_ADD && inst->results[0]->type.rank)) {
-            if (roots_overlap(pointer_root(inst->args[ARG_POINTER]), root))
-                return false;
-        } else if (inst->op == OP_IF) {
-            if (!may_run_ahead(inst->blocks[0], root) || !may_run_ahead(inst->blocks[1], root))
-                return false;
-        } else if (has_effects(inst) && inst->op != OP_ASSUME && inst->op != OP_ASSERT) {
-            return false;
-        }
-    }
-    return true;
+    return !stream->has_inner_loop && !(stream->effects.flags & (WAITS | MEETS | USES_BUFFERS)) &&
+           !(stream->effects.writes & alias_set(stream->kernel, load->args[ARG_POINTER]));
 }
 
 static bool is_repeatable(const Stream *stream, const Inst *inst)
 {
     if (inst->op == OP_LOAD)
-        return !feed_of(stream, inst->results[0]) && may_run_ahead(stream->body, pointer_root(inst->args[ARG_POINTER]));
+        return !feed_of(stream, inst->results[0]) && may_run_ahead(stream, inst);
     if (inst->op != OP_IF)
         return has_flag(inst, PURE) && inst->op != OP_DOT;
     for (int i = 0; i < 2; i++)
@@ -144,8 +132,8 @@ bool adopt_description(Stream *stream, const Kernel *kernel, const Accesses *acc
         return false;
     for (int i = 0; i < 2; i++) {
         const AccessAxis *axis = &access->axes[i];
-        feed->ends_at_wrap[i] = axis->modulus && is_steady(stream->body, axis->modulus) &&
-                                is_steady(stream->body, axis->offset) &&
+        feed->ends_at_wrap[i] = axis->modulus && is_loop_invariant(stream->body, axis->modulus) &&
+                                is_loop_invariant(stream->body, axis->offset) &&
                                 discards_wrapped(kernel, accesses, feed->load, i);
     }
     return true;
@@ -227,11 +215,13 @@ static void serve_operand(const Finder *f, Stream *stream, const Inst *dot, int 
 
 /* ---- The copy engine ---- */
 
-static bool is_ragged(const Finder *f, const Inst *load)
+static bool is_ragged(const Finder *f, const Feed *feed)
 {
+    const Inst *load = feed->load;
     Chain chain = chain_of(f, load);
     int zeros = alignment_zeros(&f->facts[load->args[ARG_POINTER]->id].hoped, chain_mask(&chain, chain.count));
-    return tile_bytes(load->results[0]) >= MIN_RAGGED_BYTES && (!chain.count || zeros < BULK_ALIGNMENT_ZEROS);
+    return tile_bytes(load->results[0]) >= MIN_RAGGED_BYTES &&
+           (!chain.count || (zeros < BULK_ALIGNMENT_ZEROS && !feed->is_hoped_aligned));
 }
 
 static bool has_bulk_shape(const Feed *feed, const Access *access)
@@ -256,9 +246,9 @@ static bool has_map(const Finder *f, const Stream *stream, const Inst *load, con
     if (launch_knows_rows(f->kernel, array, stride, &product))
         return is_aligned && scalar_bytes(array->type.pointee) == bytes &&
                (is_promised || f->kernel->facts[array->index] & FACT_BY_16);
-    bool may_pay = is_in_loop(stream->loop) && !is_ragged(f, load);
+    bool may_pay = is_in_loop(stream->loop) && !is_ragged(f, feed_of(stream, load->results[0]));
     return !f->options->is_for_old_driver && (is_promised || may_pay) && !array->type.rank &&
-           is_steady(stream->body, array) && is_steady(stream->body, stride);
+           is_loop_invariant(stream->body, array) && is_loop_invariant(stream->body, stride);
 }
 
 static void consider_bulk(Finder *f, Stream *stream, Feed *feed)
@@ -336,29 +326,52 @@ static void size_rings(const Finder *f, Stream *stream, int operand_bytes)
         const Value *tile = feed->load->results[0];
         stream->stage_bytes += slot_bytes(&tile->type, feed->inner_axis, feed->is_raw);
         stream->other_bytes += feed->is_copied ? tile_bytes(tile) : 0;
-        stream->is_ragged |= is_ragged(f, feed->load) && !feed->is_raw;
+        stream->is_ragged |= is_ragged(f, feed) && !feed->is_raw;
     }
     int available = f->options->shared_limit - SCRATCH_BYTES - stream->other_bytes;
     stream->stages =
         stream->stage_bytes ? min_int(stages_asked(stream->loop, f->options), available / stream->stage_bytes) : 0;
 }
 
-static Stream *plan_stream(Finder *f, Inst *loop)
+static Finder new_finder(const Kernel *kernel, const GpuOptions *options, const ValueFacts *facts)
+{
+    return (Finder){.kernel = kernel,
+                    .options = options,
+                    .facts = facts,
+                    .effects = analyze_effects(kernel),
+                    .in_slice = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues),
+                    .feeds_dot = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues)};
+}
+
+static Stream *stream_with_feeds(const Finder *f, Inst *loop)
 {
     Stream *stream = NEW(f->kernel->ctx, Stream);
     *stream = (Stream){.ctx = f->kernel->ctx,
+                       .kernel = f->kernel,
                        .loop = loop,
                        .body = loop->blocks[0],
                        .carried = loop_carried(loop),
+                       .effects = inst_effects(f->effects, loop),
+                       .has_inner_loop = any_inst(loop->blocks[0], is_loop),
                        .in_slice = f->in_slice};
     choose_feeds(f, stream);
+    return stream;
+}
+
+static Stream *plan_stream(Finder *f, Inst *loop)
+{
+    Stream *stream = stream_with_feeds(f, loop);
+    for (int i = 0; i < stream->feeds.count; i++) {
+        Feed *feed = &stream->feeds.items[i];
+        feed->is_hoped_aligned = is_hoped_aligned(f->kernel, f->facts, &f->accesses, feed->load, feed->inner_axis);
+    }
     want(stream, stream->body->params[0]); /* a fill looks at the trips that follow */
     FOR_INSTS(inst, stream->body)
         for (int i = DOT_A; inst->op == OP_DOT && i <= DOT_B; i++)
             serve_operand(f, stream, inst, i);
     for (int i = 0; f->options->arch >= 90 && i < stream->feeds.count; i++)
         consider_bulk(f, stream, &stream->feeds.items[i]);
-    choose_raw_rings(stream, f->kernel, f->options, f->facts, &f->accesses, f->uses);
+    choose_raw_rings(stream, f->kernel, f->options, f->facts, &f->accesses, f->effects->uses);
     int operand_bytes = stream->other_bytes;
     size_rings(f, stream, operand_bytes);
     if (stream->stages < 2) {
@@ -393,12 +406,10 @@ Streams find_streams(Kernel *kernel, const GpuOptions *options)
     Streams streams = {.options = options, .body = kernel->body};
     if (!any_inst(kernel->body, may_stream))
         return streams;
-    Finder f = {.kernel = kernel, .options = options};
-    f.accesses = streams.accesses = describe_accesses_loosely(kernel);
-    f.facts = analyze_facts(kernel);
-    f.uses = count_uses(kernel);
-    f.in_slice = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);
-    f.feeds_dot = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues);
+    streams.accesses = describe_accesses_loosely(kernel);
+    Finder f = new_finder(kernel, options, analyze_facts(kernel));
+    f.accesses = streams.accesses;
+    streams.effects = f.effects;
     find_in_block(&f, kernel->body, &streams);
     return streams;
 }
@@ -414,17 +425,12 @@ Obstacle obstacle_to_stream(const Kernel *kernel, const GpuOptions *options, con
     if ((loop->attr.stages ? loop->attr.stages : options->num_stages) < 2)
         return OBSTACLE_ONE_STAGE;
 
-    Context *ctx = kernel->ctx;
-    Finder f = {.kernel = kernel, .options = options, .facts = facts};
-    f.in_slice = NEW_ARRAY(ctx, bool, kernel->nvalues);
-    f.feeds_dot = NEW_ARRAY(ctx, bool, kernel->nvalues);
-    Stream stream = {
-        .ctx = ctx, .loop = loop, .body = loop->blocks[0], .carried = loop_carried(loop), .in_slice = f.in_slice};
-    choose_feeds(&f, &stream);
-    if (stream.feeds.count)
+    Finder f = new_finder(kernel, options, facts);
+    const Stream *stream = stream_with_feeds(&f, loop);
+    if (stream->feeds.count)
         return OBSTACLE_SHARED_MEMORY;
-    FOR_INSTS(inst, stream.body)
-        if (inst->op == OP_LOAD && !is_repeatable(&stream, inst))
+    FOR_INSTS(inst, stream->body)
+        if (inst->op == OP_LOAD && !is_repeatable(stream, inst))
             return OBSTACLE_EFFECTS;
     return OBSTACLE_DEPENDENCE;
 }

@@ -6,6 +6,7 @@
 #define NAIAD_GPU_STREAMS_H
 
 #include "analysis/access.h"
+#include "analysis/effects.h"
 #include "gpu/layout/dots.h"
 #include "ir/rewrite.h"
 
@@ -13,27 +14,31 @@ typedef VEC(Value *) Values;
 
 typedef struct {
     const Inst *load;
-    int inner_axis;       /* of its ring */
-    const Access *bulk;   /* if the copy engine can bring most tiles */
-    Value *array;         /* and then where its offsets count from */
-    bool is_multiplied;   /* a wgmma reads it */
-    bool ends_at_wrap[2]; /* by axis: what lies past its modulus is never used */
-    bool is_gated;        /* a producer must check each tile against the last store */
-    bool is_raw;          /* its ring holds rows as they lie in memory (raw.c) */
-    bool is_seen_odd;     /* see the function */
-    bool is_copied;       /* from its raw ring to where wgmma can read it */
-    const Access *rows;   /* of a raw ring, if most tiles are rectangles */
-    int rows_in_word;     /* of a raw ring: how many a thread reads together */
-    int first_row_bit;    /* of a raw ring: see `raw_row_bit` */
-    int row_alignment;    /* of a raw ring, in bytes */
-    Value *ring;          /* a new value, once built */
+    int inner_axis;        /* of its ring */
+    const Access *bulk;    /* if the copy engine can bring most tiles */
+    Value *array;          /* and then where its offsets count from */
+    bool is_multiplied;    /* a wgmma reads it */
+    bool ends_at_wrap[2];  /* by axis: what lies past its modulus is never used */
+    bool is_gated;         /* a producer must check each tile against the last store */
+    bool is_raw;           /* its ring holds rows as they lie in memory (raw.c) */
+    bool is_seen_odd;      /* see the function */
+    bool is_hoped_aligned; /* likewise */
+    bool is_copied;        /* from its raw ring to where wgmma can read it */
+    const Access *rows;    /* of a raw ring, if most tiles are rectangles */
+    int rows_in_word;      /* of a raw ring: how many a thread reads together */
+    int first_row_bit;     /* of a raw ring: see `raw_row_bit` */
+    int row_alignment;     /* of a raw ring, in bytes */
+    Value *ring;           /* a new value, once built */
 } Feed;
 
 typedef struct {
     Context *ctx;
+    const Kernel *kernel;
     Inst *loop;
     Block *body;
     Carried carried;
+    Effects effects;
+    bool has_inner_loop;
     VEC(Feed) feeds; /* in the order of the body */
     Values slice;    /* parameters of the body, and results of its instructions */
     bool *in_slice;  /* by id */
@@ -51,6 +56,7 @@ typedef struct {
 typedef struct {
     const GpuOptions *options;
     const Block *body; /* of the kernel, before any rewrite */
+    const EffectAnalysis *effects;
     Accesses accesses;
     VEC(Stream *) list;
 } Streams;
@@ -100,6 +106,9 @@ bool has_odd_rows(const Kernel *kernel, const ValueFacts *facts, const Inst *loa
 /* Of such a load: whether it is a rectangle, and the launch has seen its odd base or stride. Rows that are only not
  * known to be aligned mostly are, and a guarded cp.async is then quicker than a raw ring. */
 bool is_seen_odd(const Kernel *kernel, const ValueFacts *facts, const Accesses *accesses, const Inst *load, int axis);
+/* Whether a hint says that its rows are aligned, and the launch has seen nothing to the contrary. */
+bool is_hoped_aligned(const Kernel *kernel, const ValueFacts *facts, const Accesses *accesses, const Inst *load,
+                      int axis);
 void choose_raw_rings(Stream *stream, const Kernel *kernel, const GpuOptions *options, const ValueFacts *facts,
                       const Accesses *accesses, const int *uses);
 /* Whether the operands of the trip before must give up their registers before a raw ring is read. */
@@ -110,8 +119,6 @@ void forgo_raw_rings(Stream *stream, const GpuOptions *options);
 
 /* ---- rectangles.c ---- */
 
-/* Whether the value is sure to be the same on every trip of the loop with this body. */
-bool is_steady(const Block *body, const Value *value);
 /* After the slice: these set the operands of a RING_BULK or a RING_ROWS, but for its slot, and give whether it can
  * stand for the load. */
 Value *plan_bulk_fill(Rewriter *r, const Feed *feed, Value **args);
@@ -125,8 +132,6 @@ Value *build_is_followed(Rewriter *r, const Stream *stream, const Feed *feed);
 /* The producer's loads and the stores that might overlap them. */
 typedef VEC(const Inst *) Hazards;
 
-/* Whether it has an effect that may be a way for programs to signal to each other, or may name the thread. */
-bool may_signal(const Inst *inst);
 /* False if the kernel cannot have a producer. */
 bool find_hazards(const Kernel *kernel, const Streams *streams, Hazards *hazards);
 bool is_hazard(const Hazards *hazards, const Inst *inst);

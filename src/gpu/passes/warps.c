@@ -1,7 +1,5 @@
 /* `num_warps` is advice. A thread can name only 255 registers, so a kernel with too few warps for its tiles spills
  * although the multiprocessor has registers to spare, and takes the assembler seconds. It is given more warps. */
-#include <string.h>
-
 #include "gpu/passes/streams.h"
 
 enum {
@@ -9,14 +7,6 @@ enum {
     MOST_WARPS = 32,
     WARPGROUP_WARPS = WARPGROUP_SIZE / WARP_SIZE,
 };
-
-/* Inline assembly may ask which thread it is, and programs that wait for each other count on how many fit at once. */
-static bool pins_warps(const Inst *inst)
-{
-    if (inst->op == OP_ASM)
-        return !has_flag(inst, PURE) || strchr(inst->attr.text, '%');
-    return inst->op == OP_ATOMIC_CAS || inst->attr.is_volatile || (inst->op == OP_ATOMIC && may_signal(inst));
-}
 
 /* Beyond a warpgroup, each dot must have rows for all: warps that split its columns would all hold its A. */
 static int most_warps(const Block *block)
@@ -37,7 +27,9 @@ static int most_warps(const Block *block)
 int gpu_better_warps(const Kernel *kernel, const GpuOptions *options, int registers)
 {
     int warps = options->num_warps;
-    if (options->max_registers || any_inst(kernel->body, pins_warps))
+    /* Programs that wait for each other count on how many fit at once. */
+    if (options->max_registers || registers <= HOPELESS_REGISTERS ||
+        analyze_effects(kernel)->whole.flags & (WAITS | NAMES_LAUNCH))
         return warps;
     for (int most = most_warps(kernel->body); registers > HOPELESS_REGISTERS && warps < most; registers /= 2)
         warps *= 2;

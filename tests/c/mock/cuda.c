@@ -587,6 +587,12 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetId(CUstream stream, unsigned long long *number)
+{
+    *number = (uintptr_t)stream;
+    return CUDA_SUCCESS;
+}
+
 /* Only used to clear the card's cache, so the memory is left alone. */
 CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream)
 {

@@ -16,7 +16,8 @@ static const char ptx[] =
     ".version 8.0\n.target sm_90a\n.address_size 64\n"
     ".extern .shared .align 1024 .b8 shared[];\n"
     ".visible .entry copy(.param .u64 in, .param .u64 out, .param .u32 rows, .param .u16 quads,\n"
-    "                     .param .u32 grid_x, .param .u32 grid_y, .param .u32 grid_z, .param .align 64 .b8 map[128])\n"
+    "                     .param .u32 grid_x, .param .u32 grid_y, .param .u32 grid_z, .param .u32 counter,\n"
+    "                     .param .align 64 .b8 map[128])\n"
     "{\n"
     ".reg .pred p; .reg .b32 tile, bar, t, x; .reg .b64 m, to, wide;\n"
     "mov.u32 tile, shared; add.u32 bar, tile, 256; mov.u32 t, %tid.x; setp.eq.u32 p, t, 0;\n"
@@ -95,6 +96,7 @@ static void launch_on_card(Context *ctx)
     Driver driver = driver_load(ctx);
     DeviceCode code = {device_open(ctx, &driver, &plan, NULL), .threads = THREADS, .shared_bytes = SHARED_BYTES};
     code.memos = new_map_memos(ctx, &plan);
+    code.function.counters = NEW(ctx, naiad_counters);
     device_load(ctx, &code, ptx, "copy");
     /* A map is encoded again only when the array that it describes changes. */
     static const int rows[] = {ROWS, ROWS, ROWS - 3, ROWS - 3, ROWS}, encoded[] = {1, 1, 2, 2, 3};
@@ -128,6 +130,25 @@ static void launch_ahead_of_time(Context *ctx, const Kernel *kernel)
     remove_tree(directory.text);
 }
 
+/* Launches that may run at once never share one, even when they run out. */
+static void check_counters(Context *ctx)
+{
+    naiad_counters *counters = NEW(ctx, naiad_counters);
+    bool *is_taken = NEW_ARRAY(ctx, bool, NAIAD_COUNTERS);
+    int given = 0;
+    for (uint64_t i = 0; i < NAIAD_COUNTERS; i++) {
+        const uint32_t numbers[] = {naiad_stream_counter(counters, 7 * i), naiad_captured_counter(counters)};
+        CHECK_INT(naiad_stream_counter(counters, 7 * i), numbers[0]);
+        for (int j = 0; j < COUNT_OF(numbers); j++) {
+            REQUIRE(numbers[j] < NAIAD_COUNTERS && !is_taken[numbers[j]]);
+            is_taken[numbers[j]] = numbers[j];
+            given += numbers[j] != 0;
+        }
+    }
+    CHECK_INT(given, NAIAD_COUNTERS - 1);
+    CHECK_INT(naiad_persistent_blocks(210, CARD_BLOCKS, 0), 210);
+}
+
 static void run_tests(Context *ctx, void *data)
 {
     (void)data;
@@ -148,6 +169,7 @@ static void run_tests(Context *ctx, void *data)
     map.optional = true;
     simulate(ctx, arguments);
     launch_ahead_of_time(ctx, kernel);
+    check_counters(ctx);
 }
 
 int main(void)

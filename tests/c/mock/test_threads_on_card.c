@@ -31,6 +31,7 @@ static void *work(void *data)
     naiad_kernel *own_kernel = kernel_from(runtime, definition_of(source, signature));
     for (int round = 0; round < ROUNDS; round++) {
         naiad_argument arguments[2][5];
+        naiad_buffer buffers[2][5] = {0};
         for (int i = 0; i < 2; i++) {
             const naiad_argument descriptor[] = {{.pointer = worker->arrays[(round + i) % 2]},
                                                  {.integer = ROWS},
@@ -38,8 +39,10 @@ static void *work(void *data)
                                                  {.integer = COLUMNS},
                                                  {.integer = 1}};
             memcpy(arguments[i], descriptor, sizeof descriptor);
+            buffers[i][0] = (naiad_buffer){descriptor[0].pointer, sizeof worker->arrays[0]};
         }
         const naiad_argument *all = (const naiad_argument *)arguments;
+        launch.buffers = (const naiad_buffer *)buffers;
         naiad_kernel *kernel = round % 3 ? shared_kernel : own_kernel;
         naiad_launch(naiad_variant_get(kernel, NAIAD_TARGET_GPU, all, &error), all, &launch, &error);
     }
