@@ -15,7 +15,8 @@ def sort(x, dim=None, descending=False):
 def topk(x, k, dim=None, descending=True):
     axis = _axis(x, dim)
     tl.static_assert(1 <= k <= x.shape[axis], f"tl.topk: k must be from 1 to {x.shape[axis]}, not {k}")
-    return _first_in_order(x, k, axis, descending)
+    # As in Triton, where tl.max or tl.min drops the rest.
+    return _first_in_order(_widen(x) if k < x.shape[axis] else x, k, axis, descending)
 
 
 def bitonic_merge(x, dim=None, descending=False):

@@ -16,7 +16,7 @@ RESULTS = {
     "int8": "i8 + b; i8 + 1; i8 << 1; -i8; i8 // 2; tl.where(b, i8, 0); tl.maximum(i8, 0); tl.clamp(i8, 0, 9)",
     "uint8": "i8 + u8; u8 * 255; ~u8",
     "int16": "u8 + i16",
-    "int32": "b + 1; i8 + one; tl.cumprod(i8); one; tl.where(b, 1, 0); tl.core.to_tensor(-2**31)",
+    "int32": "b + 1; i8 + one; tl.cumprod(i8); tl.topk(i8, 2); one; tl.where(b, 1, 0); tl.core.to_tensor(-2**31)",
     "uint32": "i32 + u32; i32 >> u32; tl.core.to_tensor(2**31)",
     "int64": "u32 + i64; tl.core.to_tensor(2**32); tl.core.to_tensor(-2**31 - 1)",
     "uint64": "tl.core.to_tensor(2**63)",

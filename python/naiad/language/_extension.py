@@ -38,11 +38,11 @@ def must_use_result(x: Any, s: bool | str = True) -> Any:
 
 def _libdevice_function(symbol: str) -> Callable[..., Any] | None:
     """Its symbols mark the type with a letter or two before or after the function's name."""
-    stem = symbol.removeprefix("__nv_")
+    stem = symbol.removeprefix("__nv_").replace("powi", "pow").replace("fast_fdivide", "fast_divide")
     untyped = [stem, re.sub(r"(f|d|ll)$", "", stem), re.sub(r"^(f|d|ll|u)", "", stem).replace("mul64hi", "mulhi")]
     untyped += [re.sub(r"f(?=_r[nzud]$)", "", stem), stem.removeprefix("f").removesuffix("f")]
     name = next((name for name in untyped if name in libdevice.__all__), None)
-    return getattr(libdevice, name) if name and stem != symbol else None
+    return getattr(libdevice, name) if name and symbol.startswith("__nv_") else None
 
 
 @builtin
