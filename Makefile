@@ -6,6 +6,8 @@
 # make fuzz      each fuzzer for FUZZ_SECONDS, or one: fuzz-source, fuzz-ir, ... (needs clang)
 # make random    compare the targets on KERNELS random kernels
 # make random-card  the same on the card alone, for at most CARD_SECONDS
+# make corpus    record what the benchmarks, the random kernels and the tests compile
+# make ptx-diff  list what commit OLD and the working tree (or commit NEW) compile differently in that corpus
 # make install   under PREFIX
 #
 # Python packages that are missing, CMake among them, go into .venv.
@@ -18,6 +20,9 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 FUZZ_SECONDS ?= 600
 KERNELS ?= 20000
 CARD_SECONDS ?= 400
+CORPUS ?= $(BUILD)/corpus
+CORPUS_SOURCES ?= benchmarks generated tests
+OLD ?= HEAD
 MAKEFLAGS += --no-print-directory
 
 ifeq ($(shell command -v cmake),)
@@ -43,8 +48,10 @@ build = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_OPTIONS) && cmake --
 sanitizers = -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 "-DNAIAD_SANITIZE=$(1)"
 # $(call ctest,DIRECTORY,OPTIONS)
 ctest = cd $(1) && ctest -j $(JOBS) --output-on-failure --no-tests=error $(2)
+# $(call replay_of,COMMIT,C COMPILER)
+replay_of = $(BUILD)/commits/$(shell git rev-parse --short=12 "$(1)^{commit}")-$(or $(2),cc)/build/replay
 
-.PHONY: all demo test test-packages random random-card sanitize fuzz $(FUZZERS) lint format install clean
+.PHONY: all demo test test-packages random random-card corpus ptx-diff sanitize fuzz $(FUZZERS) lint format install clean
 .NOTPARALLEL:
 
 all: $(NEED_CMAKE)
@@ -66,6 +73,27 @@ random random-card: $(NEED_CMAKE) test-packages
 	$(call build,$(BUILD),$(WITH_PYTHON),naiad_python naiad_audit)
 	NAIAD_TEST_BUILD="$(abspath $(BUILD))" PYTHONPATH="$(CURDIR)/python:$(CURDIR)/tests/python" "$(TEST_PYTHON)" \
 		-m random_kernels --count $(KERNELS) --jobs $(JOBS) --save $(BUILD)/random-kernels $(RANDOM_OPTIONS)
+
+corpus: $(NEED_CMAKE) test-packages
+	$(call build,$(BUILD),$(WITH_PYTHON),all)
+	set -e; for source in $(CORPUS_SOURCES); do rm -rf "$(CORPUS)/$$source"; \
+		NAIAD_TEST_BUILD="$(abspath $(BUILD))" PYTHONPATH="$(CURDIR)/python" "$(TEST_PYTHON)" \
+		-m naiad tests/corpus/record.py $$source "$(CORPUS)/$$source"; done
+
+ptx-diff: OLD_REPLAY = $(call replay_of,$(OLD),$(OLD_CC))
+ptx-diff: NEW_REPLAY = $(if $(NEW),$(call replay_of,$(NEW)),$(BUILD)/replay)
+ptx-diff: $(NEED_CMAKE)
+	$(if $(wildcard $(CORPUS)),,$(MAKE) corpus)
+	$(MAKE) $(OLD_REPLAY)
+	$(if $(NEW),$(MAKE) $(NEW_REPLAY),$(call build,$(BUILD),,replay))
+	rm -rf $(BUILD)/ptx-diff
+	$(PYTHON) tests/corpus/compare.py "$(CORPUS)" $(OLD_REPLAY) $(NEW_REPLAY) --save $(BUILD)/ptx-diff
+
+# The folder is named COMMIT-COMPILER.
+$(BUILD)/commits/%/build/replay:
+	mkdir -p $(BUILD)/commits/$*
+	git archive $(firstword $(subst -, ,$*)) | tar -x -C $(BUILD)/commits/$*
+	cd $(BUILD)/commits/$* && $(call build,build,-DCMAKE_C_COMPILER=$(shell echo $* | cut -d- -f2-),replay)
 
 sanitize: $(NEED_CMAKE)
 	$(call build,$(BUILD)-asan,$(call sanitizers,address;undefined),all)

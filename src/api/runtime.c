@@ -119,6 +119,8 @@ static void set_up(Context *ctx, void *data)
     runtime->check_hints = is_on("NAIAD_CHECK_HINTS");
     runtime->profile = is_on("NAIAD_PROFILE");
     runtime->sim_seed = read_sim_seed(ctx);
+    const char *records = setting("NAIAD_RECORD");
+    runtime->record_directory = records ? absolute_path(ctx, records) : NULL;
     const char *arch = read_arch(ctx);
     runtime->portable_code = !strcmp(arch, "sm_80");
     set_up_processor(ctx, &runtime->processor, arch);

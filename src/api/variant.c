@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/record.h"
 #include "api/stored.h"
 #include "api/targets.h"
 #include "ir/rewrite.h"
@@ -162,6 +163,8 @@ static void make_variant(Context *ctx, void *data)
     if (request->result)
         return;
 
+    if (request->compilation.gpu && kernel->runtime->record_directory)
+        record_compilation(ctx, kernel, request->arguments);
     compile_or_recall(ctx, request);
     if (request->compilation.backend == FOR_CPU)
         build_or_recall(ctx, request);

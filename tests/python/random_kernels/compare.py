@@ -99,7 +99,7 @@ class Case:
     def stages(self, arch):
         arguments = self.fresh_arguments()
         with setting("NAIAD_TARGET", f"sim:{arch}"):
-            return self.kernel.warmup(**arguments, **self.options, grid=self.grid).asm
+            return self.kernel.run(**arguments, **self.options, grid=self.grid, warmup=True).asm
 
 
 def words_of(argument):
