@@ -86,6 +86,7 @@ static Effects own_effects(const EffectAnalysis *analysis, const Inst *inst)
         if (has_flag(inst, PURE))
             return (Effects){.flags = strchr(inst->attr.text, '%') ? NAMES_LAUNCH : 0};
         return (Effects){EVERYWHERE, EVERYWHERE, SYNCHRONIZES | MEETS | NAMES_LAUNCH};
+    case OP_CLOCK: return (Effects){.flags = WAITS};
     case OP_BARRIER: return (Effects){.flags = MEETS};
     case OP_PRINT:
     case OP_ASSERT: return (Effects){.flags = REPORTS};

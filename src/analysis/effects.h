@@ -13,7 +13,7 @@ typedef uint64_t AliasSet;
 
 enum {
     /* It may learn that another program or stream has got somewhere, so no later read may start before it: an atomic
-     * whose result is used, a volatile load, or a load that a `while` polls. */
+     * whose result is used, a volatile load, a load that a `while` polls, or the clock. */
     WAITS = 1,
     /* It may tell another that this program has got somewhere, so no earlier access may end after it. */
     SIGNALS = 2,
