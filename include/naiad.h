@@ -81,7 +81,7 @@ typedef enum {
 
 typedef struct {
     size_t size;
-    /* Default: $NAIAD_CACHE_DIR, else naiad under $XDG_CACHE_HOME, else ~/.cache/naiad. "" turns the cache off. */
+    /* Default: $NAIAD_CACHE_DIR, else naiad under $TRITON_CACHE_DIR, $XDG_CACHE_HOME or ~/.cache. "" turns it off. */
     const char *cache_directory;
     /* Receives a line or more, without the last newline, on the thread whose call caused it. Both fields are kept.
      * Default: messages are dropped. */
@@ -92,6 +92,8 @@ typedef struct {
     /* Code that is loaded on a card stays there for good, and equal code is loaded only once. A kernel may then be
      * freed at any time, as a garbage collector would. */
     bool keep_code;
+    /* Paths at which ptxas may be, with colons between. The PATH is searched too; $NAIAD_PTXAS replaces both. */
+    const char *assemblers;
 } naiad_runtime_options;
 
 /* `options` may be NULL. Environment variables are read here and never again. The CUDA driver is loaded at the
@@ -385,13 +387,20 @@ NAIAD_API bool naiad_emit_c(naiad_kernel *kernel, naiad_target target, const cha
                             naiad_error **error);
 /* What the compiler decides for these arguments, and why: for each load, store, dot and loop, its width, instruction
  * and pipelining, and what holds it back. Registers and spills come from the driver for NAIAD_TARGET_GPU, and
- * otherwise from running ptxas if there is one on the PATH. Only for GPU targets, real or simulated. */
+ * otherwise from running ptxas if there is one. Only for GPU targets, real or simulated. */
 typedef enum { NAIAD_AS_TEXT, NAIAD_AS_JSON, NAIAD_AS_COLORED_TEXT, NAIAD_AS_SVG } naiad_format;
 NAIAD_API char *naiad_explain(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                               naiad_format format, naiad_error **error);
 /* Draw which bank or thread holds each element of a tile such as "fp16[16,64]", in any format but JSON. The layout is
  * one for shared memory ("plain", "swizzled", "64:+8, 512:+16") or for registers, as the stage "layouts" prints it. */
 NAIAD_API char *naiad_draw_layout(const char *tile, const char *layout, naiad_format format, naiad_error **error);
+/* The path of the ptxas that suits a driver for this version of CUDA (13000 for 13.0; 0 for any), or "" if none does.
+ */
+NAIAD_API char *naiad_assembler(naiad_runtime *runtime, int cuda_version, naiad_error **error);
+/* What it makes of a variant's PTX, for a card of this compute capability (86 for 8.6) or with 0 for the PTX's own
+ * target: a cubin of `*size` bytes, for naiad_text_free. */
+NAIAD_API char *naiad_assemble(naiad_runtime *runtime, const char *ptx, int capability, int cuda_version, size_t *size,
+                               naiad_error **error);
 NAIAD_API void naiad_text_free(char *text); /* accepts NULL */
 
 /* ---- Launching ---- */

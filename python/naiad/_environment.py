@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import _naiad_switch as switch
 
-from . import __version__, _cuda, _native
+from . import __version__, _assembler, _cuda, _native
 
 OLDEST_CARD = 8, 0
 
@@ -67,7 +67,9 @@ def _cards() -> Iterator[Finding]:
         return
     is_old = version < _cuda.OLDEST_DRIVER
     yield Finding("driver", "CUDA {}.{}".format(*version), "update it to 12.1 or later" if is_old else "", is_old)
-    yield Finding("assembler", "the driver's")
+    path = _assembler.path()
+    advice = "" if path else "to keep machine code in the cache, install naiad[ptxas]"
+    yield Finding("assembler", path or "the driver's", advice)
     if not _cuda.available():
         yield Finding("card", "none", "check `nvidia-smi` and CUDA_VISIBLE_DEVICES", True)
         return
@@ -95,6 +97,8 @@ def _cache() -> Finding:
     nearest = next(path for path in (Path(folder).absolute(), *Path(folder).absolute().parents) if path.exists())
     if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
         return Finding("cache", folder)
+    if any(Path(folder).glob("?/*.naiad")):
+        return Finding("cache", f"{folder}, which is only read")
     return Finding("cache", f"{folder}, which cannot be written", "set NAIAD_CACHE_DIR to a folder of your own", True)
 
 

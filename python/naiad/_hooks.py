@@ -11,6 +11,7 @@ from typing import Any
 
 from . import _arrays, _cuda, errors, knobs
 from ._arrays import quick_arrays
+from ._assembler import assemblers
 from ._parameters import Descriptor, Variable, rebuild_tuple
 from ._streams import order_streams, wait, wait_for_card
 from ._watching import after_launch, before_launch
@@ -23,6 +24,7 @@ __all__ = [
     "Variable",
     "adapt",
     "after_launch",
+    "assemblers",
     "before_launch",
     "constexpr",
     "default_placement",

@@ -68,8 +68,16 @@ naiad_runtime *current_runtime(void)
         return NULL;
     if (!runtime) {
         naiad_runtime_options options = {.size = sizeof options, .on_message = on_message, .keep_code = true};
+        PyObject *assemblers = PyObject_CallNoArgs(hooks.assemblers);
+        options.assemblers = assemblers ? PyBytes_AsString(assemblers) : NULL;
+        if (!options.assemblers) {
+            Py_XDECREF(assemblers);
+            return NULL;
+        }
         naiad_error *error = NULL;
-        runtime = naiad_runtime_create(&options, &error);
+        if (!runtime) /* another thread may have run meanwhile */
+            runtime = naiad_runtime_create(&options, &error);
+        Py_DECREF(assemblers);
         if (!runtime)
             raise_error(error, false);
     }
@@ -119,6 +127,35 @@ static PyObject *cache_directory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     return current_runtime() ? PyUnicode_DecodeFSDefault(naiad_cache_directory(runtime)) : NULL;
 }
 
+static PyObject *assembler(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int cuda_version;
+    if (!PyArg_ParseTuple(args, "i", &cuda_version) || !current_runtime())
+        return NULL;
+    naiad_error *error = NULL;
+    char *path = naiad_assembler(runtime, cuda_version, &error);
+    PyObject *result = path ? PyUnicode_DecodeFSDefault(path) : raise_error(error, false);
+    naiad_text_free(path);
+    return result;
+}
+
+static PyObject *assemble(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *ptx;
+    int capability, cuda_version;
+    naiad_runtime *current = PyArg_ParseTuple(args, "sii", &ptx, &capability, &cuda_version) ? current_runtime() : NULL;
+    if (!current)
+        return NULL;
+    naiad_error *error = NULL;
+    size_t size = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    char *cubin = naiad_assemble(current, ptx, capability, cuda_version, &size, &error);
+    PyEval_RestoreThread(thread);
+    PyObject *result = cubin ? PyBytes_FromStringAndSize(cubin, (Py_ssize_t)size) : raise_error(error, false);
+    naiad_text_free(cubin);
+    return result;
+}
+
 static PyObject *parse_target(PyObject *Py_UNUSED(module), PyObject *name)
 {
     const char *text = PyUnicode_AsUTF8(name);
@@ -149,6 +186,8 @@ static PyObject *select_device(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 static PyMethodDef functions[] = {
+    {"assemble", assemble, METH_VARARGS, "The cubin of PTX, for a compute capability and a driver's version, or 0."},
+    {"assembler", assembler, METH_VARARGS, "The path of the ptxas for a driver's version, or ''."},
     {"buffer_address", buffer_address, METH_O, "The address of a buffer's first item."},
     {"cache_directory", cache_directory, METH_NOARGS, "The folder of the disk cache, or '' if it is off."},
     {"cache_keep", cache_keep, METH_VARARGS, "Keep a text in the disk cache, under a key."},

@@ -14,6 +14,7 @@
 #define HOOKS(X) \
     X(adapt) \
     X(after_launch) \
+    X(assemblers) \
     X(before_launch) \
     X(constexpr) \
     X(default_placement) \

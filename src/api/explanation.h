@@ -2,8 +2,8 @@
 #ifndef NAIAD_API_EXPLANATION_H
 #define NAIAD_API_EXPLANATION_H
 
-#include "api/assembler.h"
 #include "api/passes.h"
+#include "runtime/assembler.h"
 #include "runtime/plan.h"
 
 typedef struct {

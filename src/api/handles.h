@@ -6,6 +6,7 @@
 
 #include "gpu/gpu.h"
 #include "naiad.h"
+#include "runtime/assembler.h"
 #include "runtime/cache.h"
 #include "runtime/cpu_launch.h"
 #include "runtime/resident.h"
@@ -23,6 +24,7 @@ struct naiad_runtime {
     Cache cache;
     atomic_bool warned_of_cache;
     Processor processor;
+    AssemblerPaths assemblers;
 
     Lock driver_lock;
     atomic_bool has_driver;
@@ -83,6 +85,8 @@ void read_sized(Context *ctx, void *copy, size_t size, const void *given, const 
 
 /* Loaded at the first call. */
 Driver *runtime_driver(Context *ctx, naiad_runtime *runtime);
+/* For a driver of this version, or with 0 for none in particular. */
+Assembler runtime_assembler(Context *ctx, const naiad_runtime *runtime, int driver_version);
 void runtime_tell(const naiad_runtime *runtime, naiad_message_kind kind, const char *text);
 /* Of the first write that fails; `error` is what cache_write gave. */
 void warn_of_cache(Context *ctx, naiad_runtime *runtime, int error);

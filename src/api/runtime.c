@@ -35,6 +35,8 @@ static const char *default_cache_directory(Context *ctx)
     const char *chosen = getenv("NAIAD_CACHE_DIR"), *caches = setting("XDG_CACHE_HOME"), *home = setting("HOME");
     if (chosen)
         return chosen;
+    if (setting("TRITON_CACHE_DIR"))
+        return format_string(ctx, "%s/naiad", setting("TRITON_CACHE_DIR"));
     if (caches && caches[0] == '/')
         return format_string(ctx, "%s/naiad", caches);
     return home ? format_string(ctx, "%s/.cache/naiad", home) : "";
@@ -102,6 +104,22 @@ static void set_up_processor(Context *ctx, Processor *processor, const char *arc
     team_init(&processor->team);
 }
 
+static void add_paths(Context *ctx, AssemblerPaths *paths, const char *list, const char *suffix)
+{
+    for (size_t length; list && *list; list += length + (list[length] == ':')) {
+        length = strcspn(list, ":");
+        if (length)
+            PUSH(ctx, *paths, absolute_path(ctx, format_string(ctx, "%.*s%s", (int)length, list, suffix)));
+    }
+}
+
+static void list_assemblers(Context *ctx, AssemblerPaths *paths, const char *given)
+{
+    const char *chosen = getenv("NAIAD_PTXAS") ? getenv("NAIAD_PTXAS") : setting("TRITON_PTXAS_PATH");
+    add_paths(ctx, paths, chosen ? chosen : given, "");
+    add_paths(ctx, paths, chosen ? NULL : setting("PATH"), "/ptxas");
+}
+
 typedef struct {
     naiad_runtime *runtime;
     const naiad_runtime_options *options;
@@ -124,6 +142,7 @@ static void set_up(Context *ctx, void *data)
     const char *arch = read_arch(ctx);
     runtime->portable_code = !strcmp(arch, "sm_80");
     set_up_processor(ctx, &runtime->processor, arch);
+    list_assemblers(ctx, &runtime->assemblers, options.assemblers);
     runtime->keeps_code = options.keep_code;
     runtime->on_message = options.on_message;
     runtime->message_data = options.message_data;

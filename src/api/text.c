@@ -44,7 +44,8 @@ static void explain(Context *ctx, void *data)
         const naiad_variant *variant = obtain_variant(ctx, request->kernel, request->target, request->arguments, false);
         explanation.use = (RegisterUse){variant->info.registers, variant->info.local_bytes};
     } else {
-        explanation.use = ask_assembler(c.program.ptx, c.gpu->capability ? c.gpu->capability : c.gpu->arch);
+        Assembler assembler = runtime_assembler(ctx, request->kernel->runtime, 0);
+        explanation.use = register_use(ctx, &assembler, c.program.ptx);
     }
     Text text = {.ctx = ctx};
     (request->format == NAIAD_AS_JSON ? explain_as_json : explain_as_text)(&text, &explanation);

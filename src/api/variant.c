@@ -99,28 +99,45 @@ static void build_or_recall(Context *ctx, Request *request)
     request->cache_error = cache_write(ctx, &runtime->cache, &key, request->object);
 }
 
-static void load_on_card(Context *arena, naiad_variant *variant, const GpuOptions *options)
+/* With no cache of ours to keep a cubin in, the driver may as well assemble, for it has one of its own. */
+static void assemble_and_load(Context *ctx, void *data)
 {
+    Request *request = data;
+    naiad_variant *variant = request->unfinished;
+    const Cache *cache = &variant->runtime->cache;
+    const Device *device = &variant->code.device;
+    CodeImages images = {.ptx = variant->info.ptx, .entry = variant->info.entry};
+    Assembler assembler =
+        cache->directory[0] ? runtime_assembler(ctx, variant->runtime, device->driver->cuda_version) : (Assembler){0};
+    if (assembler.path) {
+        Assembly assembly = assemble_ptx(ctx, &assembler, cache, images.ptx, device->capability);
+        images.cubin = assembly.cubin.data;
+        request->cache_error = request->cache_error ? request->cache_error : assembly.cache_error;
+    }
+    device_load(ctx, &variant->code, &images);
+}
+
+static void load_on_card(Context *ctx, Request *request)
+{
+    naiad_variant *variant = request->unfinished;
     naiad_variant_info *info = &variant->info;
     DeviceCode *code = &variant->code;
     code->threads = info->threads;
     code->shared_bytes = info->shared_bytes;
-    code->is_dependent = options->is_dependent;
-    code->function.counters = variant->plan.residents ? NEW(arena, naiad_counters) : NULL;
-    code->memos = new_map_memos(arena, &variant->plan);
+    code->is_dependent = request->compilation.gpu->is_dependent;
     const naiad_variant *same = find_same_code(variant);
     if (same)
         code->function = same->code.function;
     else if (variant->runtime->keeps_code)
-        resident_load(arena, &variant->runtime->residents, code, info->ptx, info->entry);
+        resident_load(ctx, &variant->runtime->residents, code, info->ptx, assemble_and_load, request);
     else
-        device_load(arena, code, info->ptx, info->entry);
+        assemble_and_load(ctx, request);
     info->cuda_function = code->function.handle;
     info->registers = code->function.registers;
     info->local_bytes = code->function.local_bytes;
 }
 
-/* Move what a launch needs into the variant's own arena, and load it. */
+/* Move what a launch needs into the variant's own arena. */
 static void install(Context *arena, void *data)
 {
     const Request *request = data;
@@ -146,8 +163,10 @@ static void install(Context *arena, void *data)
     Runner runner = target_info(arena, variant->target)->runner;
     if (runner == RUNS_SIMULATED)
         variant->simulated = sim_parse(arena, info->ptx, info->entry);
-    if (runner == RUNS_ON_CARD)
-        load_on_card(arena, variant, c->gpu);
+    if (runner == RUNS_ON_CARD) {
+        variant->code.memos = new_map_memos(arena, &variant->plan);
+        variant->code.function.counters = variant->plan.residents ? NEW(arena, naiad_counters) : NULL;
+    }
 }
 
 static void make_variant(Context *ctx, void *data)
@@ -171,6 +190,8 @@ static void make_variant(Context *ctx, void *data)
     Context *arena = &variant->arena;
     if (!context_run(arena, install, request)) /* a position would point into an arena that is about to go */
         fail_as(ctx, arena->fault, NULL, "%s", context_report(arena));
+    if (request->target == NAIAD_TARGET_GPU)
+        load_on_card(ctx, request);
     variant->info.was_cached = request->was_cached;
     variant->next = kernel->variants;
     kernel->variants = request->result = variant;

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/trust.h"
 #include "support/text.h"
 
 enum { FOLDERS = 16, KEY_DIGITS = 2 * sizeof(Digest) };
@@ -51,11 +52,6 @@ static Header header_for(const Digest *key, Bytes contents)
     return header;
 }
 
-static bool is_trusted(const struct stat *status)
-{
-    return S_ISREG(status->st_mode) && status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
-}
-
 Bytes cache_read(Context *ctx, const Cache *cache, const Digest *key)
 {
     if (!cache->directory[0])
@@ -71,7 +67,8 @@ Bytes cache_read(Context *ctx, const Cache *cache, const Digest *key)
     int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
         return (Bytes){0};
-    bool whole = !fstat(file, &status) && is_trusted(&status) && read(file, data, size) == (ssize_t)size;
+    bool whole =
+        !fstat(file, &status) && is_trusted(&status, cache->directory) && read(file, data, size) == (ssize_t)size;
     if (whole)
         futimens(file, NULL);
     close(file);
@@ -152,13 +149,22 @@ static void shrink_folder(Context *ctx, const Cache *cache, int folder, uint64_t
     }
 }
 
+/* Those who may read the cache's folder may read its entries. A folder that Naiad makes is private. */
+static mode_t other_readers(const Cache *cache)
+{
+    struct stat status;
+    return stat(cache->directory, &status) ? 0 : status.st_mode & (S_IRGRP | S_IROTH);
+}
+
 /* Returns the errno of the first that could not be made. Only opening the file will tell whether that matters. */
-static int make_folders_above(char *path)
+static int make_folders_above(char *path, mode_t readers)
 {
     int error = 0;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (mkdir(path, S_IRWXU) && errno != EEXIST && !error)
+        if (!mkdir(path, S_IRWXU))
+            chmod(path, S_IRWXU | readers | readers >> 2);
+        else if (errno != EEXIST && !error)
             error = errno;
         *slash = '/';
     }
@@ -178,8 +184,7 @@ static int write_all(int file, const void *data, size_t size)
     return 0;
 }
 
-/* Writing past the limit would raise a signal that ends the process. */
-static bool may_write_file_of(uint64_t size)
+bool may_write_file_of(uint64_t size)
 {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) || size <= limit.rlim_cur;
@@ -197,11 +202,13 @@ int cache_write(Context *ctx, const Cache *cache, const Digest *key, Bytes conte
 
     const char *path = entry_path(ctx, cache, key), *pattern = format_string(ctx, "%s.XXXXXX", path);
     char *temporary = duplicate(ctx, pattern, strlen(pattern) + 1);
-    int folder_error = make_folders_above(temporary);
+    mode_t readers = other_readers(cache);
+    int folder_error = make_folders_above(temporary, readers);
     int file = mkstemp(temporary);
     if (file < 0)
         return errno == ENOENT && folder_error ? folder_error : errno;
 
+    fchmod(file, S_IRUSR | S_IWUSR | readers);
     Header header = header_for(key, contents);
     int error = write_all(file, &header, sizeof header);
     if (!error)

@@ -97,12 +97,12 @@ Device device_open(Context *ctx, Driver *driver, const LaunchPlan *plan, const n
 }
 
 /* The driver assembles libraries in parallel, but only one module at a time. */
-static bool load_as_library(DeviceCode *code, const char *ptx)
+static bool load_as_library(DeviceCode *code, const void *image)
 {
     const Driver *driver = code->device.driver;
     CudaLibrary *library = NULL;
     CudaModule *module = NULL;
-    if (driver->load_library(&library, ptx, NULL, NULL, 0, NULL, NULL, 0))
+    if (driver->load_library(&library, image, NULL, NULL, 0, NULL, NULL, 0))
         return false;
     if (driver->library_module(&module, library)) {
         driver->unload_library(library);
@@ -132,14 +132,14 @@ static void load_as_module(Context *ctx, DeviceCode *code, const char *ptx, cons
     code->module = module;
 }
 
-/* The driver's linker could give us a cubin to keep, but it assembles relocatable code, in which one division is an
- * external call that serialises every wgmma. Loading the PTX gives what ptxas would, and the driver caches that. */
-static void assemble(Context *ctx, DeviceCode *code, const char *ptx, const char *entry)
+/* If the driver refuses the cubin, the PTX is still there. */
+static void assemble(Context *ctx, DeviceCode *code, const CodeImages *images)
 {
     const Driver *driver = code->device.driver;
-    if (!load_as_library(code, ptx))
-        load_as_module(ctx, code, ptx, entry);
-    driver_check(ctx, driver, driver->module_function(&code->function.handle, code->module, entry), "load the kernel");
+    if (!(images->cubin && load_as_library(code, images->cubin)) && !load_as_library(code, images->ptx))
+        load_as_module(ctx, code, images->ptx, images->entry);
+    driver_check(ctx, driver, driver->module_function(&code->function.handle, code->module, images->entry),
+                 "load the kernel");
 }
 
 static int function_attribute(Context *ctx, const DeviceCode *code, int attribute)
@@ -153,7 +153,7 @@ static int function_attribute(Context *ctx, const DeviceCode *code, int attribut
 
 typedef struct {
     DeviceCode *code;
-    const char *ptx, *entry;
+    const CodeImages *images;
 } Loading;
 
 static void load(Context *ctx, void *data)
@@ -161,15 +161,15 @@ static void load(Context *ctx, void *data)
     const Loading *loading = data;
     DeviceCode *code = loading->code;
     const Driver *driver = code->device.driver;
-    assemble(ctx, code, loading->ptx, loading->entry);
+    assemble(ctx, code, loading->images);
 
     code->function.registers = function_attribute(ctx, code, FUNCTION_REGISTERS);
     code->function.local_bytes = function_attribute(ctx, code, FUNCTION_LOCAL_BYTES);
     int max_threads = function_attribute(ctx, code, FUNCTION_MAX_THREADS);
     if (code->threads > max_threads)
         fail_as(ctx, FAULT_RESOURCES, NULL,
-                "out of registers: '%s' takes %d for each thread, which allows %d threads and not %d", loading->entry,
-                code->function.registers, max_threads, code->threads);
+                "out of registers: '%s' takes %d for each thread, which allows %d threads and not %d",
+                loading->images->entry, code->function.registers, max_threads, code->threads);
     if (code->shared_bytes)
         driver_check(ctx, driver,
                      driver->configure_function(code->function.handle, FUNCTION_DYNAMIC_SHARED, code->shared_bytes),
@@ -178,12 +178,12 @@ static void load(Context *ctx, void *data)
 
 /* While any thread captures a CUDA graph, a call that may allocate would spoil the capture unless we say that it is
  * none of the graph's business. */
-void device_load(Context *ctx, DeviceCode *code, const char *ptx, const char *entry)
+void device_load(Context *ctx, DeviceCode *code, const CodeImages *images)
 {
     const Driver *driver = code->device.driver;
     int mode = CAPTURE_RELAXED;
     driver_check(ctx, driver, driver->swap_capture_mode(&mode), "load the kernel");
-    bool loaded = context_run(ctx, load, &(Loading){code, ptx, entry});
+    bool loaded = context_run(ctx, load, &(Loading){code, images});
     driver->swap_capture_mode(&mode);
     if (!loaded)
         fail_again(ctx);

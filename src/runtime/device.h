@@ -47,8 +47,13 @@ typedef struct {
     MapMemo *memos;
 } DeviceCode;
 
+typedef struct {
+    const char *ptx, *entry;
+    const void *cubin; /* made from that PTX, or NULL */
+} CodeImages;
+
 /* Assemble and load, given the code's device, threads and shared memory. Unload it even if this fails. */
-void device_load(Context *ctx, DeviceCode *code, const char *ptx, const char *entry);
+void device_load(Context *ctx, DeviceCode *code, const CodeImages *images);
 void device_unload(DeviceCode *code);
 
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,

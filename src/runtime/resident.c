@@ -31,11 +31,17 @@ static void record(Context *arena, void *data)
     *map_slot(arena, &arrival->residents->functions, &arrival->key, sizeof arrival->key) = function;
 }
 
-void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const char *ptx, const char *entry)
+static Key key_of(Context *ctx, const DeviceCode *code, const char *ptx)
 {
     const Driver *driver = code->device.driver;
     Key key = {sha256(ptx, strlen(ptx)), 0, code->threads, code->shared_bytes};
     driver_check(ctx, driver, driver->context_number(code->device.context, &key.context), "find the CUDA context");
+    return key;
+}
+
+void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const char *ptx, Loader *load, void *data)
+{
+    Key key = key_of(ctx, code, ptx);
     lock_acquire(&residents->lock);
     const LoadedFunction *known = map_get(&residents->functions, &key, sizeof key);
     lock_release(&residents->lock);
@@ -44,7 +50,7 @@ void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const c
         return;
     }
 
-    device_load(ctx, code, ptx, entry);
+    load(ctx, data);
     code->library = NULL;
     code->module = NULL;
     /* If there is no memory for the record, the code is only loaded again next time. */

@@ -15,7 +15,8 @@ typedef struct {
 
 void residents_free(Residents *residents); /* leaves the code where it is */
 
-/* As device_load, but unloading the code will then do nothing. */
-void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const char *ptx, const char *entry);
+/* Calls `load` to load the code, unless the same is there already. Unloading it will then do nothing. */
+typedef void Loader(Context *ctx, void *data);
+void resident_load(Context *ctx, Residents *residents, DeviceCode *code, const char *ptx, Loader *load, void *data);
 
 #endif

@@ -85,6 +85,50 @@ static void test_what_others_could_write_is_ignored(Context *ctx, Cache *cache)
     CHECK(!rename(path.text, moved.text) && !symlink(moved.text, path.text) && !holds(ctx, cache, 1));
 }
 
+static void give_away(const char *path, const struct stat *status, void *owner)
+{
+    (void)status;
+    REQUIRE(!lchown(path, *(const uid_t *)owner, (gid_t)-1));
+}
+
+static bool holds_for(uid_t user, Context *ctx, const Cache *cache)
+{
+    REQUIRE(!seteuid(user));
+    bool held = holds(ctx, cache, 1);
+    REQUIRE(!seteuid(0));
+    return held;
+}
+
+/* Only root can play the three users. */
+static void test_another_users_cache(Context *ctx, Cache *cache)
+{
+    uid_t builder = 1001, reader = 1002, stranger = 1003;
+    Path root = temporary_directory(), image = path_in(root.text, "image"), link = path_in(root.text, "link");
+    Path folder = path_in(image.text, "cache"), by_link = path_in(link.text, "cache");
+    cache->directory = folder.text;
+    REQUIRE(!chmod(root.text, 0755) && !mkdir(image.text, 0) && !chmod(image.text, 0755));
+    put(ctx, cache, 1);
+    Path entry = only_file(cache);
+    remove_tree(folder.text);
+    REQUIRE(!mkdir(folder.text, 0) && !chmod(folder.text, 0755) && !put(ctx, cache, 1));
+    struct stat status;
+    CHECK(!stat(entry.text, &status) && (status.st_mode & 0777) == 0644);
+    if (!geteuid() && !chown(folder.text, builder, (gid_t)-1)) {
+        walk_tree(folder.text, give_away, &builder);
+        CHECK(holds_for(reader, ctx, cache));
+        CHECK(!chown(entry.text, stranger, (gid_t)-1) && !holds_for(reader, ctx, cache));
+        CHECK(!chown(entry.text, builder, (gid_t)-1) && holds_for(reader, ctx, cache));
+        CHECK(!chmod(folder.text, 0777) && !holds_for(reader, ctx, cache) && !chmod(folder.text, 0555));
+        CHECK(!chmod(image.text, 01777) && !holds_for(reader, ctx, cache) && !chmod(image.text, 0755));
+
+        cache->directory = by_link.text;
+        CHECK(!chmod(root.text, 01777) && !symlink(image.text, link.text) && holds_for(reader, ctx, cache));
+        CHECK(!lchown(link.text, stranger, (gid_t)-1) && !holds_for(reader, ctx, cache));
+    }
+    chmod(folder.text, 0700);
+    remove_tree(root.text);
+}
+
 static void test_limit_drops_the_least_used(Context *ctx, Cache *cache)
 {
     cache->limit = 64 << 10;
@@ -171,6 +215,7 @@ static void run_tests(Context *ctx, void *data)
     static void (*const tests[])(Context *, Cache *) = {
         test_damage_reads_as_absent,      test_what_others_could_write_is_ignored, test_limit_drops_the_least_used,
         test_clearing_spares_other_files, test_a_failed_write_leaves_nothing,      test_processes_killed_at_random,
+        test_another_users_cache,
     };
     for (int i = 0; i < COUNT_OF(tests); i++) {
         Path root = temporary_directory(), directory = path_in(root.text, "not/made/yet");

@@ -36,12 +36,12 @@ def build(folder, source, *options):
     run("cc", "-std=c99", *strict, "-shared", "-fPIC", "function.c", "-o", "function.so", "-ldl", cwd=folder)
     if shutil.which("c++"):
         run("c++", "-x", "c++", *strict, "-fsyntax-only", "function.c", cwd=folder)
-    function = ctypes.CDLL(str(folder / "function.so")).function
+    library = ctypes.CDLL(str(folder / "function.so"))
 
-    def call(grid, *arguments):
+    def call(grid, *arguments, function="function"):
         copies = CardCopies()
         moved = [ctypes.c_void_p(x.data_ptr()) if hasattr(x, "data_ptr") else x for x in copies.replace(arguments)]
-        status = function(None, *(*grid, 1, 1)[:3], *moved)
+        status = library[function](None, *(*grid, 1, 1)[:3], *moved)
         copies.copy_back()
         return status
 
@@ -177,6 +177,29 @@ def test_a_grid_beyond_the_limit_gets_code_without_one(tmp_path, monkeypatch):
     monkeypatch.setenv("MOCK_CUDA_IDLE", "1")
     assert rows((1 << 14,), x, y) == 0 and mock.last_ptx == limited
     assert rows(((1 << 14) + 1,), x, y) == 0 and mock.last_ptx != limited
+
+
+REVERSING_KERNEL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def reverse(X, Y):
+    i = tl.arange(0, 1024)
+    tl.store(Y + (1023 - i), tl.load(X + i))
+"""
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_arguments_that_overlap(target, tmp_path):
+    reverse = build(tmp_path, REVERSING_KERNEL, "--kernel", "reverse", "--signature", "*i32, *i32", "--target", target)
+    codes = []
+    for function, at in ("function", None), ("function_apart", 1024), ("function", 0), ("function", 4):
+        x = skewed(np.arange(2048, dtype=np.int32), 0)
+        y = skewed(x[:1024], 0) if at is None else x[at : at + 1024]
+        assert reverse((1,), x, y, function=function) == 0 and np.array_equal(y, np.arange(1024)[::-1])
+        codes.append(mock and mock.last_ptx)
+    assert not mock or codes[0] == codes[1] != codes[2]
 
 
 def test_after_the_card_is_reset(tmp_path):

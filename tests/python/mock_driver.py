@@ -35,5 +35,7 @@ def mock_state():
 
 
 def run_cases(path, **environment):
+    if "LD_LIBRARY_PATH" in environment:
+        environment["NAIAD_PTXAS"] = ""  # the mock would refuse its work
     done = run_python("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", path, **environment)
     assert done.returncode == 0, done.stdout + done.stderr

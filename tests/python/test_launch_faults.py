@@ -29,6 +29,54 @@ def test_a_grid_with_no_programs_launches_nothing(grid, target):
     assert not out.any()
 
 
+# ---- One array under two names ----
+
+
+@naiad.jit
+def stage_then_multiply(X, Work, View, W, Y, K, add):
+    m, n, k = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64), tl.arange(0, 64)
+    for at in range(K - 64, -1, -64):
+        place = m[:, None] * K + (at + k)[None, :]
+        tl.store(Work + place, (tl.load(X + place) + add).to(tl.float16))
+    tl.debug_barrier()
+    acc = tl.zeros((64, 64), tl.float32)
+    for at in range(0, K, 64):
+        rows = tl.load(View + m[:, None] * K + (at + k)[None, :])
+        acc = tl.dot(rows, tl.load(W + (at + k)[:, None] * 64 + n[None, :]), acc)
+    tl.store(Y + m[:, None] * 64 + n[None, :], acc)
+
+
+@pytest.mark.parametrize("K", [64, 512])
+def test_rows_stored_through_one_argument_and_read_through_another(K, target):
+    """The loads become the copy engine's, which need a proxy fence after the stores, whatever the argument."""
+    programs, launches = (1056, 100) if target.on_card else (2, 1)
+    generator, device = torch.Generator().manual_seed(K), target.torch_device
+    x, w = (
+        torch.randint(0, 3, shape, generator=generator).half().to(device) for shape in ((programs * 64, K), (K, 64))
+    )
+    work, y = torch.zeros_like(x), torch.zeros(programs * 64, 64, device=device)
+    base, sums = x.float() @ w.float(), w.float().sum(0)
+    for add in range(2, 2 + launches):
+        stage_then_multiply[(programs,)](x, work, work, w, y, K, add)
+        assert torch.equal(y, base + add * sums)
+
+
+@naiad.jit
+def reverse(X, Y, N: tl.constexpr):
+    i = tl.arange(0, N)
+    tl.store(Y + (N - 1 - i), tl.load(X + i))
+
+
+@pytest.mark.parametrize("shift", [0, 4, 1023])
+@pytest.mark.parametrize("length", [1024, 1])
+def test_reverse_in_place(shift, length, target):
+    """A program's loads and stores of one argument are ordered. Two names for the array must change nothing."""
+    x = torch.arange(2048.0, device=target.torch_device)
+    compiled = reverse[(1,)](x, x.clone(), 1024)
+    compiled[(1,)](x[:length], x[shift : shift + length], 1024)
+    assert torch.equal(x[shift : shift + 1024].cpu(), torch.arange(1024.0).flip(0))
+
+
 # ---- Pinned memory and streams ----
 
 

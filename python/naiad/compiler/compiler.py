@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import _cuda, _native
+from .. import _assembler, _cuda, _native
 from .._options import Options
+from .._parameters import Variable, leaves
 from ..backends.compiler import BaseBackend, GPUTarget
 from ._signature import ASTSource
 
@@ -55,8 +56,11 @@ class LazyDict:
         return self.data
 
 
-class Stages(Mapping[str, str]):
-    """The text of each stage of a compilation, from "front" to "ptx", made when it is asked for."""
+class Stages(Mapping[str, Any]):
+    """The text of each stage of a compilation, from "front" to "ptx", made when it is asked for.
+
+    "cubin" gives bytes, and is not listed among them.
+    """
 
     def __init__(self, compiled: "CompiledKernel") -> None:
         self._compiled = compiled
@@ -71,16 +75,34 @@ class Stages(Mapping[str, str]):
         return sum(1 for _ in self)
 
     def __contains__(self, stage: object) -> bool:
-        return any(stage == name for name in self)
+        return any(stage == name for name in self) or (stage == "cubin" and not self._why_no_cubin())
 
-    def __getitem__(self, stage: str) -> str:
+    def _cubin(self) -> bytes:
+        return _assembler.cubin(self["ptx"], self._compiled.function is not None)
+
+    def _why_no_cubin(self) -> str | None:
+        kernel = self._compiled._kernel
+        if not _assembler.path():
+            return "a cubin needs a ptxas that suits the driver: install naiad[ptxas], or name one in NAIAD_PTXAS"
+        # Whoever compiles from a signature and takes the cubin means to launch it with the plain parameters.
+        variables = sum(isinstance(leaf, Variable) for leaf in leaves(kernel.values))
+        parameters = self["ptx"].partition(".entry")[2].partition(")")[0].count(".param")
+        if kernel.is_from_signature and parameters != variables:
+            return f"the cubin of {kernel.name} takes parameters that only Naiad's own launch supplies"
+        return None
+
+    def __getitem__(self, stage: str) -> Any:
         compiled = self._compiled
+        if stage == "cubin":
+            if reason := self._why_no_cubin():
+                raise KeyError(reason)
+            return self._cubin()
         if stage == "ptx" and compiled._info.ptx:
             return compiled._info.ptx
         if stage == "sass":  # not listed, since it needs the CUDA toolkit
-            from ..tools.disasm import _sass_of_ptx
+            from ..tools.disasm import get_sass
 
-            return _sass_of_ptx(self["ptx"])
+            return get_sass(self._cubin())
         if stage not in self:
             raise KeyError(f"Naiad has no stage {stage!r}; its stages are {', '.join(self)}")
         return compiled._kernel.emit(compiled._ptx_target, compiled._arguments, stage)
@@ -115,7 +137,7 @@ class CompiledKernel:
         return _native.parse_target(f"sm_{self._info.arch or 90}")
 
     @property
-    def asm(self) -> Mapping[str, str]:
+    def asm(self) -> Mapping[str, Any]:
         return Stages(self)
 
     @functools.cached_property

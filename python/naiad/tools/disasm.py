@@ -1,7 +1,6 @@
 """Machine code as text, by way of the CUDA toolkit's `cuobjdump`."""
 
 import os
-import re
 import subprocess
 import tempfile
 
@@ -18,12 +17,3 @@ def get_sass(cubin_asm: bytes, fun: str | None = None) -> str:
     with tempfile.NamedTemporaryFile(suffix=".cubin", buffering=0) as file:
         file.write(cubin_asm)
         return extract(file.name, fun)
-
-
-def _sass_of_ptx(ptx: str) -> str:
-    """As the toolkit's `ptxas` assembles it, which may be another version than the driver's."""
-    target = re.findall(r"^\.target (\w+)", ptx, re.MULTILINE)[0]
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        program = os.environ.get("TRITON_PTXAS_PATH", "ptxas")
-        subprocess.run([program, f"-arch={target}", "-o", file.name, "-"], input=ptx, text=True, check=True)
-        return extract(file.name, None)

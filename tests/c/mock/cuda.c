@@ -6,7 +6,7 @@
  *
  * MOCK_CUDA_CARDS lists compute capabilities, such as "90,80" (default "90"); MOCK_CUDA_VERSION is as
  * cuDriverGetVersion gives it; with MOCK_CUDA_IDLE set, launches are counted and not run. Addresses on the device are
- * those of the host. */
+ * those of the host. It cannot run machine code, but takes "\177ELF of " and PTX for a cubin. */
 #pragma GCC visibility push(default)
 #include <cuda.h>
 
@@ -387,7 +387,12 @@ static void write_log(const char *text, unsigned count, const CUjit_option *opti
 
 static void assemble(Context *ctx, void *data)
 {
+    static const char cubin_mark[] = "\177ELF", stand_in[] = "\177ELF of ";
     CUmodule module = data;
+    bool is_cubin = !strncmp(module->ptx, cubin_mark, strlen(cubin_mark));
+    if (is_cubin ? strncmp(module->ptx, stand_in, strlen(stand_in)) != 0 : getenv("CUDA_DISABLE_PTX_JIT") != NULL)
+        fail(ctx, NULL, "this image cannot be loaded");
+    module->ptx += is_cubin ? strlen(stand_in) : 0;
     module->function.ptx = copy_string(ctx, module->ptx, strlen(module->ptx));
     module->function.program = sim_parse(ctx, module->ptx, NULL);
     if (mock.assembler_error)

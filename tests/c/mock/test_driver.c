@@ -95,6 +95,54 @@ static void test_each_card_gets_its_own_code(void)
     CHECK_INT(current_card(), 0);
 }
 
+#define REVERSE_SOURCE \
+    KERNEL_SOURCE("def kernel(X, Y):\n" \
+                  "    i = tl.arange(0, 1024)\n" \
+                  "    tl.store(Y + (1023 - i), tl.load(X + i))\n")
+
+/* Gives whether it ran the variant's own code. */
+static bool reverse(naiad_variant *variant, float *x, float *y, const naiad_buffer *buffers)
+{
+    for (int i = 0; i < 1024; i++)
+        x[i] = (float)i;
+    naiad_launch_options launch = grid_of(1);
+    launch.buffers = buffers;
+    CHECK(naiad_launch(variant, (naiad_argument[]){{.pointer = x}, {.pointer = y}}, &launch, &error));
+    int wrong = 0;
+    for (int i = 0; i < 1024; i++)
+        wrong += y[i] != (float)(1023 - i);
+    CHECK_INT(wrong, 0);
+    return !strcmp(mock_cuda()->last_ptx, naiad_variant_describe(variant)->ptx);
+}
+
+static void test_arguments_that_overlap(void)
+{
+    naiad_device_select(runtime, 0, NULL, &error);
+    naiad_kernel *kernel = kernel_from(runtime, definition_of(REVERSE_SOURCE, "*fp32:16, *fp32:16"));
+    naiad_variant *variant = naiad_variant_get(kernel, NAIAD_TARGET_GPU, NULL, &error);
+    float *x = allocate_on(0, 2048), *y = allocate_on(0, 1024);
+    CHECK(reverse(variant, x, y, NULL));
+    CHECK(!reverse(variant, x, x, NULL));
+    CHECK(!reverse(variant, x, x + 1024, NULL));
+    CHECK(reverse(variant, x, x + 1024, (naiad_buffer[]){{x, 4096}, {x + 1024, 4096}}));
+    CHECK(!reverse(variant, x, x + 1020, (naiad_buffer[]){{x, 4096}, {x + 1020, 4096}}));
+    naiad_kernel_free(kernel);
+
+    /* Nothing is read, so the twin's code is the same, and is not loaded again. */
+    int modules = mock_cuda()->modules;
+    kernel =
+        kernel_from(runtime, definition_of(KERNEL_SOURCE("def kernel(X, Y):\n    tl.store(Y, 5)\n"), "*fp32, *fp32"));
+    naiad_argument twice[] = {{.pointer = x}, {.pointer = x}};
+    naiad_kernel *twin = naiad_kernel_select(kernel, NAIAD_TARGET_GPU, twice, NULL, NULL, &error);
+    CHECK(twin != kernel && naiad_kernel_alias_class(twin, 1) == 0);
+    naiad_launch_options launch = grid_of(1);
+    CHECK(naiad_launch(naiad_variant_get(kernel, NAIAD_TARGET_GPU, twice, &error), twice, &launch, &error) && *x == 5);
+    CHECK_INT(mock_cuda()->modules, modules + 1);
+    naiad_kernel_free(kernel);
+    cuMemFree((uintptr_t)x);
+    cuMemFree((uintptr_t)y);
+}
+
 static void test_portable_code_on_request(void)
 {
     setenv("NAIAD_ARCH", "sm_80", true);
@@ -238,7 +286,7 @@ int main(void)
     static void (*const tests[])(void) = {
         test_each_card_gets_its_own_code, test_portable_code_on_request, test_new_threads_follow_their_pointers,
         test_loading_during_capture,      test_launch_options,           test_what_the_assembler_says,
-        test_large_shared_memory,
+        test_large_shared_memory,         test_arguments_that_overlap,
     };
     unsetenv("NAIAD_ARCH");
     runtime = runtime_with_cache("");

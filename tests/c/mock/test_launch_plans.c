@@ -97,7 +97,7 @@ static void launch_on_card(Context *ctx)
     DeviceCode code = {device_open(ctx, &driver, &plan, NULL), .threads = THREADS, .shared_bytes = SHARED_BYTES};
     code.memos = new_map_memos(ctx, &plan);
     code.function.counters = NEW(ctx, naiad_counters);
-    device_load(ctx, &code, ptx, "copy");
+    device_load(ctx, &code, &(CodeImages){ptx, "copy", NULL});
     /* A map is encoded again only when the array that it describes changes. */
     static const int rows[] = {ROWS, ROWS, ROWS - 3, ROWS - 3, ROWS}, encoded[] = {1, 1, 2, 2, 3};
     for (int i = 0; i < COUNT_OF(rows); i++) {

@@ -28,7 +28,7 @@ class Assembler(NamedTuple):
 
 
 def get_ptxas(arch: int = 90) -> Assembler:
-    """It is the driver that assembles Naiad's code. With none, this tells of the oldest that would do."""
+    """The driver can assemble whatever ptxas does not. With none, this tells of the oldest that would do."""
     return Assembler("libcuda.so.1", "{}.{}".format(*(_cuda.driver_version() or _cuda.OLDEST_DRIVER)))
 
 
