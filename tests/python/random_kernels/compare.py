@@ -7,6 +7,7 @@ import linecache
 import os
 import re
 import subprocess
+import warnings
 from typing import NamedTuple
 
 import mlir
@@ -83,7 +84,8 @@ class Case:
                 return arguments, mlir.launch_in_mlir(
                     self.kernel, form=target, grid=self.grid, **arguments, **self.options
                 )
-        with setting("NAIAD_TARGET", target):
+        with setting("NAIAD_TARGET", target), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*false hint")
             return arguments, self.kernel[self.grid](**arguments, **self.options)
 
     def interpret(self, text):
