@@ -215,17 +215,19 @@ class Family(NamedTuple):
     programs: tuple = (None,)
     crowds: tuple = ()
     """The numbers of programs for a card, where it takes many to show a fault of timing."""
+    large_chance: float = 0
+    """Of a tidy kernel with tiles large enough for a producer and for persistent blocks."""
 
 
 FAMILIES = {
-    "mixture": Family(mixture, 46),
+    "mixture": Family(mixture, 43),
     "rows": Family(rows.reduce_rows, 16, (None, 3, 4, 8)),
-    "product": Family(plain_product, 6, crowds=(None, None, None, 270)),
-    "attention": Family(attention, 7),
-    "staged": Family(overlaps.staged_product, 6, crowds=(None, 132, 270)),
+    "product": Family(plain_product, 9, (None, 5, 7), (None, 140, 270), 0.5),
+    "attention": Family(attention, 7, large_chance=0.2),
+    "staged": Family(overlaps.staged_product, 6, crowds=(None, 132, 270), large_chance=0.25),
     "recurrence": Family(overlaps.recurrence, 3, crowds=(None, 132)),
     "in-place": Family(overlaps.tiles_in_place, 3, crowds=(None, 132)),
-    "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400)),
+    "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400), 0.2),
 }
 RACY_LAUNCHES = 4
 
@@ -238,7 +240,7 @@ def generate(seed, is_modest=False, is_for_card=False, families=tuple(FAMILIES))
     """A modest kernel has no dot so large that its registers must spill. One for a card may have too many programs to
     simulate."""
     family = FAMILIES[family_of(seed, families)]
-    w = Writer(seed, is_modest, (is_for_card and family.crowds) or family.programs)
+    w = Writer(seed, is_modest, (is_for_card and family.crowds) or family.programs, family.large_chance)
 
     if w.chance(0.1):
         dtype, number = w.pick(("float32", w.pick(0.37, -1e30, 2.0)), ("int64", 2**40 + w.pick(0, 1, 16)))

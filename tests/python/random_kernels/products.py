@@ -28,7 +28,8 @@ def plan_product(w, odd_chance):
     block = 64 if w.is_large else dots.choose_extent(w, 32, 64, 64)
     if w.is_crowded and not w.is_large:
         height, width = min(height, 64), min(width, 32)
-    depth = choose_length(w, block, w.pick(1, 2, 2, 3, *[4, 5, 8] * (not w.is_crowded)))
+    trips = w.pick(2, 3, 4) if w.is_large else w.pick(1, 2, 2, 3)
+    depth = choose_length(w, block, trips if w.is_crowded else w.pick(trips, trips, 4, 5, 8))
     left = new_matrix(w, kind.left, (w.number(w.programs * height), depth), BOUND, w.chance(odd_chance))
     return Product(kind, height, width, block, depth, left)
 
@@ -53,7 +54,8 @@ def multiply(w, product, band="pid", odd_chance=0.1, end_trip=None):
 
 
 def plain_product(w):
-    multiply(w, plan_product(w, 0.35), odd_chance=0.35)
+    odd_chance = 0.15 if w.is_large else 0.35
+    multiply(w, plan_product(w, odd_chance), odd_chance=odd_chance)
 
 
 def power_of_two(w, exponent):

@@ -32,7 +32,7 @@ def each_block(w, start, stop, block, write_block, is_cut):
 
 def sweep(w, start, stop, block, write_block):
     """`write_block` takes the text of a block's first index, and whether the block may reach past `stop`."""
-    if w.chance(0.65):
+    if not w.chance(0.15 if w.is_large else 0.35):
         each_block(w, start, stop, block, write_block, True)
         return
     tail = w.let("s", f"{stop} - ({stop} - {start}) % {block}")

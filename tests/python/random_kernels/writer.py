@@ -80,12 +80,14 @@ def program_number(rank, axis=0):
 
 
 class Writer:
-    def __init__(self, seed, is_modest, program_counts):
+    def __init__(self, seed, is_modest, program_counts, large_chance):
         """A count of None stands for a few programs."""
         self.random, self.is_modest = random.Random(seed), is_modest
         self.grid = (self.pick(1, 1, 2, 3),)
         self.is_tidy = self.chance(0.4)
         self.is_large = self.chance(0.12 if self.is_tidy else 0.02) and not is_modest
+        if self.chance(large_chance) and not is_modest:
+            self.is_tidy = self.is_large = True
         if seed % (2 if self.is_large else 10) == 1:  # more programs than the simulator has multiprocessors
             self.grid = self.pick((5,), (2, 2), (1, 4), (2, 1, 2), (1, 2, 2))
         if programs := self.pick(*program_counts):
