@@ -426,6 +426,11 @@ typedef struct {
      * row-major order, each as its bits in a uint64_t. Giving false fails the launch. */
     bool (*on_probe)(void *data, int number, size_t count, const naiad_buffer *tiles);
     void *probe_data;
+
+    /* On the host: asked every 20 ms or so, on the caller's thread. Giving true ends the launch, with its work part
+     * done and NAIAD_ERROR_USAGE. */
+    bool (*should_stop)(void *data);
+    void *stop_data;
 } naiad_launch_options;
 
 /* On a GPU, queue the kernel on the stream and return; the context must be the one the variant was got in. On the

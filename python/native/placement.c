@@ -48,11 +48,22 @@ static bool read_host_target(naiad_target *target)
     return false;
 }
 
+/* Runs the handlers of pending signals, such as Ctrl-C's, and leaves their exception set. */
+static bool is_interrupted(void *Py_UNUSED(data))
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool raised = PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return raised;
+}
+
 static PyObject *run_on_host(Kernel *kernel, const Call *call, naiad_launch_options *options)
 {
     naiad_target target = NAIAD_TARGET_CHECK;
     if (!kernel->on_probe && !read_host_target(&target))
         return NULL;
+    if (options)
+        options->should_stop = is_interrupted;
     if (options && kernel->on_probe) {
         options->on_probe = call_probe;
         options->probe_data = kernel->on_probe;

@@ -31,6 +31,8 @@ typedef struct {
     void (*run_asm)(Context *ctx, void *data, const Inst *inst, uint64_t *const *operands, uint64_t *const *results);
     /* Stands in for a PRINT that is a probe. It may fail. */
     void (*probe)(Context *ctx, void *data, const Inst *inst, uint64_t *const *operands);
+    /* Called before each program and each trip of a loop. It may fail. */
+    void (*poll)(Context *ctx, void *data);
     void *data;
 } CheckLaunch;
 

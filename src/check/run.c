@@ -212,6 +212,8 @@ static void trace_origin(const Machine *m, const Inst *inst, Cell *result)
 
 void run_block(Machine *m, const Block *block)
 {
+    if (m->launch->poll && (!block->owner || is_loop(block->owner)))
+        m->launch->poll(m->ctx, m->launch->data);
     FOR_INSTS(inst, block) {
         execute(m, inst);
         for (int i = 0; i < inst->nresults && inst->op != OP_RING && inst->op != OP_PIPE; i++) {

@@ -68,6 +68,7 @@ typedef struct CpuCall {
     uint64_t apart; /* bit i: argument i is known to overlap no other, unless the kernel writes neither */
     const CpuRoutines *routines;
     void (*print)(const struct CpuCall *call, const char *format, ...); /* one line, without its end */
+    int (*is_stopped)(const struct CpuCall *call); /* asked now and then in loops; the program returns if so */
 } CpuCall;
 
 /* Assertions count from 1; 0 means that the program ran to its end. */

@@ -10,6 +10,8 @@
 extern const char cpu_preamble[];
 
 enum { GUESSED_TRIPS = 64, MOST_TRIPS = 1 << 20 };
+/* A program asks whether to stop after about so many elements. A trip counts as a few more than it computes. */
+enum { FUEL = 1 << 20, TRIP_FUEL = 16, TRIPS_PER_RUN = 256 };
 
 static const char *scalar_of(const Emitter *e, const Value *value)
 {
@@ -107,7 +109,9 @@ static void carry_over(Emitter *e, const Inst *loop)
     }
 }
 
-static void open_for(Emitter *e, const Inst *loop)
+/* Trips come in runs, between which the program may ask whether to stop: a call in each would keep small tiles out of
+ * registers. Gives the length of the run. */
+static const char *open_for(Emitter *e, const Inst *loop)
 {
     const Value *index = loop->blocks[0]->params[0];
     const char *start = scalar_of(e, loop->args[FOR_START]), *stop = scalar_of(e, loop->args[FOR_STOP]);
@@ -118,27 +122,38 @@ static void open_for(Emitter *e, const Inst *loop)
                             start, word, stop, word, step);
     const char *trips = new_variable(e, word, TEXT(e, "%s : %s : 0", up, down));
     const char *name = e->homes[index->id] = new_variable(e, c_type(index->type.scalar), start);
-    c_line(e, "for (; %s; %s--, %s += %s) {", trips, trips, name, step);
+    c_line(e, "while (%s) {", trips);
+    const char *run = new_variable(e, "i32", TEXT(e, "%s < %d ? %s : %d", trips, TRIPS_PER_RUN, trips, TRIPS_PER_RUN));
+    c_line(e, "%s -= %s;", trips, run);
+    c_line(e, "for (int left = %s; left; left--, %s += %s) {", run, name, step);
+    return run;
 }
 
-static void open_while(Emitter *e, const Inst *loop)
+static const char *open_while(Emitter *e, const Inst *loop)
 {
     e->program.may_wait = true;
     c_line(e, "for (;;) {");
     c_line(e, "__atomic_signal_fence(__ATOMIC_SEQ_CST); /* it may be waiting for another program */");
     emit_block(e, loop->blocks[0]);
     c_line(e, "if (!%s) break;", scalar_of(e, loop->blocks[0]->last->args[0]));
+    return "1";
 }
 
 static void emit_loop(Emitter *e, const Inst *loop)
 {
     begin_carrying(e, loop);
     begin_deferring_dots(e, loop);
-    uint64_t trips = e->trips;
+    uint64_t trips = e->trips, work = e->program.work;
     e->trips *= trips < MOST_TRIPS ? GUESSED_TRIPS : 1;
-    (loop->op == OP_FOR ? open_for : open_while)(e, loop);
+    const char *run = (loop->op == OP_FOR ? open_for : open_while)(e, loop);
     emit_block(e, loop->blocks[loop->nblocks - 1]);
     carry_over(e, loop);
+    if (loop->op == OP_FOR)
+        c_line(e, "}");
+    uint64_t cost = (e->program.work - work) / e->trips + TRIP_FUEL;
+    c_line(e, "fuel -= %s * %d;", run, cost < FUEL ? (int)cost : FUEL);
+    c_line(e, "if (__builtin_expect(fuel < 0, 0) && (fuel = %d, call->is_stopped(call))) return (CpuOutcome){0, 0};",
+           FUEL);
     c_line(e, "}");
     finish_deferred_dots(e, loop);
     e->trips = trips;
@@ -229,6 +244,7 @@ CpuProgram cpu_emit(const Kernel *kernel)
     c_line(e, "CpuOutcome " CPU_ENTRY_NAME "(const CpuCall *call, char *scratch, int x, int y, int z)");
     c_line(e, "{");
     c_line(e, "const CpuRoutines *routines = call->routines;");
+    c_line(e, "int fuel = %d;", FUEL);
     for (int i = 0; i < kernel->body->nparams; i++) {
         const Value *param = kernel->body->params[i];
         Scalar scalar = param->type.scalar;

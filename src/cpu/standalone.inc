@@ -62,6 +62,11 @@ static void naiad_print(const CpuCall *call, const char *format, ...)
     va_end(args);
 }
 
+static int naiad_is_stopped(const CpuCall *call)
+{
+    return 0;
+}
+
 static int naiad_run(const uint64_t *arguments, size_t scratch_bytes, unsigned x, unsigned y, unsigned z)
 {
     if (x > INT32_MAX || y > UINT16_MAX || z > UINT16_MAX)
@@ -69,7 +74,7 @@ static int naiad_run(const uint64_t *arguments, size_t scratch_bytes, unsigned x
     CpuRoutines routines;
     install_common_routines(&routines);
     INSTALL(&routines);
-    const CpuCall call = {arguments, {(int)x, (int)y, (int)z}, 0, &routines, naiad_print};
+    const CpuCall call = {arguments, {(int)x, (int)y, (int)z}, 0, &routines, naiad_print, naiad_is_stopped};
     int64_t programs = (int64_t)x * y * z;
     unsigned status = 0; /* so that each thread's copy starts at 0 too */
 #pragma omp parallel if (programs > 1) reduction(max : status)

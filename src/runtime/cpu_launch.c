@@ -3,12 +3,15 @@
  * order, so that one may wait for an earlier one, as it may on a GPU. */
 #include "runtime/cpu_launch.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "analysis/roots.h"
 #include "ir/print.h"
+#include "runtime/stopping.h"
 #include "support/bits.h"
 
 enum {
@@ -17,6 +20,8 @@ enum {
     STACK_SCRATCH_BYTES = 16 << 10,
     STACK_ARGUMENTS = 64,
     MOST_RANGES = 64,
+    PROGRAMS_PER_POLL = 16,
+    SPINS = 1 << 15, /* before a waiting thread naps: about a millisecond */
 };
 
 typedef struct {
@@ -25,14 +30,17 @@ typedef struct {
 } Range;
 
 typedef struct {
-    CpuCall call; /* first, so that `print` can find the rest */
+    CpuCall call; /* first, so that its functions can find the rest */
     const CpuCode *code;
     const HostLaunch *launch;
     Range *ranges;
     int nranges, threads;
     uint64_t shares;
+    pthread_t caller;
+    Stopper stopper;
+    atomic_int helpers; /* threads other than the caller's that are at work */
     atomic_bool stopped;
-    CpuOutcome outcome; /* of the program that stopped the launch */
+    CpuOutcome outcome; /* of the program that stopped the launch, if one did */
     int culprit[3];
 } Grid;
 
@@ -53,6 +61,26 @@ static void print(const CpuCall *call, const char *format, ...)
     free(line);
 }
 
+static int is_stopped(const CpuCall *call)
+{
+    Grid *grid = (Grid *)call;
+    if (!grid->stopped && pthread_equal(pthread_self(), grid->caller) && is_asked_to_stop(&grid->stopper))
+        grid->stopped = true;
+    return grid->stopped;
+}
+
+/* Only the caller's thread can ask whether to stop, so it must not go to sleep at the team's barrier. */
+static void await_helpers(Grid *grid)
+{
+    for (int spins = 0; grid->helpers && !is_stopped(&grid->call); spins += spins < SPINS) {
+#ifdef __x86_64__
+        __builtin_ia32_pause();
+#endif
+        if (spins == SPINS)
+            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+    }
+}
+
 /* Returns how many it claimed, from `*first` on. Claims shrink towards the end, so that all finish together. */
 static uint64_t claim(const Grid *grid, Range *range, uint64_t *first)
 {
@@ -71,7 +99,7 @@ static void run_programs(Grid *grid, char *scratch, uint64_t first, uint64_t cou
     uint64_t row = first / (uint64_t)extents[0];
     int at[] = {(int)(first % (uint64_t)extents[0]), (int)(row % (uint64_t)extents[1]),
                 (int)(row / (uint64_t)extents[1])};
-    for (; count && !grid->stopped; count--) {
+    for (; count && !(count % PROGRAMS_PER_POLL ? grid->stopped : is_stopped(&grid->call)); count--) {
         CpuOutcome outcome = grid->code->entry(&grid->call, scratch, at[0], at[1], at[2]);
         if (outcome.assertion && !atomic_exchange(&grid->stopped, true)) {
             grid->outcome = outcome;
@@ -94,11 +122,17 @@ static void work(void *data, int thread)
         return;
     char *scratch = large ? large + (-(uintptr_t)large & (CPU_TILE_ALIGNMENT - 1)) : small;
     memset(scratch, 0, CPU_CLEARED_BYTES);
+    if (thread)
+        grid->helpers++;
     int own = (int)((int64_t)thread * grid->nranges / grid->threads);
     for (int i = 0; i < grid->nranges; i++)
         for (uint64_t first, count; (count = claim(grid, &grid->ranges[(own + i) % grid->nranges], &first));)
             run_programs(grid, scratch, first, count);
     free(large);
+    if (thread)
+        grid->helpers--;
+    else if (grid->stopper.options->should_stop)
+        await_helpers(grid);
 }
 
 /* A kernel that prints stays on the caller's thread, for the sake of its callback and of the order of its lines. */
@@ -156,10 +190,13 @@ void cpu_launch(Context *ctx, Processor *processor, const CpuCode *code, const H
                  {(int)extents[0], (int)extents[1], (int)extents[2]},
                  find_apart(launch, &code->program),
                  &processor->routines,
-                 print},
+                 print,
+                 is_stopped},
         .code = code,
         .launch = launch,
         .ranges = ranges,
+        .caller = pthread_self(),
+        .stopper = {.options = launch->options},
     };
     divide_programs(&grid, &processor->team, (uint64_t)(extents[0] * extents[1] * extents[2]));
     team_run(&processor->team, grid.threads, work, &grid);
@@ -167,6 +204,8 @@ void cpu_launch(Context *ctx, Processor *processor, const CpuCode *code, const H
     if (ranges[0].next < ranges[0].end) /* a thread that ran at all left nothing */
         fail_as(ctx, FAULT_MEMORY, NULL, "out of memory for the %zu bytes of a program's tiles",
                 code->program.scratch_bytes);
+    if (grid.stopped && !grid.outcome.assertion)
+        fail_as_stopped(ctx);
     if (grid.stopped) {
         const CpuAssertion *failed = &code->program.assertions[grid.outcome.assertion - 1];
         fail_as(ctx, FAULT_ASSERTION, failed->loc, "%s (in %s)", assertion_text(ctx, failed->text),

@@ -4,6 +4,7 @@
 
 #include "check/check.h"
 #include "runtime/host_assembly.h"
+#include "runtime/stopping.h"
 #include "support/bits.h"
 
 /* Few, so that the blocks of a persistent kernel get several programs each from a small grid. */
@@ -13,7 +14,21 @@ typedef struct {
     const HostLaunch *launch;
     Text line;
     VEC(naiad_buffer) tiles; /* of a probe */
+    Stopper stopper;
 } Output;
+
+static Output *new_output(Context *ctx, const HostLaunch *launch)
+{
+    Output *output = NEW(ctx, Output);
+    *output = (Output){.launch = launch, .line = {.ctx = ctx}, .stopper = {.options = launch->options}};
+    return output;
+}
+
+static void poll_caller(Context *ctx, void *output)
+{
+    if (is_asked_to_stop(&((Output *)output)->stopper))
+        fail_as_stopped(ctx);
+}
 
 static void print(void *data, const char *text, size_t size)
 {
@@ -70,7 +85,8 @@ void host_interpret(Context *ctx, const Kernel *kernel, const HostLaunch *launch
         .warn = launch->refuses_false_hints ? NULL : warn,
         .run_asm = simulate_assembly,
         .probe = launch->options->on_probe ? probe : NULL,
-        .data = &(Output){.launch = launch, .line = {.ctx = ctx}},
+        .poll = poll_caller,
+        .data = new_output(ctx, launch),
     };
     for (int i = 0; i < plan->nparameters; i++) {
         const naiad_buffer *buffer = buffer_of(launch, i);
@@ -144,7 +160,8 @@ void host_simulate(Context *ctx, const SimProgram *program, int threads, int sha
         .params_size = params.size,
         .buffers = buffers,
         .print = print,
-        .print_user = &(Output){.launch = launch, .line = {.ctx = ctx}},
+        .poll = poll_caller,
+        .print_user = new_output(ctx, launch),
         .profile = launch->profile ? &profile : NULL,
         .seed = launch->seed,
     };

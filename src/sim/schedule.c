@@ -50,6 +50,9 @@ void sim_offer_turn(Warp *warp)
 
 static void take_turn(Warp *warp)
 {
+    const SimLaunch *launch = warp->machine->launch;
+    if (launch->poll)
+        launch->poll(warp->machine->ctx, launch->print_user);
     sim_run_warp(warp);
     warp->machine->live_warps -= warp->state == WARP_EXITED;
 }

@@ -37,6 +37,8 @@ typedef struct {
     int buffer_count;
     /* Receives the text of each printf. May be NULL. */
     void (*print)(void *user, const char *text, size_t size);
+    /* Called now and then, with `print_user` too. It may fail, and may be NULL. */
+    void (*poll)(Context *ctx, void *user);
     void *print_user;
     /* If not NULL, receives a table of bank conflicts and global sectors by source line. */
     Text *profile;

@@ -2,12 +2,13 @@
 
 import array
 import os
+import signal
 import weakref
 
 import numpy as np
 import pytest
 import torch
-from harness import run_python
+from harness import HOST_TARGETS, run_python
 
 import naiad
 import naiad.language as tl
@@ -161,6 +162,41 @@ def test_a_buffer_cannot_move_until_the_launch_is_over():
     copy[(1,)](source, out, 8)
     source.append(0)
     assert out.tolist() == [1] * 8
+
+
+# ---- Ctrl-C ----
+
+
+@naiad.jit
+def churn(flag, out, trips, first):
+    value = tl.load(out + tl.arange(0, 64))
+    if tl.program_id(0) >= first:
+        for _ in range(trips):
+            value = value * value + 0.25
+        while tl.load(flag, volatile=True) != 0:
+            value += 1
+    tl.store(out + 64 + tl.arange(0, 64), value, value == -1)
+
+
+@pytest.mark.parametrize("name", HOST_TARGETS)
+@pytest.mark.parametrize(
+    ("grid", "trips", "flag", "first"),
+    [((1 << 30, 1 << 15), 0, 0, 0), ((1,), 1 << 62, 0, 0), ((64,), 1 << 62, 0, 63), ((2,), 0, 1, 0)],
+    ids=["many programs", "one loop", "one late program", "a wait"],
+)
+def test_a_signal_stops_an_endless_launch(name, grid, trips, flag, first, monkeypatch):
+    monkeypatch.setenv("NAIAD_TARGET", name)
+    out, flags = np.zeros(128, np.float32), np.zeros(1, np.int32)
+    churn.warmup(flags, out, trips, first)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+            churn[grid](flags + flag, out, trips, first)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    churn[(1,)](flags, out, 1, 0)
 
 
 # ---- A fork ----
