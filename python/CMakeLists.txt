@@ -8,6 +8,13 @@ target_link_libraries(naiad_python PRIVATE naiad_core)
 target_link_options(naiad_python PRIVATE LINKER:--exclude-libs,ALL)
 # Python.h chooses its own feature macros.
 target_compile_options(naiad_python PRIVATE -U_POSIX_C_SOURCE)
+# One build then serves Python 3.11 and later. Free-threaded Pythons have no stable ABI.
+if(Python_VERSION VERSION_GREATER_EQUAL 3.11 AND NOT Python_SOABI MATCHES "^cpython-[0-9]+t")
+  target_compile_definitions(naiad_python PRIVATE Py_LIMITED_API=0x030B0000)
+endif()
+if(SKBUILD_SABI_COMPONENT)
+  set_target_properties(naiad_python PROPERTIES SUFFIX .abi3.so)
+endif()
 
 if(SKBUILD)
   install(TARGETS naiad_python LIBRARY DESTINATION naiad COMPONENT python)

@@ -4,7 +4,6 @@ The extension runs `checks` before each launch. Each is (holder, name, value), a
 
 | holder | name | |
 |---|---|---|
-| a cell | None | its contents |
 | a dictionary | a string | that item |
 | a function | None | its result |
 | anything else | a string | that attribute |
@@ -15,7 +14,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ._source import MISSING, ConstexprFunction
@@ -39,7 +38,7 @@ def is_fixed(value: Any) -> bool:
 def _read(holder: Any, name: str | None) -> Any:
     try:
         if name is None:
-            return holder.cell_contents if isinstance(holder, CellType) else holder()
+            return holder()
         return holder[name] if type(holder) is dict else getattr(holder, name)
     except Exception:
         return MISSING
@@ -91,7 +90,7 @@ def _variables(function: FunctionType) -> Iterable[Check]:
     """The variables that a function names, and those of the modules among them."""
     names, scope = _names(function.__code__), function.__globals__
     for holder in function.__closure__ or ():
-        yield holder, None, _read(holder, None)
+        yield holder, "cell_contents", _read(holder, "cell_contents")
     for name in filter(scope.__contains__, names):
         yield scope, name, scope[name]
         if isinstance(scope[name], ModuleType) and not is_fixed(scope[name]):

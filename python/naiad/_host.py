@@ -139,7 +139,7 @@ class Host:
         if value is MISSING:
             return None
         if name in scope.cells:
-            self.dependencies.read(scope.cells[name], None, value)
+            self.dependencies.read(scope.cells[name], "cell_contents", value)
         else:
             self.dependencies.read(scope.variables, name, value)
         return encode(value)

@@ -56,15 +56,15 @@ static bool add_tagged(Call *call, int tag, uint64_t word)
 static PyObject *identity(Call *call, PyObject *object)
 {
     if (PyUnicode_CheckExact(object) || PyType_Check(object))
-        return PyDict_SetDefault(call->identities, object, object);
-    PyObject *pair = Py_TYPE(object)->tp_hash == PyObject_HashNotImplemented
+        return set_default(call->identities, object, object);
+    PyObject *pair = PyType_GetSlot(Py_TYPE(object), Py_tp_hash) == PyObject_HashNotImplemented
                          ? NULL
                          : PyTuple_Pack(2, (PyObject *)Py_TYPE(object), object);
-    PyObject *found = pair ? PyDict_SetDefault(call->identities, pair, pair) : NULL;
+    PyObject *found = pair ? set_default(call->identities, pair, pair) : NULL;
     if (!found) { /* it cannot be hashed, so its text has to do */
         PyErr_Clear();
-        Py_XSETREF(pair, Py_BuildValue("ON", Py_TYPE(object), PyObject_Repr(object)));
-        found = pair ? PyDict_SetDefault(call->identities, pair, pair) : NULL;
+        replace(&pair, Py_BuildValue("ON", Py_TYPE(object), PyObject_Repr(object)));
+        found = pair ? set_default(call->identities, pair, pair) : NULL;
     }
     Py_XDECREF(pair);
     return found;
@@ -95,7 +95,7 @@ static bool add_constant_items(Call *call, PyObject *sequence)
         return false;
     bool added = true;
     for (Py_ssize_t i = 0; added && i < Py_SIZE(sequence); i++)
-        added = add_constant(call, PySequence_Fast_GET_ITEM(sequence, i));
+        added = add_constant(call, item_of(sequence, i));
     call->depth--;
     return added;
 }
@@ -110,7 +110,7 @@ static bool add_constant(Call *call, PyObject *value)
     } else if (value == Py_None || PyBool_Check(value)) {
         return add_tagged(call, TAG_OBJECT, (uintptr_t)value);
     } else if (PyFloat_Check(value)) {
-        naiad_argument bits = {.real = PyFloat_AS_DOUBLE(value)};
+        naiad_argument bits = {.real = PyFloat_AsDouble(value)};
         return add_tagged(call, TAG_REAL, bits.address);
     } else if ((PyTuple_Check(value) || PyList_Check(value)) && Py_SIZE(value) <= MAX_KEYED_ITEMS) {
         return add_constant_items(call, value);
@@ -162,7 +162,7 @@ static bool add_variable(Call *call, PyObject *type, naiad_argument argument, Py
     if (!add_word(call, (uintptr_t)type) || !add_argument(call, argument))
         return false;
     if (description)
-        *description = PyObject_CallOneArg(hooks.Variable, type);
+        *description = call_with(hooks.Variable, type);
     return !description || *description;
 }
 
@@ -298,28 +298,32 @@ static int64_t take_integer(PyObject *object)
 
 static bool read_storage(PyObject *tensor, naiad_buffer *buffer)
 {
-    PyObject *storage = PyObject_CallMethodNoArgs(tensor, names.untyped_storage);
-    int64_t begin = storage ? take_integer(PyObject_CallMethodNoArgs(storage, names.data_ptr)) : -1;
-    int64_t bytes = begin >= 0 ? take_integer(PyObject_CallMethodNoArgs(storage, names.nbytes)) : -1;
+    PyObject *storage = call_method(tensor, names.untyped_storage);
+    int64_t begin = storage ? take_integer(call_method(storage, names.data_ptr)) : -1;
+    int64_t bytes = begin >= 0 ? take_integer(call_method(storage, names.nbytes)) : -1;
     Py_XDECREF(storage);
     *buffer = (naiad_buffer){(const void *)(uintptr_t)begin, (size_t)bytes};
     return bytes >= 0;
 }
 
-static bool is_on_host(PyObject *tensor)
+static int read_device(PyObject *tensor)
 {
+    int device = (int)take_integer(call_method(tensor, names.get_device));
+    if (device >= 0)
+        return device;
     PyObject *is_cpu = PyErr_Occurred() ? NULL : PyObject_GetAttr(tensor, names.is_cpu);
     Py_XDECREF(is_cpu);
-    return is_cpu == Py_True;
+    return is_cpu == Py_True ? ON_HOST : NOWHERE;
 }
 
 static bool read_layout(PyObject *tensor, Layout *layout)
 {
-    int64_t address = take_integer(PyObject_CallMethodNoArgs(tensor, names.data_ptr));
-    int64_t size = address >= 0 ? take_integer(PyObject_CallMethodNoArgs(tensor, names.element_size)) : -1;
+    int device = read_device(tensor);
+    int64_t address = device == NOWHERE ? -1 : take_integer(call_method(tensor, names.data_ptr));
+    int64_t size = address >= 0 ? take_integer(call_method(tensor, names.element_size)) : -1;
     PyObject *shape = size >= 0 ? PyObject_GetAttr(tensor, names.shape) : NULL;
-    PyObject *strides = shape ? PyObject_CallMethodNoArgs(tensor, names.stride) : NULL;
-    *layout = (Layout){.address = (uint64_t)address, .item_size = size};
+    PyObject *strides = shape ? call_method(tensor, names.stride) : NULL;
+    *layout = (Layout){.device = device, .address = (uint64_t)address, .item_size = size};
     bool read = strides && read_extent(layout->address, shape, strides, size, size, &layout->span);
     Py_XDECREF(shape);
     Py_XDECREF(strides);
@@ -329,17 +333,15 @@ static bool read_layout(PyObject *tensor, Layout *layout)
 /* A tensor, read by a few calls into its library. Anything unusual is left to hooks.adapt to explain. */
 static bool read_quickly(PyObject *value, PyObject *reader, Array *array)
 {
-    PyObject *types = PyTuple_GET_ITEM(reader, 0), *exchange = PyTuple_GET_ITEM(reader, 2);
-    *array = (Array){.get_stream = PyTuple_GET_ITEM(reader, 1)};
-    array->device = (int)take_integer(PyObject_CallMethodNoArgs(value, names.get_device));
-    bool is_placed = array->device == ON_HOST ? is_on_host(value) : array->device >= 0 && array->get_stream != Py_None;
+    PyObject *types = PyTuple_GetItem(reader, 0), *exchange = PyTuple_GetItem(reader, 2);
+    Layout layout = {0};
+    bool read = exchange == Py_None ? read_layout(value, &layout) : exchange_layout(exchange, value, &layout);
+    *array = (Array){.device = layout.device, .get_stream = PyTuple_GetItem(reader, 1)};
+    bool is_placed = read && (array->device == ON_HOST || (array->device >= 0 && array->get_stream != Py_None));
     PyObject *dtype = is_placed ? PyObject_GetAttr(value, names.dtype) : NULL;
     array->type = dtype ? PyDict_GetItemWithError(types, dtype) : NULL;
     Py_XDECREF(dtype);
-
-    Layout layout = {0};
-    bool read =
-        array->type && (exchange == Py_None ? read_layout(value, &layout) : exchange_layout(exchange, value, &layout));
+    read = array->type;
     array->address = layout.span.bytes ? layout.address : 0; /* as data_ptr has it */
     if (layout.span.bytes > (size_t)layout.item_size)        /* as _span in naiad/_arrays.py */
         array->span = layout.span;
@@ -374,8 +376,8 @@ static bool read_descriptor(Call *call, PyObject *fields, PyObject **description
         !add_identity(call, TAG_DESCRIPTOR, layout) || !read_adapted_array(call, base, description ? &variable : NULL))
         return false;
     bool added = true;
-    for (Py_ssize_t i = 0; added && i < PyTuple_GET_SIZE(sizes); i++) {
-        naiad_argument size = {.integer = PyLong_AsLongLong(PyTuple_GET_ITEM(sizes, i))};
+    for (Py_ssize_t i = 0; added && i < Py_SIZE(sizes); i++) {
+        naiad_argument size = {.integer = PyLong_AsLongLong(PyTuple_GetItem(sizes, i))};
         added = !PyErr_Occurred() && add_argument(call, size);
     }
     if (added && description) {
@@ -394,10 +396,14 @@ static bool read_tuple(Call *call, PyObject *tuple, PyObject **description)
 {
     if (!enter_tuple(call, tuple))
         return false;
-    PyObject *items = description ? PyTuple_New(PyTuple_GET_SIZE(tuple)) : NULL;
+    PyObject *items = description ? PyTuple_New(Py_SIZE(tuple)) : NULL;
     bool read = !description || items;
-    for (Py_ssize_t i = 0; read && i < PyTuple_GET_SIZE(tuple); i++)
-        read = read_value(call, PyTuple_GET_ITEM(tuple, i), items ? &PyTuple_GET_ITEM(items, i) : NULL);
+    for (Py_ssize_t i = 0; read && i < Py_SIZE(tuple); i++) {
+        PyObject *item = NULL;
+        read = read_value(call, PyTuple_GetItem(tuple, i), items ? &item : NULL);
+        if (item)
+            PyTuple_SetItem(items, i, item);
+    }
     call->depth--;
     if (read && description) {
         *description = PyObject_CallFunctionObjArgs(hooks.rebuild_tuple, tuple, items, NULL);

@@ -26,7 +26,6 @@ typedef struct {
 } Parameter;
 
 enum { MAX_ARGUMENTS = 1024, MAX_KEY_WORDS = 4096 };
-enum { ON_HOST = -1, NOWHERE = -2 }; /* in place of a card's index */
 
 typedef struct {
     PyObject *identities;       /* keeps alive the objects whose addresses are in keys */

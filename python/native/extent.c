@@ -25,11 +25,11 @@ naiad_buffer extent_of(uint64_t address, int rank, const int64_t *shape, const i
 static int read_integers(PyObject *object, int64_t *integers)
 {
     PyObject *items = PySequence_Fast(object, "a shape or its strides must be a sequence");
-    Py_ssize_t count = items ? PySequence_Fast_GET_SIZE(items) : -1;
+    Py_ssize_t count = items ? Py_SIZE(items) : -1;
     if (count > MAX_RANK)
         PyErr_Format(PyExc_ValueError, "an array may have at most %d dimensions", MAX_RANK);
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
-        integers[i] = PyLong_AsLongLong(PySequence_Fast_GET_ITEM(items, i));
+        integers[i] = PyLong_AsLongLong(item_of(items, i));
     Py_XDECREF(items);
     return PyErr_Occurred() ? -1 : (int)count;
 }

@@ -30,12 +30,17 @@ typedef struct {
     int (*describe)(void *array, DlpackTensor *tensor); /* may be NULL */
 } DlpackExchange;
 
+enum { DLPACK_CPU = 1, DLPACK_CUDA = 2 };
+
 bool exchange_layout(PyObject *exchange, PyObject *array, Layout *layout)
 {
     const DlpackExchange *functions = PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
     DlpackTensor tensor;
     if (!functions || functions->major != 1 || !functions->describe || functions->describe(array, &tensor))
         return false;
+    layout->device = tensor.device_type == DLPACK_CUDA  ? tensor.device_id
+                     : tensor.device_type == DLPACK_CPU ? ON_HOST
+                                                        : NOWHERE;
     layout->address = (uintptr_t)tensor.data + tensor.byte_offset;
     int64_t size = layout->item_size = (tensor.type_bits * tensor.type_lanes + 7) / 8;
     layout->span = extent_of(layout->address, tensor.rank, tensor.shape, tensor.strides, size, size);
@@ -50,7 +55,7 @@ static PyObject *integer_tuple(const int64_t *values, int count)
     for (int i = 0; tuple && i < count; i++) {
         PyObject *item = PyLong_FromLongLong(values[i]);
         if (item)
-            PyTuple_SET_ITEM(tuple, i, item);
+            PyTuple_SetItem(tuple, i, item);
         else
             Py_CLEAR(tuple);
     }

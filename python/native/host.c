@@ -19,7 +19,7 @@ static bool keep(Bridge *bridge, PyObject *object)
 static void *allocate(Bridge *bridge, Py_ssize_t count, size_t size)
 {
     PyObject *block = PyByteArray_FromStringAndSize(NULL, (count + 1) * (Py_ssize_t)size);
-    return keep(bridge, block) ? PyByteArray_AS_STRING(block) : NULL;
+    return keep(bridge, block) ? PyByteArray_AsString(block) : NULL;
 }
 
 /* ---- From Python ---- */
@@ -28,18 +28,18 @@ static bool unpack(Bridge *bridge, PyObject *encoded, naiad_value *value);
 
 static bool unpack_tuple(Bridge *bridge, PyObject *items, PyObject *fields, naiad_tuple *tuple)
 {
-    Py_ssize_t count = PyTuple_GET_SIZE(items);
+    Py_ssize_t count = Py_SIZE(items);
     naiad_value *values = allocate(bridge, count, sizeof *values);
     const char **field_names = allocate(bridge, count, sizeof *field_names);
     if (!values || !field_names)
         return false;
     for (Py_ssize_t i = 0; i < count; i++) {
-        if (!unpack(bridge, PyTuple_GET_ITEM(items, i), &values[i]))
+        if (!unpack(bridge, PyTuple_GetItem(items, i), &values[i]))
             return false;
         if (fields == Py_None)
             continue;
         PyObject *field = PyTuple_GetItem(fields, i);
-        field_names[i] = field ? PyUnicode_AsUTF8(field) : NULL;
+        field_names[i] = field ? utf8_of(field) : NULL;
         if (!field_names[i])
             return false;
     }
@@ -74,12 +74,12 @@ static bool unpack_descriptor(Bridge *bridge, PyObject *payload, naiad_descripto
     int nan_padding;
     if (!PyArg_ParseTuple(payload, "sO!p", &descriptor->element, &PyTuple_Type, &shape, &nan_padding))
         return false;
-    int rank = (int)PyTuple_GET_SIZE(shape);
+    int rank = (int)Py_SIZE(shape);
     int *extents = allocate(bridge, rank, sizeof *extents);
     if (!extents)
         return false;
     for (int i = 0; i < rank; i++)
-        if (!PyArg_Parse(PyTuple_GET_ITEM(shape, i), "i", &extents[i]))
+        if (!PyArg_Parse(PyTuple_GetItem(shape, i), "i", &extents[i]))
             return false;
     descriptor->block_shape = extents;
     descriptor->rank = rank;
@@ -100,7 +100,7 @@ static bool unpack(Bridge *bridge, PyObject *encoded, naiad_value *value)
     case NAIAD_UINT: value->unsigned_integer = PyLong_AsUnsignedLongLong(payload); break;
     case NAIAD_FLOAT: value->real = PyFloat_AsDouble(payload); break;
     case NAIAD_STRING:
-    case NAIAD_BUILTIN: value->string = PyUnicode_AsUTF8(payload); break;
+    case NAIAD_BUILTIN: value->string = utf8_of(payload); break;
     case NAIAD_PRIVATE: value->object = PyLong_AsVoidPtr(payload); break;
     case NAIAD_TUPLE:
     case NAIAD_AGGREGATE:
@@ -128,7 +128,7 @@ static PyObject *pack_all(size_t count, const naiad_value *values)
     for (size_t i = 0; tuple && i < count; i++) {
         PyObject *item = pack(&values[i]);
         if (item)
-            PyTuple_SET_ITEM(tuple, (Py_ssize_t)i, item);
+            PyTuple_SetItem(tuple, (Py_ssize_t)i, item);
         else
             Py_CLEAR(tuple);
     }
@@ -144,7 +144,7 @@ static PyObject *pack_strings(size_t count, const char *const *strings)
     for (size_t i = 0; tuple && i < count; i++) {
         PyObject *item = Py_BuildValue("z", strings[i]);
         if (item)
-            PyTuple_SET_ITEM(tuple, (Py_ssize_t)i, item);
+            PyTuple_SetItem(tuple, (Py_ssize_t)i, item);
         else
             Py_CLEAR(tuple);
     }
@@ -189,7 +189,7 @@ static const char *explain_exception(Bridge *bridge)
     Py_XDECREF(type);
     Py_XDECREF(exception);
     Py_XDECREF(traceback);
-    const char *explanation = keep(bridge, text) ? PyUnicode_AsUTF8(text) : NULL;
+    const char *explanation = keep(bridge, text) ? utf8_of(text) : NULL;
     PyErr_Clear();
     return explanation ? explanation : "an exception that cannot be shown";
 }
@@ -256,7 +256,7 @@ static PyObject *call_back(PyObject *self, PyObject *args)
         return NULL;
     naiad_value function, result = {0};
     naiad_tuple arguments;
-    const char **texts = allocate(bridge, PyTuple_GET_SIZE(items), sizeof *texts);
+    const char **texts = allocate(bridge, Py_SIZE(items), sizeof *texts);
     if (!texts || !unpack(bridge, callee, &function) || !unpack_tuple(bridge, items, Py_None, &arguments))
         return NULL;
     for (size_t i = 0; i < arguments.count; i++) {

@@ -28,9 +28,9 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
     definition.sanitize_overflow = sanitize_overflow;
     definition.dependent_launch = dependent;
     self->cooperative = cooperative;
-    Py_XSETREF(self->watched, Py_NewRef(watched));
-    Py_XSETREF(self->on_probe, on_probe == Py_None ? NULL : Py_NewRef(on_probe));
-    Py_XSETREF(self->compiled, PyDict_New());
+    replace(&self->watched, Py_NewRef(watched));
+    replace(&self->on_probe, on_probe == Py_None ? NULL : Py_NewRef(on_probe));
+    replace(&self->compiled, PyDict_New());
     self->runtime = self->compiled ? current_runtime() : NULL;
     self->handle = self->runtime ? create_kernel(self->runtime, definition, host, function, values) : NULL;
     return self->handle ? 0 : -1;
@@ -39,6 +39,7 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
 static int kernel_traverse(PyObject *object, visitproc visit, void *arg)
 {
     Kernel *self = (Kernel *)object;
+    Py_VISIT((PyObject *)Py_TYPE(object));
     Py_VISIT(self->watched);
     Py_VISIT(self->on_probe);
     Py_VISIT(self->compiled);
@@ -61,17 +62,15 @@ static void kernel_dealloc(PyObject *object)
     PyObject_GC_UnTrack(object);
     kernel_clear(object);
     naiad_kernel_free(self->handle);
-    Py_TYPE(object)->tp_free(object);
+    free_instance(object);
 }
 
 static bool check_holds(PyObject *check)
 {
-    PyObject *holder = PyTuple_GET_ITEM(check, 0), *name = PyTuple_GET_ITEM(check, 1);
-    PyObject *value = PyTuple_GET_ITEM(check, 2);
+    PyObject *holder = PyTuple_GetItem(check, 0), *name = PyTuple_GetItem(check, 1);
+    PyObject *value = PyTuple_GetItem(check, 2);
     if (PyDict_CheckExact(holder))
         return PyDict_GetItem(holder, name) == value;
-    if (PyCell_Check(holder))
-        return PyCell_GET(holder) == value;
     Py_INCREF(check);
     PyObject *now = name == Py_None ? PyObject_CallNoArgs(holder) : PyObject_GetAttr(holder, name);
     bool holds = now == value;
@@ -84,8 +83,8 @@ static bool check_holds(PyObject *check)
 
 bool kernel_is_current(const Kernel *kernel)
 {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(kernel->watched); i++)
-        if (!check_holds(PyList_GET_ITEM(kernel->watched, i)))
+    for (Py_ssize_t i = 0; i < Py_SIZE(kernel->watched); i++)
+        if (!check_holds(PyList_GetItem(kernel->watched, i)))
             return false;
     return true;
 }
@@ -118,7 +117,7 @@ static PyObject *pack_arguments(const naiad_kernel *handle, const naiad_argument
     PyObject *packed = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)packed_size(handle));
     if (!packed)
         return NULL;
-    naiad_argument *copy = memcpy(PyBytes_AS_STRING(packed), arguments, count * sizeof *arguments);
+    naiad_argument *copy = memcpy(PyBytes_AsString(packed), arguments, count * sizeof *arguments);
     naiad_buffer *spans = (naiad_buffer *)(copy + count);
     for (size_t i = 0; i < count; i++)
         spans[i] = (naiad_buffer){(const void *)(1 + naiad_kernel_alias_class(handle, i)), 1};
@@ -163,7 +162,7 @@ static PyObject *find_compiled(Kernel *kernel, const naiad_kernel *handle, naiad
     PyObject *compiled = PyDict_GetItem(kernel->compiled, address);
     if (!compiled) {
         PyObject *fresh = wrap_variant(kernel, handle, target, arguments, variant);
-        compiled = fresh ? PyDict_SetDefault(kernel->compiled, address, fresh) : NULL;
+        compiled = fresh ? set_default(kernel->compiled, address, fresh) : NULL;
         Py_XDECREF(fresh);
     }
     Py_DECREF(address);
@@ -343,15 +342,16 @@ static PyMethodDef kernel_methods[] = {
     {0},
 };
 
-PyTypeObject kernel_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "naiad._native.Kernel",
-    .tp_basicsize = sizeof(Kernel),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
-    .tp_new = PyType_GenericNew,
-    .tp_init = kernel_init,
-    .tp_traverse = kernel_traverse,
-    .tp_clear = kernel_clear,
-    .tp_dealloc = kernel_dealloc,
-    .tp_methods = kernel_methods,
+static PyType_Slot kernel_slots[] = {
+    {Py_tp_new, PyType_GenericNew},
+    {Py_tp_init, kernel_init},
+    {Py_tp_traverse, kernel_traverse},
+    {Py_tp_clear, kernel_clear},
+    {Py_tp_dealloc, kernel_dealloc},
+    {Py_tp_methods, kernel_methods},
+    {0},
 };
+
+PyType_Spec kernel_spec = {"naiad._native.Kernel", sizeof(Kernel), 0,
+                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, kernel_slots};
+PyTypeObject *kernel_type;

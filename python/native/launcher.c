@@ -32,12 +32,13 @@ typedef struct {
 
 static Py_ssize_t keyword_count(const Request *request)
 {
-    return request->keywords ? PyTuple_GET_SIZE(request->keywords) : 0;
+    return request->keywords ? Py_SIZE(request->keywords) : 0;
 }
 
 static bool same_name(PyObject *name, PyObject *interned)
 {
-    return name == interned || (!PyUnicode_CHECK_INTERNED(name) && PyUnicode_Compare(name, interned) == 0);
+    return name == interned ||
+           (PyUnicode_GetLength(name) == PyUnicode_GetLength(interned) && !PyUnicode_Compare(name, interned));
 }
 
 static bool is_run_keyword(const Request *request, PyObject *name)
@@ -49,7 +50,7 @@ static PyObject *keyword_dictionary(const Request *request)
 {
     PyObject *dictionary = PyDict_New();
     for (Py_ssize_t i = 0; dictionary && i < keyword_count(request); i++) {
-        PyObject *name = PyTuple_GET_ITEM(request->keywords, i);
+        PyObject *name = PyTuple_GetItem(request->keywords, i);
         if (!is_run_keyword(request, name) &&
             PyDict_SetItem(dictionary, name, request->values[request->positional + i]) < 0)
             Py_CLEAR(dictionary);
@@ -84,7 +85,7 @@ static bool bind(const Launcher *self, const Request *request, Call *call, PyObj
     for (Py_ssize_t i = 0; i < self->parameter_count; i++)
         bound[i] = i < request->positional ? request->values[i] : NULL;
     for (Py_ssize_t i = 0; i < keyword_count(request); i++) {
-        PyObject *name = PyTuple_GET_ITEM(request->keywords, i);
+        PyObject *name = PyTuple_GetItem(request->keywords, i);
         if (!is_run_keyword(request, name) &&
             !bind_keyword(self, call, name, request->values[request->positional + i], bound))
             return false;
@@ -113,9 +114,13 @@ static PyObject *describe(const Launcher *self, PyObject *const *bound)
         return PyErr_NoMemory();
     call_begin(call, self->identities);
     PyObject *values = PyTuple_New(self->parameter_count);
-    for (Py_ssize_t i = 0; values && i < self->parameter_count; i++)
-        if (!call_read(call, &self->parameters[i], bound[i], &PyTuple_GET_ITEM(values, i)))
+    for (Py_ssize_t i = 0; values && i < self->parameter_count; i++) {
+        PyObject *value = NULL;
+        if (call_read(call, &self->parameters[i], bound[i], &value))
+            PyTuple_SetItem(values, i, value);
+        else
             Py_CLEAR(values);
+    }
     PyObject *description = NULL;
     if (values && (!self->keys_ones || call_key_ones(call)))
         description = Py_BuildValue("Oy#y#", values, (const char *)call->arguments,
@@ -135,7 +140,7 @@ static PyObject *translate(Launcher *self, const Request *request, PyObject *con
                                    : NULL;
     if (!kernel)
         return NULL;
-    const naiad_kernel *handle = PyObject_TypeCheck(kernel, &kernel_type) ? ((Kernel *)kernel)->handle : NULL;
+    const naiad_kernel *handle = PyObject_TypeCheck(kernel, kernel_type) ? ((Kernel *)kernel)->handle : NULL;
     if (handle && naiad_kernel_argument_count(handle) == call->argument_count)
         return kernel;
     Py_DECREF(kernel);
@@ -145,8 +150,8 @@ static PyObject *translate(Launcher *self, const Request *request, PyObject *con
 static PyObject *find_kernel(Launcher *self, const Request *request, PyObject *const *bound, const Call *call)
 {
     Py_ssize_t bytes = (Py_ssize_t)(call->key_words * sizeof call->key[0]);
-    if (self->last_key && PyBytes_GET_SIZE(self->last_key) == bytes &&
-        memcmp(PyBytes_AS_STRING(self->last_key), call->key, (size_t)bytes) == 0) {
+    if (self->last_key && Py_SIZE(self->last_key) == bytes &&
+        memcmp(PyBytes_AsString(self->last_key), call->key, (size_t)bytes) == 0) {
         PyObject *last = Py_NewRef(self->last_kernel);
         if (kernel_is_current((Kernel *)last))
             return last;
@@ -158,15 +163,15 @@ static PyObject *find_kernel(Launcher *self, const Request *request, PyObject *c
         return NULL;
     PyObject *kernel = Py_XNewRef(PyDict_GetItem(self->kernels, key));
     if (!kernel || !kernel_is_current((Kernel *)kernel)) {
-        Py_XSETREF(kernel, translate(self, request, bound, call));
+        replace(&kernel, translate(self, request, bound, call));
         if (!kernel || PyDict_SetItem(self->kernels, key, kernel) < 0) {
             Py_DECREF(key);
             Py_XDECREF(kernel);
             return NULL;
         }
     }
-    Py_XSETREF(self->last_key, key);
-    Py_XSETREF(self->last_kernel, Py_NewRef(kernel));
+    replace(&self->last_key, key);
+    replace(&self->last_kernel, Py_NewRef(kernel));
     return kernel;
 }
 
@@ -184,7 +189,7 @@ static bool read_extents(const Launcher *self, PyObject *grid, int64_t *extents)
     if (!(PyTuple_Check(grid) || PyList_Check(grid)) || Py_SIZE(grid) < 1 || Py_SIZE(grid) > 3)
         return bad_grid(self, grid);
     for (int axis = 0; axis < 3; axis++) {
-        extents[axis] = axis < Py_SIZE(grid) ? PyLong_AsLongLong(PySequence_Fast_GET_ITEM(grid, axis)) : 1;
+        extents[axis] = axis < Py_SIZE(grid) ? PyLong_AsLongLong(item_of(grid, axis)) : 1;
         if (extents[axis] == -1 && PyErr_Occurred()) {
             PyErr_Clear();
             return bad_grid(self, grid);
@@ -207,7 +212,7 @@ static bool read_grid(const Launcher *self, PyObject *grid, PyObject *const *bou
     if (!PyCallable_Check(grid))
         return read_extents(self, grid, extents);
     PyObject *arguments = name_arguments(self, bound);
-    PyObject *result = arguments ? PyObject_CallOneArg(grid, arguments) : NULL;
+    PyObject *result = arguments ? call_with(grid, arguments) : NULL;
     bool read = result && read_extents(self, result, extents);
     Py_XDECREF(arguments);
     Py_XDECREF(result);
@@ -220,9 +225,9 @@ static bool run_hooks(const Launcher *self, const Request *request)
 {
     PyObject *keywords = keyword_dictionary(request);
     bool ran = keywords;
-    for (Py_ssize_t i = 0; ran && i < PyList_GET_SIZE(self->pre_run_hooks); i++) {
-        PyObject *hook = Py_NewRef(PyList_GET_ITEM(self->pre_run_hooks, i));
-        PyObject *result = PyObject_VectorcallDict(hook, request->values, (size_t)request->positional, keywords);
+    for (Py_ssize_t i = 0; ran && i < Py_SIZE(self->pre_run_hooks); i++) {
+        PyObject *hook = Py_NewRef(PyList_GetItem(self->pre_run_hooks, i));
+        PyObject *result = call_on(hook, request->values, request->positional, keywords);
         ran = result;
         Py_XDECREF(result);
         Py_DECREF(hook);
@@ -258,7 +263,7 @@ static PyObject *run_watched(const Launcher *self, const Request *request, Call 
         return notice;
     PyObject *compiled = call_run(call, kernel, request->stream, options), *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    PyObject *result = PyObject_CallOneArg(hooks.after_launch, notice);
+    PyObject *result = call_with(hooks.after_launch, notice);
     if (!compiled)
         PyErr_Restore(type, value, traceback);
     else if (!result)
@@ -288,7 +293,7 @@ static PyObject *launch_bound(Launcher *self, const Request *request, Call *call
 static bool is_set_up(const Launcher *self)
 {
     if (!self->kernels)
-        PyErr_Format(PyExc_TypeError, "%s.__init__ was not called", Py_TYPE(self)->tp_name);
+        PyErr_Format(PyExc_TypeError, "the __init__ of %R was not called", (PyObject *)Py_TYPE((PyObject *)self));
     return self->kernels;
 }
 
@@ -296,7 +301,7 @@ static PyObject *launch(Launcher *self, const Request *request)
 {
     if (!is_set_up(self))
         return NULL;
-    if (PyList_GET_SIZE(self->pre_run_hooks) && !run_hooks(self, request))
+    if (Py_SIZE(self->pre_run_hooks) && !run_hooks(self, request))
         return NULL;
     PyObject *bound[MAX_ARGUMENTS];
     Call call;
@@ -311,7 +316,7 @@ static PyObject *launcher_run(PyObject *self, PyObject *const *values, Py_ssize_
 {
     Request request = {values, positional, keywords, .is_run = true, .grid = Py_None};
     for (Py_ssize_t i = 0; i < keyword_count(&request); i++) {
-        PyObject *name = PyTuple_GET_ITEM(keywords, i), *value = values[positional + i];
+        PyObject *name = PyTuple_GetItem(keywords, i), *value = values[positional + i];
         if (same_name(name, names.grid))
             request.grid = value;
         else if (same_name(name, names.warmup))
@@ -328,7 +333,7 @@ static PyObject *launcher_run_on_stream(PyObject *self, PyObject *const *values,
         return PyErr_Format(PyExc_TypeError, "run() takes at least %d arguments but %zd were given", ARGUMENTS, count);
     if (count - ARGUMENTS < ((Launcher *)self)->parameter_count) {
         PyObject *run = PyObject_GetAttrString(self, "_run_without_constants");
-        PyObject *result = run ? PyObject_Vectorcall(run, values, (size_t)count, NULL) : NULL;
+        PyObject *result = run ? call_on(run, values, count, NULL) : NULL;
         Py_XDECREF(run);
         return result;
     }
@@ -368,62 +373,26 @@ static PyObject *launcher_forget(PyObject *object, PyObject *Py_UNUSED(unused))
 
 /* ---- launcher[grid] ---- */
 
-typedef struct {
-    PyObject_HEAD vectorcallfunc call;
-    PyObject *launcher;
-    PyObject *grid;
-} BoundLauncher;
-
-static PyObject *bound_call(PyObject *object, PyObject *const *values, size_t flagged_count, PyObject *keywords)
+/* `pair` holds the launcher and the grid. */
+static PyObject *launch_over_grid(PyObject *pair, PyObject *const *values, Py_ssize_t positional, PyObject *keywords)
 {
-    BoundLauncher *self = (BoundLauncher *)object;
-    Request request = {values, PyVectorcall_NARGS(flagged_count), keywords, .grid = self->grid};
-    return launch((Launcher *)self->launcher, &request);
+    Request request = {values, positional, keywords, .grid = PyTuple_GetItem(pair, 1)};
+    return launch((Launcher *)PyTuple_GetItem(pair, 0), &request);
 }
-
-static int bound_traverse(PyObject *object, visitproc visit, void *arg)
-{
-    Py_VISIT(((BoundLauncher *)object)->launcher);
-    Py_VISIT(((BoundLauncher *)object)->grid);
-    return 0;
-}
-
-static void bound_dealloc(PyObject *object)
-{
-    PyObject_GC_UnTrack(object);
-    Py_DECREF(((BoundLauncher *)object)->launcher);
-    Py_DECREF(((BoundLauncher *)object)->grid);
-    PyObject_GC_Del(object);
-}
-
-PyTypeObject bound_launcher_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "naiad._native.BoundLauncher",
-    .tp_basicsize = sizeof(BoundLauncher),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_HAVE_GC,
-    .tp_vectorcall_offset = offsetof(BoundLauncher, call),
-    .tp_call = PyVectorcall_Call,
-    .tp_traverse = bound_traverse,
-    .tp_dealloc = bound_dealloc,
-};
 
 static PyObject *launcher_subscript(PyObject *self, PyObject *grid)
 {
     PyObject *run = PyObject_GetAttr(self, names.run);
     if (!run)
         return NULL;
-    bool is_replaced = !PyCFunction_Check(run) || PyCFunction_GET_FUNCTION(run) != AS_METHOD(launcher_run);
+    bool is_replaced = !PyCFunction_Check(run) || PyCFunction_GetFunction(run) != AS_METHOD(launcher_run);
     Py_DECREF(run);
     if (is_replaced)
         return PyObject_CallMethod(self, "_bind_grid", "(O)", grid);
-    BoundLauncher *bound = PyObject_GC_New(BoundLauncher, &bound_launcher_type);
-    if (!bound)
-        return NULL;
-    bound->call = bound_call;
-    bound->launcher = Py_NewRef(self);
-    bound->grid = Py_NewRef(grid);
-    PyObject_GC_Track(bound);
-    return (PyObject *)bound;
+    static PyMethodDef method = {"launch", AS_METHOD(launch_over_grid), METH_FASTCALL | METH_KEYWORDS, NULL};
+    PyObject *pair = PyTuple_Pack(2, self, grid), *bound = pair ? PyCFunction_New(&method, pair) : NULL;
+    Py_XDECREF(pair);
+    return bound;
 }
 
 /* ---- The type ---- */
@@ -433,7 +402,7 @@ static bool read_table(Launcher *self)
     for (Py_ssize_t i = 0; i < self->parameter_count; i++) {
         Parameter *parameter = &self->parameters[i];
         int role, is_option;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(self->table, i), "UiUip|O", &parameter->name, &role, &parameter->type,
+        if (!PyArg_ParseTuple(PyTuple_GetItem(self->table, i), "UiUip|O", &parameter->name, &role, &parameter->type,
                               &parameter->bits, &is_option, &parameter->fallback))
             return false;
         parameter->role = (Role)role;
@@ -457,7 +426,7 @@ static int launcher_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(k
         PyErr_SetString(PyExc_TypeError, "a launcher is set up only once");
         return -1;
     }
-    self->parameter_count = PyTuple_GET_SIZE(table);
+    self->parameter_count = Py_SIZE(table);
     if (self->parameter_count > MAX_ARGUMENTS) {
         PyErr_Format(PyExc_ValueError, "%U() has %zd parameters, and the limit is %d", name, self->parameter_count,
                      MAX_ARGUMENTS);
@@ -480,6 +449,7 @@ static int launcher_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(k
 static int launcher_traverse(PyObject *object, visitproc visit, void *arg)
 {
     Launcher *self = (Launcher *)object;
+    Py_VISIT((PyObject *)Py_TYPE(object));
     Py_VISIT(self->table);
     Py_VISIT(self->identities);
     Py_VISIT(self->kernels);
@@ -507,7 +477,7 @@ static void launcher_dealloc(PyObject *object)
     PyObject_GC_UnTrack(object);
     launcher_clear(object);
     PyMem_Free(((Launcher *)object)->parameters);
-    Py_TYPE(object)->tp_free(object);
+    free_instance(object);
 }
 
 static PyMethodDef launcher_methods[] = {
@@ -526,19 +496,11 @@ static PyMemberDef launcher_members[] = {
     {0},
 };
 
-static PyMappingMethods launcher_mapping = {.mp_subscript = launcher_subscript};
-
-PyTypeObject launcher_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "naiad._native.Launcher",
-    .tp_basicsize = sizeof(Launcher),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
-    .tp_new = PyType_GenericNew,
-    .tp_init = launcher_init,
-    .tp_traverse = launcher_traverse,
-    .tp_clear = launcher_clear,
-    .tp_dealloc = launcher_dealloc,
-    .tp_methods = launcher_methods,
-    .tp_members = launcher_members,
-    .tp_as_mapping = &launcher_mapping,
+static PyType_Slot launcher_slots[] = {
+    {Py_tp_new, PyType_GenericNew},    {Py_tp_init, launcher_init},           {Py_tp_traverse, launcher_traverse},
+    {Py_tp_clear, launcher_clear},     {Py_tp_dealloc, launcher_dealloc},     {Py_tp_methods, launcher_methods},
+    {Py_tp_members, launcher_members}, {Py_mp_subscript, launcher_subscript}, {0},
 };
+
+PyType_Spec launcher_spec = {"naiad._native.Launcher", sizeof(Launcher), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, launcher_slots};

@@ -158,7 +158,7 @@ static PyObject *assemble(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *parse_target(PyObject *Py_UNUSED(module), PyObject *name)
 {
-    const char *text = PyUnicode_AsUTF8(name);
+    const char *text = utf8_of(name);
     if (!text)
         return NULL;
     naiad_target target;
@@ -218,13 +218,21 @@ static bool intern_names(void)
     return true;
 }
 
+/* Returns a reference that the module holds, or NULL. */
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyObject *type = PyType_FromSpec(spec);
+    bool added = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+    Py_XDECREF(type);
+    return added ? (PyTypeObject *)type : NULL;
+}
+
 PyMODINIT_FUNC PyInit__native(void)
 {
-    if (!intern_names() || PyType_Ready(&bound_launcher_type) < 0)
-        return NULL;
-    PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddType(module, &kernel_type) < 0 || PyModule_AddType(module, &launcher_type) < 0 ||
-                   PyModule_AddStringConstant(module, "version", naiad_version()) < 0))
+    PyObject *module = intern_names() ? PyModule_Create(&definition) : NULL;
+    kernel_type = module ? add_type(module, &kernel_spec) : NULL;
+    if (!kernel_type || !add_type(module, &launcher_spec) ||
+        PyModule_AddStringConstant(module, "version", naiad_version()) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -3,8 +3,7 @@
 #ifndef NAIAD_PYTHON_NATIVE_H
 #define NAIAD_PYTHON_NATIVE_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "objects.h"
 
 #include "naiad.h"
 
@@ -99,7 +98,8 @@ typedef struct {
     PyObject *last_compiled; /* borrowed from `compiled` */
 } Kernel;
 
-extern PyTypeObject kernel_type;
+extern PyType_Spec kernel_spec;
+extern PyTypeObject *kernel_type;
 
 /* Whether all that the kernel read is unchanged. This may run Python code. */
 bool kernel_is_current(const Kernel *kernel);
@@ -116,7 +116,7 @@ bool call_probe(void *function, int number, size_t count, const naiad_buffer *ti
 
 /* ---- launcher.c ---- */
 
-extern PyTypeObject launcher_type, bound_launcher_type;
+extern PyType_Spec launcher_spec;
 
 /* ---- extent.c ---- */
 
@@ -130,8 +130,11 @@ PyObject *array_extent(PyObject *module, PyObject *args);
 
 /* ---- foreign.c ---- */
 
+enum { ON_HOST = -1, NOWHERE = -2 }; /* in place of a card's index */
+
 /* Where an array lies. */
 typedef struct {
+    int device;
     uint64_t address;
     int64_t item_size;
     naiad_buffer span;

@@ -82,7 +82,7 @@ bool call_stream(const Call *call, PyObject *given, void **stream)
     PyObject *handle = Py_XNewRef(!given && PyLong_Check(call->get_stream) ? call->get_stream : given);
     if (!handle) {
         PyObject *device = PyLong_FromLong(call->device);
-        handle = device ? PyObject_CallOneArg(call->get_stream, device) : NULL;
+        handle = device ? call_with(call->get_stream, device) : NULL;
         Py_XDECREF(device);
     }
     *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
@@ -155,7 +155,7 @@ static bool place_by_default(Call *call)
     PyObject *placement = PyObject_CallNoArgs(hooks.default_placement), *get_stream;
     bool placed = placement && PyArg_ParseTuple(placement, "iO", &call->device, &get_stream);
     if (placed)
-        Py_XSETREF(call->get_stream, Py_NewRef(get_stream));
+        replace(&call->get_stream, Py_NewRef(get_stream));
     Py_XDECREF(placement);
     return placed;
 }

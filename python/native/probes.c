@@ -8,7 +8,7 @@ bool call_probe(void *function, int number, size_t count, const naiad_buffer *ti
     for (size_t i = 0; contents && i < count; i++) {
         PyObject *bytes = PyBytes_FromStringAndSize(tiles[i].begin, (Py_ssize_t)tiles[i].bytes);
         if (bytes)
-            PyTuple_SET_ITEM(contents, (Py_ssize_t)i, bytes);
+            PyTuple_SetItem(contents, (Py_ssize_t)i, bytes);
         else
             Py_CLEAR(contents);
     }

@@ -24,5 +24,7 @@ def test_a_wheel_from_the_sdist_has_the_whole_package_and_the_librarys_version(t
     build("wheel", tmp_path / name, tmp_path, {"wheel.cmake": "false"})
     with zipfile.ZipFile(next(tmp_path.glob(f"{name}-*.whl"))) as wheel:
         shipped = {path for path in wheel.namelist() if not path.startswith(name)}
+        metadata = wheel.read(f"{name}.dist-info/METADATA").decode()
+    assert "MIT License" in metadata and (ROOT / "README.md").read_text().strip() in metadata
     package = [path for path in (ROOT / "python/naiad").rglob("*") if path.is_file()]
     assert shipped == {str(p.relative_to(ROOT / "python")) for p in package if p.suffix not in (".pyc", ".so")}
