@@ -222,12 +222,12 @@ class Family(NamedTuple):
 FAMILIES = {
     "mixture": Family(mixture, 43),
     "rows": Family(rows.reduce_rows, 16, (None, 3, 4, 8)),
-    "product": Family(plain_product, 9, (None, 5, 7), (None, 140, 270), 0.5),
+    "product": Family(plain_product, 9, (None, 5, 7), (None, None, 140, 270), 0.5),
     "attention": Family(attention, 7, large_chance=0.2),
-    "staged": Family(overlaps.staged_product, 6, crowds=(None, 132, 270), large_chance=0.25),
+    "staged": Family(overlaps.staged_product, 6, crowds=(None, 132, 270), large_chance=0.15),
     "recurrence": Family(overlaps.recurrence, 3, crowds=(None, 132)),
     "in-place": Family(overlaps.tiles_in_place, 3, crowds=(None, 132)),
-    "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400), 0.2),
+    "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400), 0.1),
 }
 RACY_LAUNCHES = 4
 

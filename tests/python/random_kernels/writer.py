@@ -10,6 +10,7 @@ from .arrays import ANY, BOOL, FLOATS, FP8S, INTS, exact_limit, is_float
 from .program import Statement
 
 MOST_TO_SIMULATE = 8  # programs
+MOST_WITH_LARGE_TILES = 160  # more than a card has multiprocessors, and few enough to interpret
 
 
 class Value(NamedTuple):
@@ -91,6 +92,7 @@ class Writer:
         if seed % (2 if self.is_large else 10) == 1:  # more programs than the simulator has multiprocessors
             self.grid = self.pick((5,), (2, 2), (1, 4), (2, 1, 2), (1, 2, 2))
         if programs := self.pick(*program_counts):
+            programs = min(programs, MOST_WITH_LARGE_TILES) if self.is_large else programs
             self.grid = (programs,) if programs % 2 or self.chance(0.8) else (programs // 2, 2)
         self.programs = math.prod(self.grid)
         self.is_crowded = self.programs > MOST_TO_SIMULATE
