@@ -168,7 +168,8 @@ typedef struct {
     const char *element; /* a type, as above */
     const int *block_shape;
     int rank;
-    bool nan_padding; /* what a load gives outside the extents, in place of zero */
+    bool nan_padding;    /* what a load gives outside the extents, in place of zero */
+    bool rounds_to_tf32; /* a load rounds its fp32 elements to the nearest tf32 */
 } naiad_descriptor;
 
 struct naiad_value {

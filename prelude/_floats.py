@@ -163,3 +163,10 @@ def _piecewise(x, pieces):
         value = _polynomial(distance, coefficients)
         result = value if result is None else tl.where(x >= start, value, result)
     return result
+
+
+def _round_to_tf32(x):
+    """To the nearest, ties to even."""
+    bits = x.to(tl.uint32, bitcast=True)
+    rounded = (bits + 0xFFF + (bits >> 13 & 1)) >> 13 << 13
+    return tl.where(x == x, rounded.to(tl.float32, bitcast=True), x)

@@ -81,7 +81,7 @@ def _encode_object(value: Any) -> Encoded:
     if isinstance(value, _types.pointer_type):
         return BUILTIN, None, "language." + value._signature
     if isinstance(value, Descriptor):
-        return DESCRIPTOR, None, (value.element, value.block_shape, value.padding == "nan")
+        return DESCRIPTOR, None, (value.element, value.block_shape, value.padding == "nan", value.rounds)
     if isinstance(value, Handle):
         value._host.require_running()
         return value._encoded

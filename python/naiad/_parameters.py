@@ -47,12 +47,12 @@ class Variable:
 class Descriptor:
     """A tensor descriptor that is given at launch."""
 
-    def __init__(self, base: Variable, layout: tuple[tuple[int, ...], str]) -> None:
+    def __init__(self, base: Variable, layout: tuple[tuple[int, ...], str, bool]) -> None:
         self.element = base.type.lstrip("*k")
-        self.block_shape, self.padding = layout
+        self.block_shape, self.padding, self.rounds = layout
 
     def __repr__(self) -> str:
-        return f"tensordesc<{self.element}{list(self.block_shape)}, {self.padding}>"
+        return f"tensordesc<{self.element}{list(self.block_shape)}, {self.padding}{', tf32' * self.rounds}>"
 
 
 def rebuild_tuple(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:

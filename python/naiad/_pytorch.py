@@ -34,7 +34,7 @@ def _stand_in(value: Any, descriptor: Any = None) -> Any:
         return rebuild_tuple(value, map(_stand_in, value))
     if isinstance(value, (torch.Tensor, IRNode)):
         pointer = Variable(pointer_type_of(value.dtype))
-        return Descriptor(pointer, (tuple(descriptor[1][0]), "zero")) if descriptor else pointer
+        return Descriptor(pointer, (tuple(descriptor[1][0]), "zero", False)) if descriptor else pointer
     numbers = {"i1": (bool, torch.SymBool), "fp32": (float, torch.SymFloat), "i32": (int, torch.SymInt, sympy.Expr)}
     return next((Variable(name) for name, kinds in numbers.items() if isinstance(value, kinds)), value)
 

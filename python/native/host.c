@@ -71,8 +71,8 @@ static bool unpack_variable(PyObject *payload, naiad_variable *variable)
 static bool unpack_descriptor(Bridge *bridge, PyObject *payload, naiad_descriptor *descriptor)
 {
     PyObject *shape;
-    int nan_padding;
-    if (!PyArg_ParseTuple(payload, "sO!p", &descriptor->element, &PyTuple_Type, &shape, &nan_padding))
+    int nan_padding, rounds;
+    if (!PyArg_ParseTuple(payload, "sO!pp", &descriptor->element, &PyTuple_Type, &shape, &nan_padding, &rounds))
         return false;
     int rank = (int)Py_SIZE(shape);
     int *extents = allocate(bridge, rank, sizeof *extents);
@@ -84,6 +84,7 @@ static bool unpack_descriptor(Bridge *bridge, PyObject *payload, naiad_descripto
     descriptor->block_shape = extents;
     descriptor->rank = rank;
     descriptor->nan_padding = nan_padding;
+    descriptor->rounds_to_tf32 = rounds;
     return true;
 }
 

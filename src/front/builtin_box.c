@@ -45,7 +45,7 @@ static Object *make_block_ptr(Call *call)
     enum { OFFSETS = 3, BLOCK_SHAPE, ORDER };
     Evaluator *ev = call->ev;
     Shape block = shape_argument(call, BLOCK_SHAPE);
-    Object *parts[PART_COUNT];
+    Object *parts[PART_COUNT] = {[PART_ROUNDING] = call->ev->none};
     read_array(call, block, parts);
     parts[PART_OFFSETS] = axes_argument(call, OFFSETS, block.rank, 32);
     /* The order is only checked: the strides say which axis is contiguous. */
@@ -80,7 +80,7 @@ static Object *make_descriptor(Call *call)
     Shape block = shape_argument(call, BLOCK_SHAPE);
     if (block.rank > MAX_DESCRIPTOR_RANK)
         reject_call(call, "the block must have 1 to %d axes, not %d", MAX_DESCRIPTOR_RANK, block.rank);
-    Object *parts[PART_COUNT];
+    Object *parts[PART_COUNT] = {[PART_ROUNDING] = call->ev->none};
     read_array(call, block, parts);
     const DType *element = parts[PART_BASE]->dtype->element;
     if ((int64_t)block.extents[block.rank - 1] * scalar_bytes(element->scalar) < DESCRIPTOR_ALIGNMENT)
@@ -106,6 +106,12 @@ static const Object *descriptor_argument(const Call *call)
     return call->args[0];
 }
 
+static Object *as_loaded(Evaluator *ev, const Object *descriptor, Object *block)
+{
+    return is_none(descriptor->items[PART_ROUNDING]) ? block
+                                                     : call_member(ev, SPACE_PRELUDE, "_round_to_tf32", 1, &block);
+}
+
 static Object *descriptor_access(Call *call)
 {
     const Object *descriptor = descriptor_argument(call);
@@ -113,7 +119,8 @@ static Object *descriptor_access(Call *call)
     const Object *offsets = axes_argument(call, 1, rank, 32);
     Attr attr = {.descriptor = true, .checked = (1 << rank) - 1};
     if (call->builtin->variant == OP_BOX_LOAD)
-        return load_box(call->ev, descriptor, offsets, descriptor->items[PART_PADDING], &attr);
+        return as_loaded(call->ev, descriptor,
+                         load_box(call->ev, descriptor, offsets, descriptor->items[PART_PADDING], &attr));
     store_box(call->ev, descriptor, offsets, block_argument(call, 2, descriptor->dtype), &attr);
     return call->ev->none;
 }
@@ -200,7 +207,7 @@ static Object *descriptor_gather(Call *call)
 {
     Addresses at = address_rows(call, 1);
     Object *other = broadcast_tile(call->ev, call->args[0]->items[PART_PADDING], tile_shape(at.pointer));
-    return load_tile(call->ev, at.pointer, at.mask, other, NULL);
+    return as_loaded(call->ev, call->args[0], load_tile(call->ev, at.pointer, at.mask, other, NULL));
 }
 
 static Object *descriptor_scatter(Call *call)

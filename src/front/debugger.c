@@ -102,7 +102,7 @@ static Object *box_parts(Call *call)
     if (box->kind != OBJ_BLOCK_POINTER && box->kind != OBJ_DESCRIPTOR)
         return call->ev->none;
     return new_object(call->ev, (Object){.kind = OBJ_TUPLE,
-                                         .count = PART_COUNT,
+                                         .count = PART_ROUNDING,
                                          .items = box->items,
                                          .fields = fields[box->kind == OBJ_DESCRIPTOR]});
 }

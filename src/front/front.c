@@ -64,6 +64,9 @@ static Object *add_descriptor(Evaluator *ev, Signature *signature, const naiad_d
     parts[PART_EXTENTS] = add_axis_arguments(ev, signature, name, "shape", shape.rank);
     parts[PART_STRIDES] = add_axis_arguments(ev, signature, name, "strides", shape.rank);
     parts[PART_PADDING] = new_bool(ev, descriptor->nan_padding);
+    parts[PART_ROUNDING] = descriptor->rounds_to_tf32 ? new_bool(ev, true) : ev->none;
+    if (descriptor->rounds_to_tf32 && element->scalar != TY_F32)
+        reject(ev, "the descriptor '%s' can round only fp32 to tf32", name);
     Object *box = new_box(ev, OBJ_DESCRIPTOR, parts, shape);
     PUSH(ev->ctx, signature->descriptors, box);
     return box;

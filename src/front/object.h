@@ -35,8 +35,16 @@ typedef enum {
 } ObjectKind;
 
 /* A scalar pointer, two tuples of i64 scalars, and then a block pointer's tuple of offsets or the scalar that a
- * descriptor pads with. */
-typedef enum { PART_BASE, PART_EXTENTS, PART_STRIDES, PART_OFFSETS, PART_PADDING = PART_OFFSETS, PART_COUNT } BoxPart;
+ * descriptor pads with. The last is None unless loads are rounded to tf32. */
+typedef enum {
+    PART_BASE,
+    PART_EXTENTS,
+    PART_STRIDES,
+    PART_OFFSETS,
+    PART_PADDING = PART_OFFSETS,
+    PART_ROUNDING,
+    PART_COUNT
+} BoxPart;
 
 typedef enum {
     SPACE_PACKAGE,

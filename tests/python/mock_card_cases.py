@@ -318,3 +318,18 @@ def test_the_driver_describes_the_cards():
     assert naiad.testing.get_dram_gbps() == 2048
     assert naiad.testing.get_max_tensorcore_tflops(tl.float16, 1e6) == pytest.approx(132 * 2048 / 1000)
     assert naiad.testing.get_max_simd_tflops(tl.float32, 1e6) == pytest.approx(132 * 128 / 1000)
+
+
+def test_the_hooks_around_loading():
+    events, kernel = [], naiad.jit(store_one)
+    with naiad.knobs.runtime.scope():
+        naiad.knobs.runtime.kernel_load_start_hook = lambda _, function, name, *rest: events.append((name, function))
+        naiad.knobs.runtime.kernel_load_end_hook = naiad.knobs.runtime.kernel_load_start_hook
+        array = SimpleNamespace(data_ptr=TorchTensor().data_ptr, dtype=tl.float32, device=SimpleNamespace(type="cuda"))
+        compiled = kernel[(1,)](array)
+        kernel[(1,)](array)
+    assert events == [("store_one", None), ("store_one", compiled.function)]
+
+
+def store_one(out):
+    tl.store(out, 1)

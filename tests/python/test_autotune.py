@@ -182,7 +182,7 @@ def test_do_bench_summarises_its_samples(monkeypatch):
         calls.append(None)
         now[0] += (1, 1, 1, 1, 4, 2, 1, 3)[(len(calls) - 1) % 8] / 1024
 
-    monkeypatch.setattr(testing, "_clock", lambda: testing._time_on_host)
+    monkeypatch.setattr(testing._cuda, "in_use", lambda: False)
     monkeypatch.setattr(testing.time, "perf_counter", lambda: now[0])
     unit = 1000 / 1024
     assert testing.do_bench(work, warmup=2, rep=4, return_mode="all") == [4 * unit, 2 * unit, unit, 3 * unit]
@@ -211,3 +211,33 @@ def test_a_file_cache_manager_keeps_files_by_key():
     path = manager("first").put("text", "note.txt")
     assert manager("first").get_file("note.txt") == path and Path(path).read_text() == "text"
     assert manager("second").get_file("note.txt") is None
+
+
+def test_a_subclass_with_its_own_timing_can_use_the_disk_cache():
+    configs, timed = [naiad.Config({}, warps) for warps in (1, 2)], []
+
+    @naiad.jit
+    def tuned_by_hand(out):
+        pass
+
+    def choose(key):
+        tuner = naiad.autotune(configs, [])(tuned_by_hand)
+
+        def bench():
+            timed.append(key)
+            tuner.configs_timings = dict(zip(configs, ([2.0], [1.0]), strict=True))
+
+        return tuner.check_disk_cache(key, configs, bench), tuner.cache[key].num_warps
+
+    assert [choose((1,)), choose((1,)), choose((2,))] == [(False, 2), (True, 2), (False, 2)] and timed == [(1,), (2,)]
+
+
+def test_locked_clocks_are_released_whatever_happens(monkeypatch):
+    calls, card = [], {"mem_clock_rate": 2000e3, "mem_bus_width": 4000, "multiprocessor_count": 100}
+    monkeypatch.setattr(testing._cuda, "properties", lambda device: card)
+    monkeypatch.setattr(testing, "_nvidia_smi", lambda *options: calls.append(options[0]) or "1000, 500")
+    with testing.set_gpu_clock(1000, 500) as peaks:
+        assert peaks == (204.8, 500) and calls[:2] == ["--lock-gpu-clocks=1000,1000", "--lock-memory-clocks=500,500"]
+    with pytest.raises(RuntimeError, match="clocks are at"), testing.set_gpu_clock(1500, 500):
+        pass
+    assert calls[3:5] == calls[-2:] == ["--reset-memory-clocks", "--reset-gpu-clocks"]

@@ -132,8 +132,8 @@ def test_gpu_timing_and_tuning():
 
     launch()
     assert (x == 1).all()
-    for measure in naiad.testing.do_bench, naiad.testing.do_bench_cudagraph:
-        low, high = measure(launch, rep=1, quantiles=[0.2, 0.8])
+    for name in "do_bench", "do_bench_cudagraph", "do_bench_proton", "do_bench_cudagraph_proton":
+        low, high = getattr(naiad.testing, name)(launch, rep=1, quantiles=[0.2, 0.8])
         assert 0 < low <= high
 
 

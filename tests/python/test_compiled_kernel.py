@@ -46,6 +46,15 @@ def test_the_hash_follows_the_code():
     assert len({compile_add().hash, compile_add(80).hash, compile_add(num_warps=2).hash}) == 3
 
 
+def test_the_cache_key_follows_what_compile_is_given():
+    def key(block=512, arch=90, **options):
+        backend = naiad.compiler.make_backend(GPUTarget("cuda", arch, 32))
+        source = ASTSource(add, SIGNATURE, {"BLOCK": block})
+        return naiad.compiler.get_cache_key(source, backend, backend.parse_options(options), {})
+
+    assert key() == key(num_warps=4) and len({key(), key(256), key(arch=80), key(num_warps=2)}) == 4
+
+
 def test_repr_names_the_compiled_kernel(monkeypatch):
     monkeypatch.setenv("NAIAD_TARGET", "sim")
     named = naiad.jit(add.fn, repr=lambda call: f"add_{call.signature['x'][1:]}_{call.constants['BLOCK']}")

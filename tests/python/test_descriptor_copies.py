@@ -262,3 +262,21 @@ def test_the_engine_sees_what_the_program_stored(target):
     np.testing.assert_array_equal(out, x.astype(np.float32) @ x.T)
     if uses_engine(target):
         assert "fence.proxy.async.global" in compiled.asm["ptx"]
+
+
+@naiad.jit
+def load_twice(source, out):
+    at = tl.arange(0, 8)[None, :]
+    for row in range(2):
+        tl.store(out + 8 * row + at, source.load([0, 0]) if row else source.gather(tl.zeros((1,), tl.int32), 0))
+
+
+def test_a_descriptor_that_rounds_to_tf32(target):
+    ulp = 2.0**-10
+    x = np.float32([[1 + ulp / 2, 1 + 3 * ulp / 2, -1 - 0.51 * ulp, 1 + 0.49 * ulp, 2 - ulp / 4, 0, np.inf, np.nan]])
+    for rounds, want in (True, [[1, 1 + 2 * ulp, -1 - ulp, 1, 2, 0, np.inf, np.nan]]), (False, x):
+        out = np.zeros((2, 8), np.float32)
+        load_twice[(1,)](TensorDescriptor.from_tensor(x, [1, 8], round_f32_to_tf32=rounds), out)
+        np.testing.assert_array_equal(out, np.repeat(want, 2, 0))
+    with pytest.raises(ValueError, match="for fp32, not fp16"):
+        TensorDescriptor.from_tensor(x.astype(np.float16), [1, 8], round_f32_to_tf32=True)

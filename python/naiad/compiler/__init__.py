@@ -1,7 +1,7 @@
 """Compiling without launching, and the compiled kernel."""
 
 from . import compiler, errors
-from .compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend, max_shared_mem
+from .compiler import ASTSource, CompiledKernel, LazyDict, compile, get_cache_key, make_backend, max_shared_mem
 from .errors import CompilationError
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "compile",
     "compiler",
     "errors",
+    "get_cache_key",
     "make_backend",
     "max_shared_mem",
 ]

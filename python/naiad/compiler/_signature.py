@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 Path = tuple[int, ...]  # a parameter's index, then indices into the tuples within it
 
 DIVISIBILITY = "tt.divisibility"
-PADDING, SIZES = "naiad.padding", "naiad.sizes"  # of a descriptor: the second has its extents' and strides' likenesses
+# Of a descriptor: its padding and whether it rounds, and the likenesses of its extents and strides.
+LOADING, SIZES = "naiad.loading", "naiad.sizes"
 MAX_DIVISOR = 16
 
 
@@ -82,7 +83,8 @@ class ASTSource:
             raise TypeError(f"{self.name}() needs a type or a constant for its parameter '{parameter.name}'")
         if descriptor := re.fullmatch(r"tensordesc<(\w+)\[([\d, ]+)\]>", entry):
             block_shape = tuple(map(int, descriptor[2].split(",")))
-            return Descriptor(Variable(descriptor[1]), (block_shape, self._attribute(path, PADDING, "zero")))
+            padding, rounds = self._attribute(path, LOADING, ["zero", False])
+            return Descriptor(Variable(descriptor[1]), (block_shape, padding, rounds))
         return Variable(canonical_type(entry) or entry, self._attribute(path, DIVISIBILITY, 0))
 
     def _values(self) -> tuple[Any, ...]:
@@ -95,7 +97,9 @@ class ASTSource:
             if path in self.constants:
                 return self.constants[path]
             if sizes := self._attribute(path, SIZES, None):
-                return self._attribute(path, PADDING, ""), *(size if size in (1, MAX_DIVISOR) else 0 for size in sizes)
+                return self._attribute(path, LOADING, None), *(
+                    size if size in (1, MAX_DIVISOR) else 0 for size in sizes
+                )
             return "D" if self._attribute(path, DIVISIBILITY, 0) == MAX_DIVISOR else ""
 
         return list(zip(map(self.signature.get, self.fn.arg_names), self._map(detail), strict=True))
@@ -118,7 +122,7 @@ class ASTSource:
 
         def of_descriptor(path: Path, descriptor: Descriptor) -> str:
             sizes = [_likeness(word) for word in itertools.islice(words, 1 + 2 * len(descriptor.block_shape))][1:]
-            source.attrs[path] = [[PADDING, descriptor.padding], [SIZES, sizes]]
+            source.attrs[path] = [[LOADING, [descriptor.padding, descriptor.rounds]], [SIZES, sizes]]
             return f"tensordesc<{descriptor.element}{list(descriptor.block_shape)}>"
 
         def of_constant(path: Path, value: Any) -> str:

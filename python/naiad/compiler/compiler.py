@@ -13,7 +13,7 @@ from ._signature import ASTSource
 if TYPE_CHECKING:
     from .._kernel import Kernel
 
-__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend", "max_shared_mem"]
+__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "get_cache_key", "make_backend", "max_shared_mem"]
 
 
 class VariantInfo(NamedTuple):
@@ -186,6 +186,13 @@ class CompiledKernel:
 
 def make_backend(target: GPUTarget) -> BaseBackend:
     return BaseBackend(target)
+
+
+def get_cache_key(src: ASTSource, backend: BaseBackend, backend_options: Options, env_vars: Mapping[str, str]) -> str:
+    """Equal for two calls of `compile` only if they give the same code."""
+    from ..runtime.cache import digest, triton_key
+
+    return digest(triton_key(), src.hash(), backend.hash(), backend_options, sorted(env_vars.items()))
 
 
 def max_shared_mem(device: int) -> int:

@@ -93,7 +93,7 @@ def _example(source: ASTSource, path: Path, entry: Any) -> Any:
     if isinstance(value, Descriptor):
         sizes, rank = source._attribute(path, SIZES, None), len(value.block_shape)
         base = MockTensor(from_signature(value.element))
-        return TensorDescriptor(base, sizes[:rank], sizes[rank:], value.block_shape, value.padding)
+        return TensorDescriptor(base, sizes[:rank], sizes[rank:], value.block_shape, value.padding, value.rounds)
     if not isinstance(value, Variable):  # in a tuple, a bare number would be an argument, as a 1 most likely was
         return constexpr(value) if len(path) > 1 and not (type(value) is int and value == 1) else value
     number = value.divisor or 3

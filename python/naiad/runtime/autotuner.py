@@ -253,18 +253,38 @@ class Autotuner(KernelInterface[Any]):
             inner = inner.fn
         return timings_key(inner, key, configs, launches)
 
+    def _recall_or_measure(
+        self, result_key: str | None, configs: Sequence[Config], measure: Callable[[], list[Any]]
+    ) -> tuple[Config, bool]:
+        """The quickest candidate, and whether the timings came from the disk."""
+        timings = cache._load_result(result_key) if result_key else None
+        was_cached = timings is not None
+        if timings is None:
+            timings = measure()
+            if result_key:
+                cache._store_result(result_key, timings)
+        self.configs_timings = dict(zip(configs, timings, strict=True))
+        return configs[timings.index(min(timings))], was_cached
+
+    def check_disk_cache(
+        self, tuning_key: tuple[Any, ...], configs: Sequence[Config], bench_fn: Callable[[], object]
+    ) -> bool:
+        """For a subclass with its own `run`, whose `bench_fn` fills `configs_timings`. True if that was not needed."""
+
+        def measure() -> list[Any]:
+            bench_fn()
+            return [self.configs_timings[config] for config in configs]
+
+        result_key = timings_key(self._jit_function, tuning_key, configs, [self.nargs or {}])
+        best, was_cached = self._recall_or_measure(result_key, configs, measure)
+        self.cache.setdefault(tuning_key, best)
+        return was_cached
+
     def _tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
         arguments = self._named(args) | kwargs
         configs = self._candidates(args, kwargs)
         result_key = self._result_key(key, configs, arguments) if self.cache_results else None
-        timings = cache._load_result(result_key) if result_key else None
-        was_cached = timings is not None
-        if timings is None:
-            timings = self._measure(configs, args, kwargs)
-            if result_key:
-                cache._store_result(result_key, timings)
-        self.configs_timings = dict(zip(configs, timings, strict=True))
-        best = configs[timings.index(min(timings))]
+        best, was_cached = self._recall_or_measure(result_key, configs, lambda: self._measure(configs, args, kwargs))
         self.pre_hook({**arguments, **best.all_kwargs()}, reset_only=True)
         if listener := knobs.autotuning.listener:
             listener(

@@ -189,6 +189,13 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         args, options = example_call(self, specialization_data)
         return self.warmup(*args, **{name: value for name, value in options.items() if name not in self.arg_names})
 
+    @property
+    def type(self) -> Any:
+        """As a constant of the language."""
+        from ..language import constexpr_type
+
+        return constexpr_type(self)
+
     def is_gluon(self) -> bool:
         return False
 

@@ -14,18 +14,28 @@ ALIGNMENT = 16  # in bytes: what the copy engine needs
 class TensorDescriptor:
     """An array that a kernel loads and stores a block at a time. `strides` count elements.
 
-    Beyond `shape`, a load gives `padding`, which is "zero" or "nan", and a store does nothing.
+    Beyond `shape`, a load gives `padding`, which is "zero" or "nan", and a store does nothing. With
+    `round_f32_to_tf32`, a load rounds to the nearest tf32, where a dot would otherwise drop the low bits.
     """
 
     def __init__(
-        self, base: Any, shape: Sequence[int], strides: Sequence[int], block_shape: Sequence[int], padding: str = "zero"
+        self,
+        base: Any,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> None:
+        self.round_f32_to_tf32 = round_f32_to_tf32
         self.base, self.shape, self.strides, self.block_shape, self.padding = base, shape, strides, block_shape, padding
         if type(base).__name__ not in ("FakeTensor", "FunctionalTensor"):  # torch.compile traces with no memory
             self._launch_fields()
 
     @staticmethod
-    def from_tensor(tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> "TensorDescriptor":
+    def from_tensor(
+        tensor: Any, block_shape: Sequence[int], padding: str = "zero", round_f32_to_tf32: bool = False
+    ) -> "TensorDescriptor":
         """Describe the whole of a PyTorch, NumPy, CuPy or JAX array."""
         shape = tensor.shape
         if hasattr(tensor, "stride"):
@@ -36,12 +46,12 @@ class TensorDescriptor:
             strides = [1] * len(shape)
             for axis in reversed(range(1, len(shape))):
                 strides[axis - 1] = strides[axis] * shape[axis]
-        return TensorDescriptor(tensor, shape, strides, block_shape, padding)
+        return TensorDescriptor(tensor, shape, strides, block_shape, padding, round_f32_to_tf32)
 
     def __repr__(self) -> str:
         return f"TensorDescriptor(shape={list(self.shape)}, strides={list(self.strides)}, block={self.block_shape})"
 
-    def _launch_fields(self) -> tuple[_arrays.Array, tuple[int, ...], tuple[tuple[int, ...], str]]:
+    def _launch_fields(self) -> tuple[_arrays.Array, tuple[int, ...], tuple[tuple[int, ...], str, bool]]:
         """Checked at every launch, since autotuning hooks change descriptors in place."""
         array = _arrays.describe(self.base)
         if array is None:
@@ -64,4 +74,7 @@ class TensorDescriptor:
         span = _arrays.span(array.address, self.shape, self.strides, item, item)
         if span[0] and span != array.span:
             array = array._replace(span=span)
-        return array, (*self.shape, *self.strides), (tuple(map(operator.index, self.block_shape)), self.padding)
+        if self.round_f32_to_tf32 and element.name != "fp32":
+            raise ValueError(f"round_f32_to_tf32 is for fp32, not {element}")
+        layout = tuple(map(operator.index, self.block_shape)), self.padding, bool(self.round_f32_to_tf32)
+        return array, (*self.shape, *self.strides), layout
