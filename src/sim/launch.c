@@ -86,7 +86,7 @@ static void check_launch(Context *ctx, const SimProgram *program, const SimLaunc
             fail(ctx, NULL, "%s has clusters of %u blocks along axis %d, which do not divide the grid's %u",
                  program->name, program->cluster[axis], axis, launch->grid[axis]);
     long long shared = (long long)launch->shared_bytes + program->dynamic_begin - SHARED_BEGIN;
-    int limit = program->arch < 90 ? SHARED_LIMIT_80 : SHARED_LIMIT_90;
+    int limit = launch->shared_limit ? launch->shared_limit : program->arch < 90 ? SHARED_LIMIT_80 : SHARED_LIMIT_90;
     if (launch->shared_bytes < 0 || shared > limit)
         fail_as(ctx, FAULT_RESOURCES, NULL, "%s needs %lld bytes of shared memory, but sm_%d has %d", program->name,
                 shared, program->arch, limit);

@@ -29,6 +29,7 @@ typedef struct {
     uint32_t grid[3];
     int threads;      /* in a block, along x */
     int shared_bytes; /* dynamic */
+    int shared_limit; /* of the card; 0 stands for that of the PTX's own target */
     /* The parameters in order, each at the next multiple of its alignment. Pointers are host addresses. */
     const void *params;
     size_t params_size;

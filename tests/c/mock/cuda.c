@@ -538,6 +538,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     Run run = {function, parameters, {.grid = {grid_x, grid_y, grid_z}}};
     run.launch.threads = (int)block_x;
     run.launch.shared_bytes = (int)shared_bytes;
+    run.launch.shared_limit = shared_limit(function->context->card);
     bool ran = context_run(&ctx, simulate, &run);
     if (!ran)
         fprintf(stderr, "mock driver: %s\n", context_report(&ctx));
