@@ -1,5 +1,7 @@
 """Choices of the GPU back end that a result alone does not show, each with its result."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -184,3 +186,24 @@ def test_a_shared_divisor_of_any_size(divisor, target):
     out = np.zeros_like(x)
     kernel[(1,)](x, y, out)
     np.testing.assert_allclose(out, x.astype(np.float64) / y, rtol=2.0**-22)
+
+
+@naiad.jit
+def walsh(x_ptr, out_ptr, BITS: tl.constexpr):
+    i = tl.program_id(0) * 2**BITS + tl.arange(0, 2**BITS)
+    x = tl.load(x_ptr + i)
+    for bit in tl.static_range(BITS):
+        low, high = x.reshape(2 ** (BITS - 1 - bit), 2, 2**bit).permute(0, 2, 1).split()
+        x = tl.join(low + high, low - high).permute(0, 2, 1).reshape(2**BITS)
+    tl.store(out_ptr + i, x)
+
+
+def test_butterflies_keep_the_tile_shared_among_threads(ptx_target):
+    bits, want = 11, np.random.default_rng(38).integers(-9, 10, (2, 2048)).astype(np.float32)
+    out = np.zeros_like(want)
+    compiled = walsh[(2,)](want, out, bits, num_warps=8)
+    for bit in range(bits):
+        low, high = want.reshape(-1, 2, 2**bit).swapaxes(0, 1)
+        want = np.stack([low + high, low - high], 1).reshape(out.shape)
+    np.testing.assert_array_equal(out, want)
+    assert len(re.findall(r"\b(add|sub)(\.rn)?\.f32\b", compiled.asm["ptx"])) <= bits * 2**bits // 256

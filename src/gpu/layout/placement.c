@@ -168,6 +168,19 @@ static Wish spread_reduction(const Plan *plan, const Inst *broadcast)
     return (Wish){PULL_LOOSE, combining_layout_of(plan, reduce)};
 }
 
+/* A slice along a thread's bit would leave half of the threads with copies, and each further one half of the rest, as
+ * in the stages of a butterfly. They take bits from the registers instead, while there are any. */
+static Layout without_new_copies(const Layout *whole, Layout slice)
+{
+    for (int i = 0; i < THREAD_BITS; i++) {
+        if (whole->thread[i] && !slice.thread[i]) {
+            slice.thread[i] = highest_bit(slice.registers);
+            slice.registers ^= slice.thread[i];
+        }
+    }
+    return slice;
+}
+
 static void place_view(const Plan *plan, const Inst *inst)
 {
     const Value *result = inst->results[0];
@@ -182,9 +195,11 @@ static void place_view(const Plan *plan, const Inst *inst)
         place->home = spread_reduction(plan, inst);
         return;
     }
-    place->home = strongest_operand(plan, inst);
-    place->home.layout = map_layout(&place->home.layout, &back);
+    Wish source = place->home = strongest_operand(plan, inst);
+    place->home.layout = map_layout(&source.layout, &back);
     place->home.layout.registers |= tile_mask(&result->type) & ~covered_bits(&place->home.layout);
+    if (inst->op == OP_SLICE && source.pull)
+        place->home.layout = without_new_copies(&source.layout, place->home.layout);
     if (place->depth > MAX_FLOATING_DEPTH)
         anchor(plan, result, place->home);
 }
