@@ -53,17 +53,19 @@ void create_scheduler(Lowering *l)
     Reg *unasked = constant(c, B32, 0);
     s->phase = variable_from(c, choose(c, has_counter, unasked, constant(c, B32, SETTLED)));
 
-    Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
+    /* A launch of one round needs none of this, and the first warp is busy setting up the pipes. */
+    Reg *is_first = compare(c, "eq.b", l->thread, literal(c, B32, WARP_SIZE)), *sets_up = both(c, is_first, has_counter);
+    open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
     int threads = l->options->num_warps * WARP_SIZE + WARPGROUP_SIZE;
-    on_barrier(c, is_first, "mbarrier.init.shared::cta.b64 [$+$], 1", s->full);
-    on_barrier(c, is_first, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", threads), s->empty);
-    end_access(c, (Access){.region = region, .kind = ACCESS_WRITE});
-
+    on_barrier(c, NULL, "mbarrier.init.shared::cta.b64 [$+$], 1", s->full);
+    on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", threads), s->empty);
     Reg *following = add_constant(c, read_special(c, "mov.u32 $, %ctaid.x"), 1);
     Reg *is_last = compare(c, "eq.b", following, count_blocks(c));
-    Reg *marks = both(c, is_first, both(c, has_counter, is_last)), *old = variable(c, B32);
-    add_step(c, STEP_EFFECT, marks, "atom.relaxed.gpu.global.cas.b32 $, [$], 0, $", 1, 3,
+    Reg *old = variable(c, B32);
+    add_step(c, STEP_EFFECT, is_last, "atom.relaxed.gpu.global.cas.b32 $, [$], 0, $", 1, 3,
              (Reg *[]){old, s->word, literal(c, B32, ALL_RESIDENT)});
+    add_if(c, sets_up, close_scope(c), NULL);
+    end_access(c, (Access){.region = region, .kind = ACCESS_WRITE});
 }
 
 /* Each block asks once if all are resident. Otherwise there is a request after every program. */
