@@ -187,7 +187,6 @@ static void execute(Machine *m, const Inst *inst)
     case OP_NEXT_PROGRAM:
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
     case OP_SCHEDULER:
-    case OP_GATE:
     case OP_TURN:
     case OP_BARRIER:
     case OP_YIELD: break;

@@ -30,7 +30,6 @@ typedef enum { ORDER_ACQ_REL, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_RELAXED } Memo
 typedef enum { SCOPE_GPU, SCOPE_CTA, SCOPE_SYS } MemoryScope;
 
 typedef enum { TURN_TAKE, TURN_PASS, TURN_FINISH } Turn;
-typedef enum { GATE_CREATE, GATE_PASS, GATE_CHECK, GATE_ENTER, GATE_LEAVE } GateStep;
 
 /* What an instruction knows at compile time. Fields that its op does not use are zero. */
 typedef struct {

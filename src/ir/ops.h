@@ -163,9 +163,6 @@ enum {
     /* An i1 that holds in one added warpgroup, and steers the one IF of the kernel's body. attr.list is the registers \
      * for each thread of the two branches, or zeros; attr.pack blocks are to share a multiprocessor. */ \
     X(IS_PRODUCER,  "is_producer",  0,        PURE) \
-    /* attr.start is a GateStep. The consumers bracket a store with ENTER and LEAVE, once the producer has come to its \
-     * PASS. A CHECK waits for the last such store if it overlaps. Those two take a first and a last u64 address. */ \
-    X(GATE,         "gate",         VARIADIC, EFFECT) \
     /* A kernel that asks for these is launched with as many blocks as fit at once, and runs the programs itself. */ \
     X(BLOCK_ID,     "block_id",     0,        PURE) \
     X(NUM_BLOCKS,   "num_blocks",   0,        PURE) \

@@ -97,7 +97,7 @@ def products_by_address(table, count, N: tl.constexpr, GATHERS: tl.constexpr):
 
 
 @pytest.mark.parametrize("gathers", [False, True])
-def test_a_producer_waits_for_a_store_that_it_reads(target, gathers):
+def test_products_that_read_earlier_results(target, gathers):
     arrays = np.zeros((6, 128, 128), np.float16)
     arrays[0], arrays[1] = small_integers((128, 128), np.float16, 0), np.roll(np.eye(128), 1, 0)
     # Each reads the result before it, the one before that, or neither; the third has no trips.
@@ -115,10 +115,8 @@ def test_a_producer_waits_for_a_store_that_it_reads(target, gathers):
         expected[c] = expected[a][:, :depth] @ expected[b][:depth]
     placed = torch.from_numpy(arrays).to(target.torch_device)
     table = np.array([[*(placed[i].data_ptr() for i in step[:3]), step[3]] for step in steps], np.int64)
-    compiled = products_by_address[(1,)](table, len(steps), 128, gathers, num_warps=8, num_stages=4)
+    products_by_address[(1,)](table, len(steps), 128, gathers, num_warps=8, num_stages=4)
     np.testing.assert_array_equal(placed.cpu().numpy(), expected)
-    if target.name in ("sim", "gpu"):
-        assert "waiting for a store only where they overlap" in compiled.explain()
 
 
 @naiad.jit

@@ -221,8 +221,7 @@ static const Inst *find_in_trip(const Block *block, Op op)
 static const char *describe_roles(const Lowering *l, const Block *body)
 {
     bool takes_turns = find_in_trip(body, OP_TURN) && has_step(l->code->root, STEP_TURN);
-    return format_string(l->ctx, "an added warpgroup runs the loads%s%s",
-                         l->gate ? ", waiting for a store only where they overlap" : "",
+    return format_string(l->ctx, "an added warpgroup runs the loads%s",
                          takes_turns ? "; the other two take turns at the tensor cores" : "");
 }
 

@@ -30,7 +30,6 @@ typedef struct {
 
 typedef struct Buffer Buffer;
 typedef struct Pipe Pipe;
-typedef struct Gate Gate;
 typedef struct Scheduler Scheduler;
 typedef struct MapStore MapStore;
 
@@ -67,7 +66,6 @@ typedef struct {
     Reg *combines;
     const Inst *roles; /* the IS_PRODUCER, if the kernel has one */
     Pipe *filling;     /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
-    Gate *gate;
     Scheduler *scheduler;
     bool in_producer;
     const Scope *consumers;
@@ -281,12 +279,11 @@ Tile read_raw_slot(Lowering *l, const Inst *read, const Layout *layout);
 void note_vectors(Lowering *l, const Vectors *v);
 Remarks make_remarks(Lowering *l);
 
-/* ---- pipes.c, gate.c, scheduler.c, teams.c, bulk.c ---- */
+/* ---- pipes.c, scheduler.c, teams.c, bulk.c ---- */
 
 enum { MBARRIER_BYTES = 8 };
 
 void lower_pipe_op(Lowering *l, const Inst *inst);
-void lower_gate(Lowering *l, const Inst *inst);
 void create_scheduler(Lowering *l);
 void lower_next_program(Lowering *l, const Inst *inst);
 void lower_turn(Lowering *l, const Inst *inst);

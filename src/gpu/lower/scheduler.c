@@ -54,7 +54,8 @@ void create_scheduler(Lowering *l)
     s->phase = variable_from(c, choose(c, has_counter, unasked, constant(c, B32, SETTLED)));
 
     /* A launch of one round needs none of this, and the first warp is busy setting up the pipes. */
-    Reg *is_first = compare(c, "eq.b", l->thread, literal(c, B32, WARP_SIZE)), *sets_up = both(c, is_first, has_counter);
+    Reg *is_first = compare(c, "eq.b", l->thread, literal(c, B32, WARP_SIZE)),
+        *sets_up = both(c, is_first, has_counter);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
     int threads = l->options->num_warps * WARP_SIZE + WARPGROUP_SIZE;
     on_barrier(c, NULL, "mbarrier.init.shared::cta.b64 [$+$], 1", s->full);

@@ -139,12 +139,9 @@ bool keeps_addresses(const Feed *feed)
     return feed->bulk ? feed->bulk->axes[across].modulus && !feed->ends_at_wrap[across] : !is_small(feed);
 }
 
-void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot)
+void build_fills(Rewriter *r, const Stream *stream, Value *slot)
 {
     copy_slice(r, stream);
-    for (int i = 0; i < stream->feeds.count; i++)
-        if (stream->feeds.items[i].is_gated)
-            build_gate_for(r, streams, stream->feeds.items[i].load, GATE_CHECK);
     if (stream->pipe)
         slot = build_ring_op(&r->b, stream, OP_PIPE_ACQUIRE, NULL);
     /* The copy engine is set going first, since an ordinary fill may wait for its loads. */

@@ -13,7 +13,6 @@ enum { AHEAD_INDEX, AHEAD_VALID, AHEAD_CARRIED };
 typedef struct {
     Rewriter *r;
     Context *ctx;
-    const Streams *streams;
     const Stream *stream;
 } Pipeline;
 
@@ -62,7 +61,7 @@ static Values fill_rings(const Pipeline *line, const Values *state, Value *slot)
     for (int i = 0, n = AHEAD_CARRIED; i < stream->carried.count; i++)
         if (slice_carries(stream, i))
             rewrite_as(r, stream->carried.param[i], state->items[n++]);
-    build_fills(r, line->streams, stream, slot);
+    build_fills(r, stream, slot);
 
     Values next = {0};
     PUSH(line->ctx, next, build_binary(&r->b, OP_ADD, index, bound(line, FOR_STEP)));
@@ -200,7 +199,7 @@ static bool pipeline_loop(Rewriter *r, Inst *inst)
     if (reads_fresh_data(streams, stream))
         build_inst(&r->b, OP_BARRIER, 0, NULL, 0, NULL, &(Attr){.by_engine = true});
     build_rings(&r->b, stream);
-    Pipeline line = {.r = r, .ctx = stream->ctx, .streams = streams, .stream = stream};
+    Pipeline line = {.r = r, .ctx = stream->ctx, .stream = stream};
     build_loop(&line, build_prologue(&line));
     return true;
 }

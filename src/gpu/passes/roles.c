@@ -19,7 +19,6 @@ enum {
 
 typedef struct {
     Streams *streams;
-    Hazards hazards;
     bool is_producer;
     int registers[2];
     bool is_paired, is_persistent;
@@ -235,35 +234,8 @@ static void build_consumer_body(Rewriter *r, const Stream *stream, const Dots *d
     }
 }
 
-static const Stream *stream_around(const Streams *streams, const Inst *inst)
-{
-    while (inst && !stream_of(streams, inst))
-        inst = inst->parent->owner;
-    return inst ? stream_of(streams, inst) : NULL;
-}
-
-/* Nothing that it reads is stored during a stream, so one check in front of it can stand for any of its loads. */
-static void gate_stream(Rewriter *r, const Roles *roles, const Stream *stream)
-{
-    bool checks_all = false;
-    for (int i = 0; i < roles->hazards.count; i++) {
-        const Inst *load = roles->hazards.items[i];
-        if (load->op != OP_LOAD || stream_around(roles->streams, load) != stream)
-            continue;
-        Feed *feed = feed_of(stream, load->results[0]);
-        if (feed && feed->bulk)
-            feed->is_gated = true;
-        else
-            checks_all = true;
-    }
-    if (checks_all)
-        build_gate_for(r, roles->streams, NULL, GATE_CHECK);
-}
-
 static void build_stream(Rewriter *r, const Roles *roles, const Stream *stream)
 {
-    if (roles->is_producer)
-        gate_stream(r, roles, stream);
     Dots dots = dots_of(stream, roles->streams->options);
     bool in_turns = !roles->is_producer && !roles->is_paired && takes_turns(stream, &dots, roles->streams->options);
     Values args = {.items = rewritten_list(r, stream->loop->nargs, stream->loop->args, 0),
@@ -273,7 +245,7 @@ static void build_stream(Rewriter *r, const Roles *roles, const Stream *stream)
     for (int i = 0; i < body->nparams; i++)
         rewrite_as(r, stream->body->params[i], body->params[i]);
     if (roles->is_producer) {
-        build_fills(r, roles->streams, stream, NULL);
+        build_fills(r, stream, NULL);
         rewrite_contents(r, stream->body);
     } else {
         bool is_frugal =
@@ -300,15 +272,6 @@ static bool copy_for_role(Rewriter *r, Inst *inst)
     }
     if (roles->is_persistent && inst->op == OP_PROGRAM_ID) {
         rewrite_as(r, inst->results[0], roles->program[inst->attr.axis]);
-        return true;
-    }
-    bool is_gated = is_hazard(&roles->hazards, inst) && !stream_around(roles->streams, inst);
-    if (is_gated && roles->is_producer)
-        build_gate_for(r, roles->streams, inst, inst->op == OP_STORE ? GATE_PASS : GATE_CHECK);
-    if (is_gated && !roles->is_producer && inst->op == OP_STORE) {
-        build_gate(&r->b, GATE_ENTER);
-        copy_inst(r, inst);
-        build_gate(&r->b, GATE_LEAVE);
         return true;
     }
     if (!roles->is_producer || !has_flag(inst, EFFECT))
@@ -406,8 +369,6 @@ static bool split_body(Rewriter *r, Inst *inst)
         return inst->op != OP_YIELD;
     Roles *roles = r->data;
     Builder *b = &r->b;
-    if (roles->hazards.count)
-        build_gate(b, GATE_CREATE);
     if (roles->is_persistent)
         build_inst(b, OP_SCHEDULER, 0, NULL, 0, NULL, NULL);
     share_rings(b, roles);
@@ -436,8 +397,7 @@ static bool split_body(Rewriter *r, Inst *inst)
 bool assign_roles(Kernel *kernel, Streams *streams)
 {
     Roles roles = {.streams = streams, .is_paired = !is_alone(streams)};
-    if (!can_have_roles(streams) || (roles.is_paired && !fits_in_pairs(streams)) ||
-        !find_hazards(kernel, streams, &roles.hazards))
+    if (!can_have_roles(streams) || (roles.is_paired && !fits_in_pairs(streams)) || !can_run_ahead(kernel, streams))
         return false;
     bool is_single = streams->options->num_warps == 4;
     roles.is_persistent = (!roles.is_paired || is_single) && suits_persistence(&roles);

@@ -19,7 +19,6 @@ typedef struct {
     Value *array;          /* and then where its offsets count from */
     bool is_multiplied;    /* a wgmma reads it */
     bool ends_at_wrap[2];  /* by axis: what lies past its modulus is never used */
-    bool is_gated;         /* a producer must check each tile against the last store */
     bool is_raw;           /* its ring holds rows as they lie in memory (raw.c) */
     bool is_seen_odd;      /* see the function */
     bool is_hoped_aligned; /* likewise */
@@ -86,7 +85,7 @@ void build_rings(Builder *b, Stream *stream);
 /* Once the parameters that it needs are mapped. */
 void copy_slice(Rewriter *r, const Stream *stream);
 /* The slice and the fills, once the parameters that the slice needs are mapped. With a pipe, it names the slot. */
-void build_fills(Rewriter *r, const Streams *streams, const Stream *stream, Value *slot);
+void build_fills(Rewriter *r, const Stream *stream, Value *slot);
 /* An op on all the stream's rings, after its pipe if it has one. */
 Value *build_ring_op(Builder *b, const Stream *stream, Op op, const Attr *attr);
 /* An instruction of the body, a streamed load becoming a read of `slot`. */
@@ -129,15 +128,7 @@ Value *build_is_followed(Rewriter *r, const Stream *stream, const Feed *feed);
 
 /* ---- hazards.c ---- */
 
-/* The producer's loads and the stores that might overlap them. */
-typedef VEC(const Inst *) Hazards;
-
-/* False if the kernel cannot have a producer. */
-bool find_hazards(const Kernel *kernel, const Streams *streams, Hazards *hazards);
-bool is_hazard(const Hazards *hazards, const Inst *inst);
-void build_gate(Builder *b, GateStep step);
-/* With the addresses of an access that the rewrite has come to, or with all addresses if it is NULL. */
-void build_gate_for(Rewriter *r, const Streams *streams, const Inst *access, GateStep step);
+bool can_run_ahead(const Kernel *kernel, const Streams *streams);
 
 /* ---- roles.c ---- */
 

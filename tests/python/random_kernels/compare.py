@@ -135,11 +135,8 @@ def require_same(got, want):
 
 def check_passes(case, want):
     texts = [stages[stage] for stages in map(case.stages, ("sm_90", "sm_80")) for stage in AUDITED_STAGES]
-    rereads = any(array.buffer.storage for array in arrays_in(want).values())
     for text in dict.fromkeys(texts):
-        # The interpreter runs a producer to its end first, so it cannot hold one back at a gate for a store.
-        if not (rereads and re.search(r"^ *gate\b", text, re.MULTILINE)):
-            require_same(case.interpret(text), want)
+        require_same(case.interpret(text), want)
 
 
 def check_assembly(case):
