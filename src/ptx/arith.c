@@ -295,8 +295,10 @@ Reg *choose(Code *c, Reg *p, Reg *if_true, Reg *if_false)
 {
     if (p->is_constant || if_true == if_false)
         return p->is_constant && !p->bits ? if_false : if_true;
-    if (if_true->width == PRED)
-        return either(c, both(c, p, if_true), both(c, negation(c, p), if_false));
+    if (if_true->width == PRED) {
+        Reg *by_true = both(c, p, if_true);
+        return either(c, by_true, both(c, negation(c, p), if_false));
+    }
     Width width = if_true->width;
     return compute(c, width, BY_WIDTH("selp.b")[width], operand(c, if_true), operand(c, if_false), p);
 }

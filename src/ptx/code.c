@@ -15,6 +15,14 @@ void start_code(Code *c, Context *ctx)
     c->root->barrier = "bar.sync 0";
 }
 
+static const char *intern(Code *c, const char *text, size_t size)
+{
+    void **slot = map_slot(c->ctx, &c->names, text, size);
+    if (!*slot)
+        *slot = duplicate(c->ctx, text, size + 1);
+    return *slot;
+}
+
 const char *spell(Code *c, const char *format, ...)
 {
     char text[256];
@@ -23,10 +31,7 @@ const char *spell(Code *c, const char *format, ...)
     int size = vsnprintf(text, sizeof text, format, args);
     va_end(args);
     ENSURE(c->ctx, size >= 0 && size < (int)sizeof text);
-    void **slot = map_slot(c->ctx, &c->names, text, (size_t)size);
-    if (!*slot)
-        *slot = duplicate(c->ctx, text, (size_t)size + 1);
-    return *slot;
+    return intern(c, text, (size_t)size);
 }
 
 int width_bits(Width width)
@@ -177,7 +182,7 @@ static Scope *home_of_pure_step(const Code *c, int depth_of_operands)
 
 Reg *compute(Code *c, Width width, const char *text, Reg *x, Reg *y, Reg *z)
 {
-    const void *const key[] = {text, x, y, z};
+    const void *const key[] = {intern(c, text, strlen(text)), x, y, z};
     void **slot = map_slot(c->ctx, &c->shared_steps, (const void *)key, sizeof key);
     if (*slot && scope_encloses(((Reg *)*slot)->scope, c->scope))
         return *slot;
@@ -186,7 +191,7 @@ Reg *compute(Code *c, Width width, const char *text, Reg *x, Reg *y, Reg *z)
     int count = 1, depth = 0, patience = PATIENCE;
     for (; count < COUNT_OF(operands) && operands[count]; count++) {
         depth = max_int(depth, operands[count]->scope->depth);
-        if (operands[count]->pending)
+        if (operands[count]->pending && !operands[count]->is_constant)
             patience = min_int(patience, operands[count]->patience - 1);
     }
     result->scope = result->declared_in = home_of_pure_step(c, depth);
@@ -211,13 +216,16 @@ Reg *unhurried(Code *c, Reg *value)
 
 Reg *constant(Code *c, Width width, uint64_t bits)
 {
-    Scope *scope = c->scope;
-    c->scope = c->root;
-    Reg *value = literal(c, width, bits), *reg = compute(c, width, move_text(width), value, NULL, NULL);
-    c->scope = scope;
-    reg->is_constant = true;
-    reg->ones = reg->bits = value->bits;
-    return reg;
+    Reg *value = literal(c, width, bits);
+    if (!value->in_register) {
+        Reg *reg = value->in_register = variable(c, width);
+        reg->scope = reg->declared_in = c->root;
+        reg->is_constant = true;
+        reg->ones = reg->bits = value->bits;
+        reg->pending = new_step(c, STEP_VALUE, move_text(width), 1, 2, (Reg *[]){reg, value});
+        reg->pending->loc = NULL;
+    }
+    return value->in_register;
 }
 
 Scope *open_scope(Code *c, int flags)

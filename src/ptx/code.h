@@ -2,7 +2,10 @@
  *
  * A pure step is shared with any equal one in sight, and leaves a loop in which it does not change, so the lowering
  * can ask for an address wherever it needs one. The lowering never writes a barrier, a proxy fence or a wait for the
- * tensor cores: it says what memory it touches, and `synchronize` derives them all. */
+ * tensor cores: it says what memory it touches, and `synchronize` derives them all.
+ *
+ * Steps come out in the order of the calls that make them, and C leaves the order of operands open. So at most one
+ * operand of a call, an operator or an initializer may emit. */
 #ifndef NAIAD_PTX_CODE_H
 #define NAIAD_PTX_CODE_H
 
@@ -23,6 +26,7 @@ struct Reg {
     bool is_literal;    /* printed as `bits` */
     bool is_constant;   /* holds `bits` */
     uint64_t bits;
+    Reg *in_register; /* of a literal: the constant that holds it, once there is one */
 
     /* What the integer helpers know: the bits that may be set, and perhaps that it is `base` plus `addend`. */
     uint64_t ones;
@@ -134,11 +138,12 @@ typedef struct {
 } Code;
 
 void start_code(Code *c, Context *ctx);
-/* Equal texts give one pointer, which is what lets equal steps be shared. */
+/* Equal texts give one pointer. */
 const char *spell(Code *c, const char *format, ...) PRINTF_LIKE(2, 3);
 int width_bits(Width width);
 
 Reg *literal(Code *c, Width width, uint64_t bits);
+/* Its step is placed at the first use, so asking for one emits nothing. */
 Reg *constant(Code *c, Width width, uint64_t bits);
 /* A register that steps may assign to, until the first read. */
 Reg *variable(Code *c, Width width);

@@ -103,9 +103,8 @@ void lower_atomic(Lowering *l, const Inst *inst)
     const Value *result = inst->results[0];
     MemoryOrder order = inst->attr.order;
     Layout layout = access_layout(l->plan, inst);
-    Atomic a = {.v = cut_for_atomic(l, inst, &layout),
-                .value = request(l, inst->args[ARG_VALUE], &layout),
-                .old = blank_tile(l, &layout)};
+    Atomic a = {.v = cut_for_atomic(l, inst, &layout), .old = blank_tile(l, &layout)};
+    a.value = request(l, inst->args[ARG_VALUE], &layout);
     note_vectors(l, &a.v);
     if (inst->op == OP_ATOMIC_CAS)
         a.expected = request(l, inst->args[ARG_VALUE + 1], &layout);

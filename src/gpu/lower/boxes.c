@@ -116,7 +116,8 @@ static Reg *suits_engine(Lowering *l, const BoxCopy *b)
         return holds;
     Reg *end = add_constant(c, b->array.axes[0].offset, b->type->shape[b->type->rank - 1]),
         *extent = b->array.axes[0].extent;
-    return both(c, holds, either(c, no_bit_of(c, extent, within_unit), compare(c, "le.s", end, extent)));
+    Reg *ends_on_unit = no_bit_of(c, extent, within_unit), *is_inside = compare(c, "le.s", end, extent);
+    return both(c, holds, either(c, ends_on_unit, is_inside));
 }
 
 /* `barrier` is NULL for a store. */
@@ -356,9 +357,11 @@ static bool has_room_for(const Lowering *l, int bytes)
 /* An axis that adds nothing to the address, such as an offset that is 0, needs no stride that a map can have. */
 static MapAxis without_idle_stride(Code *c, MapAxis axis)
 {
-    Reg *is_idle = either(c, no_bit_of(c, axis.stride, UINT64_MAX), no_bit_of(c, axis.offset, UINT64_MAX));
-    return (MapAxis){axis.extent, choose(c, is_idle, constant(c, B64, VECTOR_BYTES), axis.stride),
-                     choose(c, is_idle, constant(c, B64, 0), axis.offset)};
+    Reg *no_stride = no_bit_of(c, axis.stride, UINT64_MAX), *no_offset = no_bit_of(c, axis.offset, UINT64_MAX);
+    Reg *is_idle = either(c, no_stride, no_offset);
+    axis.stride = choose(c, is_idle, constant(c, B64, VECTOR_BYTES), axis.stride);
+    axis.offset = choose(c, is_idle, constant(c, B64, 0), axis.offset);
+    return axis;
 }
 
 bool store_by_engine(Lowering *l, const Inst *inst)

@@ -63,15 +63,13 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
         resize(c, shift_by(c, int_sub(c, scalar_of(l, inst->args[BULK_OFFSET]), back), -unit_bits), B32, false);
     for (int column = 0; column < type->shape[inner]; column += width) {
         Reg *cut = cut_from(c, scalar_of(l, inst->args[BULK_WANTED + inner]), column, width);
-        Reg *position = int_sub(c, add_constant(c, first, column >> unit_bits), shift_by(c, cut, -unit_bits));
+        Reg *uncut = add_constant(c, first, column >> unit_bits);
+        Reg *position = int_sub(c, uncut, shift_by(c, cut, -unit_bits));
         for (int row = 0; row < rows; row += plan->box[DOWN_ROWS]) {
             uint32_t index = (uint32_t)column * axis_bit(type, inner, 0) | (uint32_t)row * axis_bit(type, 1 - inner, 0);
-            Reg *operands[] = {add_constant(c, slot->base, map_bits(&slot->offsets, index)),
-                               map,
-                               cut,
-                               add_constant(c, cut_rows, row),
-                               position,
-                               filling_barrier(l)};
+            Reg *place = add_constant(c, slot->base, map_bits(&slot->offsets, index));
+            Reg *first_row = add_constant(c, cut_rows, row);
+            Reg *operands[] = {place, map, cut, first_row, position, filling_barrier(l)};
             add_step(c, STEP_EFFECT, NULL,
                      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [$], [$, {$, $, 0, "
                      "$}], [$]",

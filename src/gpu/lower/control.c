@@ -153,8 +153,8 @@ static void lower_for(Lowering *l, const Inst *inst)
     Reg *start = scalar_of(l, inst->args[FOR_START]), *stop = scalar_of(l, inst->args[FOR_STOP]);
     Reg *step = scalar_of(l, inst->args[FOR_STEP]), *zero = constant(c, step->width, 0);
     Reg *rises = is_less(l, scalar, zero, step), *falls = is_less(l, scalar, step, zero);
-    Reg *enters =
-        either(c, both(c, rises, is_less(l, scalar, start, stop)), both(c, falls, is_less(l, scalar, stop, start)));
+    Reg *enters_rising = both(c, rises, is_less(l, scalar, start, stop));
+    Reg *enters = either(c, enters_rising, both(c, falls, is_less(l, scalar, stop, start)));
 
     Carried carried = loop_carried(inst);
     Variables variables = declare_variables(l, carried.count, carried.param);
@@ -176,11 +176,12 @@ static void lower_for(Lowering *l, const Inst *inst)
     /* Stepping first and comparing afterwards could wrap, except by a step of 1. */
     c->loc = inst->loc;
     Reg *next = int_add(c, counter, step), *again;
-    if (step->is_constant && step->bits == 1)
+    if (step->is_constant && step->bits == 1) {
         again = is_less(l, scalar, next, stop);
-    else
-        again = compare(c, "gt.u", choose(c, rises, int_sub(c, stop, counter), int_sub(c, counter, stop)),
-                        choose(c, rises, step, int_sub(c, zero, step)));
+    } else {
+        Reg *up = int_sub(c, stop, counter), *down = int_sub(c, counter, stop), *left = choose(c, rises, up, down);
+        again = compare(c, "gt.u", left, choose(c, rises, step, int_sub(c, zero, step)));
+    }
     settle(again);
     set_variable(c, counter, next);
     add_loop(c, close_scope(c), again, NULL);

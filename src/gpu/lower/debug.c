@@ -148,7 +148,8 @@ void lower_print(Lowering *l, const Inst *inst)
     add_escaped(&format, inst->attr.text);
     text_add(&format, "\n");
     Arguments arguments = program_ids(l);
-    print_if(l, is_owner(l, &(Layout){0}), string_address(l, text_string(&format)), &arguments);
+    Reg *prints = is_owner(l, &(Layout){0});
+    print_if(l, prints, string_address(l, text_string(&format)), &arguments);
 }
 
 /* ---- Assertions ---- */
@@ -166,12 +167,13 @@ void lower_assert(Lowering *l, const Inst *inst)
                  ".extern .func __assertfail(.param .b64 message, .param .b64 file, .param .b32 line, "
                  ".param .b64 function, .param .b64 character_size) .noreturn;\n");
     l->declared_assert = true;
-    Reg *fails = both(c, negation(c, holds), l->combines ? l->combines : is_owner(l, &layout));
+    Reg *checks = l->combines ? l->combines : is_owner(l, &layout);
+    Reg *fails = both(c, negation(c, holds), checks);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
-    Reg *arguments[] = {string_address(l, inst->attr.text ? inst->attr.text : ""),
-                        string_address(l, inst->loc ? inst->loc->source->path : ""),
-                        constant(c, B32, inst->loc ? (uint64_t)inst->loc->line : 0), string_address(l, l->kernel->name),
-                        constant(c, B64, 1)};
+    Reg *message = string_address(l, inst->attr.text ? inst->attr.text : "");
+    Reg *file = string_address(l, inst->loc ? inst->loc->source->path : "");
+    Reg *line = constant(c, B32, inst->loc ? (uint64_t)inst->loc->line : 0);
+    Reg *arguments[] = {message, file, line, string_address(l, l->kernel->name), constant(c, B64, 1)};
     call(l, "__assertfail", false, COUNT_OF(arguments), arguments);
     add_if(c, fails, close_scope(c), NULL);
 }

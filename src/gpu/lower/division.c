@@ -55,8 +55,10 @@ static Reg *by_reciprocal(Code *c, Op op, Reg *x, Reg *y)
     Reg *minus_y = negative(c, y), *quotient = compute(c, B32, "mul.hi.u32", x, reciprocal(c, y, minus_y), NULL);
     Reg *rest = compute(c, B32, "mad.lo.s32", quotient, minus_y, x);
     for (int i = 0; i < 2; i++) {
-        if (op == OP_DIV)
-            quotient = choose(c, compare(c, "ge.u", rest, y), add_constant(c, quotient, 1), quotient);
+        if (op == OP_DIV) {
+            Reg *is_short = compare(c, "ge.u", rest, y);
+            quotient = choose(c, is_short, add_constant(c, quotient, 1), quotient);
+        }
         rest = compute(c, B32, "min.u32", rest, int_add(c, rest, minus_y), NULL);
     }
     return op == OP_DIV ? quotient : rest;
@@ -69,11 +71,15 @@ static Reg *magnitude(Code *c, Reg *x, bool may_be_negative)
 
 static Reg *by_magnitudes(Code *c, Op op, Reg *x, bool x_is_signed, Reg *y, bool y_is_signed)
 {
-    Reg *result = by_reciprocal(c, op, magnitude(c, x, x_is_signed), magnitude(c, y, y_is_signed));
+    Reg *dividend = magnitude(c, x, x_is_signed), *divisor = magnitude(c, y, y_is_signed);
+    Reg *result = by_reciprocal(c, op, dividend, divisor);
     Reg *sign = x_is_signed ? x : NULL;
     if (op == OP_DIV && y_is_signed)
         sign = sign ? compute(c, B32, "xor.b32", x, y, NULL) : y;
-    return sign ? choose(c, compare(c, "lt.s", sign, constant(c, B32, 0)), negative(c, result), result) : result;
+    if (!sign)
+        return result;
+    Reg *is_negative = compare(c, "lt.s", sign, constant(c, B32, 0));
+    return choose(c, is_negative, negative(c, result), result);
 }
 
 static Reg *by_hardware(Code *c, Op op, bool is_signed, Reg *x, Reg *y)
@@ -103,6 +109,6 @@ Reg *lower_division(Lowering *l, const Inst *inst, Reg *x, Reg *y)
         return inst->op == OP_DIV ? shift_by(c, x, -trailing_zeros(y->bits)) : and_constant(c, x, y->bits - 1);
     if (x->width != B64 || max_int(x_bits, y_bits) > 32)
         return divide(c, inst->op, x, x_bits, y, y_bits);
-    return resize(c, divide(c, inst->op, resize(c, x, B32, false), x_bits, resize(c, y, B32, false), y_bits), B64,
-                  false);
+    Reg *x_word = resize(c, x, B32, false), *y_word = resize(c, y, B32, false);
+    return resize(c, divide(c, inst->op, x_word, x_bits, y_word, y_bits), B64, false);
 }

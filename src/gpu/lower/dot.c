@@ -271,7 +271,9 @@ static void multiply_and_add(Lowering *l, const Inst *dot, const Tile *operands,
         FOR_SUBSETS(index, sum->layout.registers) {
             Reg *a = *element(&operands[DOT_A], map_bits(&maps[DOT_A], index) | k);
             Reg *b = *element(&operands[DOT_B], map_bits(&maps[DOT_B], index) | k * b_unit), **c = element(sum, index);
-            *c = compute(l->code, (*c)->width, text, extended(l, a, scalar), extended(l, b, scalar), *c);
+            a = extended(l, a, scalar);
+            b = extended(l, b, scalar);
+            *c = compute(l->code, (*c)->width, text, a, b, *c);
         }
     }
 }
@@ -296,8 +298,9 @@ static void lower_fma(Lowering *l, const Inst *dot, const Tile *sum)
         begin_access(c, (Access){.region = shared[i].region, .kind = ACCESS_READ});
     RolledLoop loop = open_rolled_loop(l, &layouts[DOT_A], 0);
     rescope(c, count, sum->regs);
-    Tile operands[] = {move_from_shared(l, &shared[DOT_A], &layouts[DOT_A]),
-                       move_from_shared(l, &shared[DOT_B], &layouts[DOT_B])};
+    Tile operands[2];
+    for (int i = DOT_A; i <= DOT_B; i++)
+        operands[i] = move_from_shared(l, &shared[i], &layouts[i]);
     multiply_and_add(l, dot, operands, &next);
     if (loop.trips > 1)
         set_variables(c, count, sum->regs, next.regs);

@@ -22,8 +22,8 @@ void lower_gather(Lowering *l, const Inst *inst)
     begin_access(c, access);
     FOR_SUBSETS(index, layout.registers) {
         Reg *along = and_constant(c, *element(&indices, index), (uint64_t)source->type.shape[axis] - 1);
-        Reg *at = int_add(c, add_constant(c, first, map_bits(&others, index)),
-                          mul_constant(c, along, axis_bit(&source->type, axis, 0)));
+        Reg *start = add_constant(c, first, map_bits(&others, index));
+        Reg *at = int_add(c, start, mul_constant(c, along, axis_bit(&source->type, axis, 0)));
         Reg *operands[3] = {*element(&tile, index) = variable(c, element_width(bytes))};
         split_address(c, int_add(c, shared.base, mul_constant(c, at, bytes)), operands + 1);
         add_step(c, STEP_VALUE, NULL, spell(c, "ld.shared.b%d $, [$+$]", 8 * bytes), 1, 3, operands);

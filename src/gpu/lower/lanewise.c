@@ -232,9 +232,9 @@ static Reg *select_element(Lowering *l, const Tile *operands, int i)
     if (!is_paired)
         return choose(l->code, condition[i], x, y);
     int first = i & ~1;
-    Reg *word = choose(l->code, condition[i], pack(l->code, 2, 2, operands[1].regs + first),
-                       pack(l->code, 2, 2, operands[2].regs + first));
-    return unpack(l->code, 2, word, i & 1);
+    Reg *x_pair = pack(l->code, 2, 2, operands[1].regs + first),
+        *y_pair = pack(l->code, 2, 2, operands[2].regs + first);
+    return unpack(l->code, 2, choose(l->code, condition[i], x_pair, y_pair), i & 1);
 }
 
 static bool fits_word(const Lowering *l, const Value *value)
@@ -245,9 +245,18 @@ static bool fits_word(const Lowering *l, const Value *value)
 
 static Reg *compare_elements(Lowering *l, const Inst *inst, Reg *x, Reg *y)
 {
-    if (fits_word(l, inst->args[0]) && fits_word(l, inst->args[1]))
-        return lower_comparison(l, inst->op, TY_I32, resize(l->code, x, B32, true), resize(l->code, y, B32, true));
+    if (fits_word(l, inst->args[0]) && fits_word(l, inst->args[1])) {
+        Reg *x_word = resize(l->code, x, B32, true), *y_word = resize(l->code, y, B32, true);
+        return lower_comparison(l, inst->op, TY_I32, x_word, y_word);
+    }
     return lower_comparison(l, inst->op, inst->args[0]->type.scalar, x, y);
+}
+
+static Reg *divide_elements(Lowering *l, const Inst *inst, Reg *x, Reg *y)
+{
+    Scalar scalar = inst->args[0]->type.scalar;
+    Reg *dividend = extended(l, x, scalar), *divisor = extended(l, y, scalar);
+    return lower_division(l, inst, dividend, divisor);
 }
 
 static Tile apply(Lowering *l, const Inst *inst, const Layout *layout, const Tile *operands)
@@ -272,7 +281,7 @@ static Tile apply(Lowering *l, const Inst *inst, const Layout *layout, const Til
         else if (inst->op == OP_ADDPTR)
             result.regs[i] = step_address(l->code, x, y, scalar_bytes(type->pointee));
         else if (inst->op == OP_DIV || inst->op == OP_REM)
-            result.regs[i] = lower_division(l, inst, extended(l, x, type->scalar), extended(l, y, type->scalar));
+            result.regs[i] = divide_elements(l, inst, x, y);
         else if (compares)
             result.regs[i] = compare_elements(l, inst, x, y);
         else

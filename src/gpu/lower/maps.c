@@ -103,10 +103,11 @@ static MapStore *open_store(Lowering *l, int shared_bytes)
 static Reg *block_number(Code *c)
 {
     Reg *number = constant(c, B32, 0);
-    for (const char *axis = "zyx"; *axis; axis++)
-        number = compute(c, B32, "mad.lo.s32", number,
-                         compute(c, B32, spell(c, "mov.u32 $, %%nctaid.%c", *axis), NULL, NULL, NULL),
-                         compute(c, B32, spell(c, "mov.u32 $, %%ctaid.%c", *axis), NULL, NULL, NULL));
+    for (const char *axis = "zyx"; *axis; axis++) {
+        Reg *extent = compute(c, B32, spell(c, "mov.u32 $, %%nctaid.%c", *axis), NULL, NULL, NULL);
+        Reg *index = compute(c, B32, spell(c, "mov.u32 $, %%ctaid.%c", *axis), NULL, NULL, NULL);
+        number = compute(c, B32, "mad.lo.s32", number, extent, index);
+    }
     return number;
 }
 
@@ -119,8 +120,9 @@ static void claim_row(Lowering *l, const MapStore *store)
     open_scope(c, SCOPE_REPEATS | SCOPE_DIVERGENT);
     rescope(c, 1, &probe);
     Reg *row = and_constant(c, probe, (uint64_t)store->rows - 1), *taken = variable_from(c, constant(c, B32, 0));
+    Reg *claim = table_entry(c, store->number, row, sizeof(uint32_t));
     add_step(c, STEP_EFFECT, no_bit_of(c, l->thread, WARP_SIZE - 1), "atom.acquire.gpu.global.exch.b32 $, [$], 1", 1, 2,
-             (Reg *[]){taken, table_entry(c, store->number, row, sizeof(uint32_t))});
+             (Reg *[]){taken, claim});
     Reg *again = any_bit_of(c, shuffle(c, "idx", taken, constant(c, B32, 0)), 1);
     set_variable(c, store->row, row);
     set_variable(c, probe, add_constant(c, probe, PROBE_STEP));
@@ -132,7 +134,8 @@ void release_maps(Lowering *l)
 {
     Code *c = l->code;
     Reg *row = variable_from(c, l->map_store->row);
-    Reg *releases = both(c, no_bit_of(c, l->thread, WARP_SIZE - 1), compare(c, "ge.s", row, literal(c, B32, 0)));
+    Reg *is_first_lane = no_bit_of(c, l->thread, WARP_SIZE - 1);
+    Reg *releases = both(c, is_first_lane, compare(c, "ge.s", row, literal(c, B32, 0)));
     Reg *claim = table_entry(c, l->map_store->number, row, sizeof(uint32_t));
     add_effect(c, "bar.warp.sync -1");
     add_step(c, STEP_EFFECT, releases, "st.release.gpu.global.b32 [$], 0", 0, 1, &claim);
@@ -229,11 +232,10 @@ static MadeMap *made_map_of(Lowering *l, const MappedArray *array, int count, Re
         if (store->maps.items[i].user == array->user &&
             !memcmp(store->maps.items[i].box, array->plan->box, sizeof array->plan->box))
             return &store->maps.items[i];
-    MadeMap map = {.user = array->user,
-                   .box = array->plan->box,
-                   .number = declare_table(l, store->rows * array->versions * TENSOR_MAP_BYTES),
-                   .version = lasting_variable(l->code, B32, 0),
-                   .address = lasting_variable(l->code, B64, 0)};
+    MadeMap map = {.user = array->user, .box = array->plan->box};
+    map.number = declare_table(l, store->rows * array->versions * TENSOR_MAP_BYTES);
+    map.version = lasting_variable(l->code, B32, 0);
+    map.address = lasting_variable(l->code, B64, 0);
     /* No map has a base of 1. */
     for (int i = 0; i < count; i++)
         map.fields[i] = lasting_variable(l->code, fields[i]->width, 1);

@@ -80,8 +80,10 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
     *pipe = (Pipe){
         .stages = stages, .pack = pack, .base = compute(c, B32, "add.s32", l->shared_base, region->offset, NULL)};
     Cursor *cursors[] = {&pipe->filling, &pipe->reading};
-    for (int i = 0; i < COUNT_OF(cursors); i++)
-        *cursors[i] = (Cursor){variable_from(c, constant(c, B32, 0)), variable_from(c, constant(c, B32, 0)), NULL};
+    for (int i = 0; i < COUNT_OF(cursors); i++) {
+        Reg *slot = variable_from(c, constant(c, B32, 0)), *parity = variable_from(c, constant(c, B32, 0));
+        *cursors[i] = (Cursor){slot, parity, NULL};
+    }
 
     int readers = l->options->num_warps * WARP_SIZE / pack, fillers = l->roles ? WARPGROUP_SIZE / pack : readers;
     Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
@@ -123,8 +125,8 @@ static void release_previous(Lowering *l, const Pipe *pipe)
 {
     Code *c = l->code;
     Reg *slot = pipe->reading.held, *last = constant(c, B32, (uint64_t)pipe->stages - 1);
-    arrive(l, pipe->pack,
-           empty_barrier(c, pipe, choose(c, no_bit_of(c, slot, UINT32_MAX), last, add_constant(c, slot, -1))));
+    Reg *wraps = no_bit_of(c, slot, UINT32_MAX), *previous = choose(c, wraps, last, add_constant(c, slot, -1));
+    arrive(l, pipe->pack, empty_barrier(c, pipe, previous));
 }
 
 void lower_pipe_op(Lowering *l, const Inst *inst)
@@ -160,7 +162,7 @@ void wait_for_all_fills(Lowering *l, const Pipe *pipe)
     Reg *next = variable_from(c, pipe->filling.slot), *parity = variable_from(c, pipe->filling.parity);
     for (int i = 0; i < pipe->stages; i++) {
         Reg *slot = constant(c, B32, (uint64_t)i);
-        wait_for_phase(l, full_barrier(c, pipe, slot),
-                       choose(c, compare(c, "lt.u", slot, next), parity, xor_constant(c, parity, 1)));
+        Reg *barrier = full_barrier(c, pipe, slot), *is_filled = compare(c, "lt.u", slot, next);
+        wait_for_phase(l, barrier, choose(c, is_filled, parity, xor_constant(c, parity, 1)));
     }
 }

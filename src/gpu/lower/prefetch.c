@@ -114,7 +114,7 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
     settle(distance);
     set_variable(c, last, now);
 
-    Reg *guard = both(c, is_starved(l, bytes), is_midway(l, loop, trips));
+    Reg *starved = is_starved(l, bytes), *guard = both(c, starved, is_midway(l, loop, trips));
     FOR_SUBSETS(first, v->address.layout.registers) {
         Reg *operands[2];
         split_address(c, int_add(c, *element(&v->address, first), distance), operands);

@@ -63,8 +63,8 @@ Reg *aligned_place(Lowering *l, const Rows *r, const Layout *layout, uint32_t in
     Code *c = l->code;
     int pitch = r->row_bytes + SECTOR_BYTES;
     index |= layout->offset;
-    Reg *own =
-        int_add(c, mul_constant(c, thread_image(l, layout, &r->rows), pitch), thread_image(l, layout, &r->bytes));
+    Reg *row = mul_constant(c, thread_image(l, layout, &r->rows), pitch);
+    Reg *own = int_add(c, row, thread_image(l, layout, &r->bytes));
     return add_constant(c, own, (int64_t)map_bits(&r->rows, index) * pitch + map_bits(&r->bytes, index));
 }
 
@@ -96,16 +96,16 @@ Tile read_raw_slot(Lowering *l, const Inst *read, const Layout *layout)
     begin_access(c, access);
     FOR_SUBSETS(index, firsts.registers) {
         Reg *shift = row_shift(c, &r, *element(&address, index));
-        Reg *place =
-            int_add(c, aligned_place(l, &r, layout, index), and_constant(c, shift, (uint64_t)(SECTOR_BYTES - bytes)));
+        Reg *aligned = aligned_place(l, &r, layout, index);
+        Reg *place = int_add(c, aligned, and_constant(c, shift, (uint64_t)(SECTOR_BYTES - bytes)));
         move_in_slot(l, &r, false, NULL, place, bytes,
                      *element(&low, index) = variable(c, word_width(&word, r.element_bytes)));
         if (r.alignment >= bytes)
             continue;
         /* Were it left undefined, the assembler would keep its register all round the loop. */
         *element(&high, index) = variable_from(c, constant(c, B32, 0));
-        move_in_slot(l, &r, false, any_bit_of(c, shift, WORD_BYTES - 1), add_constant(c, place, WORD_BYTES), WORD_BYTES,
-                     *element(&high, index));
+        Reg *straddles = any_bit_of(c, shift, WORD_BYTES - 1);
+        move_in_slot(l, &r, false, straddles, add_constant(c, place, WORD_BYTES), WORD_BYTES, *element(&high, index));
     }
     end_access(c, access);
     /* These come last, since a wgmma of the trip before may still be reading the registers that they write. */

@@ -41,8 +41,8 @@ static void copy_start_of_unit(Lowering *l, const Rows *r, const Inst *fill, Uni
     Reg *data[VECTOR_BYTES];
     for (int at = 0; at < VECTOR_BYTES; at += r->element_bytes) {
         data[at] = variable_from(c, constant(c, element_width(r->element_bytes), 0));
-        move_global(l, fill, compare(c, "gt.u", bytes, constant(c, B32, (uint64_t)at)),
-                    add_constant(c, unit.address, at), 8 * r->element_bytes, 1, &data[at]);
+        Reg *wanted = compare(c, "gt.u", bytes, constant(c, B32, (uint64_t)at));
+        move_global(l, fill, wanted, add_constant(c, unit.address, at), 8 * r->element_bytes, 1, &data[at]);
     }
     for (int at = 0; at < VECTOR_BYTES; at += r->element_bytes)
         move_in_slot(l, r, true, NULL, add_constant(c, unit.place, at), r->element_bytes, data[at]);
@@ -59,11 +59,11 @@ typedef struct {
 static Share share_of(Lowering *l, const Rows *r, const Inst *fill, Layout layout)
 {
     Layout starts = row_starts(r, layout);
-    Share s = {.layout = layout,
-               .address = request(l, fill->args[ARG_POINTER], &starts),
-               .mask = request(l, fill->args[ARG_MASK], &starts),
-               .regular = regular_rows(l, fill, &starts, r->along),
-               .owns = is_owner(l, &layout)};
+    Share s = {.layout = layout};
+    s.address = request(l, fill->args[ARG_POINTER], &starts);
+    s.mask = request(l, fill->args[ARG_MASK], &starts);
+    s.regular = regular_rows(l, fill, &starts, r->along);
+    s.owns = is_owner(l, &layout);
     s.any_irregular = both(l->code, s.owns, negation(l->code, all_of(l->code, &s.regular)));
     return s;
 }
@@ -74,8 +74,8 @@ static Unit unit_at(Lowering *l, const Rows *r, const Share *s, uint32_t index, 
     Code *c = l->code;
     Reg *start = *element(&s->address, index), *half = and_constant(c, row_shift(c, r, start), VECTOR_BYTES);
     Reg *along = add_constant(c, thread_image(l, &s->layout, &r->bytes), map_bits(&r->bytes, index) + distance);
-    return (Unit){and_constant(c, step_address(c, start, along, 1), 0 - (uint64_t)VECTOR_BYTES),
-                  int_add(c, add_constant(c, aligned_place(l, r, &s->layout, index), distance), half)};
+    Reg *address = and_constant(c, step_address(c, start, along, 1), 0 - (uint64_t)VECTOR_BYTES);
+    return (Unit){address, int_add(c, add_constant(c, aligned_place(l, r, &s->layout, index), distance), half)};
 }
 
 static void copy_unit(Lowering *l, const Rows *r, const Share *s, uint32_t index, int distance, Reg *guard)
@@ -83,8 +83,8 @@ static void copy_unit(Lowering *l, const Rows *r, const Share *s, uint32_t index
     Code *c = l->code;
     Unit unit = unit_at(l, r, s, index, distance);
     Reg *wanted = choose(c, *element(&s->mask, index), constant(c, B32, VECTOR_BYTES), constant(c, B32, 0));
-    start_async_copy(l, both(c, both(c, s->owns, *element(&s->regular, index)), guard),
-                     int_add(c, r->slot->base, unit.place), unit.address, VECTOR_BYTES, true, wanted);
+    Reg *copies = both(c, both(c, s->owns, *element(&s->regular, index)), guard);
+    start_async_copy(l, copies, int_add(c, r->slot->base, unit.place), unit.address, VECTOR_BYTES, true, wanted);
 }
 
 /* Unless the next trip reads on, the array may end within a row's last unit. A cp.async can be told how much to read,
@@ -100,8 +100,8 @@ static void copy_last_units(Lowering *l, const Rows *r, const Inst *fill, const 
         Reg *overhangs = any_bit_of(c, overhang, UINT32_MAX);
         Reg *is_whole = either(c, *element(&followed, index), negation(c, *element(&s->mask, index)));
         copy_unit(l, r, s, index, r->row_bytes, both(c, overhangs, is_whole));
-        Reg *is_cut =
-            both(c, both(c, s->owns, *element(&s->regular, index)), both(c, overhangs, negation(c, is_whole)));
+        Reg *copies = both(c, s->owns, *element(&s->regular, index));
+        Reg *is_cut = both(c, copies, both(c, overhangs, negation(c, is_whole)));
         open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
         copy_start_of_unit(l, r, fill, unit_at(l, r, s, index, r->row_bytes), overhang);
         add_if(c, is_cut, close_scope(c), NULL);
@@ -119,7 +119,8 @@ static void copy_elements(Lowering *l, const Rows *r, const Inst *fill, const Sh
     Share some = share_of(l, r, fill, layout);
     Tile tile = load_elements(l, fill, &layout);
     FOR_SUBSETS(index, layout.registers) {
-        Reg *place = int_add(c, aligned_place(l, r, &layout, index), row_shift(c, r, *element(&some.address, index)));
+        Reg *aligned = aligned_place(l, r, &layout, index);
+        Reg *place = int_add(c, aligned, row_shift(c, r, *element(&some.address, index)));
         move_in_slot(l, r, true, negation(c, *element(&some.regular, index)), place, r->element_bytes,
                      *element(&tile, index));
     }
@@ -134,9 +135,10 @@ static void complete_words(Lowering *l, const Rows *r, const Share *s)
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
     FOR_SUBSETS(index, s->layout.registers) {
         Reg *shift = row_shift(c, r, *element(&s->address, index)), *into_word = and_constant(c, shift, WORD_BYTES - 1);
-        Reg *word =
-            int_add(c, aligned_place(l, r, &s->layout, index), and_constant(c, shift, SECTOR_BYTES - WORD_BYTES));
-        Reg *guard = both(c, negation(c, *element(&s->regular, index)), any_bit_of(c, into_word, UINT32_MAX));
+        Reg *aligned = aligned_place(l, r, &s->layout, index);
+        Reg *word = int_add(c, aligned, and_constant(c, shift, SECTOR_BYTES - WORD_BYTES));
+        Reg *is_irregular = negation(c, *element(&s->regular, index));
+        Reg *guard = both(c, is_irregular, any_bit_of(c, into_word, UINT32_MAX));
         for (int at = 0; at < WORD_BYTES; at += r->element_bytes) {
             Reg *is_before = compare(c, "gt.u", into_word, constant(c, B32, (uint64_t)at));
             Reg *end = choose(c, is_before, constant(c, B32, 0), constant(c, B32, (uint64_t)r->row_bytes));
@@ -203,8 +205,8 @@ static Unit unit_of(const Rectangle *t, const Layout *layout, uint32_t index, Re
     Reg *along = int_add(c, thread_image(l, layout, &r->bytes), distance);
     Reg *first = and_constant(c, int_add(c, row, resize(c, along, B64, false)), 0 - (uint64_t)VECTOR_BYTES);
     Reg *address = int_add(c, first, mul_constant(c, t->stride, map_bits(&t->numbers, index & ~shifting)));
-    return (Unit){add_constant(c, address, map_bits(&r->bytes, index)),
-                  int_add(c, int_add(c, aligned_place(l, r, layout, index), distance), half)};
+    Reg *place = int_add(c, int_add(c, aligned_place(l, r, layout, index), distance), half);
+    return (Unit){add_constant(c, address, map_bits(&r->bytes, index)), place};
 }
 
 static void start_unit(const Rectangle *t, Reg *guard, Unit unit, Reg *bytes)
@@ -233,11 +235,12 @@ static void copy_inner_units(const Rectangle *t)
         Reg *guard = is_owner(l, &layout), *is_whole = truth(c, true);
         if (t->length) {
             Reg *along = add_constant(c, thread_image(l, &layout, &t->r.bytes), map_bits(&t->r.bytes, index));
-            is_whole = both(c, compare(c, "lt.s", along, end_of_rows(t)), is_wanted(t, &layout, index));
+            Reg *is_inside = compare(c, "lt.s", along, end_of_rows(t));
+            is_whole = both(c, is_inside, is_wanted(t, &layout, index));
             guard = both(c, guard, compare(c, "gt.u", int_sub(c, along, end_of_rows(t)), number(c, VECTOR_BYTES)));
         }
-        start_unit(t, guard, unit_of(t, &layout, index, number(c, 0)),
-                   choose(c, is_whole, number(c, VECTOR_BYTES), number(c, 0)));
+        Unit unit = unit_of(t, &layout, index, number(c, 0));
+        start_unit(t, guard, unit, choose(c, is_whole, number(c, VECTOR_BYTES), number(c, 0)));
     }
 }
 
@@ -253,28 +256,27 @@ static void copy_cut_end(const Rectangle *t, const Layout *layout, uint32_t inde
     Code *c = l->code;
     Reg *owns = is_owner(l, layout), *full = number(c, t->r.row_bytes), *wanted = is_wanted(t, layout, index);
     Reg *is_last = compare(c, "eq.b", add_constant(c, row_number(t, layout, index), 1), t->height);
-    Reg *left =
-        choose(c, wanted, int_add(c, overhang_of(t, layout, index), and_constant(c, t->length, VECTOR_BYTES - 1)),
-               number(c, 0));
+    Reg *overhang = overhang_of(t, layout, index), *tail = and_constant(c, t->length, VECTOR_BYTES - 1);
+    Reg *left = choose(c, wanted, int_add(c, overhang, tail), number(c, 0));
     Reg *end = end_of_rows(t), *next = add_constant(c, end, VECTOR_BYTES);
     Reg *fills_one = compare(c, "gt.u", left, number(c, VECTOR_BYTES));
     Reg *rest = choose(c, fills_one, add_constant(c, left, -VECTOR_BYTES), left);
-    Reg *goes_by_elements =
-        both(c, both(c, is_last, negation(c, t->is_followed)), any_bit_of(c, rest, VECTOR_BYTES - 1));
+    Reg *ends_array = both(c, is_last, negation(c, t->is_followed));
+    Reg *goes_by_elements = both(c, ends_array, any_bit_of(c, rest, VECTOR_BYTES - 1));
     /* The unit in which the row ends, and the other of the two. */
     Unit last = unit_of(t, layout, index, choose(c, fills_one, next, end));
     start_unit(t, both(c, owns, negation(c, goes_by_elements)), last, rest);
-    start_unit(t, both(c, owns, compare(c, "lt.u", end, full)),
-               unit_of(t, layout, index, choose(c, fills_one, end, next)),
-               choose(c, fills_one, number(c, VECTOR_BYTES), number(c, 0)));
+    Unit other = unit_of(t, layout, index, choose(c, fills_one, end, next));
+    Reg *other_bytes = choose(c, fills_one, number(c, VECTOR_BYTES), number(c, 0));
+    start_unit(t, both(c, owns, compare(c, "lt.u", end, full)), other, other_bytes);
 
     /* The reader shifts a row that has wrapped by another amount, so all of its place must hold something. */
     Unit spare = unit_of(t, layout, index, full);
     start_unit(t, both(c, owns, compare(c, "lt.u", next, full)), spare, number(c, 0));
     Reg *half = and_constant(c, row_shift(c, &t->r, row_address(t, layout, index)), VECTOR_BYTES);
-    spare.place =
-        int_add(c, aligned_place(l, &t->r, layout, index),
-                choose(c, any_bit_of(c, half, VECTOR_BYTES), number(c, 0), add_constant(c, full, VECTOR_BYTES)));
+    Reg *is_shifted = any_bit_of(c, half, VECTOR_BYTES);
+    Reg *unfilled = choose(c, is_shifted, number(c, 0), add_constant(c, full, VECTOR_BYTES));
+    spare.place = int_add(c, aligned_place(l, &t->r, layout, index), unfilled);
     start_unit(t, both(c, owns, negation(c, wanted)), spare, number(c, 0));
 
     Reg *is_slow = both(c, owns, goes_by_elements);
@@ -288,12 +290,9 @@ static Rectangle rectangle_of(Lowering *l, const Inst *inst, const SharedTile *s
     Code *c = l->code;
     const Value *ring = inst->args[ARG_RING];
     int bytes = slot->element_bytes, inner = slot->inner_axis;
-    Rectangle t = {
-        .l = l,
-        .inst = inst,
-        .r = rows_of(ring, slot),
-        .start = step_address(c, scalar_of(l, inst->args[BULK_ARRAY]), scalar_of(l, inst->args[BULK_OFFSET]), bytes),
-        .stride = mul_constant(c, scalar_of(l, inst->args[BULK_STRIDE]), bytes)};
+    Rectangle t = {.l = l, .inst = inst, .r = rows_of(ring, slot)};
+    t.start = step_address(c, scalar_of(l, inst->args[BULK_ARRAY]), scalar_of(l, inst->args[BULK_OFFSET]), bytes);
+    t.stride = mul_constant(c, scalar_of(l, inst->args[BULK_STRIDE]), bytes);
     FOR_BITS(bit, t.r.all)
         t.numbers.image[trailing_zeros(bit)] = gather_bits(bit, t.r.all & ~t.r.along);
 
@@ -314,10 +313,12 @@ void fill_raw_rectangle(Lowering *l, const Inst *inst, const SharedTile *slot)
     copy_inner_units(&t);
     Layout ends = row_for_each_thread(l, &t.r);
     FOR_SUBSETS(index, ends.registers) {
-        if (t.length)
+        if (t.length) {
             copy_cut_end(&t, &ends, index);
-        else
-            start_unit(&t, both(c, is_owner(l, &ends), any_bit_of(c, overhang_of(&t, &ends, index), UINT32_MAX)),
-                       unit_of(&t, &ends, index, number(c, t.r.row_bytes)), number(c, VECTOR_BYTES));
+        } else {
+            Reg *owns = is_owner(l, &ends), *overhangs = any_bit_of(c, overhang_of(&t, &ends, index), UINT32_MAX);
+            Unit unit = unit_of(&t, &ends, index, number(c, t.r.row_bytes));
+            start_unit(&t, both(c, owns, overhangs), unit, number(c, VECTOR_BYTES));
+        }
     }
 }

@@ -109,7 +109,8 @@ static Reg **combine_with_partner(const Combiner *k, Reg *is_later, Reg *const *
 {
     if (k->commutes)
         return combine(k, own, other);
-    return combine(k, choose_item(k, is_later, other, own), choose_item(k, is_later, own, other));
+    Reg **earlier = choose_item(k, is_later, other, own), **later = choose_item(k, is_later, own, other);
+    return combine(k, earlier, later);
 }
 
 static Items fold_register_bit(const Combiner *k, const Items *items, uint32_t bit, uint32_t flip)

@@ -47,8 +47,8 @@ static void load_overhang(Lowering *l, const Vectors *v, PendingLoad *load, Reg 
     for (int bytes = v->alignment; bytes < load_unit(v); bytes *= 2) {
         Reg **piece = &load->overhang[trailing_zeros((uint64_t)bytes)];
         *piece = needs_zeros ? variable_from(c, constant(c, B32, 0)) : variable(c, B32);
-        move_piece(l, v, any_bit_of(c, load->shift, (uint64_t)bytes),
-                   add_constant(c, round_down(c, address, 2 * bytes), v->bytes), bytes, piece);
+        Reg *applies = any_bit_of(c, load->shift, (uint64_t)bytes);
+        move_piece(l, v, applies, add_constant(c, round_down(c, address, 2 * bytes), v->bytes), bytes, piece);
     }
 }
 
@@ -81,8 +81,8 @@ static void shift_down(Code *c, const Vectors *v, const PendingLoad *load, Reg *
         return;
     Reg *last = load->overhang[1];
     if (v->alignment == 1) {
-        Reg *placed = compute(c, B32, "shl.b32", unhurried(c, load->overhang[0]),
-                              shift_by(c, and_constant(c, load->shift, 2), 3), NULL);
+        Reg *distance = shift_by(c, and_constant(c, load->shift, 2), 3);
+        Reg *placed = compute(c, B32, "shl.b32", unhurried(c, load->overhang[0]), distance, NULL);
         last = compute(c, B32, "or.b32", last, placed, NULL);
     }
     for (int i = 0; i < count; i++)
@@ -128,9 +128,9 @@ static void shift_up(Lowering *l, const Vectors *v, Reg *address, Reg *shift, Re
         Reg *applies = any_bit_of(c, shift, (uint64_t)bytes), *incoming[2];
         int moved = max_int(bytes / 4, 1);
         Reg **top = words + count - moved, *high_bytes = bytes < 4 ? shift_by(c, *top, 8 * bytes - 32) : NULL;
-        move_piece(l, v, both(c, ends_run, applies),
-                   add_constant(c, bytes > v->alignment ? round_down(c, address, bytes) : address, v->bytes - bytes),
-                   bytes, high_bytes ? &high_bytes : top);
+        Reg *aligned = bytes > v->alignment ? round_down(c, address, bytes) : address;
+        Reg *place = add_constant(c, aligned, v->bytes - bytes);
+        move_piece(l, v, both(c, ends_run, applies), place, bytes, high_bytes ? &high_bytes : top);
         for (int i = 0; i < moved; i++)
             incoming[i] = from_previous_lane(c, top[i]);
         for (int i = count - 1; i >= 0; i--) {
@@ -152,7 +152,8 @@ static void store_head(Lowering *l, const Vectors *v, Reg *unit, Reg *size, Reg 
             xor_constant(c, and_constant(c, size, (uint64_t)(v->bytes - 2 * bytes)), (uint64_t)(v->bytes - bytes));
         int half = max_int(bytes / 4, 1);
         Reg *upper[] = {bytes < 4 ? shift_by(c, words[0], -8 * bytes) : words[half], bytes == 8 ? words[3] : NULL};
-        move_piece(l, v, both(c, starts_run, applies), step_address(c, unit, below_taken, 1), bytes, upper);
+        Reg *place = step_address(c, unit, below_taken, 1);
+        move_piece(l, v, both(c, starts_run, applies), place, bytes, upper);
         for (int i = 0; i < half; i++)
             words[i] = choose_by_bit(c, size, bytes, words[i], upper[i]);
     }
@@ -170,6 +171,6 @@ void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg 
     shift_up(l, v, address, shift, both(c, guard, negation(c, of_next_lane(l, continues))), words);
     Reg *is_whole = either(c, continues, both(c, guard, no_bit_of(c, shift, UINT32_MAX)));
     move_piece(l, v, is_whole, unit, v->bytes, words);
-    store_head(l, v, unit, int_sub(c, constant(c, B32, (uint64_t)v->bytes), shift),
-               both(c, guard, negation(c, is_whole)), words);
+    Reg *head_bytes = int_sub(c, constant(c, B32, (uint64_t)v->bytes), shift);
+    store_head(l, v, unit, head_bytes, both(c, guard, negation(c, is_whole)), words);
 }

@@ -118,7 +118,9 @@ static Tile concatenation(Lowering *l, const Inst *inst, const Layout *layout)
     uint32_t second = highest_bit(axis_mask(&inst->results[0]->type, inst->attr.axis));
     if (!(second & covered_bits(layout)))
         return view_of(l, inst, inst->args[(layout->offset & second) != 0], layout);
-    Tile halves[] = {view_of(l, inst, inst->args[0], layout), view_of(l, inst, inst->args[1], layout)};
+    Tile halves[2];
+    for (int half = 0; half < 2; half++)
+        halves[half] = view_of(l, inst, inst->args[half], layout);
     Tile tile = blank_tile(l, layout);
     Reg *in_second = any_bit_of(l->code, thread_image(l, layout, NULL), second);
     int i = 0;

@@ -75,16 +75,18 @@ static Value *build_goes_on(Rewriter *r, const Stream *stream)
     Value *step = rewritten(r, stream->loop->args[FOR_STEP]), *stop = rewritten(r, stream->loop->args[FOR_STOP]);
     Value *later =
         build_binary(b, OP_ADD, rewritten(r, stream->body->params[0]), build_with_int(b, OP_MUL, step, PREFETCH_TRIPS));
-    return build_select(b, build_with_int(b, OP_LT, step, 0), build_binary(b, OP_LT, stop, later),
-                        build_binary(b, OP_LT, later, stop));
+    Value *falls = build_with_int(b, OP_LT, step, 0);
+    Value *is_above = build_binary(b, OP_LT, stop, later), *is_below = build_binary(b, OP_LT, later, stop);
+    return build_select(b, falls, is_above, is_below);
 }
 
 static void build_ordinary_fill(Rewriter *r, const Stream *stream, const Feed *feed, Value *slot)
 {
     const Inst *load = feed->load;
+    Value *zeros = build_bits(&r->b, load->results[0]->type, 0);
     Value *args[] = {rewritten(r, load->args[ARG_POINTER]),
                      rewritten(r, load->args[ARG_MASK]),
-                     build_bits(&r->b, load->results[0]->type, 0),
+                     zeros,
                      feed->ring,
                      slot,
                      feed->is_raw ? build_is_followed(r, stream, feed) : build_goes_on(r, stream)};

@@ -21,7 +21,8 @@ static Value *legal_cast(Builder *b, Value *x, Scalar to, Rounding rounding, int
         return x;
     if (x->type.scalar == TY_I1 && scalar_is_float(to)) {
         Type type = with_scalar(x->type, to);
-        return build_select(b, x, build_float(b, type, 1), build_float(b, type, 0));
+        Value *one = build_float(b, type, 1), *zero = build_float(b, type, 0);
+        return build_select(b, x, one, zero);
     }
     if (scalar_is_int(x->type.scalar) && scalar_bits(x->type.scalar) == 8 && to == TY_BF16)
         return build_cast(b, x, to);
@@ -47,9 +48,10 @@ static Value *through_fp32(Builder *b, const Inst *inst, Value **args)
 
 static Value *extreme_or_nan(Builder *b, Op op, Value *const *args)
 {
-    Value *any_nan =
-        build_binary(b, OP_OR, build_binary(b, OP_NE, args[0], args[0]), build_binary(b, OP_NE, args[1], args[1]));
-    return build_select(b, any_nan, build_binary(b, OP_ADD, args[0], args[1]), build_binary(b, op, args[0], args[1]));
+    Value *first_is_nan = build_binary(b, OP_NE, args[0], args[0]);
+    Value *any_nan = build_binary(b, OP_OR, first_is_nan, build_binary(b, OP_NE, args[1], args[1]));
+    Value *sum = build_binary(b, OP_ADD, args[0], args[1]);
+    return build_select(b, any_nan, sum, build_binary(b, op, args[0], args[1]));
 }
 
 static Value *legal_dot(Builder *b, const Inst *inst, Value **args, const GpuOptions *options)

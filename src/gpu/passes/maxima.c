@@ -37,8 +37,9 @@ static bool scale_maximum(Rewriter *r, Inst *inst)
     const Type *type = &inst->results[0]->type;
     Value *factors[] = {rewritten(r, product->args[0]), rewritten(r, product->args[1])},
           *scale = uniform_source(factors[1]);
-    Value *keeps_order = build_binary(b, OP_AND, build_binary(b, OP_LT, build_float(b, scale->type, 0), scale),
-                                      build_binary(b, OP_LT, scale, build_float(b, scale->type, INFINITY)));
+    Value *is_positive = build_binary(b, OP_LT, build_float(b, scale->type, 0), scale);
+    Value *is_finite = build_binary(b, OP_LT, scale, build_float(b, scale->type, INFINITY));
+    Value *keeps_order = build_binary(b, OP_AND, is_positive, is_finite);
     Block *outer = b->block, *branches[2];
     for (int i = 0; i < 2; i++) {
         b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);

@@ -109,8 +109,10 @@ static bool orient_dot(Rewriter *r, Inst *inst)
         !needs_b_in_registers(o, inst))
         return false;
     Builder *b = &r->b;
-    Value *args[] = {transposed(b, rewritten(r, inst->args[DOT_B])), transposed(b, rewritten(r, inst->args[DOT_A])),
-                     transposed(b, rewritten(r, inst->args[DOT_C]))};
+    Value *args[3];
+    args[DOT_A] = transposed(b, rewritten(r, inst->args[DOT_B]));
+    args[DOT_B] = transposed(b, rewritten(r, inst->args[DOT_A]));
+    args[DOT_C] = transposed(b, rewritten(r, inst->args[DOT_C]));
     Attr attr = inst->attr;
     attr.reverse = true; /* for `explain` */
     rewrite_as(r, inst->results[0], transposed(b, build(b, OP_DOT, args[DOT_C]->type, 3, args, &attr)));

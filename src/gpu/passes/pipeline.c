@@ -27,13 +27,16 @@ static Value *has_trip(const Pipeline *line, Value *index, bool one_further)
     Builder *b = &line->r->b;
     Value *stop = bound(line, FOR_STOP), *step = bound(line, FOR_STEP), *zero = build_int(b, step->type, 0);
     Value *rises = build_binary(b, OP_LT, zero, step), *falls = build_binary(b, OP_LT, step, zero);
-    if (!one_further)
-        return build_binary(b, OP_OR, build_binary(b, OP_AND, rises, build_binary(b, OP_LT, index, stop)),
-                            build_binary(b, OP_AND, falls, build_binary(b, OP_LT, stop, index)));
+    if (!one_further) {
+        Value *has_rising_trip = build_binary(b, OP_AND, rises, build_binary(b, OP_LT, index, stop));
+        Value *has_falling_trip = build_binary(b, OP_AND, falls, build_binary(b, OP_LT, stop, index));
+        return build_binary(b, OP_OR, has_rising_trip, has_falling_trip);
+    }
     Scalar natural = int_scalar(scalar_bits(step->type.scalar), false);
-    Value *left = build_select(b, rises, build_binary(b, OP_SUB, stop, index), build_binary(b, OP_SUB, index, stop));
-    Value *stride = build_select(b, rises, step, build_binary(b, OP_SUB, zero, step));
-    return build_binary(b, OP_LT, build_cast(b, stride, natural), build_cast(b, left, natural));
+    Value *up = build_binary(b, OP_SUB, stop, index), *down = build_binary(b, OP_SUB, index, stop);
+    Value *left = build_cast(b, build_select(b, rises, up, down), natural);
+    Value *stride = build_cast(b, build_select(b, rises, step, build_binary(b, OP_SUB, zero, step)), natural);
+    return build_binary(b, OP_LT, stride, left);
 }
 
 static Values first_state(const Pipeline *line)
@@ -165,7 +168,8 @@ static void build_loop(const Pipeline *line, Values state)
         PUSH(line->ctx, next, rewritten(r, stream->carried.next[i]));
     b->loc = stream->loop->loc;
     Value *is_last = build_binary(b, OP_EQ, slot, number(line, stream->stages - 1));
-    PUSH(line->ctx, next, build_select(b, is_last, number(line, 0), build_binary(b, OP_ADD, slot, number(line, 1))));
+    Value *following = build_binary(b, OP_ADD, slot, number(line, 1));
+    PUSH(line->ctx, next, build_select(b, is_last, number(line, 0), following));
     PUSH(line->ctx, next, slot);
     append_all(line->ctx, &next, &state);
     Value **results = close_for(b, &args, &next, stream->stages);

@@ -53,10 +53,13 @@ static Value *distance_from(Builder *b, Conditions *c, Value *array, Value *poin
     const Inst *step = defined_by(pointer, OP_ADDPTR);
     if (pointer == array)
         return build_int(b, number, 0);
-    if (step)
-        return build_binary(b, OP_ADD, distance_from(b, c, array, step->args[0]), build_cast(b, step->args[1], TY_I64));
+    if (step) {
+        Value *before = distance_from(b, c, array, step->args[0]);
+        return build_binary(b, OP_ADD, before, build_cast(b, step->args[1], TY_I64));
+    }
     int bytes = scalar_bytes(pointer->type.pointee);
-    Value *distance = build_binary(b, OP_SUB, build_bitcast(b, pointer, number), build_bitcast(b, array, number));
+    Value *address = build_bitcast(b, pointer, number);
+    Value *distance = build_binary(b, OP_SUB, address, build_bitcast(b, array, number));
     require_multiple(c, distance, bytes);
     return build_with_int(b, OP_SHR, distance, trailing_zeros((uint64_t)bytes));
 }
@@ -133,8 +136,8 @@ Value *plan_bulk_fill(Rewriter *r, const Feed *feed, Value **args)
     require(&c, rewritten(r, access->exact));
     place_tile(r, &c, feed, args);
     args[ARG_RING] = feed->ring;
-    require_at_most(&c, build_with_int(b, OP_SUB, build_cast(b, args[BULK_STRIDE], TY_U64), 1),
-                    build_int(b, number, MAX_BULK_STRIDE));
+    Value *stride_less_one = build_with_int(b, OP_SUB, build_cast(b, args[BULK_STRIDE], TY_U64), 1);
+    require_at_most(&c, stride_less_one, build_int(b, number, MAX_BULK_STRIDE));
 
     /* A tile that is cut short is addressed from further back: see bulk.c. */
     Value *earliest = args[BULK_OFFSET];
@@ -148,7 +151,8 @@ Value *plan_bulk_fill(Rewriter *r, const Feed *feed, Value **args)
             build_binary(b, OP_SUB, earliest, build_binary(b, OP_MUL, cut, rewritten(r, access->axes[i].stride)));
         args[BULK_WANTED + i] = build_cast(b, wanted, TY_I32);
     }
-    require_at_most(&c, build_cast(b, earliest, TY_U64), build_int(b, number, MAX_BULK_UNITS * elements_in_unit(feed)));
+    Value *reach = build_int(b, number, MAX_BULK_UNITS * elements_in_unit(feed));
+    require_at_most(&c, build_cast(b, earliest, TY_U64), reach);
     return all_hold(&c);
 }
 
@@ -183,15 +187,15 @@ static Value *enter_next_trip(Rewriter *r, const Stream *stream)
     rewrite_as(r, stream->body->params[0], build_binary(b, OP_ADD, index, step));
     copy_slice(r, stream);
     Scalar natural = int_scalar(scalar_bits(step->type.scalar), false);
-    Value *left = build_binary(b, OP_SUB, rewritten(r, stream->loop->args[FOR_STOP]), index);
-    return build_binary(b, OP_LT, build_cast(b, step, natural), build_cast(b, left, natural));
+    Value *left = build_cast(b, build_binary(b, OP_SUB, rewritten(r, stream->loop->args[FOR_STOP]), index), natural);
+    return build_binary(b, OP_LT, build_cast(b, step, natural), left);
 }
 
 static Value *is_a_unit_before(Builder *b, Value *here, Value *there)
 {
     Type address = scalar_type(TY_U64);
-    return build_binary(b, OP_LE, build_with_int(b, OP_ADD, build_bitcast(b, here, address), VECTOR_BYTES),
-                        build_bitcast(b, there, address));
+    Value *unit_end = build_with_int(b, OP_ADD, build_bitcast(b, here, address), VECTOR_BYTES);
+    return build_binary(b, OP_LE, unit_end, build_bitcast(b, there, address));
 }
 
 Value *build_is_followed(Rewriter *r, const Stream *stream, const Feed *feed)

@@ -321,7 +321,8 @@ static void repeat_for_programs(Rewriter *r, Roles *roles, const Block *old)
 {
     Builder *b = &r->b;
     const Type types[] = {scalar_type(TY_U32), scalar_type(TY_U32), scalar_type(TY_U32)};
-    Value *first[] = {grid_query(b, OP_BLOCK_ID, 0), build_int(b, types[0], 0), build_int(b, types[0], 0)};
+    Value *block = grid_query(b, OP_BLOCK_ID, 0), *zero = build_int(b, types[0], 0);
+    Value *first[] = {block, zero, zero};
     normalize_program(b, first);
     Block *outer = b->block, *test = b->block = new_block(b->kernel, outer, 3, types);
     Value *in_grid = build_binary(b, OP_LT, test->params[2], grid_query(b, OP_NUM_PROGRAMS, 2));
