@@ -83,6 +83,23 @@ def test_division_by_variables(target, dtype, dividend, divisor):
     assert out.tolist() == [list(truncated(*pair)) for pair in zip(*operands, strict=True)]
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "uint32", "int64"])
+def test_a_quotient_by_zero_is_all_ones(target, dtype):
+    """As the card's own division has it, which FlagGems' floor_divide needs to agree with PyTorch."""
+    kernel = kernel_from(
+        "X, D, out",
+        """
+        i = tl.arange(0, 32)
+        x = tl.load(X + i)
+        tl.store(out + i, x // tl.load(D + i))
+        tl.store(out + 32 + i, x // tl.load(D))
+        """,
+    )
+    out = np.zeros(64, dtype)
+    kernel[(1,)](np.arange(-16, 16).astype(dtype), np.zeros(32, dtype), out)
+    assert not np.invert(out).any()
+
+
 def test_indices_that_wrap_in_a_large_grid(target):
     kernel = kernel_from(
         "out",

@@ -76,10 +76,15 @@ static Reg *by_magnitudes(Code *c, Op op, Reg *x, bool x_is_signed, Reg *y, bool
     Reg *sign = x_is_signed ? x : NULL;
     if (op == OP_DIV && y_is_signed)
         sign = sign ? compute(c, B32, "xor.b32", x, y, NULL) : y;
-    if (!sign)
+    if (sign) {
+        Reg *is_negative = compare(c, "lt.s", sign, constant(c, B32, 0));
+        result = choose(c, is_negative, negative(c, result), result);
+    }
+    if (op == OP_REM)
         return result;
-    Reg *is_negative = compare(c, "lt.s", sign, constant(c, B32, 0));
-    return choose(c, is_negative, negative(c, result), result);
+    /* The card's own division by zero gives all ones, and libraries count on that to agree with PyTorch. */
+    Reg *is_zero = no_bit_of(c, y, UINT32_MAX);
+    return choose(c, is_zero, constant(c, B32, UINT32_MAX), result);
 }
 
 static Reg *by_hardware(Code *c, Op op, bool is_signed, Reg *x, Reg *y)
