@@ -71,7 +71,8 @@ static bool ordering_mask(Describer *d, Value *small, Value *large, bool strict,
     if (axis < 0 || !constant_int(index.terms[axis].stride, &step) || (step != 1 && (step != -1 || scalar == TY_U64)))
         return false;
     Value *start = first_element(b, &index), *limit = build_cast(b, bound, TY_I64);
-    Value *moderate = join(b, OP_AND, is_moderate(b, start, scalar), is_moderate(b, limit, scalar));
+    Value *start_is_moderate = is_moderate(b, start, scalar);
+    Value *moderate = join(b, OP_AND, start_is_moderate, is_moderate(b, limit, scalar));
     /* At position `meet` the two sides are equal. */
     Value *meet = step > 0 ? build_binary(b, OP_SUB, limit, start) : build_binary(b, OP_SUB, start, limit);
     bool holds_before = index_is_small == (step > 0);

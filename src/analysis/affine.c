@@ -80,8 +80,8 @@ static Affine zero_form(Builder *b, Type type)
 {
     if (type.scalar == TY_PTR)
         type = with_shape(scalar_type(TY_I64), type.rank, type.shape);
-    return (Affine){
-        .type = type, .constant = build_bits(b, element_type(type), 0), .exact = build_bits(b, scalar_type(TY_I1), 1)};
+    Value *zero = build_bits(b, element_type(type), 0);
+    return (Affine){.type = type, .constant = zero, .exact = build_bits(b, scalar_type(TY_I1), 1)};
 }
 
 static Affine opaque_form(Builder *b, Value *tile)
@@ -142,7 +142,8 @@ static void add_to_gather(Builder *b, Affine *form, Value *tile)
         Type both = tile->type;
         for (int axis = 0; axis < both.rank; axis++)
             both.shape[axis] = max_int(both.shape[axis], form->gather->type.shape[axis]);
-        tile = build_binary(b, OP_ADD, spread(b, form->gather, &both), spread(b, tile, &both));
+        Value *so_far = spread(b, form->gather, &both);
+        tile = build_binary(b, OP_ADD, so_far, spread(b, tile, &both));
     }
     form->gather = tile;
 }
@@ -159,7 +160,8 @@ static void absorb_term(Builder *b, Affine *form, int axis)
     index = build_binary(b, OP_ADD, index, spread(b, term.offset, &index->type));
     if (term.modulus)
         index = build_binary(b, OP_REM, index, spread(b, term.modulus, &index->type));
-    index = build_binary(b, OP_MUL, build_cast(b, index, thin.scalar), spread(b, term.stride, &index->type));
+    Value *stride = spread(b, term.stride, &index->type);
+    index = build_binary(b, OP_MUL, build_cast(b, index, thin.scalar), stride);
     add_to_gather(b, form, build_reshape(b, index, thin.rank, thin.shape));
     form->terms[axis] = (Term){0};
 }
@@ -206,9 +208,10 @@ static void add_terms(Builder *b, Affine *x, Affine *y, int axis)
     if (!into->stride) {
         *into = *term;
     } else if (term->stride) {
-        Value *firsts = build_binary(b, OP_ADD, first_of_term(b, into), first_of_term(b, term));
+        Value *first = first_of_term(b, into), *firsts = build_binary(b, OP_ADD, first, first_of_term(b, term));
         x->constant = build_binary(b, OP_ADD, x->constant, firsts);
-        *into = (Term){.offset = wide_int(b, 0), .stride = build_binary(b, OP_ADD, into->stride, term->stride)};
+        Value *stride = build_binary(b, OP_ADD, into->stride, term->stride);
+        *into = (Term){.offset = wide_int(b, 0), .stride = stride};
     }
 }
 
@@ -274,7 +277,8 @@ static void require_in_range(Builder *b, Affine *form, Scalar narrow)
         low = build_binary(b, OP_ADD, low, build_binary(b, OP_MIN, span, zero));
         high = build_binary(b, OP_ADD, high, build_binary(b, OP_MAX, span, zero));
     }
-    require(b, form, build_binary(b, OP_AND, fits(b, low, narrow), fits(b, high, narrow)));
+    Value *low_fits = fits(b, low, narrow), *high_fits = fits(b, high, narrow);
+    require(b, form, build_binary(b, OP_AND, low_fits, high_fits));
 }
 
 /* Right as it stands only if `to` is no wider. A stride counts down in an unsigned type too. */
@@ -337,7 +341,8 @@ static bool remainder_form(AffineAnalysis *a, Value *dividend, Value *divisors, 
     int axis = only_axis(&index);
     if (axis < 0 || !is_constant(index.terms[axis].stride, 1))
         return false;
-    Term term = {first_element(b, &index), build_cast(b, divisor, TY_I64), build_int(b, divisor->type, 1)};
+    Value *offset = first_element(b, &index), *modulus = build_cast(b, divisor, TY_I64);
+    Term term = {offset, modulus, build_int(b, divisor->type, 1)};
     *form = zero_form(b, dividend->type);
     form->terms[axis] = term;
     require(b, form, index.exact);
@@ -432,7 +437,8 @@ static bool derive_form(AffineAnalysis *a, const Inst *def, Affine *form)
     switch (def->op) {
     case OP_IOTA:
         *form = zero_form(b, def->results[0]->type);
-        form->terms[0] = (Term){.offset = wide_int(b, 0), .stride = build_int(b, form->constant->type, 1)};
+        form->terms[0].offset = wide_int(b, 0);
+        form->terms[0].stride = build_int(b, form->constant->type, 1);
         return true;
     case OP_ALIGNED: *form = affine_form(a, def->args[0]); return true;
     case OP_NEG: *form = negated(b, affine_form(a, def->args[0])); return true;

@@ -104,7 +104,8 @@ static Object *leading_part(Evaluator *ev, Object *x, int dropped_bits)
     Object *raised = tile_binary(ev, OPER_ADD, bits, new_int(ev, 1 << (dropped_bits - 1)));
     Object *rounded = reinterpret(ev, tile_binary(ev, OPER_BIT_AND, raised, kept), x->dtype);
     Object *cut = reinterpret(ev, tile_binary(ev, OPER_BIT_AND, bits, kept), x->dtype);
-    return tile_select(ev, tile_binary(ev, OPER_AND, is_finite(ev, rounded), is_finite(ev, x)), rounded, cut);
+    Object *was_finite = is_finite(ev, x), *stays_finite = is_finite(ev, rounded);
+    return tile_select(ev, tile_binary(ev, OPER_AND, stays_finite, was_finite), rounded, cut);
 }
 
 /* Split each operand into terms that the tensor cores take exactly, and sum the products that matter, smallest first.

@@ -47,12 +47,14 @@ static Object *broadcast(Call *call)
 
 static Object *broadcast_to(Call *call)
 {
-    return broadcast_tile(call->ev, tile_argument(call, 0), shape_argument(call, 1));
+    Object *tile = tile_argument(call, 0);
+    return broadcast_tile(call->ev, tile, shape_argument(call, 1));
 }
 
 static Object *reshape(Call *call)
 {
-    return reshape_tile(call->ev, tile_argument(call, 0), shape_argument(call, 1));
+    Object *tile = tile_argument(call, 0);
+    return reshape_tile(call->ev, tile, shape_argument(call, 1));
 }
 
 static Object *item(Call *call)
@@ -126,7 +128,7 @@ static Object *cat(Call *call)
 static Object *join(Call *call)
 {
     Evaluator *ev = call->ev;
-    Object *halves[] = {tile_argument(call, 0), tile_argument(call, 1)};
+    Object *first = tile_argument(call, 0), *halves[] = {first, tile_argument(call, 1)};
     if (!dtype_equal(halves[0]->dtype, halves[1]->dtype))
         reject_call(call, "the operands must have one type, not %s and %s", describe(ev, halves[0]),
                     describe(ev, halves[1]));

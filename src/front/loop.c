@@ -211,8 +211,8 @@ static Object *trip_count(Evaluator *ev, const Loop *loop)
         convert(ev, tile_select(ev, upward, loop->step, tile_binary(ev, OPER_SUB, zero, loop->step)), counter);
     Object *last = tile_binary(ev, OPER_SUB, tile_binary(ev, OPER_SUB, convert(ev, high, counter), low), one);
     Object *trips = tile_binary(ev, OPER_ADD, tile_binary(ev, OPER_FLOOR_DIV, last, stride), one);
-    Object *runs =
-        tile_binary(ev, OPER_AND, tile_binary(ev, OPER_LT, low, high), tile_binary(ev, OPER_NE, stride, zero));
+    Object *has_room = tile_binary(ev, OPER_LT, low, high), *moves = tile_binary(ev, OPER_NE, stride, zero);
+    Object *runs = tile_binary(ev, OPER_AND, has_room, moves);
     return tile_select(ev, runs, trips, zero);
 }
 

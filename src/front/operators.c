@@ -157,8 +157,8 @@ static Object *compare(Evaluator *ev, Operator op, Object *left, Object *right)
 
 static Object *call_libdevice(Evaluator *ev, const char *name, const DType *dtype, Object *const *operands)
 {
-    Object *converted[] = {convert(ev, operands[0], dtype), convert(ev, operands[1], dtype)};
-    return call_member(ev, SPACE_LIBDEVICE, name, 2, converted);
+    Object *left = convert(ev, operands[0], dtype), *right = convert(ev, operands[1], dtype);
+    return call_member(ev, SPACE_LIBDEVICE, name, 2, (Object *[]){left, right});
 }
 
 static Object *divide(Evaluator *ev, Operator op, Object *const *operands)
@@ -256,8 +256,9 @@ void check_overflow(Evaluator *ev, Operator op, Object *left, Object *right, Obj
     const DType *dtype = result->dtype;
     if (!ev->request->checks_overflow || !name || !is_integer_dtype(dtype) || dtype_bits(dtype) == 64)
         return;
-    Object *exact = tile_binary(ev, op, convert_to(ev, convert(ev, left, dtype), TY_I64),
-                                convert_to(ev, convert(ev, right, dtype), TY_I64));
+    Object *wide_left = convert_to(ev, convert(ev, left, dtype), TY_I64);
+    Object *wide_right = convert_to(ev, convert(ev, right, dtype), TY_I64);
+    Object *exact = tile_binary(ev, op, wide_left, wide_right);
     const char *message = format_string(ev->ctx, "%s overflow detected for operation %s", dtype->name, name);
     Object *arguments[] = {tile_binary(ev, OPER_EQ, exact, result), new_string(ev, message)};
     call_member(ev, SPACE_LANGUAGE, "device_assert", COUNT_OF(arguments), arguments);

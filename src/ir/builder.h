@@ -3,7 +3,9 @@
  * What later passes may rely on: constants are folded and stand last in a commutative op; integer identities
  * (x + 0, x * 1, x * 0, x & true, ...) are gone; views that change nothing are gone, and like views are merged;
  * a uniform tile is a BROADCAST of a scalar; and a lanewise op whose operands are all broadcasts of one shape, or
- * of scalars, is done before the broadcast. */
+ * of scalars, is done before the broadcast.
+ *
+ * C leaves the order of operands open, so at most one operand of a call, an operator or an initializer may build. */
 #ifndef NAIAD_IR_BUILDER_H
 #define NAIAD_IR_BUILDER_H
 

@@ -63,7 +63,7 @@ static Value *fold_slice(Builder *b, const Type *type, const Value *x, int axis,
     const Inst *def = x->def;
     int extent = type->shape[axis], half = x->type.shape[axis] / 2;
     switch (def ? def->op : OP_COUNT) {
-    case OP_IOTA: return build_binary(b, OP_ADD, build_iota(b, extent), build_int(b, *type, start));
+    case OP_IOTA: return build_with_int(b, OP_ADD, build_iota(b, extent), start);
     case OP_BROADCAST:
         if (def->args[0]->type.shape[axis] == 1)
             return broadcast_to(b, def->args[0], type);

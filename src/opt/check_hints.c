@@ -30,7 +30,8 @@ static Finding find_any(Builder *b, Finding found)
                                 element_type(found.witness->type)};
         Block *outer = b->block, *combiner = b->block = new_block(b->kernel, outer, COUNT_OF(scalars), scalars);
         Value **p = combiner->params;
-        Value *combined[] = {build_binary(b, OP_OR, p[0], p[2]), build_select(b, p[0], p[1], p[3])};
+        Value *holds = build_binary(b, OP_OR, p[0], p[2]), *witness = build_select(b, p[0], p[1], p[3]);
+        Value *combined[] = {holds, witness};
         build_yield(b, COUNT_OF(combined), combined);
         b->block = outer;
 

@@ -101,9 +101,9 @@ static Value *expand_load(Builder *b, const Box *box, Value *other, const Attr *
             kept = restrict_mask(b, kept, box, i);
         }
     }
-    Value *args[] = {box_pointers(b, box, &narrow), mask, spread(b, other, &narrow)};
-    Value *loaded = build(b, OP_LOAD, narrow, COUNT_OF(args), args, attr);
-    return build_select(b, kept, spread(b, loaded, &box->type), spread(b, other, &box->type));
+    Value *pointers = box_pointers(b, box, &narrow), *args[] = {pointers, mask, spread(b, other, &narrow)};
+    Value *loaded = spread(b, build(b, OP_LOAD, narrow, COUNT_OF(args), args, attr), &box->type);
+    return build_select(b, kept, loaded, spread(b, other, &box->type));
 }
 
 static void expand_store(Builder *b, const Box *box, Value *tile, const Attr *attr)

@@ -30,8 +30,8 @@ static bool expand_access(Rewriter *r, Inst *inst)
     if (!is_load && inst->op != OP_BUFFER_STORE)
         return false;
     BufferAccess access = buffer_access(inst);
-    Value *args[] = {view_pointers(r, &access), build_bits(&r->b, with_scalar(*access.tile, TY_I1), 1),
-                     is_load ? build_bits(&r->b, *access.tile, 0) : rewritten(r, inst->args[0])};
+    Value *pointers = view_pointers(r, &access), *mask = build_bits(&r->b, with_scalar(*access.tile, TY_I1), 1);
+    Value *args[] = {pointers, mask, is_load ? build_bits(&r->b, *access.tile, 0) : rewritten(r, inst->args[0])};
     const Inst *plain =
         build_inst(&r->b, is_load ? OP_LOAD : OP_STORE, COUNT_OF(args), args, is_load, access.tile, NULL);
     if (is_load)

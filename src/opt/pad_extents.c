@@ -113,9 +113,8 @@ static Value *pad_concat(Rewriter *r, const Inst *inst)
     Value *both = build(b, OP_CONCAT, *type, 2, rewritten_list(r, 2, inst->args, 0), &inst->attr);
     if (half == pad(half))
         return both;
-    Value *index = build_iota(b, type->shape[axis]);
-    index = build_select(b, build_with_int(b, OP_LT, index, half), index,
-                         build_with_int(b, OP_ADD, index, pad(half) - half));
+    Value *index = build_iota(b, type->shape[axis]), *in_first_half = build_with_int(b, OP_LT, index, half);
+    index = build_select(b, in_first_half, index, build_with_int(b, OP_ADD, index, pad(half) - half));
     return gather(b, both, axis, along(b, index, axis, type));
 }
 

@@ -17,9 +17,9 @@ Value *build_fp8_to_fp16(Builder *b, Value *x)
         return reinterpret(b, high, TY_F16);
     /* With its exponent in the low bits of fp16's, the number is 256 times too small, subnormal or not. */
     Value *magnitude = build_with_int(b, OP_AND, high, 0x7F00);
-    Value *bits =
-        build_binary(b, OP_OR, build_with_int(b, OP_SHR, magnitude, 1), build_with_int(b, OP_AND, high, 0x8000));
-    bits = build_select(b, build_with_int(b, OP_EQ, magnitude, 0x7F00), build_int(b, bits->type, 0x7FFF), bits);
+    Value *sign = build_with_int(b, OP_AND, high, 0x8000), *is_nan = build_with_int(b, OP_EQ, magnitude, 0x7F00);
+    Value *bits = build_binary(b, OP_OR, build_with_int(b, OP_SHR, magnitude, 1), sign);
+    bits = build_select(b, is_nan, build_int(b, bits->type, 0x7FFF), bits);
     Value *small = reinterpret(b, bits, TY_F16);
     Value *operands[] = {small, build_float(b, small->type, 256)};
     return build(b, OP_MUL, small->type, 2, operands, &(Attr){.rounding = ROUND_NEAREST});
@@ -31,12 +31,13 @@ Value *build_fp32_to_fp8(Builder *b, Value *x, Scalar to, Rounding rounding)
     Value *bits = reinterpret(b, x, TY_U32), *magnitude = build_with_int(b, OP_AND, bits, INT32_MAX);
     Value *sign = build_with_int(b, OP_SHL, build_with_int(b, OP_SHR, bits, 31), 7),
           *increment = build_int(b, bits->type, 0);
-    if (rounding <= ROUND_NEAREST)
+    if (rounding <= ROUND_NEAREST) {
         increment = build_with_int(b, OP_ADD, build_with_int(b, OP_AND, build_with_int(b, OP_SHR, bits, dropped), 1),
                                    (1 << (dropped - 1)) - 1);
-    else if (rounding != ROUND_ZERO)
-        increment = build_select(b, build_with_int(b, rounding == ROUND_UP ? OP_EQ : OP_NE, sign, 0),
-                                 build_int(b, bits->type, (1 << dropped) - 1), increment);
+    } else if (rounding != ROUND_ZERO) {
+        Value *away_from_zero = build_with_int(b, rounding == ROUND_UP ? OP_EQ : OP_NE, sign, 0);
+        increment = build_select(b, away_from_zero, build_int(b, bits->type, (1 << dropped) - 1), increment);
+    }
     Value *normal =
         build_with_int(b, OP_SUB, build_with_int(b, OP_SHR, build_binary(b, OP_ADD, magnitude, increment), dropped),
                        (127 - bias) << fraction);
@@ -47,8 +48,8 @@ Value *build_fp32_to_fp8(Builder *b, Value *x, Scalar to, Rounding rounding)
         build(b, OP_ROUND, x->type, 1, &scaled, &(Attr){.rounding = rounding == ROUND_ANY ? ROUND_NEAREST : rounding});
     Value *subnormal = build_cast(b, build_unary(b, OP_ABS, whole), TY_U32);
     Value *code = build_select(b, build_with_int(b, OP_LT, magnitude, (int64_t)(128 - bias) << 23), subnormal, normal);
-    code = build_select(b, build_with_int(b, OP_LE, magnitude, 0x7F800000), build_binary(b, OP_OR, code, sign),
-                        build_int(b, bits->type, 0x7F));
+    Value *is_number = build_with_int(b, OP_LE, magnitude, 0x7F800000), *nan = build_int(b, bits->type, 0x7F);
+    code = build_select(b, is_number, build_binary(b, OP_OR, code, sign), nan);
     return reinterpret(b, build_cast(b, code, TY_U8), to);
 }
 
