@@ -186,14 +186,18 @@ static bool bad_grid(const Launcher *self, PyObject *grid)
 
 static bool read_extents(const Launcher *self, PyObject *grid, int64_t *extents)
 {
-    if (!(PyTuple_Check(grid) || PyList_Check(grid)) || Py_SIZE(grid) < 1 || Py_SIZE(grid) > 3)
+    if (!(PyTuple_Check(grid) || PyList_Check(grid)) || Py_SIZE(grid) < 1)
         return bad_grid(self, grid);
-    for (int axis = 0; axis < 3; axis++) {
-        extents[axis] = axis < Py_SIZE(grid) ? PyLong_AsLongLong(item_of(grid, axis)) : 1;
-        if (extents[axis] == -1 && PyErr_Occurred()) {
+    extents[1] = extents[2] = 1;
+    for (Py_ssize_t axis = 0; axis < Py_SIZE(grid); axis++) {
+        int64_t extent = PyLong_AsLongLong(item_of(grid, axis));
+        /* Triton ignores axes beyond the third, and libraries pad their grids with them. */
+        if ((extent == -1 && PyErr_Occurred()) || (axis >= 3 && extent != 1)) {
             PyErr_Clear();
             return bad_grid(self, grid);
         }
+        if (axis < 3)
+            extents[axis] = extent;
     }
     return true;
 }

@@ -36,7 +36,7 @@ enum {
     X(SUB,          "sub",          2,        PURE | LANEWISE) \
     X(MUL,          "mul",          2,        PURE | LANEWISE | COMMUTES) \
     X(MULHI,        "mulhi",        2,        PURE | LANEWISE | COMMUTES) /* 32- and 64-bit integers */ \
-    X(DIV,          "div",          2,        PURE | LANEWISE) /* fp32, fp64; integers truncate; by 0: any value */ \
+    X(DIV,          "div",          2,        PURE | LANEWISE) /* fp32, fp64; integers truncate; by 0: all ones */ \
     X(REM,          "rem",          2,        PURE | LANEWISE) /* integers; has the sign of the dividend */ \
     X(MIN,          "min",          2,        PURE | LANEWISE | COMMUTES) /* NaN loses, unless attr.propagate_nan */ \
     X(MAX,          "max",          2,        PURE | LANEWISE | COMMUTES) \

@@ -53,7 +53,7 @@ def test_wrong_arguments(args, keywords, error, message):
     assert OUT.tolist() == [7] * 4
 
 
-@pytest.mark.parametrize("grid", [4, (), (1, 1, 1, 1), (1.0,), ("1",), None, (2**70,), lambda meta: 4])
+@pytest.mark.parametrize("grid", [4, (), (1, 1, 1, 2), (1.0,), ("1",), None, (2**70,), lambda meta: 4])
 def test_a_grid_must_be_one_to_three_integers(grid):
     with pytest.raises(TypeError, match="grid of fill"):
         fill[grid](OUT, 1)

@@ -83,21 +83,14 @@ def test_division_by_variables(target, dtype, dividend, divisor):
     assert out.tolist() == [list(truncated(*pair)) for pair in zip(*operands, strict=True)]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "uint32", "int64"])
-def test_a_quotient_by_zero_is_all_ones(target, dtype):
-    """As the card's own division has it, which FlagGems' floor_divide needs to agree with PyTorch."""
-    kernel = kernel_from(
-        "X, D, out",
-        """
-        i = tl.arange(0, 32)
-        x = tl.load(X + i)
-        tl.store(out + i, x // tl.load(D + i))
-        tl.store(out + 32 + i, x // tl.load(D))
-        """,
-    )
-    out = np.zeros(64, dtype)
-    kernel[(1,)](np.arange(-16, 16).astype(dtype), np.zeros(32, dtype), out)
-    assert not np.invert(out).any()
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("quotient", ["x // d", "x // tl.load(D)", "(x & 63) // (d & 63)", "7 // d"])
+def test_a_quotient_by_zero_has_all_its_bits_set(target, dtype, quotient):
+    """So does the hardware's, which PyTorch's results on a card go by."""
+    body = f"i = tl.arange(0, 4)\nx, d = tl.load(X + i), tl.load(D + i)\ntl.store(out + i, {quotient})"
+    out = np.zeros(4, dtype)
+    kernel_from("X, D, out", body)[(1,)](np.array([0, 1, 100, -5]).astype(dtype), np.zeros(4, dtype), out)
+    assert not (~out).any()
 
 
 def test_indices_that_wrap_in_a_large_grid(target):

@@ -30,6 +30,12 @@ def test_a_grid_with_no_programs_launches_nothing(grid, target):
     assert not out.any()
 
 
+def test_a_grid_may_be_padded_with_ones():
+    out = np.zeros(8, np.float32)
+    copy[(2, 1, 1, 1, 1)](np.ones(8, np.float32), out, 4)
+    assert out.all()
+
+
 # ---- One array under two names ----
 
 
