@@ -10,8 +10,15 @@ enum { ADAPTED_ARRAY, ADAPTED_NUMBER, ADAPTED_CONSTANT, ADAPTED_DESCRIPTOR };
 enum { MAX_KEYED_ITEMS = 64 };
 enum { MAX_DEPTH = 64 };
 
-void call_begin(Call *call, PyObject *identities)
+/* A call is too large for the stack, each page of which a hardened build would touch at every launch. */
+static Call *spare_call;
+
+Call *call_begin(PyObject *identities)
 {
+    Call *call = spare_call ? spare_call : PyMem_Malloc(sizeof *call);
+    spare_call = NULL;
+    if (!call)
+        return (Call *)PyErr_NoMemory();
     call->identities = identities;
     call->parameter = call->host_parameter = NULL;
     call->device = NOWHERE;
@@ -22,6 +29,7 @@ void call_begin(Call *call, PyObject *identities)
     call->key_words = 1;
     call->argument_count = 0;
     call->depth = 0;
+    return call;
 }
 
 void call_end(Call *call)
@@ -29,6 +37,10 @@ void call_end(Call *call)
     Py_CLEAR(call->get_stream);
     Py_CLEAR(call->other_streams);
     Py_CLEAR(call->exports);
+    if (spare_call)
+        PyMem_Free(call);
+    else
+        spare_call = call;
 }
 
 static bool too_many(void)
@@ -330,6 +342,18 @@ static bool read_layout(PyObject *tensor, Layout *layout)
     return read;
 }
 
+/* Borrowed from `types`, which never drops one. */
+static PyObject *read_pointer_type(PyObject *tensor, PyObject *types, int element)
+{
+    static PyObject *known[ELEMENT_KINDS];
+    if (!element || !known[element]) {
+        PyObject *dtype = PyObject_GetAttr(tensor, names.dtype);
+        known[element] = dtype ? PyDict_GetItemWithError(types, dtype) : NULL;
+        Py_XDECREF(dtype);
+    }
+    return known[element];
+}
+
 /* A tensor, read by a few calls into its library. Anything unusual is left to hooks.adapt to explain. */
 static bool read_quickly(PyObject *value, PyObject *reader, Array *array)
 {
@@ -338,9 +362,7 @@ static bool read_quickly(PyObject *value, PyObject *reader, Array *array)
     bool read = exchange == Py_None ? read_layout(value, &layout) : exchange_layout(exchange, value, &layout);
     *array = (Array){.device = layout.device, .get_stream = PyTuple_GetItem(reader, 1)};
     bool is_placed = read && (array->device == ON_HOST || (array->device >= 0 && array->get_stream != Py_None));
-    PyObject *dtype = is_placed ? PyObject_GetAttr(value, names.dtype) : NULL;
-    array->type = dtype ? PyDict_GetItemWithError(types, dtype) : NULL;
-    Py_XDECREF(dtype);
+    array->type = is_placed ? read_pointer_type(value, types, layout.element) : NULL;
     read = array->type;
     array->address = layout.span.bytes ? layout.address : 0; /* as data_ptr has it */
     if (layout.span.bytes > (size_t)layout.item_size)        /* as _span in naiad/_arrays.py */

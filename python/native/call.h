@@ -44,13 +44,15 @@ typedef struct {
     size_t host_count;
     const void *host_addresses[MAX_ARGUMENTS + 1];
 
+    PyObject *bound[MAX_ARGUMENTS]; /* each parameter's value */
     size_t key_words, argument_count;
     uint64_t key[MAX_KEY_WORDS];
     naiad_argument arguments[MAX_ARGUMENTS];
     naiad_buffer buffers[MAX_ARGUMENTS], spans[MAX_ARGUMENTS];
 } Call;
 
-void call_begin(Call *call, PyObject *identities);
+/* NULL with an exception set. Ending a call frees it. */
+Call *call_begin(PyObject *identities);
 void call_end(Call *call);
 
 /* These return false with an exception set. Unless `description` is NULL, it receives the value as translation needs

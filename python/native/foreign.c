@@ -43,6 +43,9 @@ bool exchange_layout(PyObject *exchange, PyObject *array, Layout *layout)
                                                         : NOWHERE;
     layout->address = (uintptr_t)tensor.data + tensor.byte_offset;
     int64_t size = layout->item_size = (tensor.type_bits * tensor.type_lanes + 7) / 8;
+    /* Up to bfloat16's code. Types of less than a byte pose as bytes. */
+    bool is_plain = tensor.type_code <= 4 && tensor.type_lanes == 1 && size > 1 && size <= 8;
+    layout->element = is_plain ? 9 * tensor.type_code + (int)size : 0;
     layout->span = extent_of(layout->address, tensor.rank, tensor.shape, tensor.strides, size, size);
     return true;
 }

@@ -61,21 +61,21 @@ static PyObject *keyword_dictionary(const Request *request)
 /* ---- Binding ---- */
 
 /* A keyword that names no parameter is an option. It only enters the key here; translation checks it. */
-static bool bind_keyword(const Launcher *self, Call *call, PyObject *name, PyObject *value, PyObject **bound)
+static bool bind_keyword(const Launcher *self, Call *call, PyObject *name, PyObject *value)
 {
     PyObject *position = PyDict_GetItemWithError(self->positions, name);
     if (!position)
         return !PyErr_Occurred() && call_read_option(call, name, value);
     Py_ssize_t index = PyLong_AsSsize_t(position);
-    if (bound[index]) {
+    if (call->bound[index]) {
         PyErr_Format(PyExc_TypeError, "%U() got multiple values for argument '%U'", self->name, name);
         return false;
     }
-    bound[index] = value;
+    call->bound[index] = value;
     return !self->parameters[index].is_option || call_read_option(call, name, value);
 }
 
-static bool bind(const Launcher *self, const Request *request, Call *call, PyObject **bound)
+static bool bind(const Launcher *self, const Request *request, Call *call)
 {
     if (request->positional > self->parameter_count) {
         PyErr_Format(PyExc_TypeError, "%U() takes %zd arguments but %zd were given", self->name, self->parameter_count,
@@ -83,22 +83,22 @@ static bool bind(const Launcher *self, const Request *request, Call *call, PyObj
         return false;
     }
     for (Py_ssize_t i = 0; i < self->parameter_count; i++)
-        bound[i] = i < request->positional ? request->values[i] : NULL;
+        call->bound[i] = i < request->positional ? request->values[i] : NULL;
     for (Py_ssize_t i = 0; i < keyword_count(request); i++) {
         PyObject *name = PyTuple_GetItem(request->keywords, i);
         if (!is_run_keyword(request, name) &&
-            !bind_keyword(self, call, name, request->values[request->positional + i], bound))
+            !bind_keyword(self, call, name, request->values[request->positional + i]))
             return false;
     }
     for (Py_ssize_t i = 0; i < self->parameter_count; i++) {
         const Parameter *parameter = &self->parameters[i];
-        if (!bound[i])
-            bound[i] = parameter->fallback;
-        if (!bound[i]) {
+        if (!call->bound[i])
+            call->bound[i] = parameter->fallback;
+        if (!call->bound[i]) {
             PyErr_Format(PyExc_TypeError, "%U() missing required argument '%U'", self->name, parameter->name);
             return false;
         }
-        if (!call_read(call, parameter, bound[i], NULL))
+        if (!call_read(call, parameter, call->bound[i], NULL))
             return false;
     }
     return !self->keys_ones || call_key_ones(call);
@@ -109,10 +109,9 @@ static bool bind(const Launcher *self, const Request *request, Call *call, PyObj
 /* The values as translation needs them, the packed arguments, and the key without the options. */
 static PyObject *describe(const Launcher *self, PyObject *const *bound)
 {
-    Call *call = PyMem_Malloc(sizeof *call);
+    Call *call = call_begin(self->identities);
     if (!call)
-        return PyErr_NoMemory();
-    call_begin(call, self->identities);
+        return NULL;
     PyObject *values = PyTuple_New(self->parameter_count);
     for (Py_ssize_t i = 0; values && i < self->parameter_count; i++) {
         PyObject *value = NULL;
@@ -128,13 +127,12 @@ static PyObject *describe(const Launcher *self, PyObject *const *bound)
                                     (const char *)call->key, (Py_ssize_t)(call->key_words * sizeof call->key[0]));
     Py_XDECREF(values);
     call_end(call);
-    PyMem_Free(call);
     return description;
 }
 
-static PyObject *translate(Launcher *self, const Request *request, PyObject *const *bound, const Call *call)
+static PyObject *translate(Launcher *self, const Request *request, const Call *call)
 {
-    PyObject *description = describe(self, bound);
+    PyObject *description = describe(self, call->bound);
     PyObject *kernel = description ? PyObject_CallMethod((PyObject *)self, "_translate", "NN", description,
                                                          keyword_dictionary(request))
                                    : NULL;
@@ -147,7 +145,7 @@ static PyObject *translate(Launcher *self, const Request *request, PyObject *con
     return PyErr_Format(PyExc_TypeError, "%U() was compiled for other arguments", self->name);
 }
 
-static PyObject *find_kernel(Launcher *self, const Request *request, PyObject *const *bound, const Call *call)
+static PyObject *find_kernel(Launcher *self, const Request *request, const Call *call)
 {
     Py_ssize_t bytes = (Py_ssize_t)(call->key_words * sizeof call->key[0]);
     if (self->last_key && Py_SIZE(self->last_key) == bytes &&
@@ -163,7 +161,7 @@ static PyObject *find_kernel(Launcher *self, const Request *request, PyObject *c
         return NULL;
     PyObject *kernel = Py_XNewRef(PyDict_GetItem(self->kernels, key));
     if (!kernel || !kernel_is_current((Kernel *)kernel)) {
-        replace(&kernel, translate(self, request, bound, call));
+        replace(&kernel, translate(self, request, call));
         if (!kernel || PyDict_SetItem(self->kernels, key, kernel) < 0) {
             Py_DECREF(key);
             Py_XDECREF(kernel);
@@ -241,15 +239,14 @@ static bool run_hooks(const Launcher *self, const Request *request)
 }
 
 /* Returns what `after_launch` takes, or None if nothing will be launched. */
-static PyObject *announce(const Launcher *self, const Request *request, Call *call, PyObject *const *bound,
-                          Kernel *kernel, const int64_t *grid)
+static PyObject *announce(const Launcher *self, const Request *request, Call *call, Kernel *kernel, const int64_t *grid)
 {
     void *stream = NULL;
     PyObject *compiled = call_run(call, kernel, NULL, NULL), *arguments = NULL, *notice = NULL;
     if (compiled == Py_None)
         return compiled;
     if (compiled && (call->device == ON_HOST || call_stream(call, request->stream, &stream)))
-        arguments = name_arguments(self, bound);
+        arguments = name_arguments(self, call->bound);
     if (arguments)
         notice = PyObject_CallFunction(hooks.before_launch, "O(LLL)NO", compiled, (long long)grid[0],
                                        (long long)grid[1], (long long)grid[2], PyLong_FromVoidPtr(stream), arguments);
@@ -259,10 +256,9 @@ static PyObject *announce(const Launcher *self, const Request *request, Call *ca
 }
 
 /* The hooks hear of the end of a launch that fails too, so that they can close what they opened. */
-static PyObject *run_watched(const Launcher *self, const Request *request, Call *call, PyObject *const *bound,
-                             Kernel *kernel, naiad_launch_options *options)
+static PyObject *run_watched(const Launcher *self, const Request *request, Call *call, Kernel *kernel, naiad_launch_options *options)
 {
-    PyObject *notice = announce(self, request, call, bound, kernel, options->grid);
+    PyObject *notice = announce(self, request, call, kernel, options->grid);
     if (!notice || notice == Py_None)
         return notice;
     PyObject *compiled = call_run(call, kernel, request->stream, options), *type, *value, *traceback;
@@ -277,9 +273,9 @@ static PyObject *run_watched(const Launcher *self, const Request *request, Call 
     return compiled;
 }
 
-static PyObject *launch_bound(Launcher *self, const Request *request, Call *call, PyObject *const *bound)
+static PyObject *launch_bound(Launcher *self, const Request *request, Call *call)
 {
-    Kernel *kernel = (Kernel *)find_kernel(self, request, bound, call);
+    Kernel *kernel = (Kernel *)find_kernel(self, request, call);
     if (!kernel)
         return NULL;
     naiad_launch_options options = {.size = sizeof options};
@@ -287,8 +283,8 @@ static PyObject *launch_bound(Launcher *self, const Request *request, Call *call
     call->is_warmup = request->warmup;
     if (request->warmup)
         compiled = call_run(call, kernel, request->stream, NULL);
-    else if (read_grid(self, request->grid, bound, options.grid))
-        compiled = launches_are_watched ? run_watched(self, request, call, bound, kernel, &options)
+    else if (read_grid(self, request->grid, call->bound, options.grid))
+        compiled = launches_are_watched ? run_watched(self, request, call, kernel, &options)
                                         : call_run(call, kernel, request->stream, &options);
     Py_DECREF(kernel);
     return compiled;
@@ -307,11 +303,11 @@ static PyObject *launch(Launcher *self, const Request *request)
         return NULL;
     if (Py_SIZE(self->pre_run_hooks) && !run_hooks(self, request))
         return NULL;
-    PyObject *bound[MAX_ARGUMENTS];
-    Call call;
-    call_begin(&call, self->identities);
-    PyObject *compiled = bind(self, request, &call, bound) ? launch_bound(self, request, &call, bound) : NULL;
-    call_end(&call);
+    Call *call = call_begin(self->identities);
+    if (!call)
+        return NULL;
+    PyObject *compiled = bind(self, request, call) ? launch_bound(self, request, call) : NULL;
+    call_end(call);
     return compiled;
 }
 
@@ -356,12 +352,13 @@ static PyObject *launcher_bind(PyObject *object, PyObject *const *values, Py_ssi
     if (!is_set_up(self))
         return NULL;
     Request request = {.values = values, .positional = positional, .keywords = keywords};
-    PyObject *bound[MAX_ARGUMENTS];
-    Call call;
-    call_begin(&call, self->identities);
-    PyObject *description = bind(self, &request, &call, bound) ? describe(self, bound) : NULL;
-    call_end(&call);
-    return description ? Py_BuildValue("NN", name_arguments(self, bound), description) : NULL;
+    Call *call = call_begin(self->identities);
+    if (!call)
+        return NULL;
+    PyObject *description = bind(self, &request, call) ? describe(self, call->bound) : NULL;
+    PyObject *result = description ? Py_BuildValue("NN", name_arguments(self, call->bound), description) : NULL;
+    call_end(call);
+    return result;
 }
 
 static PyObject *launcher_forget(PyObject *object, PyObject *Py_UNUSED(unused))

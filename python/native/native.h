@@ -132,11 +132,14 @@ PyObject *array_extent(PyObject *module, PyObject *args);
 
 enum { ON_HOST = -1, NOWHERE = -2 }; /* in place of a card's index */
 
+enum { ELEMENT_KINDS = 5 * 9 };
+
 /* Where an array lies. */
 typedef struct {
     int device;
     uint64_t address;
     int64_t item_size;
+    int element; /* below ELEMENT_KINDS: a number that only this element type has, or else 0 */
     naiad_buffer span;
 } Layout;
 

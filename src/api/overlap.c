@@ -148,13 +148,13 @@ naiad_kernel *select_twin(Context *ctx, naiad_kernel *kernel, const Arrays *arra
         return kernel;
     if (kernel->nparameters > MOST_COMPARED)
         return obtain_twin(ctx, kernel, one_alias_class(ctx, kernel));
-    AddressRange reaches[MOST_COMPARED];
+    AddressRange reaches[kernel->npointers];
     for (int i = 0; i < kernel->npointers; i++)
         reaches[i] = reach_of(ctx, kernel, arrays, kernel->pointers[i]);
     if (!meet(kernel, reaches, kernel->ir->alias_class, false))
         return kernel;
 
-    int classes[MOST_COMPARED];
+    int classes[kernel->nparameters];
     for (int i = 0; i < kernel->nparameters; i++)
         classes[i] = i;
     meet(kernel, reaches, classes, true);
