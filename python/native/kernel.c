@@ -201,8 +201,8 @@ static void generalize(const Kernel *kernel, const naiad_argument *arguments, na
 }
 
 /* Kept apart, so that other launches do not pay for its frame. */
-__attribute__((noinline)) static naiad_variant *find_general(const Kernel *kernel, naiad_kernel *handle, naiad_target target,
-                                   const naiad_argument *arguments)
+__attribute__((noinline)) static naiad_variant *find_general(const Kernel *kernel, naiad_kernel *handle,
+                                                             naiad_target target, const naiad_argument *arguments)
 {
     naiad_argument general[MAX_ARGUMENTS];
     generalize(kernel, arguments, general);

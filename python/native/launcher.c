@@ -86,8 +86,7 @@ static bool bind(const Launcher *self, const Request *request, Call *call)
         call->bound[i] = i < request->positional ? request->values[i] : NULL;
     for (Py_ssize_t i = 0; i < keyword_count(request); i++) {
         PyObject *name = PyTuple_GetItem(request->keywords, i);
-        if (!is_run_keyword(request, name) &&
-            !bind_keyword(self, call, name, request->values[request->positional + i]))
+        if (!is_run_keyword(request, name) && !bind_keyword(self, call, name, request->values[request->positional + i]))
             return false;
     }
     for (Py_ssize_t i = 0; i < self->parameter_count; i++) {
@@ -256,7 +255,8 @@ static PyObject *announce(const Launcher *self, const Request *request, Call *ca
 }
 
 /* The hooks hear of the end of a launch that fails too, so that they can close what they opened. */
-static PyObject *run_watched(const Launcher *self, const Request *request, Call *call, Kernel *kernel, naiad_launch_options *options)
+static PyObject *run_watched(const Launcher *self, const Request *request, Call *call, Kernel *kernel,
+                             naiad_launch_options *options)
 {
     PyObject *notice = announce(self, request, call, kernel, options->grid);
     if (!notice || notice == Py_None)

@@ -112,8 +112,11 @@ Reg *lower_division(Lowering *l, const Inst *inst, Reg *x, Reg *y)
     int x_bits = natural_bits(l, inst->args[0], x), y_bits = natural_bits(l, inst->args[1], y);
     if (max_int(x_bits, y_bits) != INT_MAX && y->is_constant && is_power_of_two(y->bits))
         return inst->op == OP_DIV ? shift_by(c, x, -trailing_zeros(y->bits)) : and_constant(c, x, y->bits - 1);
-    if (x->width != B64 || max_int(x_bits, y_bits) > 32)
+    /* A narrow quotient by zero needs its top bit free, to be widened as a sign. */
+    bool may_be_all_ones =
+        inst->op == OP_DIV && !(y->is_constant && y->bits) && l->plan->facts[inst->args[1]->id].range.low <= 0;
+    if (x->width != B64 || x_bits > 32 - may_be_all_ones || y_bits > 32)
         return divide(c, inst->op, x, x_bits, y, y_bits);
     Reg *x_word = resize(c, x, B32, false), *y_word = resize(c, y, B32, false);
-    return resize(c, divide(c, inst->op, x_word, x_bits, y_word, y_bits), B64, false);
+    return resize(c, divide(c, inst->op, x_word, x_bits, y_word, y_bits), B64, may_be_all_ones);
 }
