@@ -130,6 +130,8 @@ def _from_data_ptr(value: Any) -> Array:
         return inner._replace(address=address, type=pointer, span=inner.span if address == inner.address else (0, 0))
     device = getattr(value, "device", None)
     reach = (address if address < FIRST_PAGE else 0, 0)
+    if address >= FIRST_PAGE and all(hasattr(value, name) for name in ("shape", "stride", "element_size")):
+        reach = span(address, value.shape, value.stride(), value.element_size(), value.element_size())
     if getattr(device, "type", None) == "cuda":
         index = getattr(device, "index", None)
         return Array(address, pointer, _cuda.current_device() if index is None else index, must_wait=False, span=reach)

@@ -40,7 +40,7 @@ def test_a_grid_may_be_padded_with_ones():
 
 
 @naiad.jit
-def stage_then_multiply(X, Work, View, W, Y, K, add):
+def stage_then_multiply(X, Work, View, W, Y, K, add, skipped):
     m, n, k = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64), tl.arange(0, 64)
     for at in range(K - 64, -1, -64):
         place = m[:, None] * K + (at + k)[None, :]
@@ -48,23 +48,24 @@ def stage_then_multiply(X, Work, View, W, Y, K, add):
     tl.debug_barrier()
     acc = tl.zeros((64, 64), tl.float32)
     for at in range(0, K, 64):
-        rows = tl.load(View + m[:, None] * K + (at + k)[None, :])
+        rows = tl.load(View + (skipped + m[:, None]) * K + (at + k)[None, :])
         acc = tl.dot(rows, tl.load(W + (at + k)[:, None] * 64 + n[None, :]), acc)
     tl.store(Y + m[:, None] * 64 + n[None, :], acc)
 
 
-@pytest.mark.parametrize("K", [64, 512])
-def test_rows_stored_through_one_argument_and_read_through_another(K, target):
+@pytest.mark.parametrize(("K", "names"), [(64, "whole"), (512, "whole"), (512, "two first rows")])
+def test_rows_stored_through_one_argument_and_read_through_another(K, names, target):
     """The loads become the copy engine's, which need a proxy fence after the stores, whatever the argument."""
     programs, launches = (1056, 100) if target.on_card else (2, 1)
     generator, device = torch.Generator().manual_seed(K), target.torch_device
     x, w = (
         torch.randint(0, 3, shape, generator=generator).half().to(device) for shape in ((programs * 64, K), (K, 64))
     )
-    work, y = torch.zeros_like(x), torch.zeros(programs * 64, 64, device=device)
+    pool, y = x.new_zeros(programs * 64 + 1, K), torch.zeros(programs * 64, 64, device=device)
     base, sums = x.float() @ w.float(), w.float().sum(0)
+    work, view, skipped = (pool, pool, 0) if names == "whole" else (pool[1], pool[0], 1)
     for add in range(2, 2 + launches):
-        stage_then_multiply[(programs,)](x, work, work, w, y, K, add)
+        stage_then_multiply[(programs,)](x, work, view, w, y, K, add, skipped)
         assert torch.equal(y, base + add * sums)
 
 

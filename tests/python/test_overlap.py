@@ -1,6 +1,7 @@
 """One array under two names: which launches get the code for arguments that overlap."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -68,6 +69,17 @@ def test_wrappers_keep_their_array_s_span():
     first, second, third = (naiad.reinterpret(words[at : at + 4], tl.float32) for at in (0, 4, 6))
     assert takes_fast_code(first, first, second)
     assert not takes_fast_code(first, third, second)
+
+
+def test_an_object_that_poses_as_a_tensor_goes_by_its_strides_if_it_has_any():
+    def posing(tensor, *names):
+        return SimpleNamespace(**{name: getattr(tensor, name) for name in ("data_ptr", "dtype", "device", *names)})
+
+    pool = torch.zeros(16)
+    first, second, third = (posing(pool[at : at + 4], "shape", "stride", "element_size") for at in (0, 4, 6))
+    assert takes_fast_code(first, first, second)
+    assert not takes_fast_code(first, third, second)
+    assert not takes_fast_code(first, first, posing(pool[4:8]))
 
 
 def test_a_relaunch_looks_at_its_own_arguments():
