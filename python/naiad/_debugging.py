@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ._handles import Handle, TileHandle
-from ._host import BUILTIN, OBJECT, STRING, Encoded, Host, decode, encode
+from ._host import OBJECT, STRING, Encoded, Host, decode, encode
 from ._parameters import rebuild_tuple
 from ._source import MISSING, Scope
 from .language import core
@@ -83,7 +83,7 @@ class DebuggingHost(Host):
         values, named = self.decode_arguments(arguments, keywords)
         if "hex" in named:
             return encode(self.invoke(core.device_print, *values, **named))
-        frames = self._invoke_private("_call_stack") if stops else ()
+        frames = self.invoke_private("_call_stack") if stops else ()
         self._leave_probe((frames, tuple(values), tuple(named.items())), functools.partial(self._call_later, function))
         return encode(None)
 
@@ -111,17 +111,14 @@ class DebuggingHost(Host):
     def explain(self, exception: BaseException) -> str:
         return self.settle_format(super().explain(exception))
 
-    def _invoke_private(self, name: str, *arguments: Any) -> Any:
-        return self.invoke(Handle(self, (BUILTIN, None, f"builtins.{name}")), *arguments)
-
     def _leave_probe(self, value: Any, action: Callable[[Any], object]) -> None:
         tiles: list[Any] = []
         self._probes.append((self._thunk(value, tiles), action))
-        self._invoke_private("_probe", len(self._probes), *tiles)
+        self.invoke_private("_probe", len(self._probes), *tiles)
 
     def _thunk(self, value: Any, tiles: list[Any]) -> Thunk:
         """Adds the tiles that it needs. No handle may be kept, for they die with the translation."""
-        if isinstance(value, Handle) and (parts := self._invoke_private("_box_parts", value)):
+        if isinstance(value, Handle) and (parts := self.invoke_private("_box_parts", value)):
             return self._thunk(parts, tiles)
         if isinstance(value, TileHandle):
             return self._tile_thunk(value, tiles)

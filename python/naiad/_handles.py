@@ -3,6 +3,7 @@
 import builtins
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from .language import core
@@ -41,6 +42,11 @@ class Handle(Opaque):
 class TileHandle(Handle, tensor):
     _is_run_time = True
     __iter__ = None  # Python would otherwise index it until that failed
+
+    @property
+    def handle(self) -> "TileHandle":
+        """What Triton's builder takes."""
+        return self
 
     def __getitem__(self, index: Any) -> Any:
         indices = [
@@ -99,6 +105,7 @@ class Semantic:
 
     def __init__(self, host: "Host") -> None:
         self.invoke = host.invoke
+        self.builder = SimpleNamespace(create_assert=functools.partial(host.invoke_private, "_always_assert"))
         for name in self.FUNCTIONS.split():
             setattr(self, name, functools.partial(host.invoke, getattr(core, name)))
 

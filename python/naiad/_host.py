@@ -39,7 +39,8 @@ for _name in ("format", "range", "str", "tuple"):
 
 def function_fields(function: JITCallable) -> tuple[Any, ...]:
     function._was_translated = True
-    return function._defined_name, function._text, function._path, function.starting_line_number, function._scope
+    first_line = max(1, function.def_file_line_number - function._lines_of_decorators)
+    return function._defined_name, function._text, function.file_name, first_line, function._scope
 
 
 def _encode_integer(value: Any, origin: Any) -> Encoded:
@@ -201,6 +202,10 @@ class Host:
         if not succeeded:
             raise CompilationError(result[2])
         return decode(result, self)
+
+    def invoke_private(self, name: str, *arguments: Any) -> Any:
+        """Call one of the compiler's functions that the language has no name for."""
+        return self.invoke(Handle(self, (BUILTIN, None, f"builtins.{name}")), *arguments)
 
     def require_running(self) -> None:
         """Its values point into the compiler's memory, which is gone afterwards."""

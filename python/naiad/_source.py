@@ -61,17 +61,24 @@ class JITCallable:
         self.hash: str | None = None
         self._text = "".join(self.raw_src)
         self._defined_name = function.__code__.co_name
-        self._path = function.__code__.co_filename
+        # Where messages and line information place the definition. Programs that rewrite one set these.
+        self.file_name, self.def_file_line_number = function.__code__.co_filename, self.starting_line_number
+        self.def_file_line_number += self._lines_of_decorators
+        self.def_file_col_number = 1 + len(self.raw_src[0]) - len(self.raw_src[0].lstrip())
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         self._scope = Scope(function.__globals__, cells)
         self._was_translated = False
+
+    @property
+    def _lines_of_decorators(self) -> int:
+        definition = re.search(r"^[ \t]*def\s", self._text, re.MULTILINE)
+        return self._text.count("\n", 0, definition.start()) if definition else 0
 
     @functools.cached_property
     def _src(self) -> str:
         import textwrap
 
-        definition = re.search(r"^[ \t]*def\s", self._text, re.MULTILINE)
-        return textwrap.dedent(self._text[definition.start() if definition else 0 :])
+        return textwrap.dedent(self._text.split("\n", self._lines_of_decorators)[-1])
 
     @property
     def src(self) -> str:
@@ -86,7 +93,6 @@ class JITCallable:
 
     def _unsafe_update_src(self, new_src: str) -> None:
         """Replace the definition by one with the same parameters."""
-        self.starting_line_number += self._text.count("\n") - self._src.count("\n")
         self._src = self._text = new_src
         self.hash = None
         if name := re.search(r"def\s+(\w+)", new_src):

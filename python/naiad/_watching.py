@@ -67,14 +67,14 @@ def announce(hook_name: str, kernel: "Kernel", target: int, arguments: bytes, is
         "device": _cuda.current_device() if on_card else 0,
         "is_warmup": is_warmup,
         "specialization_data": jit.serialize_specialization_data(
-            function._full_name, source.signature, source.constants, source.attrs, options, key, machine
+            function._fn_name, source.signature, source.constants, source.attrs, options, key, machine
         ),
     }
     signature = ", ".join(f"{name}: {kind}" for name, kind in source.signature.items())
     return hook(
         key=key,
         repr=f"{kernel.name}[{options}]({signature})",
-        fn=SimpleNamespace(module=function.module, name=function.__qualname__, jit_function=function),
+        fn=SimpleNamespace(module=function.__module__, name=function.__qualname__, jit_function=function),
         compile={**vars(options), **details},
         is_manual_warmup=is_warmup,
         already_compiled=False,

@@ -13,6 +13,7 @@ from . import _native
 __all__ = [
     "CompileTimes",
     "HookChain",
+    "amd",
     "autotuning",
     "cache",
     "compilation",
@@ -234,6 +235,13 @@ class _Nvidia(_Group):
     libdevice_path = _Setting[str | None]("TRITON_LIBDEVICE_PATH", None)
 
 
+class _Amd(_Group):
+    __slots__ = ()
+
+    # SGLang sets this round some launches on any card. As in Triton, code for NVIDIA's takes no notice.
+    use_buffer_ops = _Setting("AMDGCN_USE_BUFFER_OPS", True)
+
+
 class _Proton(_Group):
     __slots__ = ()
 
@@ -250,7 +258,7 @@ class _Cache(_Group):
 
 
 runtime, language, compilation, autotuning, cache = _Runtime(), _Language(), _Compilation(), _Autotuning(), _Cache()
-nvidia, proton = _Nvidia(), _Proton()
+amd, nvidia, proton = _Amd(), _Nvidia(), _Proton()
 
 
 def refresh_knobs() -> None:

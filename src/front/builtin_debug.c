@@ -78,11 +78,13 @@ static Object *device_print(Call *call)
     return ev->none;
 }
 
+enum { WHEN_DEBUGGING, ALWAYS };
+
 static Object *device_assert(Call *call)
 {
     Evaluator *ev = call->ev;
     Object *holds = convert_to(ev, tile_argument(call, 0), TY_I1);
-    if (!ev->request->debug)
+    if (!ev->request->debug && call->builtin->variant == WHEN_DEBUGGING)
         return ev->none;
     Object *applies = ev->lanes ? tile_binary(ev, OPER_AND, ev->lanes, mask_argument(call, 2)) : mask_argument(call, 2);
     holds = tile_binary(ev, OPER_OR, holds, apply_unary(ev, OPER_NOT, applies));
@@ -106,7 +108,8 @@ const Builtin debug_builtins[] = {
     {"tl.static_assert", "cond msg?", static_assertion, 0},
     {"tl.device_print", "prefix *args hex?", device_print, 0},
     {"print", "prefix *args hex?", device_print, 0},
-    {"tl.device_assert", "cond msg? mask?", device_assert, 0},
+    {"tl.device_assert", "cond msg? mask?", device_assert, WHEN_DEBUGGING},
+    {"_always_assert", "cond msg? mask?", device_assert, ALWAYS},
     {"tl.assume", "cond", assume, 0},
     {0},
 };

@@ -55,7 +55,10 @@ def test_a_kernel_that_is_specialised_by_rewriting_its_text():
     template = type(fill.fn)((lambda out, n, stride: None).__code__, scope)
     rewritten = triton.JITFunction(template)
     rewritten._unsafe_update_src(fill.src.replace(", BLOCK: tl.constexpr", "").replace("BLOCK", "16"))
+    rewritten.file_name, rewritten.def_file_line_number = "template.py", fill.def_file_line_number + 100
     out = np.zeros(16)
+    with pytest.raises(triton.InterpreterError, match=f"template.py:{fill.fn.__code__.co_firstlineno + 103}:"):
+        rewritten[(1,)](np.zeros(4), 15, 1)
     rewritten[(1,)](out, 15, 1, arch=None)
     assert out.tolist() == [7] * 15 + [0]
     with pytest.raises(NotImplementedError, match="the option arch"):

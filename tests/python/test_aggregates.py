@@ -170,3 +170,26 @@ def test_example_in_the_reference():
     x = np.ones(128, np.float32)
     kernel_from("x", body, example)[(1,)](x)
     assert x[0] == 128
+
+
+@tl.core.builtin
+def stop(message, _semantic=None):
+    _semantic.builder.create_assert(_semantic.to_tensor(False).handle, message.value)
+
+
+@naiad.jit
+def put_unless_negative(out, n):
+    if n < 0:
+        stop("too few")
+    tl.store(out, n)
+
+
+@pytest.mark.parametrize("name", ["check", "sim", "cpu"])
+def test_an_assertion_from_the_builder_needs_no_debug(name, monkeypatch):
+    """Helion's kernels guard their grids so."""
+    monkeypatch.setenv("NAIAD_TARGET", name)
+    out = np.zeros(1, np.int32)
+    put_unless_negative[(1,)](out, 3)
+    with pytest.raises(naiad.InterpreterError, match="too few"):
+        put_unless_negative[(1,)](out, -3)
+    assert out[0] == 3

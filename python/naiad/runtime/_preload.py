@@ -108,8 +108,8 @@ def example_call(function: "JITFunction[Any]", text: str) -> tuple[tuple[Any, ..
     import json
 
     data = json.loads(text)
-    if data["name"] != function._full_name:
-        raise ValueError(f"cannot preload {function._full_name} from the data of {data['name']}")
+    if data["name"] != function._fn_name:
+        raise ValueError(f"cannot preload {function._fn_name} from the data of {data['name']}")
     source = ASTSource(
         function,
         {parameter: _decode(entry) for parameter, entry in data["signature"].items()},

@@ -87,7 +87,7 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         launch_metadata: Callable[..., Any] | None = None,
     ) -> None:
         JITCallable.__init__(self, fn)
-        self.module = fn.__module__
+        self.module, self._fn_name = fn.__module__, f"{fn.__module__}.{fn.__qualname__}"
         self.version, self.debug, self.noinline = version, debug, noinline
         self._repr, self.launch_metadata = repr, launch_metadata
         self.do_not_specialize = list(do_not_specialize or ())
@@ -199,10 +199,6 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
     def is_gluon(self) -> bool:
         return False
 
-    @property
-    def _full_name(self) -> str:
-        return f"{self.module}.{self.__qualname__}"
-
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """Have `hook` called with the arguments of each launch, before it."""
         if not callable(hook):
@@ -210,7 +206,7 @@ class JITFunction(JITCallable, _native.Launcher, KernelInterface[T]):
         self.pre_run_hooks.append(hook)
 
     def repr(self, specialization: Any) -> str:
-        return self._full_name if self._repr is None else self._repr(specialization)
+        return self._fn_name if self._repr is None else self._repr(specialization)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"{self.__name__} is a kernel: launch it over a grid, as {self.__name__}[grid](...)")
