@@ -9,13 +9,13 @@
 enum {
     CPU_TILE_ALIGNMENT = 64,
     /* The scratch memory of a kernel with dots begins with their workspace, which lasts from program to program. */
-    CPU_WORKSPACE_BYTES = 9 << 19,
+    CPU_WORKSPACE_BYTES = 5 << 20,
     CPU_CLEARED_BYTES = 64, /* of any scratch memory: so many are zero before a thread's first program of a launch */
 };
 
 typedef enum { CPU_SUM, CPU_MAX, CPU_MIN } CpuReduction;
 
-typedef enum { CPU_FP32, CPU_FP64, CPU_FP16, CPU_BF16 } CpuElement;
+typedef enum { CPU_FP32, CPU_FP64, CPU_FP16, CPU_BF16, CPU_INT8 } CpuElement;
 /* A tile is about to be overwritten. Nothing writes a constant array during the launch. */
 typedef enum { CPU_TILE, CPU_ARRAY, CPU_CONSTANT_ARRAY } CpuPlace;
 
@@ -26,8 +26,8 @@ typedef struct {
     CpuPlace place;
 } CpuMatrix;
 
-/* out[m,n] = a[m,k] times b[k,n] plus c[m,n], in fp64 if the operands are, and else in fp32. `c` may be `out`, or null
- * for zeros. With k = 0 nothing is done. */
+/* out[m,n] = a[m,k] times b[k,n] plus c[m,n], in fp64 if the operands are, in a wrapping i32 if they are int8, and else
+ * in fp32. `c` may be `out`, or null for zeros. With k = 0 nothing is done. */
 typedef struct {
     void *out;
     CpuMatrix a, b;

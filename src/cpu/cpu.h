@@ -25,8 +25,8 @@ typedef struct {
 
 /* Reverse the axes of every tile, if more accesses are then contiguous along their last. */
 void cpu_mirror(Kernel *kernel);
-/* Leave only dots of fp32 or fp64, no common arithmetic on tiles of fp16, and accesses whose contiguous axis is their
- * last. Fails for inline assembly. */
+/* Leave only dots of int8, bf16, fp32 or fp64, no common arithmetic on tiles of fp16, and accesses whose contiguous
+ * axis is their last. Fails for inline assembly. */
 void cpu_legalize(Kernel *kernel);
 /* Where a dot's operand is loaded just for it, give it `if (whole) BOX_LOAD else LOAD`. Such a box is never copied: the
  * dot, which follows at once, reads it where it lies. In either branch, what lies beyond the box's extents is zero or

@@ -1,222 +1,254 @@
-/* The product of matrices of one Element, for vector_routines.inc. A piece of b is packed into panels. Then a few rows
- * of a, mostly read where they lie, meet each panel, with their sums in registers. */
-#define WIDTH ((ptrdiff_t)(VECTOR_BYTES / sizeof(Element)))
-#define PANEL_WIDTH (BLOCK_VECTORS * WIDTH)
-#define PIECE_WIDTH ((ptrdiff_t)(PIECE_ROW_BYTES / sizeof(Element)))
+/* The product of matrices, for vector_routines.inc. A piece of b is packed into panels. Then a few rows of a, mostly
+ * read where they lie, meet each panel. Widths, pitches and places within a row are in bytes. */
+#include "cpu/dot_operands.inc"
 
-/* Each inclusion has functions of its own. */
-#define multiply NAMED(multiply)
-#define multiply_step NAMED(multiply_step)
-#define multiply_rows NAMED(multiply_rows)
-#define multiply_block NAMED(multiply_block)
-#define multiply_edge NAMED(multiply_edge)
-#define panel_width NAMED(panel_width)
-#define pack_rows NAMED(pack_rows)
-#define pack_piece NAMED(pack_piece)
-#define multiply_band NAMED(multiply_band)
-#define multiply_zeros NAMED(multiply_zeros)
-#define multiply_piece NAMED(multiply_piece)
-#define multiply_matrices NAMED(multiply_matrices)
+/* ---- Micro-kernels ---- */
 
-TARGET_INLINE void multiply_step(Vector sums[][BLOCK_VECTORS], const Element *const *a, int step, const Element *b,
-                                 int rows, int vectors)
+typedef struct {
+    char *out;
+    const char *c;   /* NULL for zeros */
+    ptrdiff_t pitch; /* of both */
+    Rows a, ahead;   /* the second will be needed next */
+    ptrdiff_t depth; /* in steps */
+    const void *panel;
+    const void *start; /* one row, with which the sums of each begin; or NULL */
+} RowBlock;
+
+typedef void MicroKernel(const RowBlock *block, ptrdiff_t rows, ptrdiff_t width);
+
+static const char zero_row[PIECE_DEPTH * sizeof(double)] = {0};
+
+#define Element float
+#define Vector Floats
+#define Sums Floats
+#define ADD_PRODUCT ADD_PRODUCT_F32
+#define Results Floats
+#define RESULTS(sums) (sums)
+#define NEUTRAL (-0.0F)
+#define NAMED(name) name##_f32
+#include "cpu/dot_kernel.inc"
+
+#define Element double
+#define Vector Doubles
+#define Sums Doubles
+#define ADD_PRODUCT ADD_PRODUCT_F64
+#define Results Doubles
+#define RESULTS(sums) (sums)
+#define NEUTRAL (-0.0)
+#define NAMED(name) name##_f64
+#include "cpu/dot_kernel.inc"
+
+_Static_assert(PIECE_DEPTH * INT8_MIN * INT8_MIN <= 1 << 24, "fp32 sums a piece's products of bytes exactly");
+#define Element float
+#define Vector Floats
+#define Sums Floats
+#define ADD_PRODUCT ADD_PRODUCT_F32
+#define Results Unsigneds
+#define RESULTS(sums) ((Unsigneds) __builtin_convertvector(sums, Words))
+#define NEUTRAL 0.0F
+#define NAMED(name) name##_widened_bytes
+#include "cpu/dot_kernel.inc"
+
+/* ---- Bands of rows ---- */
+
+/* A piece of b, packed. */
+typedef struct {
+    MicroKernel *multiply;
+    const char *data, *start;
+    ptrdiff_t depth, width;
+} Panels;
+
+/* Some columns and steps of a dot. */
+typedef struct {
+    CpuDot dot;
+    ptrdiff_t pitch; /* of the sums */
+} Piece;
+
+TARGET_INLINE ptrdiff_t panel_width(ptrdiff_t left)
 {
-    Vector across[BLOCK_VECTORS];
-    UNROLLED(v, vectors)
-        across[v] = *(const Vector *)(b + (step * vectors + v) * WIDTH);
-    UNROLLED(r, rows) {
-        Vector factor = a[r][step] - (Vector){0};
-        UNROLLED(v, vectors)
-            ADD_PRODUCT(sums[r][v], factor, across[v]);
-    }
+    return left >= PANEL_BYTES ? PANEL_BYTES : left >= 2 * VECTOR_BYTES ? 2 * VECTOR_BYTES : VECTOR_BYTES;
 }
 
-TARGET_INLINE void multiply(const RowBlock *block, int rows, int vectors)
+/* Two blocks of four rows keep the multipliers busier than one of six and two of one. */
+TARGET_INLINE ptrdiff_t block_height(ptrdiff_t rows_left)
 {
-    Element *out = block->out;
-    const Element *a[BLOCK_ROWS], *b = block->panel, *c = block->c;
-    ptrdiff_t pitch = block->pitch, left = block->depth;
-    Vector sums[BLOCK_ROWS][BLOCK_VECTORS];
-    UNROLLED(r, rows)
-        UNROLLED(v, vectors)
-            sums[r][v] = c ? *(const Vector *)(c + r * pitch + v * WIDTH) : (Vector){0};
-    UNROLLED(r, rows)
-        a[r] = (const Element *)block->a + r * block->down;
-    for (; left >= UNROLLED_STEPS; left -= UNROLLED_STEPS, b += UNROLLED_STEPS * vectors * WIDTH) {
-        UNROLLED(i, UNROLLED_STEPS)
-            multiply_step(sums, a, i, b, rows, vectors);
-        UNROLLED(r, rows)
-            ADVANCE(a[r], UNROLLED_STEPS);
-    }
-    for (; left; left--, b += vectors * WIDTH) {
-        multiply_step(sums, a, 0, b, rows, vectors);
-        UNROLLED(r, rows)
-            ADVANCE(a[r], 1);
-    }
-    UNROLLED(r, rows)
-        UNROLLED(v, vectors)
-            *(Vector *)(out + r * pitch + v * WIDTH) = sums[r][v];
-}
-
-TARGET_INLINE void multiply_rows(const RowBlock *block, ptrdiff_t rows, int vectors)
-{
-    if (rows == BLOCK_ROWS)
-        multiply(block, BLOCK_ROWS, vectors);
-    else if (rows == 4)
-        multiply(block, 4, vectors);
-    else
-        multiply(block, 1, vectors);
-}
-
-/* Apart, so that the registers are all its own. */
-static __attribute__((noinline)) TARGET void multiply_block(const RowBlock *block, ptrdiff_t rows, ptrdiff_t width)
-{
-    if (width == PANEL_WIDTH)
-        multiply_rows(block, rows, BLOCK_VECTORS);
-    else if (BLOCK_VECTORS > 2 && width == 2 * WIDTH)
-        multiply_rows(block, rows, 2);
-    else
-        multiply_rows(block, rows, 1);
+    return rows_left >= BLOCK_ROWS && rows_left != 8 ? BLOCK_ROWS : rows_left >= 4 ? 4 : 1;
 }
 
 /* The last columns, which do not fill a vector. */
-static __attribute__((noinline)) TARGET void multiply_edge(RowBlock block, ptrdiff_t rows, ptrdiff_t columns)
+static TARGET void multiply_edge(MicroKernel *multiply, RowBlock block, ptrdiff_t rows, ptrdiff_t width)
 {
-    Element sums[BLOCK_ROWS][WIDTH] = {{0}}, *out = block.out;
+    char sums[BLOCK_ROWS][VECTOR_BYTES] = {{0}}, *out = block.out;
     ptrdiff_t pitch = block.pitch;
     for (ptrdiff_t r = 0; block.c && r < rows; r++)
-        memcpy(sums[r], (const Element *)block.c + r * pitch, (size_t)columns * sizeof(Element));
-    block.c = block.out = sums;
-    block.pitch = WIDTH;
-    multiply_block(&block, rows, WIDTH);
+        memcpy(sums[r], block.c + r * pitch, (size_t)width);
+    block.c = block.out = (char *)sums;
+    block.pitch = VECTOR_BYTES;
+    multiply(&block, rows, VECTOR_BYTES);
     for (ptrdiff_t r = 0; r < rows; r++)
-        memcpy(out + r * pitch, sums[r], (size_t)columns * sizeof(Element));
+        memcpy(out + r * pitch, sums[r], (size_t)width);
 }
 
-TARGET_INLINE ptrdiff_t panel_width(ptrdiff_t columns_left)
+/* One block of the piece's rows, from `top` on, which lie at `a`. */
+TARGET_INLINE void multiply_panels(const Piece *piece, const Panels *b, Rows a, Rows ahead, ptrdiff_t top,
+                                   ptrdiff_t rows)
 {
-    return columns_left >= PANEL_WIDTH ? PANEL_WIDTH : columns_left >= 2 * WIDTH ? 2 * WIDTH : WIDTH;
+    RowBlock block = {.pitch = piece->pitch, .a = a, .ahead = ahead, .depth = b->depth};
+    for (ptrdiff_t left = 0, width; left < b->width; left += width) {
+        width = panel_width(b->width - left);
+        block.out = (char *)piece->dot.out + top * piece->pitch + left;
+        block.c = piece->dot.c ? (const char *)piece->dot.c + top * piece->pitch + left : NULL;
+        block.panel = b->data + left * b->depth;
+        block.start = b->start ? b->start + left : NULL;
+        if (width <= b->width - left)
+            b->multiply(&block, rows, width);
+        else
+            multiply_edge(b->multiply, block, rows, b->width - left);
+    }
 }
 
-/* Row by row, since each may lie on a page of its own. `columns` is a multiple of PANEL_WIDTH. */
-TARGET_INLINE void pack_rows(Element *packed, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns)
+/* The rows of a that count as zeros. One stands for all. Its product is zero too, unless b holds an infinity or a NaN.
+ */
+static TARGET void multiply_zeros(const Piece *piece, Panels b)
 {
-    const Element *row = b.data;
-    for (ptrdiff_t k = 0; k < depth && columns; k++, row += b.down) {
-        for (ptrdiff_t left = 0; left < columns; left += PANEL_WIDTH) {
+    const CpuDot *dot = &piece->dot;
+    char product[WIDEST_PIECE] = {0};
+    const Rows zeros = {zero_row, 0};
+    if (dot->a.element != CPU_INT8) {
+        int size = (int)sum_bytes(dot->a.element);
+        copy_strided(product, size, size == 8 ? (void *)&(double){-0.0} : &(float){-0.0F}, 0, dot->n, size);
+        multiply_panels(&(Piece){{.out = product, .c = product}, 0}, &b, zeros, zeros, 0, 1);
+    }
+    b.start = product;
+    b.depth = 0;
+    for (ptrdiff_t top = dot->rows, rows; top < dot->m; top += rows) {
+        rows = block_height(dot->m - top);
+        multiply_panels(piece, &b, zeros, zeros, top, rows);
+    }
+}
+
+/* The last two pieces share their steps, so that neither is too short to pay for a pass over the sums. */
+TARGET_INLINE ptrdiff_t piece_depth(ptrdiff_t left, ptrdiff_t most)
+{
+    return left <= most ? left : lesser(round_up(left / 2, CACHE_LINE), most);
+}
+
+TARGET_INLINE void multiply_pieces(const Piece *whole, ptrdiff_t depth, ptrdiff_t width, void (*multiply)(const Piece *piece))
+{
+    const CpuDot *dot = &whole->dot;
+    ptrdiff_t size = sum_bytes(dot->a.element), most_columns = size == 8 ? width / 8 : width / 4;
+    Piece piece = *whole;
+    CpuDot *part = &piece.dot;
+    for (ptrdiff_t done = 0; done < dot->k; done += part->k) {
+        part->k = (int)piece_depth(dot->k - done, depth);
+        part->a = submatrix(dot->a, 0, done);
+        for (ptrdiff_t left = 0; left < dot->n; left += most_columns) {
+            part->n = (int)lesser(dot->n - left, most_columns);
+            part->columns = max_int((int)lesser(dot->columns - left, part->n), 0);
+            part->b = submatrix(dot->b, done, left);
+            part->out = (char *)dot->out + left * size;
+            part->c = done ? part->out : dot->c ? (const char *)dot->c + left * size : NULL;
+            multiply(&piece);
+        }
+    }
+}
+
+/* ---- Dots in fp32 and fp64, to which narrower operands are widened ---- */
+
+/* Row by row, since each may lie on a page of its own. `width` is a multiple of PANEL_BYTES. */
+TARGET_INLINE void pack_rows(char *packed, const char *row, ptrdiff_t down, ptrdiff_t depth, ptrdiff_t width)
+{
+    for (ptrdiff_t k = 0; k < depth && width; k++, row += down) {
+        for (ptrdiff_t left = 0; left < width; left += PANEL_BYTES) {
             UNROLLED(v, BLOCK_VECTORS) {
                 if (v * VECTOR_BYTES % CACHE_LINE == 0)
-                    prefetch(row + left + v * WIDTH, ROWS_AHEAD * b.down * (ptrdiff_t)sizeof(Element));
-                *(Vector *)(packed + left * depth + k * PANEL_WIDTH + v * WIDTH) =
-                    *(const Vector *)(row + left + v * WIDTH);
+                    prefetch((const Words *)(row + left) + v, ROWS_AHEAD * down);
+                ((Words *)(packed + left * depth + k * PANEL_BYTES))[v] = ((const Words *)(row + left))[v];
             }
         }
     }
 }
 
-static TARGET void pack_piece(Element *packed, const CpuDot *piece)
+TARGET_INLINE void pack_floats(char *packed, const CpuDot *dot, ptrdiff_t size)
 {
-    Workspace *w = piece->workspace;
-    CpuMatrix b = piece->b;
-    if (element_bytes(b.element) != sizeof(Element))
-        b = stage_matrix(w->widened, b, piece->k, piece->columns);
-    ptrdiff_t left = b.across == 1 ? piece->columns - piece->columns % PANEL_WIDTH : 0, size = sizeof(Element);
-    pack_rows(packed, b, piece->k, left);
-    for (ptrdiff_t width; left < piece->n; left += width) {
-        width = panel_width(piece->n - left);
-        Element *panel = packed + left * piece->k;
-        if (b.down == 1 && width <= piece->columns - left) {
-            transpose_rows(panel, width, submatrix(b, 0, left).data, b.across, (int)width, piece->k, (int)size);
+    Workspace *w = dot->workspace;
+    CpuMatrix b = dot->b;
+    if (element_bytes(b.element) != size)
+        b = stage_matrix(w->widened, b, dot->k, dot->columns);
+    ptrdiff_t live = dot->columns * size, left = b.across == 1 ? live - live % PANEL_BYTES : 0;
+    pack_rows(packed, b.data, b.down * size, dot->k, left);
+    for (ptrdiff_t width; left < dot->n * size; left += width) {
+        width = panel_width(dot->n * size - left);
+        char *panel = packed + left * dot->k;
+        if (b.down == 1 && width <= live - left) {
+            transpose_rows(panel, width / size, submatrix(b, 0, left / size).data, b.across, (int)(width / size),
+                           dot->k, (int)size);
             continue;
         }
-        memset(panel, 0, (size_t)(piece->k * width * size));
-        for (ptrdiff_t k = 0; k < piece->k && left < piece->columns; k++)
-            stage_row((char *)(panel + k * width), submatrix(b, k, left), lesser(width, piece->columns - left));
+        memset(panel, 0, (size_t)(dot->k * width));
+        for (ptrdiff_t k = 0; k < dot->k && left < live; k++)
+            stage_row(panel + k * width, submatrix(b, k, left / size), lesser(width, live - left) / size);
     }
 }
 
-/* `a` holds the rows of the piece from `top` on. The sums' rows are `pitch` elements apart. */
-static TARGET void multiply_band(const CpuDot *piece, ptrdiff_t pitch, const Element *packed, CpuMatrix a,
-                                 ptrdiff_t top, ptrdiff_t rows)
+TARGET_INLINE void multiply_floats(const Piece *piece, MicroKernel *multiply, ptrdiff_t size)
 {
-    RowBlock block = {.pitch = pitch, .down = a.down, .depth = piece->k};
-    for (ptrdiff_t done = 0, height; done < rows; done += height) {
-        height = block_height(rows - done);
-        block.a = (const Element *)a.data + done * a.down;
-        if (a.place != CPU_TILE && done + height < rows)
-            prefetch_block(submatrix(a, done + height, 0), piece->k);
-        for (ptrdiff_t left = 0, width; left < piece->n; left += width) {
-            width = panel_width(piece->n - left);
-            block.out = (Element *)piece->out + (top + done) * pitch + left;
-            block.c = piece->c ? (const Element *)piece->c + (top + done) * pitch + left : NULL;
-            block.panel = packed + left * piece->k;
-            if (width <= piece->n - left)
-                multiply_block(&block, height, width);
-            else
-                multiply_edge(block, height, piece->n - left);
-        }
-    }
-}
-
-/* One row of zeros stands for all. Its product is zero too, unless b holds an infinity or a NaN. */
-static TARGET void multiply_zeros(const CpuDot *piece, ptrdiff_t pitch, const Element *packed)
-{
-    Element zeros[PIECE_DEPTH] = {0}, product[PIECE_WIDTH];
-    for (ptrdiff_t j = 0; j < PIECE_WIDTH; j++)
-        product[j] = -0.0F;
-    CpuDot row = *piece;
-    row.c = row.out = product;
-    multiply_band(&row, 0, packed, (CpuMatrix){.data = zeros}, 0, 1);
-    for (ptrdiff_t i = piece->rows; i < piece->m; i++) {
-        Element *out = (Element *)piece->out + i * pitch;
-        const Element *c = piece->c ? (const Element *)piece->c + i * pitch : zeros;
-        ptrdiff_t j = 0;
-        for (; j + WIDTH <= piece->n; j += WIDTH)
-            *(Vector *)(out + j) = *(const Vector *)(c + j) + *(const Vector *)(product + j);
-        for (; j < piece->n; j++)
-            out[j] = c[j] + product[j];
-    }
-}
-
-TARGET_INLINE void multiply_piece(const CpuDot *piece, ptrdiff_t pitch)
-{
-    Workspace *w = piece->workspace;
-    bool is_packed;
-    uint64_t bytes = (uint64_t)(piece->k * round_up(piece->n, WIDTH)) * sizeof(Element);
-    Element *packed = place_piece(piece, bytes, &is_packed);
+    const CpuDot *dot = &piece->dot;
+    bool is_packed, is_staged = element_bytes(dot->a.element) != size || dot->a.across != 1;
+    char *packed = place_piece(dot, 1, (uint64_t)(dot->k * round_up(dot->n * size, VECTOR_BYTES)), &is_packed);
     if (!is_packed)
-        pack_piece(packed, piece);
-    bool is_staged = element_bytes(piece->a.element) != sizeof(Element) || piece->a.across != 1;
-    for (ptrdiff_t top = 0, rows; top < piece->rows; top += rows) {
-        rows = is_staged ? lesser(piece->rows - top, PIECE_WIDTH) : piece->rows;
-        CpuMatrix a = submatrix(piece->a, top, 0);
-        multiply_band(piece, pitch, packed, is_staged ? stage_band(w, a, rows, piece->k) : a, top, rows);
-    }
-    if (piece->rows < piece->m)
-        multiply_zeros(piece, pitch, packed);
-}
-
-static TARGET void multiply_matrices(const CpuDot *dot)
-{
-    CpuDot piece = *dot;
-    for (ptrdiff_t done = 0; done < dot->k; done += piece.k) {
-        piece.k = (int)piece_depth(dot->k - done);
-        piece.a = submatrix(dot->a, 0, done);
-        for (ptrdiff_t left = 0; left < dot->n; left += PIECE_WIDTH) {
-            piece.n = (int)lesser(dot->n - left, PIECE_WIDTH);
-            piece.columns = max_int((int)lesser(dot->columns - left, piece.n), 0);
-            piece.b = submatrix(dot->b, done, left);
-            piece.out = (Element *)dot->out + left;
-            piece.c = done ? piece.out : dot->c ? (const Element *)dot->c + left : NULL;
-            multiply_piece(&piece, dot->n);
+        pack_floats(packed, dot, size);
+    Panels b = {multiply, packed, NULL, dot->k, dot->n * size};
+    for (ptrdiff_t top = 0, rows; top < dot->rows; top += rows) {
+        rows = is_staged ? lesser(dot->rows - top, PIECE_ROW_BYTES / size) : dot->rows;
+        CpuMatrix a = submatrix(dot->a, top, 0);
+        if (is_staged)
+            a = stage_band(dot->workspace, a, rows, dot->k);
+        for (ptrdiff_t done = 0, height; done < rows; done += height) {
+            height = block_height(rows - done);
+            multiply_panels(piece, &b, rows_of(a, done), rows_of(a, done + height), top + done, height);
         }
     }
+    if (dot->rows < dot->m)
+        multiply_zeros(piece, b);
 }
 
-#undef WIDTH
-#undef PANEL_WIDTH
-#undef PIECE_WIDTH
-#undef Element
-#undef Vector
-#undef ADD_PRODUCT
-#undef NAMED
+static TARGET void multiply_widened(const Piece *piece)
+{
+    if (piece->dot.a.element == CPU_FP64)
+        multiply_floats(piece, multiply_block_f64, sizeof(double));
+    else
+        multiply_floats(piece, piece->dot.a.element == CPU_INT8 ? multiply_block_widened_bytes : multiply_block_f32,
+                        sizeof(float));
+}
+
+#ifdef HAS_NARROW_DOTS
+#include "cpu/dot_narrow.inc"
+#endif
+
+static TARGET void multiply_any(const CpuDot *dot)
+{
+    Piece whole = {*dot, dot->n * sum_bytes(dot->a.element)};
+#ifdef HAS_NARROW_DOTS
+    if (multiply_narrow(&whole))
+        return;
+#endif
+    multiply_pieces(&whole, PIECE_DEPTH, PIECE_ROW_BYTES, multiply_widened);
+}
+
+static TARGET void defer_dot(CpuDot *pending, const CpuDot *dot)
+{
+    bool can_wait = dot->a.place != CPU_TILE && dot->b.place != CPU_TILE;
+    if (can_wait && pending->k && pending->k <= INT32_MAX - dot->k && pending->rows == dot->rows &&
+        pending->columns == dot->columns && is_same_matrix(submatrix(pending->a, 0, pending->k), dot->a) &&
+        is_same_matrix(submatrix(pending->b, pending->k, 0), dot->b)) {
+        pending->k += dot->k;
+        return;
+    }
+    multiply_any(pending);
+    *pending = *dot;
+    if (!can_wait) {
+        multiply_any(pending);
+        pending->k = 0;
+    }
+}

@@ -1,12 +1,14 @@
-/* Bringing the operands of a dot to its micro-kernel, for vector_routines.inc. */
+/* Bringing the operands of a dot to its micro-kernel, for dot.inc. */
 
 enum {
     BLOCK_ROWS = 6,
     UNROLLED_STEPS = 4,
+    PANEL_BYTES = BLOCK_VECTORS * VECTOR_BYTES,
     /* b is packed a piece at a time, and a piece stays in the second-level cache while all of a passes it. */
     PIECE_DEPTH = 512,
     PIECE_ROW_BYTES = 256,
-    PIECE_BYTES = PIECE_DEPTH * PIECE_ROW_BYTES,
+    WIDEST_PIECE = 2 * PIECE_ROW_BYTES, /* where a must be copied for each piece */
+    PIECE_BYTES = (PIECE_DEPTH + 1) * WIDEST_PIECE,
     CACHE_LINE = 64,
 };
 
@@ -17,7 +19,12 @@ TARGET_INLINE ptrdiff_t lesser(ptrdiff_t x, ptrdiff_t y)
 
 TARGET_INLINE ptrdiff_t element_bytes(CpuElement element)
 {
-    return element == CPU_FP64 ? 8 : element == CPU_FP32 ? 4 : 2;
+    return element == CPU_FP64 ? 8 : element == CPU_FP32 ? 4 : element == CPU_INT8 ? 1 : 2;
+}
+
+TARGET_INLINE ptrdiff_t sum_bytes(CpuElement operand)
+{
+    return operand == CPU_FP64 ? 8 : 4;
 }
 
 /* It may begin outside the array, for a prefetch. */
@@ -40,20 +47,29 @@ TARGET_INLINE bool is_same_matrix(CpuMatrix x, CpuMatrix y)
 
 /* ---- Prefetching. The processor follows a long row by itself, but does not foresee the next one. ---- */
 
-enum { ROWS_AHEAD = 8, STARTING_LINES = 4 };
+enum { ROWS_AHEAD = 8 };
 
 TARGET_INLINE void prefetch(const void *place, ptrdiff_t bytes_further)
 {
     __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)bytes_further), 0, 2);
 }
 
-/* The start of the next block of rows. */
-TARGET_INLINE void prefetch_block(CpuMatrix a, ptrdiff_t depth)
+typedef struct {
+    const char *data;
+    ptrdiff_t down; /* in bytes */
+} Rows;
+
+TARGET_INLINE Rows rows_of(CpuMatrix matrix, ptrdiff_t top)
 {
-    ptrdiff_t bytes = lesser(depth * element_bytes(a.element), STARTING_LINES * CACHE_LINE);
-    for (ptrdiff_t at = 0; at < bytes; at += CACHE_LINE)
-        UNROLLED(r, BLOCK_ROWS)
-            prefetch(submatrix(a, r, 0).data, at);
+    return (Rows){submatrix(matrix, top, 0).data, matrix.down * element_bytes(matrix.element)};
+}
+
+/* Asks for a block of rows bit by bit, at the pace of a loop that takes `bytes` of each row in a trip. */
+TARGET_INLINE void prefetch_share(Rows rows, size_t trip, size_t bytes)
+{
+    size_t trips = CACHE_LINE / bytes, each = (BLOCK_ROWS + trips - 1) / trips;
+    UNROLLED(r, (int)each)
+        prefetch(rows.data, (ptrdiff_t)((trip % trips * each + (size_t)r) * (size_t)rows.down + trip / trips * CACHE_LINE));
 }
 
 /* ---- The shelf. The programs that one thread runs often multiply by the same b, and then pack it only once. ---- */
@@ -63,6 +79,7 @@ enum { SHELF_BYTES = 4 << 20, SHELF_LABELS = 128, LEAST_SHELVED_BYTES = 4 << 10 
 typedef struct {
     CpuMatrix source;
     int k, n, columns;
+    int terms;         /* in each packed element */
     uint64_t position; /* which it would have on an endless shelf; the real one is a ring */
     bool is_kept;      /* or was only seen */
 } Label;
@@ -71,17 +88,17 @@ typedef struct {
     uint64_t nlabels, end, hits;
     Label labels[SHELF_LABELS];
     _Alignas(CPU_TILE_ALIGNMENT) char packed[PIECE_BYTES], widened[PIECE_BYTES], shelf[SHELF_BYTES];
-    char turned[PIECE_BYTES + PIECE_ROW_BYTES / sizeof(float) * CACHE_LINE];
+    char turned[PIECE_BYTES];
 } Workspace;
 
 _Static_assert(sizeof(Workspace) <= CPU_WORKSPACE_BYTES && offsetof(Workspace, labels) <= CPU_CLEARED_BYTES, "");
 
-static TARGET const Label *find_label(const Workspace *w, const CpuDot *piece)
+static TARGET const Label *find_label(const Workspace *w, const CpuDot *piece, int terms)
 {
     for (uint64_t age = 1; age <= w->nlabels && age <= SHELF_LABELS; age++) {
         const Label *label = &w->labels[(w->nlabels - age) % SHELF_LABELS];
         if (is_same_matrix(label->source, piece->b) && label->k == piece->k && label->n == piece->n &&
-            label->columns == piece->columns)
+            label->columns == piece->columns && label->terms == terms)
             return w->end - label->position <= SHELF_BYTES ? label : NULL;
     }
     return NULL;
@@ -89,13 +106,13 @@ static TARGET const Label *find_label(const Workspace *w, const CpuDot *piece)
 
 /* Where the piece's packed b belongs, and whether it is there already. Filling the shelf is slower than packing into
  * the same place again and again, so a piece is kept only if it was seen lately, or if keeping has paid so far. */
-static TARGET void *place_piece(const CpuDot *piece, uint64_t bytes, bool *is_there)
+static TARGET void *place_piece(const CpuDot *piece, int terms, uint64_t bytes, bool *is_there)
 {
     Workspace *w = piece->workspace;
     *is_there = false;
     if (piece->b.place != CPU_CONSTANT_ARRAY || bytes < LEAST_SHELVED_BYTES)
         return w->packed;
-    const Label *known = find_label(w, piece);
+    const Label *known = find_label(w, piece, terms);
     if (known && known->is_kept) {
         *is_there = true;
         w->hits++;
@@ -103,7 +120,7 @@ static TARGET void *place_piece(const CpuDot *piece, uint64_t bytes, bool *is_th
     }
     if (w->end % SHELF_BYTES + bytes > SHELF_BYTES)
         w->end += SHELF_BYTES - w->end % SHELF_BYTES;
-    Label label = {piece->b, piece->k, piece->n, piece->columns, w->end, known || w->hits > w->nlabels};
+    Label label = {piece->b, piece->k, piece->n, piece->columns, terms, w->end, known || w->hits > w->nlabels};
     w->labels[w->nlabels++ % SHELF_LABELS] = label;
     w->end += bytes;
     return label.is_kept ? w->shelf + label.position % SHELF_BYTES : w->packed;
@@ -114,8 +131,8 @@ static TARGET void *place_piece(const CpuDot *piece, uint64_t bytes, bool *is_th
 TARGET_INLINE void stage_row(char *out, CpuMatrix row, ptrdiff_t columns)
 {
     ptrdiff_t size = element_bytes(row.element), done = 0;
-    if (size == 2) {
-        widen_run(row.element, (float *)out, row.data, 2 * row.across, (int)columns);
+    if (size <= 2) {
+        widen_run(row.element, (float *)out, row.data, size * row.across, (int)columns);
         return;
     }
     for (; row.across == 1 && (done + VECTOR_BYTES / size) <= columns; done += VECTOR_BYTES / size)
@@ -141,33 +158,11 @@ static TARGET CpuMatrix stage_matrix(char *room, CpuMatrix in, ptrdiff_t rows, p
 /* The same with contiguous rows. */
 static TARGET CpuMatrix stage_band(Workspace *w, CpuMatrix in, ptrdiff_t rows, ptrdiff_t columns)
 {
-    if (in.down != 1 || in.across == 1 || element_bytes(in.element) == 2)
+    if (in.down != 1 || in.across == 1 || element_bytes(in.element) <= 2)
         in = stage_matrix(w->widened, in, rows, columns);
     if (in.across == 1)
         return in;
     ptrdiff_t size = element_bytes(in.element), pitch = columns + CACHE_LINE / size; /* to spread them over the sets */
     transpose_rows(w->turned, pitch, in.data, in.across, (int)columns, (int)rows, (int)size);
     return (CpuMatrix){w->turned, pitch, 1, in.element, CPU_TILE};
-}
-
-/* ---- The micro-kernel's work: a few rows of a times one panel of b ---- */
-
-typedef struct {
-    void *out;
-    const void *c;
-    ptrdiff_t pitch; /* of both */
-    const void *a, *panel;
-    ptrdiff_t down, depth; /* of a */
-} RowBlock;
-
-/* Two blocks of four rows keep the multipliers busier than one of six and two of one. */
-TARGET_INLINE ptrdiff_t block_height(ptrdiff_t rows_left)
-{
-    return rows_left >= BLOCK_ROWS && rows_left != 8 ? BLOCK_ROWS : rows_left >= 4 ? 4 : 1;
-}
-
-/* The last two pieces share their steps, so that neither is too short to pay for a pass over the sums. */
-TARGET_INLINE ptrdiff_t piece_depth(ptrdiff_t steps_left)
-{
-    return steps_left <= PIECE_DEPTH ? steps_left : lesser(round_up(steps_left / 2, 16), PIECE_DEPTH);
 }

@@ -39,7 +39,7 @@ const char *new_c_name(Emitter *e, char prefix);
 const char *new_variable(Emitter *e, const char *type, const char *expression);
 const char *c_type(Scalar scalar);
 const char *c_memory_type(Scalar scalar);
-/* The CpuElement of a float of 16 bits or more. */
+/* The CpuElement of an i8, or of a float of 16 bits or more. */
 const char *element_name(Scalar scalar);
 /* The test of one root's bit in CpuCall.apart. */
 const char *is_apart_text(Emitter *e, uint64_t root);

@@ -1,26 +1,17 @@
-/* Nests run along the last axis, and the routines multiply only fp32 and fp64. */
+/* Nests run along the last axis, and the routines multiply only tiles of int8, bf16, fp32 and fp64. */
 #include "analysis/access.h"
 #include "cpu/cpu.h"
 #include "ir/rewrite.h"
 #include "opt/opt.h"
 
-enum { EXACT_BYTE_PRODUCTS = 1 << 9 }; /* so many products of two bytes sum to less than 2^24 */
-
 static Value *widen_dot(Builder *b, const Inst *dot, Value *const *args)
 {
-    Scalar sum = args[2]->type.scalar;
-    bool is_long = args[0]->type.shape[args[0]->type.rank - 1] > EXACT_BYTE_PRODUCTS;
-    Scalar wide = sum == TY_F64 || args[0]->type.scalar == TY_F64 || (sum == TY_I32 && is_long) ? TY_F64 : TY_F32;
-    Type type = with_scalar(args[2]->type, wide);
-    Value *operands[] = {build_cast(b, args[0], wide), build_cast(b, args[1], wide),
-                         sum == TY_I32 ? build_bits(b, type, 0) : build_cast(b, args[2], wide)};
-    Attr attr = {.tf32 = dot->attr.tf32 && wide == TY_F32};
-    Value *product = build(b, OP_DOT, type, COUNT_OF(operands), operands, &attr);
-    if (sum != TY_I32)
-        return build_cast(b, product, sum);
-    if (is_long) /* so that it wraps, and does not saturate */
-        product = build_cast(b, product, TY_I64);
-    return build_binary(b, OP_ADD, args[2], build_cast(b, product, TY_I32));
+    Scalar sum = args[2]->type.scalar, given = args[0]->type.scalar;
+    Scalar wide = sum == TY_I32 ? sum : sum == TY_F64 || given == TY_F64 ? TY_F64 : TY_F32;
+    Scalar factor = given == TY_I8 || (given == TY_BF16 && wide == TY_F32) ? given : wide;
+    Value *operands[] = {build_cast(b, args[0], factor), build_cast(b, args[1], factor), build_cast(b, args[2], wide)};
+    Attr attr = {.tf32 = dot->attr.tf32 && factor == TY_F32};
+    return build_cast(b, build(b, OP_DOT, operands[2]->type, COUNT_OF(operands), operands, &attr), sum);
 }
 
 static bool computes_in_fp16(const Inst *inst)

@@ -5,6 +5,7 @@
 #define INSTALL install_avx512_routines
 #define VECTOR_BYTES 64
 #define BLOCK_VECTORS 4
+#define HAS_NARROW_DOTS
 #define GREATER _mm512_max_ps
 #define NARROW_FP16(x) _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)
 #define WIDEN_FP16(x) _mm512_cvtph_ps((__m256i)(x))

@@ -8,6 +8,7 @@
  *   WIDEN_FP16(x)     from Halves to Floats
  *   NARROW_FP16(x)    back, to nearest
  *   WIDEST_ATOMIC     an integer type that it can compare and swap
+ *   HAS_NARROW_DOTS   if it is AVX-512, which may have instructions for dots of bf16 and int8
  *   TRANSPOSE_8_BY_4  if it has something better for words than transpose_matrix */
 #include <math.h>
 #include <stdbool.h>
@@ -29,7 +30,7 @@ typedef int32_t QuadIndices VECTOR_OF(16);
 
 enum { LANES = VECTOR_BYTES / sizeof(float), CHAINS = 4 /* independent ones, to hide the latency of an add */ };
 
-/* ---- Floats of 16 bits ---- */
+/* ---- Narrow elements ---- */
 
 TARGET_INLINE Floats widen_vector(CpuElement element, Halves x)
 {
@@ -38,9 +39,16 @@ TARGET_INLINE Floats widen_vector(CpuElement element, Halves x)
     return (Floats)(__builtin_convertvector(x, Unsigneds) << 16);
 }
 
-TARGET_INLINE void widen_run(CpuElement element, float *out, const void *in, int64_t step, int count)
+TARGET_INLINE void widen_run(CpuElement element, float *restrict out, const void *restrict in, int64_t step, int count)
 {
     int done = 0;
+    if (element == CPU_INT8) {
+        for (; step == 1 && done + LANES <= count; done += LANES)
+            UNROLLED(lane, LANES)
+                out[done + lane] = ((const int8_t *)in)[done + lane];
+        for (; done < count; done++)
+            out[done] = ((const int8_t *)in)[done * step];
+    }
     for (; step == 2 && done + LANES <= count; done += LANES)
         *(Floats *)(out + done) = widen_vector(element, *(const Halves *)((const uint16_t *)in + done));
     for (; done < count; done++)
@@ -93,43 +101,7 @@ static TARGET void transpose(void *out, const void *in, int count, int rows, int
         transpose_rows((char *)out + i * bytes, rows, (const char *)in + i * bytes, columns, rows, columns, size);
 }
 
-/* ---- Dots ---- */
-
-#include "cpu/dot_operands.inc"
-
-#define Element float
-#define Vector Floats
-#define ADD_PRODUCT ADD_PRODUCT_F32
-#define NAMED(name) name##_f32
 #include "cpu/dot.inc"
-
-#define Element double
-#define Vector Doubles
-#define ADD_PRODUCT ADD_PRODUCT_F64
-#define NAMED(name) name##_f64
-#include "cpu/dot.inc"
-
-static TARGET void multiply_any(const CpuDot *dot)
-{
-    (dot->a.element == CPU_FP64 ? multiply_matrices_f64 : multiply_matrices_f32)(dot);
-}
-
-static TARGET void defer_dot(CpuDot *pending, const CpuDot *dot)
-{
-    bool can_wait = dot->a.place != CPU_TILE && dot->b.place != CPU_TILE;
-    if (can_wait && pending->k && pending->k <= INT32_MAX - dot->k && pending->rows == dot->rows &&
-        pending->columns == dot->columns && is_same_matrix(submatrix(pending->a, 0, pending->k), dot->a) &&
-        is_same_matrix(submatrix(pending->b, pending->k, 0), dot->b)) {
-        pending->k += dot->k;
-        return;
-    }
-    multiply_any(pending);
-    *pending = *dot;
-    if (!can_wait) {
-        multiply_any(pending);
-        pending->k = 0;
-    }
-}
 
 /* ---- Reductions. The least is found as the greatest of the negated elements. ---- */
 

@@ -47,7 +47,9 @@ const char *c_memory_type(Scalar scalar)
 
 const char *element_name(Scalar scalar)
 {
-    return scalar == TY_F16 ? "CPU_FP16" : scalar == TY_BF16 ? "CPU_BF16" : scalar == TY_F32 ? "CPU_FP32" : "CPU_FP64";
+    static const char *const names[] = {
+        [TY_I8] = "CPU_INT8", [TY_F16] = "CPU_FP16", [TY_BF16] = "CPU_BF16", [TY_F32] = "CPU_FP32", [TY_F64] = "CPU_FP64"};
+    return names[scalar];
 }
 
 const char *is_apart_text(Emitter *e, uint64_t root)

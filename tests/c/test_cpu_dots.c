@@ -25,11 +25,11 @@
 #define NARROW_FP16(x) EACH_LANE(Halves, narrow_fp16, x)
 #include "cpu/vector_routines.inc"
 
-enum { POOL = 1 << 20, MOST_SUMS = 80 * 160 };
+enum { POOL = 1 << 21, MOST_SUMS = 80 * 160 };
 
 typedef struct {
     CpuRoutines routines;
-    void *pools[CPU_BF16 + 1], *workspace; /* the same small whole numbers in each type */
+    void *pools[CPU_INT8 + 1], *workspace; /* the same small whole numbers in each type */
     uint64_t random;
 } Bench;
 
@@ -41,7 +41,7 @@ static int below(Bench *bench, int limit)
 
 static void fill_pools(Context *ctx, Bench *bench)
 {
-    for (CpuElement element = CPU_FP32; element <= CPU_BF16; element++)
+    for (CpuElement element = CPU_FP32; element <= CPU_INT8; element++)
         bench->pools[element] = allocate(ctx, POOL, (size_t)element_bytes(element));
     for (int i = 0; i < POOL; i++) {
         float x = (float)(below(bench, 9) - 4);
@@ -49,6 +49,7 @@ static void fill_pools(Context *ctx, Bench *bench)
         ((double *)bench->pools[CPU_FP64])[i] = x;
         ((uint16_t *)bench->pools[CPU_FP16])[i] = (uint16_t)narrow_fp16(x);
         ((uint16_t *)bench->pools[CPU_BF16])[i] = (uint16_t)narrow_bf16(x);
+        ((int8_t *)bench->pools[CPU_INT8])[i] = (int8_t)x;
     }
 }
 
@@ -71,7 +72,9 @@ static bool is_right(const Bench *bench, const CpuDot *dot, int times)
 {
     const float *a = as_floats(bench, dot->a), *b = as_floats(bench, dot->b);
     for (int at = 0; at < dot->m * dot->n; at++) {
-        double sum = 0, got = dot->a.element == CPU_FP64 ? ((double *)dot->out)[at] : ((float *)dot->out)[at];
+        double sum = 0, got = dot->a.element == CPU_FP64   ? ((double *)dot->out)[at]
+                              : dot->a.element == CPU_INT8 ? (double)((int32_t *)dot->out)[at]
+                                                           : ((float *)dot->out)[at];
         for (int i = at / dot->n, j = at % dot->n, k = 0; k < dot->k && i < dot->rows && j < dot->columns; k++)
             sum += a[i * dot->a.down + k * dot->a.across] * b[k * dot->b.down + j * dot->b.across];
         if (got != times * sum)
@@ -84,15 +87,16 @@ static bool is_right(const Bench *bench, const CpuDot *dot, int times)
 static void test_shapes(Bench *bench)
 {
     static double sums[MOST_SUMS];
-    for (int round = 0; round < 150; round++) {
-        bool is_deep = round % 10 == 0;
+    for (int round = 0; round < 300; round++) {
+        bool is_deep = round % 11 == 0;
         CpuDot dot = {sums, .m = 1 + below(bench, is_deep ? 20 : 80), .n = 1 + below(bench, 160),
-                      .k = 1 + below(bench, is_deep ? 1300 : 40), .workspace = bench->workspace};
+                      .k = 1 + below(bench, is_deep ? 2400 : 80), .workspace = bench->workspace};
         dot.rows = round % 3 ? dot.m : below(bench, dot.m);
         dot.columns = round % 4 ? dot.n : below(bench, dot.n);
-        CpuElement element = (CpuElement)below(bench, CPU_BF16 + 1);
+        CpuElement element = (CpuElement)below(bench, CPU_INT8 + 1);
+        bool is_mixed = (element == CPU_FP16 || element == CPU_BF16) && !below(bench, 3);
         dot.a = random_matrix(bench, element, dot.m, dot.k);
-        dot.b = random_matrix(bench, element == CPU_FP64 || round % 2 ? element : CPU_FP32, dot.k, dot.n);
+        dot.b = random_matrix(bench, is_mixed ? CPU_FP32 : element, dot.k, dot.n);
         for (int time = 0; time < 3; time++, dot.c = sums)
             bench->routines.dot(&dot);
         CHECK_THAT(is_right(bench, &dot, 3), "round %d: %d by %d by %d", round, dot.m, dot.n, dot.k);

@@ -1,0 +1,255 @@
+/* Dots of bf16 and of int8 with the instructions that AVX-512 may have for them, for dot.inc. Each lane of those takes
+ * a word from either operand, and sums the products of its two or four terms. So a row of a panel holds a word of each
+ * column of b, and a block of a is copied to rows of whole words. */
+
+typedef int32_t Word __attribute__((may_alias));
+
+/* vdpbf16ps rounds each sum to nearest, but takes subnormals for zero, which a GPU's dot does not. So it only gets
+ * operands that cannot make one, and c is added afterwards. */
+#define Element Word
+#define Vector Words
+#define Sums Floats
+#define ADD_PRODUCT(sums, x, y) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(x), "v"(y))
+#define Results Floats
+#define RESULTS(sums) (sums)
+#define NEUTRAL (-0.0F)
+#define NAMED(name) name##_bf16
+#include "cpu/dot_kernel.inc"
+
+/* vpdpbusd wraps. Its first factors are unsigned, so a is raised by 128, and the sums start that much of b lower. */
+#define ADD_BYTE_PRODUCTS(sums, x, y) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(x), "v"(y))
+#define Element Word
+#define Vector Words
+#define Sums Unsigneds
+#define ADD_PRODUCT ADD_BYTE_PRODUCTS
+#define Results Unsigneds
+#define RESULTS(sums) (sums)
+#define NEUTRAL 0
+#define NAMED(name) name##_int8
+#include "cpu/dot_kernel.inc"
+
+/* ---- The least bf16 that is not zero. Its key is twice its bits less 1, so that zeros have the greatest. ---- */
+
+TARGET_INLINE __m512i least_keys(__m512i so_far, __m512i x)
+{
+    return _mm512_min_epu16(so_far, _mm512_add_epi16(_mm512_add_epi16(x, x), _mm512_set1_epi16(-1)));
+}
+
+/* Biased, and 256 if all were zero. */
+TARGET_INLINE int least_exponent(__m512i keys)
+{
+    __m256i half = _mm256_min_epu16(_mm512_castsi512_si256(keys), _mm512_extracti64x4_epi64(keys, 1));
+    __m128i quarter = _mm_min_epu16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    return ((_mm_cvtsi128_si32(_mm_minpos_epu16(quarter)) & UINT16_MAX) + 1) >> 8;
+}
+
+/* Every product, and so every sum, is a multiple of the product of the least last digits. */
+TARGET_INLINE bool makes_no_subnormals(int a_exponent, int b_exponent)
+{
+    enum { LAST_DIGIT = -127 - 7, LEAST_NORMAL = -126 };
+    return a_exponent && b_exponent && a_exponent + b_exponent + 2 * LAST_DIGIT >= LEAST_NORMAL;
+}
+
+/* ---- Packing ---- */
+
+/* Zeros follow the first `count` bytes, which may be none or more than all. */
+TARGET_INLINE __m512i load_bytes(const char *in, ptrdiff_t count)
+{
+    if (count >= VECTOR_BYTES)
+        return _mm512_loadu_si512(in);
+    return _mm512_maskz_loadu_epi8(count > 0 ? ((uint64_t)1 << count) - 1 : 0, in);
+}
+
+/* The words of 16 columns, from as many of `rows` as go into one. */
+TARGET_INLINE __m512i interleave(const char *in, ptrdiff_t down, ptrdiff_t rows, __mmask16 columns, int size)
+{
+    __m512i words = _mm512_setzero_si512();
+    UNROLLED(r, 4 / size) {
+        __mmask16 live = r < rows ? columns : 0;
+        prefetch(in + r * down, 2 * ROWS_AHEAD * down);
+        __m512i terms = size == 2 ? _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(live, in + r * down))
+                                  : _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(live, in + r * down));
+        words |= (__m512i)((Unsigneds)terms << (8 * size * r));
+    }
+    return words;
+}
+
+TARGET_INLINE void pack_by_rows(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns, int size)
+{
+    uint64_t live = columns >= 64 ? UINT64_MAX : columns > 0 ? ((uint64_t)1 << columns) - 1 : 0;
+    for (ptrdiff_t k = 0; k < depth; k += 4 / size, panel += width)
+        for (ptrdiff_t j = 0; j * 4 < width; j += LANES)
+            _mm512_storeu_si512(panel + j * 4, interleave((const char *)b.data + (k * b.down + j) * size, b.down * size,
+                                                          depth - k, (__mmask16)(live >> j), size));
+}
+
+/* Interleaving the two halves of 16 rows, four times, transposes them. */
+TARGET_INLINE void transpose_words(__m512i *rows)
+{
+    const __m512i low = (__m512i)(Words){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    const __m512i high = (__m512i)((Words)low + LANES / 2);
+    UNROLLED(round, 4) {
+        __m512i next[LANES];
+        UNROLLED(r, LANES / 2) {
+            next[2 * r] = _mm512_permutex2var_epi32(rows[r], low, rows[r + LANES / 2]);
+            next[2 * r + 1] = _mm512_permutex2var_epi32(rows[r], high, rows[r + LANES / 2]);
+        }
+        UNROLLED(r, LANES)
+            rows[r] = next[r];
+    }
+}
+
+/* Where the columns of b are contiguous, they are words already. */
+static TARGET void pack_by_columns(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns)
+{
+    ptrdiff_t bytes = depth * element_bytes(b.element), across = b.across * element_bytes(b.element);
+    for (ptrdiff_t j = 0; j * 4 < width; j += LANES) {
+        for (ptrdiff_t at = 0; at < bytes; at += VECTOR_BYTES) {
+            __m512i words[LANES];
+            const char *in = (const char *)b.data + j * across + at;
+            UNROLLED(r, LANES) {
+                prefetch(in, LANES * across);
+                words[r] = load_bytes(in, j + r < columns ? bytes - at : 0);
+                ADVANCE(in, across);
+            }
+            transpose_words(words);
+            UNROLLED(r, LANES)
+                if (at + 4 * r < bytes)
+                    _mm512_storeu_si512(panel + (at / 4 + r) * width + j * 4, words[r]);
+        }
+    }
+}
+
+/* A copy with contiguous rows, unless they are so already. */
+static TARGET CpuMatrix with_contiguous_rows(char *room, CpuMatrix in, ptrdiff_t rows, ptrdiff_t columns)
+{
+    int size = (int)element_bytes(in.element);
+    if (in.across == 1)
+        return in;
+    if (in.down == 1)
+        transpose_matrix(room, columns, in.data, in.across, (int)columns, (int)rows, size);
+    for (ptrdiff_t i = 0; i < rows && in.down != 1; i++)
+        copy_strided(room + i * columns * size, size, submatrix(in, i, 0).data, in.across * size, (int)columns, size);
+    return (CpuMatrix){room, columns, 1, in.element, CPU_TILE};
+}
+
+/* The panels are followed by a summary: for int8 the row with which sums start, and for bf16 the least exponent. */
+TARGET_INLINE void pack_words(char *packed, char *summary, const CpuDot *dot, ptrdiff_t depth, int size)
+{
+    CpuMatrix b = dot->b;
+    if (b.down != 1)
+        b = with_contiguous_rows(((Workspace *)dot->workspace)->widened, b, dot->k, dot->columns);
+    __m512i keys = _mm512_set1_epi16(-1), raise = _mm512_set1_epi8(INT8_MIN);
+    for (ptrdiff_t left = 0, width; left < dot->n * 4; left += width) {
+        width = panel_width(dot->n * 4 - left);
+        char *panel = packed + left * depth;
+        if (b.across == 1)
+            pack_by_rows(panel, width, submatrix(b, 0, left / 4), dot->k, dot->columns - left / 4, size);
+        else
+            pack_by_columns(panel, width, submatrix(b, 0, left / 4), dot->k, dot->columns - left / 4);
+        Unsigneds sums[BLOCK_VECTORS] = {0};
+        for (ptrdiff_t k = 0; k < depth; k++, panel += width) {
+            UNROLLED(v, BLOCK_VECTORS) {
+                __m512i words = _mm512_loadu_si512(panel + (v * VECTOR_BYTES & (width - 1)));
+                if (size == 1)
+                    ADD_BYTE_PRODUCTS(sums[v], raise, words);
+                else
+                    sums[v] = (Unsigneds)least_keys(k ? (__m512i)sums[v] : keys, words);
+            }
+        }
+        UNROLLED(v, BLOCK_VECTORS) {
+            keys = _mm512_min_epu16(keys, (__m512i)sums[v]);
+            *(Unsigneds *)(summary + left + (v * VECTOR_BYTES & (width - 1))) = -sums[v];
+        }
+    }
+    if (size == 2)
+        *(Word *)summary = least_exponent(keys);
+}
+
+/* ---- Multiplying ---- */
+
+enum { BLOCK_PITCH = PIECE_DEPTH * sizeof(Word) + CACHE_LINE, BAND_ROWS = PIECE_ROW_BYTES / sizeof(Word) };
+
+/* Gives the least exponent, if they are bf16. */
+TARGET_INLINE int copy_block(char *room, Rows a, ptrdiff_t rows, ptrdiff_t bytes, int size)
+{
+    __m512i keys[BLOCK_ROWS], raise = _mm512_set1_epi8(size == 1 ? INT8_MIN : 0);
+    const char *row[BLOCK_ROWS];
+    UNROLLED(r, BLOCK_ROWS) {
+        keys[r] = _mm512_set1_epi16(-1);
+        row[r] = a.data + (r < rows ? r : 0) * a.down;
+    }
+    for (ptrdiff_t at = 0; at < bytes; at += VECTOR_BYTES) {
+        UNROLLED(r, BLOCK_ROWS) {
+            __m512i terms = load_bytes(row[r] + at, bytes - at);
+            _mm512_storeu_si512(room + r * BLOCK_PITCH + at, terms ^ raise);
+            keys[r] = least_keys(keys[r], terms);
+        }
+    }
+    UNROLLED(r, BLOCK_ROWS)
+        keys[0] = _mm512_min_epu16(keys[0], keys[r]);
+    return size == 2 ? least_exponent(keys[0]) : 0;
+}
+
+/* The rest of a piece, from the row `top` on. */
+static TARGET void widen_instead(Piece piece, ptrdiff_t top)
+{
+    CpuDot *dot = &piece.dot;
+    dot->a = submatrix(dot->a, top, 0);
+    dot->out = (char *)dot->out + top * piece.pitch;
+    dot->c = dot->c ? (const char *)dot->c + top * piece.pitch : NULL;
+    dot->m -= (int)top;
+    dot->rows -= (int)top;
+    multiply_pieces(&piece, PIECE_DEPTH, PIECE_ROW_BYTES, multiply_widened);
+}
+
+TARGET_INLINE void multiply_words(const Piece *piece, MicroKernel *multiply, int size)
+{
+    const CpuDot *dot = &piece->dot;
+    Workspace *w = dot->workspace;
+    ptrdiff_t bytes = (ptrdiff_t)dot->k * size, depth = (bytes + 3) / 4, width = (ptrdiff_t)dot->n * 4;
+    bool is_packed;
+    char *packed = place_piece(dot, 4 / size, (uint64_t)((depth + 1) * round_up(width, VECTOR_BYTES)), &is_packed);
+    char *summary = packed + depth * round_up(width, VECTOR_BYTES);
+    if (!is_packed)
+        pack_words(packed, summary, dot, depth, size);
+    Panels b = {multiply, packed, size == 1 ? summary : NULL, depth, width};
+    for (ptrdiff_t top = 0, rows; top < dot->rows; top += rows) {
+        rows = dot->a.across == 1 ? dot->rows : lesser(dot->rows - top, BAND_ROWS);
+        CpuMatrix a = with_contiguous_rows(w->turned, submatrix(dot->a, top, 0), rows, dot->k);
+        for (ptrdiff_t done = 0, height; done < rows; done += height) {
+            height = block_height(rows - done);
+            int exponent = copy_block(w->widened, rows_of(a, done), height, bytes, size);
+            if (size == 2 && !makes_no_subnormals(exponent, *(const Word *)summary)) {
+                widen_instead(*piece, top + done);
+                return;
+            }
+            multiply_panels(piece, &b, (Rows){w->widened, BLOCK_PITCH}, rows_of(a, done + height), top + done, height);
+        }
+    }
+    if (dot->rows < dot->m)
+        multiply_zeros(piece, b);
+}
+
+static TARGET void multiply_bf16s(const Piece *piece)
+{
+    multiply_words(piece, multiply_block_bf16, 2);
+}
+
+static TARGET void multiply_int8s(const Piece *piece)
+{
+    multiply_words(piece, multiply_block_int8, 1);
+}
+
+/* Returns whether the processor has an instruction for it. */
+TARGET_INLINE bool multiply_narrow(const Piece *whole)
+{
+    const CpuDot *dot = &whole->dot;
+    if (dot->a.element == CPU_BF16 && dot->b.element == CPU_BF16 && __builtin_cpu_supports("avx512bf16"))
+        multiply_pieces(whole, 2 * PIECE_DEPTH, WIDEST_PIECE, multiply_bf16s);
+    else if (dot->a.element == CPU_INT8 && __builtin_cpu_supports("avx512vnni"))
+        multiply_pieces(whole, 4 * PIECE_DEPTH, WIDEST_PIECE, multiply_int8s);
+    else
+        return false;
+    return true;
+}
