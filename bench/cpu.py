@@ -142,7 +142,9 @@ def main():
         wrong += not is_right
         ours, theirs = best_times([launch, library], clock, args.seconds)
         verdict = "" if is_right else "  WRONG"
-        print(f"{name:44} {ours * 1e6:8.1f} us  library {theirs * 1e6:8.1f} us  x{theirs / ours:.2f}{verdict}", flush=True)
+        print(
+            f"{name:44} {ours * 1e6:8.1f} us  library {theirs * 1e6:8.1f} us  x{theirs / ours:.2f}{verdict}", flush=True
+        )
     return wrong > 0
 
 

@@ -47,8 +47,11 @@ const char *c_memory_type(Scalar scalar)
 
 const char *element_name(Scalar scalar)
 {
-    static const char *const names[] = {
-        [TY_I8] = "CPU_INT8", [TY_F16] = "CPU_FP16", [TY_BF16] = "CPU_BF16", [TY_F32] = "CPU_FP32", [TY_F64] = "CPU_FP64"};
+    static const char *const names[] = {[TY_I8] = "CPU_INT8",
+                                        [TY_F16] = "CPU_FP16",
+                                        [TY_BF16] = "CPU_BF16",
+                                        [TY_F32] = "CPU_FP32",
+                                        [TY_F64] = "CPU_FP64"};
     return names[scalar];
 }
 

@@ -1,7 +1,6 @@
 """Has Inductor write and compile its code for an H100, but for tensors in host memory, which NAIAD_TARGET then runs."""
 
 import torch
-import triton
 from torch._dynamo.device_interface import CpuInterface
 from torch._inductor import config
 from torch._inductor.async_compile import AsyncCompile
@@ -34,7 +33,6 @@ def run_once(tuner, launcher, *args, **kwargs):
 
 def install():
     config.cpu_backend = "triton"
-    triton.backends.backends["cpu"] = triton.backends.backends["nvidia"]
     DeviceProperties.create = lambda device: H100
     CachingAutotuner.get_device_interface = lambda tuner: Host
     CachingAutotuner.bench = run_once

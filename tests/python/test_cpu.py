@@ -1,10 +1,12 @@
 """What only the CPU target has: runs, fusion, routines at each level, threads, and the system's compiler."""
 
 import ctypes
+import importlib.util
 import os
 import shutil
 import subprocess
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -308,11 +310,44 @@ def test_trips_are_joined_and_operands_kept_only_while_that_is_right(depth, jump
         np.testing.assert_array_equal(c, expected)
 
 
-def test_long_dots_of_bytes_are_exact():
-    a, b = np.full((16, 2048), -127, np.int8), np.full((2048, 16), 127, np.int8)
-    b[0], c = 126, np.zeros((16, 16), np.int32)
-    product[(1,)](a, b, c, 2048, 2048, 1, 16, 1, 16, 16, 2048)
-    np.testing.assert_array_equal(c, a.astype(int) @ b)
+@pytest.mark.usefixtures("toolchain")
+def test_dots_of_bytes_are_exact_and_wrap():
+    a, b = (RANDOM.integers(-128, 128, shape, np.int8) for shape in ((9, 4099), (4099, 20)))
+    a[:2], b[:, :2], b[0] = [[-128], [127]], [-128, 127], 125
+    for start in (0, 2**31 - 5, -(2**31)):
+        c = np.full((9, 20), start, np.int32)
+        product[(1,)](a, b, c, 4099, *strides(a), *strides(b), 9, 20, 2048)
+        np.testing.assert_array_equal(c, (start + a.astype(int) @ b).astype(np.int32))
+
+
+@naiad.jit
+def bf16_product(a_ptr, b_ptr, c_ptr):
+    i, j = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
+    a, b = tl.load(a_ptr + i * 16 + j).to(tl.bfloat16), tl.load(b_ptr + i * 16 + j).to(tl.bfloat16)
+    tl.store(c_ptr + i * 16 + j, tl.dot(a, b, tl.load(c_ptr + i * 16 + j)))
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "start"),
+    [
+        ([2.0**-130, 0], [2.0**100, 0], 0),
+        ([2.0**100, 0], [2.0**-133, 0], 0),
+        ([2.0**-70, 0], [2.0**-70, 0], 0),
+        ([129 * 2.0**-64, 130 * 2.0**-64], [129 * 2.0**-63, -128 * 2.0**-63], 0),
+        ([0, 0], [1, -1], 2.0**-140),
+    ],
+)
+def test_dots_of_bf16_keep_subnormals(row, column, start):
+    """In a, in b, as a product, as the difference of two normal products, and in c."""
+    for i, j in ((0, 0), (7, 15), (15, 3)):
+        a, b, c = np.zeros((3, 16, 16), np.float32)
+        a[:, 0], b[0] = 1, 3
+        a[i], b[:, j], c[i, j] = 0, 0, start
+        a[i, 5:7], b[5:7, j] = row, column
+        expected = (a.astype(float) @ b + c).astype(np.float32)
+        bf16_product[(1,)](a, b, c)
+        assert expected[i, j] != 0
+        np.testing.assert_array_equal(c, expected)
 
 
 @naiad.jit
@@ -511,6 +546,17 @@ def test_children_may_launch_after_pytorch_and_use_pytorch_after_a_launch(tmp_pa
     (tmp_path / "fork.py").write_text(textwrap.dedent(FORKING_WITH_TORCH))
     run = run_python(tmp_path / "fork.py")
     assert run.returncode == 0, run.stderr
+
+
+# ---- Inductor ----
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_inductor_writes_triton_for_the_processor(tmp_path):
+    cases = Path(__file__).with_name("inductor_cpu_cases.py")
+    options = ["-m", "naiad", "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", cases]
+    run = run_python(*options, TORCHINDUCTOR_CACHE_DIR=str(tmp_path), TORCHINDUCTOR_COMPILE_THREADS="2")
+    assert run.returncode == 0, run.stdout + run.stderr
 
 
 # ---- The system's compiler ----

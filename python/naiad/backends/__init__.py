@@ -1,4 +1,4 @@
-"""The one back end, in the form in which PyTorch looks for it."""
+"""The back ends, in the form in which PyTorch looks for them."""
 
 from typing import NamedTuple
 
@@ -13,4 +13,4 @@ class Backend(NamedTuple):
     driver: type[driver.CudaDriver]
 
 
-backends = {"nvidia": Backend(BaseBackend, driver.CudaDriver)}
+backends = {"nvidia": Backend(BaseBackend, driver.CudaDriver), "cpu": Backend(BaseBackend, driver.CpuDriver)}

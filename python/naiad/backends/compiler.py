@@ -17,16 +17,17 @@ class BaseBackend:
 
     def __init__(self, target: GPUTarget) -> None:
         if not self.supports_target(target):
-            raise ValueError(f"Naiad compiles for CUDA devices of compute capability 8.0 and up, not for {target}")
+            raise ValueError(f"Naiad compiles for the CPU and for CUDA capability 8.0 and up, not for {target}")
         self.target = target
-        self._target_name = "sm_90" if int(target.arch) == 90 else "sm_80"  # every other card takes the portable code
+        # Every other card takes the portable code.
+        self._target_name = "cpu" if target.backend == "cpu" else "sm_90" if int(target.arch) == 90 else "sm_80"
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
-        return target.backend == "cuda" and int(target.arch) >= 80
+        return target.backend == "cpu" or (target.backend == "cuda" and int(target.arch) >= 80)
 
     def hash(self) -> str:
-        return f"cuda-{self.target.arch}"
+        return f"{self.target.backend}-{self.target.arch}"
 
     def parse_options(self, options: Mapping[str, Any]) -> Options:
         return Options(options)

@@ -80,3 +80,11 @@ class CudaDriver:
         from ..testing import do_bench
 
         return do_bench
+
+
+class CpuDriver(CudaDriver):
+    """A launch goes where its arrays are, so making this the active driver changes nothing."""
+
+    @staticmethod
+    def is_active() -> bool:
+        return not CudaDriver.is_active()  # programs expect just one to be
