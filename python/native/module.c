@@ -1,6 +1,9 @@
 /* The module's entry point, its runtime, and the way from the library's errors and messages to Python's. */
 #include "native.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 Hooks hooks;
 Names names;
 uint64_t generation;
@@ -62,10 +65,24 @@ static void on_message(void *Py_UNUSED(data), naiad_message_kind kind, const cha
     PyGILState_Release(state);
 }
 
+/* Programs move Triton's cache as they run, as Helion does to a folder that it then deletes. Kernels that exist keep
+ * their runtime, so the old one is never freed. */
+static void follow_cache_variable(void)
+{
+    static char *last;
+    const char *now = getenv("NAIAD_CACHE_DIR") ? NULL : getenv("TRITON_CACHE_DIR");
+    if (strcmp(now ? now : "", last ? last : "") == 0)
+        return;
+    free(last);
+    last = now ? strdup(now) : NULL;
+    runtime = NULL;
+}
+
 naiad_runtime *current_runtime(void)
 {
     if (!load_hooks())
         return NULL;
+    follow_cache_variable();
     if (!runtime) {
         naiad_runtime_options options = {.size = sizeof options, .on_message = on_message, .keep_code = true};
         PyObject *assemblers = PyObject_CallNoArgs(hooks.assemblers);

@@ -10,6 +10,7 @@ import triton.language as tl
 from triton.backends.nvidia import compiler as nvidia
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
+from triton.language.core import _aggregate
 
 ONE = tl.constexpr(1)
 
@@ -72,3 +73,28 @@ def test_what_the_back_end_accepts():
     assert nvidia.ptx_get_version(nvidia.get_ptxas(90).version) >= 81
     options = dataclasses.asdict(nvidia.CUDAOptions())
     assert "maxnreg" in options and fill[(1,)](np.zeros(8), 8, 1, 8, **options).metadata.num_warps == 4
+
+
+@_aggregate
+class Row:
+    start: tl.tensor
+
+    @triton.jit
+    def maximum(self):
+        return tl.reduce(tl.load(self.start + tl.arange(0, 16)), 0, larger)
+
+
+@triton.jit
+def larger(a, b):
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def row_maximum(x, out):
+    tl.store(out, Row(x).maximum())
+
+
+def test_an_aggregate_and_a_reduction_that_stays_in_bf16():
+    bits, out = (np.arange(16, dtype=np.float32).view(np.uint32) >> 16).astype(np.uint16), np.zeros(1)
+    row_maximum[(1,)](triton.reinterpret(bits, tl.bfloat16), out)
+    assert out[0] == 15

@@ -132,3 +132,12 @@ def test_each_compilation_is_announced_once():
     for dtype in np.int32, np.int64, np.int64:
         kernel[(1,)](np.zeros(1, dtype), 2)
     assert told == [(kernel, "*i32", True), (kernel, "*i64", False)]
+
+
+def test_the_cache_follows_tritons_variable(monkeypatch, tmp_path):
+    """Helion points it at a temporary folder while it tunes."""
+    monkeypatch.delenv("NAIAD_CACHE_DIR")
+    for name in "temporary", "lasting":
+        monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / name))
+        naiad.jit(put.fn)[(1,)](np.zeros(1, np.int32), 2)
+        assert knobs.cache.dir == f"{tmp_path / name}/naiad" and any((tmp_path / name).rglob("*.naiad"))
