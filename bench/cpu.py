@@ -46,7 +46,8 @@ def layer_norm(dtype, spelling, rows, n):
     x, w, b, y = (sample(dtype, *shape) for shape in ((rows, n), (n,), (n,), (rows, n)))
     kernel = getattr(cpu_kernels, f"layer_norm_{spelling}")[(rows // 8 if spelling == "rows" else rows,)]
     block = min(next_power_of_2(n), 1024 if spelling == "passes" else 1 << 16)
-    return lambda: kernel(x, w, b, y, n, block), y, lambda: F.layer_norm(x, (n,), w, b)
+    saved = [torch.empty(rows, 2)] if spelling == "saving" else []
+    return lambda: kernel(x, w, b, y, *saved, n, block), y, lambda: F.layer_norm(x, (n,), w, b)
 
 
 def cross_entropy(dtype, spelling, rows, n):
@@ -97,7 +98,7 @@ def rows():
     yield row(matmul, "fp32", 256, 256, 256, note="beside NumPy", library=numpy_matmul, tile=(64, 64, 32))
     for dtype in ("fp32", "bf16"):
         yield row(attention, dtype, 2, 1024, 64)
-        for spelling in ("whole", "passes", "rows"):
+        for spelling in ("whole", "saving", "passes", "rows"):
             for shape in ((4096, 64), (512, 768), (256, 4096), (1024, 5120)):
                 yield row(layer_norm, dtype, spelling, *shape)
         for spelling in ("whole", "online"):

@@ -28,6 +28,18 @@ def layer_norm_whole(X, W, B, Y, n, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def layer_norm_saving(X, W, B, Y, Statistics, n, BLOCK: tl.constexpr):
+    row, i = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    x, w, b = tl.load(X + row * n + i, i < n, 0), tl.load(W + i, i < n, 0), tl.load(B + i, i < n, 0)
+    mean = tl.sum(x.to(tl.float32)) / n
+    tl.store(Statistics + 2 * row, mean)
+    centred = tl.where(i < n, x - mean, 0.0)
+    scale = tl.rsqrt(tl.sum(centred * centred) / n + 1e-5)
+    tl.store(Statistics + 2 * row + 1, scale)
+    tl.store(Y + row * n + i, centred * scale * w + b, i < n)
+
+
+@triton.jit
 def layer_norm_passes(X, W, B, Y, n, BLOCK: tl.constexpr):
     X += tl.program_id(0) * n
     Y += tl.program_id(0) * n

@@ -10,7 +10,8 @@ enum {
     CPU_TILE_ALIGNMENT = 64,
     /* The scratch memory of a kernel with dots begins with their workspace, which lasts from program to program. */
     CPU_WORKSPACE_BYTES = 5 << 20,
-    CPU_CLEARED_BYTES = 64, /* of any scratch memory: so many are zero before a thread's first program of a launch */
+    CPU_SUMS_BYTES = 17 << 16, /* for the atomic sums that a thread has still to do */
+    CPU_CLEARED_BYTES = 64,    /* of either: so many are zero before a thread's first program of a launch */
 };
 
 typedef enum { CPU_SUM, CPU_MAX, CPU_MIN } CpuReduction;
@@ -44,15 +45,18 @@ typedef struct {
     void (*defer_dot)(CpuDot *pending, const CpuDot *dot);
     void (*widen_fp16s)(float *out, const uint16_t *in, int count);
     void (*narrow_fp16s)(uint16_t *out, const float *in, int count);
-    /* Along the rows. */
-    void (*reduce_f32)(CpuReduction reduction, float *out, const float *in, int rows, int columns);
+    float (*reduce_run[CPU_MIN + 1])(const float *in, int count);
+    void (*reduce_rows)(CpuReduction reduction, float *out, const float *in, int rows, int columns);
     /* Goes on from the sum `before`. `out` may be `in`. */
     void (*cumsum_f32)(float *out, const float *in, int count, float before);
     /* Of `count` matrices, with elements of `size` bytes. */
     void (*transpose)(void *out, const void *in, int count, int rows, int columns, int size);
-    /* In order. Steps are in bytes, and may be zero or negative. */
+    /* In order. Steps are in bytes, and may be zero or negative. With an `in_step` of 0, `in` may be `out`. */
     void (*copy)(void *out, int64_t out_step, const void *in, int64_t in_step, int count, int size);
-    void (*add_atomically)(void *out, int64_t out_step, const float *in, int count);
+    /* Atomic sums. If `pending` is not null, they may wait there until `finish_sums`. An address of 0 is skipped. */
+    void (*add_run)(void *pending, uint64_t address, int64_t step, const float *in, int count);
+    void (*add_scattered)(void *pending, const uint64_t *addresses, const float *in, int count);
+    void (*finish_sums)(void *pending);
 
     /* Directed rounding, with the codes of support/floats.h. */
     uint64_t (*compute)(int format, int op, int rounding, uint64_t x, uint64_t y, uint64_t z);

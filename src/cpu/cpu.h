@@ -19,6 +19,8 @@ typedef struct {
     bool may_wait;    /* for another program, as any while loop may */
     uint64_t written; /* the arguments that it may write through, as written_roots gives them */
     uint64_t asked;   /* the bits of CpuCall.apart that it looks at */
+    bool keeps_sums;  /* pending in its scratch memory, at `sums_offset`, for CpuRoutines.finish_sums */
+    size_t sums_offset;
     const CpuAssertion *assertions;
     int nassertions;
 } CpuProgram;

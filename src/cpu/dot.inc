@@ -133,21 +133,30 @@ TARGET_INLINE ptrdiff_t piece_depth(ptrdiff_t left, ptrdiff_t most)
     return left <= most ? left : lesser(round_up(left / 2, CACHE_LINE), most);
 }
 
+TARGET_INLINE Piece columns_of(const Piece *whole, ptrdiff_t first, ptrdiff_t end)
+{
+    Piece piece = *whole;
+    CpuDot *dot = &piece.dot;
+    ptrdiff_t skipped = first * sum_bytes(dot->a.element);
+    dot->n = (int)(end - first);
+    dot->columns = max_int((int)(lesser(dot->columns, end) - first), 0);
+    dot->b = submatrix(dot->b, 0, first);
+    dot->out = (char *)dot->out + skipped;
+    dot->c = dot->c ? (const char *)dot->c + skipped : NULL;
+    return piece;
+}
+
 TARGET_INLINE void multiply_pieces(const Piece *whole, ptrdiff_t depth, ptrdiff_t width, void (*multiply)(const Piece *piece))
 {
     const CpuDot *dot = &whole->dot;
-    ptrdiff_t size = sum_bytes(dot->a.element), most_columns = size == 8 ? width / 8 : width / 4;
-    Piece piece = *whole;
-    CpuDot *part = &piece.dot;
-    for (ptrdiff_t done = 0; done < dot->k; done += part->k) {
-        part->k = (int)piece_depth(dot->k - done, depth);
-        part->a = submatrix(dot->a, 0, done);
-        for (ptrdiff_t left = 0; left < dot->n; left += most_columns) {
-            part->n = (int)lesser(dot->n - left, most_columns);
-            part->columns = max_int((int)lesser(dot->columns - left, part->n), 0);
-            part->b = submatrix(dot->b, done, left);
-            part->out = (char *)dot->out + left * size;
-            part->c = done ? part->out : dot->c ? (const char *)dot->c + left * size : NULL;
+    ptrdiff_t most_columns = dot->a.element == CPU_FP64 ? width / 8 : width / 4;
+    Piece slab = *whole;
+    for (ptrdiff_t done = 0; done < dot->k; done += slab.dot.k, slab.dot.c = dot->out) {
+        slab.dot.k = (int)piece_depth(dot->k - done, depth);
+        slab.dot.a = submatrix(dot->a, 0, done);
+        slab.dot.b = submatrix(dot->b, done, 0);
+        for (ptrdiff_t first = 0; first < dot->n; first += most_columns) {
+            Piece piece = columns_of(&slab, first, lesser(first + most_columns, dot->n));
             multiply(&piece);
         }
     }
@@ -226,14 +235,41 @@ static TARGET void multiply_widened(const Piece *piece)
 #include "cpu/dot_narrow.inc"
 #endif
 
-static TARGET void multiply_any(const CpuDot *dot)
+static TARGET void multiply_columns(const CpuDot *dot, ptrdiff_t first, ptrdiff_t end)
 {
-    Piece whole = {*dot, dot->n * sum_bytes(dot->a.element)};
+    ptrdiff_t size = sum_bytes(dot->a.element);
+    Piece piece = columns_of(&(Piece){*dot, dot->n * size}, first, end);
 #ifdef HAS_NARROW_DOTS
-    if (multiply_narrow(&whole))
+    if (multiply_narrow(&piece))
         return;
 #endif
-    multiply_pieces(&whole, PIECE_DEPTH, PIECE_ROW_BYTES, multiply_widened);
+    multiply_pieces(&piece, PIECE_DEPTH, PIECE_ROW_BYTES, multiply_widened);
+}
+
+static TARGET bool has_nan(const CpuDot *dot, ptrdiff_t column)
+{
+    bool found = false;
+    for (ptrdiff_t at = column; at < (ptrdiff_t)dot->m * dot->n && dot->a.element != CPU_INT8; at += dot->n)
+        found |= dot->a.element == CPU_FP64 ? isnan(((const double *)dot->out)[at]) : isnan(((const float *)dot->out)[at]);
+    return found;
+}
+
+/* One of b's columns of zeros shows whether they add anything, as they do if a holds an infinity or a NaN. */
+static TARGET void multiply_any(const CpuDot *dot)
+{
+    if (!dot->k)
+        return;
+    ptrdiff_t done = lesser(round_up(max_int(dot->columns, 0) + 1, LANES), dot->n), size = sum_bytes(dot->a.element);
+    multiply_columns(dot, 0, done);
+    if (done == dot->n)
+        return;
+    if (has_nan(dot, done - 1)) {
+        multiply_columns(dot, done, dot->n);
+        return;
+    }
+    for (ptrdiff_t at = done * size; at < dot->m * size * dot->n && dot->c != dot->out; at += dot->n * size)
+        copy_run((char *)dot->out + at, size, dot->c ? (const char *)dot->c + at : zero_row, dot->c ? size : 0,
+                 (int)(dot->n - done), (int)size);
 }
 
 static TARGET void defer_dot(CpuDot *pending, const CpuDot *dot)

@@ -60,27 +60,41 @@ TARGET_INLINE __m512i load_bytes(const char *in, ptrdiff_t count)
     return _mm512_maskz_loadu_epi8(count > 0 ? ((uint64_t)1 << count) - 1 : 0, in);
 }
 
-/* The words of 16 columns, from as many of `rows` as go into one. */
-TARGET_INLINE __m512i interleave(const char *in, ptrdiff_t down, ptrdiff_t rows, __mmask16 columns, int size)
+/* The words of a vector's worth of columns, from as many of `rows` as go into one. Unpacking works within quarters of a
+ * vector, so each row is first dealt out to those. */
+TARGET_INLINE void interleave(__m512i *words, const char *in, ptrdiff_t down, ptrdiff_t rows, ptrdiff_t bytes, int size)
 {
-    __m512i words = _mm512_setzero_si512();
+    const Words pairs = {0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15};
+    const Words singles = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    __m512i terms[4];
     UNROLLED(r, 4 / size) {
-        __mmask16 live = r < rows ? columns : 0;
         prefetch(in + r * down, 2 * ROWS_AHEAD * down);
-        __m512i terms = size == 2 ? _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(live, in + r * down))
-                                  : _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(live, in + r * down));
-        words |= (__m512i)((Unsigneds)terms << (8 * size * r));
+        terms[r] = _mm512_permutexvar_epi32(size == 2 ? (__m512i)pairs : (__m512i)singles,
+                                            load_bytes(in + r * down, r < rows ? bytes : 0));
     }
-    return words;
+    UNROLLED(half, 2 / size) {
+        __m512i first = terms[0], second = terms[1];
+        if (size == 1) {
+            first = half ? _mm512_unpackhi_epi8(terms[0], terms[1]) : _mm512_unpacklo_epi8(terms[0], terms[1]);
+            second = half ? _mm512_unpackhi_epi8(terms[2], terms[3]) : _mm512_unpacklo_epi8(terms[2], terms[3]);
+        }
+        words[2 * half] = _mm512_unpacklo_epi16(first, second);
+        words[2 * half + 1] = _mm512_unpackhi_epi16(first, second);
+    }
 }
 
 TARGET_INLINE void pack_by_rows(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns, int size)
 {
-    uint64_t live = columns >= 64 ? UINT64_MAX : columns > 0 ? ((uint64_t)1 << columns) - 1 : 0;
-    for (ptrdiff_t k = 0; k < depth; k += 4 / size, panel += width)
-        for (ptrdiff_t j = 0; j * 4 < width; j += LANES)
-            _mm512_storeu_si512(panel + j * 4, interleave((const char *)b.data + (k * b.down + j) * size, b.down * size,
-                                                          depth - k, (__mmask16)(live >> j), size));
+    const char *row = b.data;
+    for (ptrdiff_t k = 0; k < depth; k += 4 / size, row += 4 * b.down, panel += width) {
+        __m512i words[BLOCK_VECTORS];
+        UNROLLED(part, size)
+            interleave(words + part * 2, row + part * VECTOR_BYTES, b.down * size, depth - k,
+                       columns * size - part * VECTOR_BYTES, size);
+        UNROLLED(v, BLOCK_VECTORS)
+            if (v * VECTOR_BYTES < width)
+                _mm512_storeu_si512(panel + v * VECTOR_BYTES, words[v]);
+    }
 }
 
 /* Interleaving the two halves of 16 rows, four times, transposes them. */

@@ -103,7 +103,7 @@ static void carry_over(Emitter *e, const Inst *loop)
         const Type *type = &carried.param[i]->type;
         const char *home = e->homes[carried.param[i]->id];
         if (copies[i] && type->rank)
-            c_line(e, "__builtin_memcpy(%s, %s, %d * sizeof *%s);", home, copies[i], type_elements(type), home);
+            copy_tile(e, home, copies[i], type_elements(type));
         else if (copies[i])
             c_line(e, "%s = %s;", home, copies[i]);
     }
@@ -192,6 +192,8 @@ static void emit_inst(Emitter *e, const Inst *inst)
             emit_transposition(e, inst);
         else if (e->fusion.tiles[inst->results[0]->id].stored)
             fill_tile(e, inst->results[0]);
+        else if (e->fusion.tiles[inst->results[0]->id].deferred)
+            save_unless_apart(e, inst);
         return;
     }
     switch (inst->op) {
@@ -236,10 +238,12 @@ CpuProgram cpu_emit(const Kernel *kernel)
     Emitter emitter = {.ctx = kernel->ctx, .fusion = plan_fusion(kernel), .out = &out, .trips = 1}, *e = &emitter;
     e->homes = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
     e->pending_dots = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
+    e->paddings = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
     e->uses = count_uses(kernel);
     e->program.written = written_roots(kernel->body);
     if (has_dots(kernel))
         PUSH(e->ctx, e->leases, (Lease){0, CPU_WORKSPACE_BYTES, INT_MAX});
+    plan_pending_sums(e, kernel);
     text_printf(&out, "/* The kernel %s. It needs -fwrapv -ffp-contract=off. */\n%s\n", kernel->name, cpu_preamble);
     c_line(e, "CpuOutcome " CPU_ENTRY_NAME "(const CpuCall *call, char *scratch, int x, int y, int z)");
     c_line(e, "{");

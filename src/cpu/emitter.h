@@ -20,8 +20,11 @@ typedef struct {
     uint64_t trips;            /* a guess at how often it runs */
     const char **homes;        /* by value id: a scalar's expression, or a pointer to a stored tile */
     const char **pending_dots; /* by the id of a dot's result: the CpuDot to which it is deferred, if any */
-    const int *uses;           /* by value id */
-    VEC(Lease) leases;         /* of scratch memory, in the order of their addresses */
+    const char *
+        *paddings; /* by the id of a stored tile of one row: where its elements begin to be all alike, if known */
+    uint64_t summed_roots; /* the arguments whose atomic sums may be left pending */
+    const int *uses;       /* by value id */
+    VEC(Lease) leases;     /* of scratch memory, in the order of their addresses */
     VEC(CpuAssertion) assertions;
     CpuProgram program;
 } Emitter;
@@ -37,12 +40,16 @@ const char *open_c_loop(Emitter *e, int count);
 const char *new_c_name(Emitter *e, char prefix);
 /* A new variable that holds `expression`. */
 const char *new_variable(Emitter *e, const char *type, const char *expression);
+/* Both are pointers, to memory that does not overlap. */
+void copy_tile(Emitter *e, const char *out, const char *in, int count);
 const char *c_type(Scalar scalar);
 const char *c_memory_type(Scalar scalar);
 /* The CpuElement of an i8, or of a float of 16 bits or more. */
 const char *element_name(Scalar scalar);
 /* The test of one root's bit in CpuCall.apart. */
 const char *is_apart_text(Emitter *e, uint64_t root);
+/* The same for the root of an access, which must be a parameter with a bit of its own. */
+const char *is_access_apart_text(Emitter *e, const Inst *access);
 /* The number of elements times `index`, added to `sum`, either of which may be "0". */
 const char *add_scaled(Emitter *e, const char *sum, const char *index, int elements);
 /* Declares a pointer to scratch memory that nothing else uses until after the instruction at `last_use`. */
@@ -75,7 +82,13 @@ void emit_block(Emitter *e, const Block *block);
 void write_tile(Emitter *e, const char *out, const Type *layout, const Value *tile);
 /* Compute a stored tile from the operands of its fusible instruction. */
 void fill_tile(Emitter *e, const Value *tile);
+/* For a deferred load. */
+void save_unless_apart(Emitter *e, const Inst *load);
 void emit_store(Emitter *e, const Inst *store);
+
+/* ---- atomics.c ---- */
+
+void plan_pending_sums(Emitter *e, const Kernel *kernel);
 /* An atomic, or a load that is volatile or of a scalar. */
 void emit_single_accesses(Emitter *e, const Inst *inst);
 

@@ -1,24 +1,38 @@
 /* Walking backwards, each tile learns which loop nests use it. It is computed within its user if that is one nest in
- * the same block, which asks for each element once. A load must also meet no write on its way there. Index arithmetic
- * is computed again by every user, because a nest can only find the runs in an address that it sees being made. */
+ * the same block, which asks for each element once. A load must also meet no write that could reach it. Index
+ * arithmetic is computed again by every user, because a nest can only find the runs in an address that it sees being
+ * made. So is what takes a few ops from long contiguous loads: that is quicker than storing it, and shows each user the
+ * padding. */
 #include "cpu/fusion.h"
 
+#include "analysis/roots.h"
 #include "support/bits.h"
 
 enum { NO_NEST = 0, SEVERAL_NESTS = -1, CHEAP_OPS = 4, CHEAP_OPS_IN_ADDRESS = 200, LONGEST_CHAIN = 250 };
 
+/* In units of a simple op on a vector. */
+enum { READING_COST = 1, MOST_REPEATED_COST = 6 };
+
+/* How a tile goes along its rows. A steady one may change from run to run. */
+typedef enum { ANY_COURSE, STEADY, COUNTING } Course;
+
 typedef struct {
-    int nest;    /* its position */
-    int effects; /* how many follow the latest use */
+    int nest;      /* its position */
+    bool is_inner; /* some use is in a block within the tile's own */
+    int effects;   /* how many follow the latest use */
     int last;
 } Use;
 
 typedef struct {
     Context *ctx;
     Fusion fusion;
-    Use *uses;   /* by value id */
-    int *ops;    /* by value id: how many make it from an IOTA, or 0 if it is no index arithmetic */
-    int *chains; /* by value id: the longest chain of fusible instructions that ends in it */
+    Use *uses;       /* by value id */
+    int *ops;        /* by value id: how many make it from an IOTA, or 0 if it is no index arithmetic */
+    int *chains;     /* by value id: the longest chain of fusible instructions that ends in it */
+    int *costs;      /* by value id: of computing it for each user, or 0 if that is not done */
+    Course *courses; /* by value id */
+    uint64_t written;
+    bool may_signal;
     int position, effects;
 } Planner;
 
@@ -69,16 +83,48 @@ bool is_transposition(const Fusion *fusion, const Inst *inst)
     return true;
 }
 
+static bool has_many_short_rows(const Inst *reduce)
+{
+    enum { LONGEST = 8, FEWEST = 16 };
+    int extent = reduce->args[0]->type.shape[reduce->attr.axis];
+    return extent <= LONGEST && is_power_of_two((uint64_t)extent) && type_elements(&reduce->results[0]->type) >= FEWEST;
+}
+
 bool has_routine(const Inst *combination)
 {
     const Inst *op = simple_combiner(combination);
     const Type *type = &combination->args[0]->type;
     if (!op || type->scalar != TY_F32 || elements_after(type, combination->attr.axis) > 1)
         return false;
+    if (combination->op == OP_REDUCE && has_many_short_rows(combination))
+        return false;
     if (op->op == OP_ADD)
         return op->attr.rounding <= ROUND_NEAREST && !combination->attr.reverse &&
                (combination->op == OP_REDUCE || type->shape[combination->attr.axis] > 1);
     return combination->op == OP_REDUCE && (op->op == OP_MAX || op->op == OP_MIN) && !op->attr.propagate_nan;
+}
+
+bool is_long_row(int extent, bool has_others)
+{
+    return extent >= (has_others ? LONG_ROW : LONG_ONLY_ROW);
+}
+
+bool reduces_runs(const Inst *combination)
+{
+    const Inst *op = simple_combiner(combination);
+    const Type *type = &combination->args[0]->type;
+    int axis = combination->attr.axis, extent = type->shape[axis];
+    if (combination->op != OP_REDUCE || !op || elements_after(type, axis) > 1 ||
+        !is_long_row(extent, extent < type_elements(type)))
+        return false;
+    return has_routine(combination) || (scalar_is_int(type->scalar) && reduction_operator(op));
+}
+
+const char *reduction_operator(const Inst *op)
+{
+    static const char *const operators[OP_COUNT] = {
+        [OP_ADD] = "+", [OP_MIN] = "min", [OP_MAX] = "max", [OP_AND] = "&", [OP_OR] = "|", [OP_XOR] = "^"};
+    return scalar_bits(op->results[0]->type.scalar) >= 32 ? operators[op->op] : NULL;
 }
 
 static TilePlan *plan_of(const Planner *p, const Value *value)
@@ -141,11 +187,82 @@ static void choose_if_recomputed(Planner *p, const Inst *inst)
     p->ops[result->id] = plan->recomputed ? ops : 0;
 }
 
+static int row_length(const Value *value)
+{
+    return value->type.rank ? value->type.shape[value->type.rank - 1] : 1;
+}
+
+static Course course_of(const Planner *p, const Value *value)
+{
+    return row_length(value) == 1 ? STEADY : p->courses[value->id];
+}
+
+static Course result_course(const Planner *p, const Inst *inst)
+{
+    const Value *result = inst->results[0];
+    if (inst->op == OP_IOTA)
+        return COUNTING;
+    int steady = 0, counting = 0;
+    for (int i = 0; i < inst->nargs; i++) {
+        steady += course_of(p, inst->args[i]) == STEADY;
+        counting += course_of(p, inst->args[i]) == COUNTING;
+    }
+    if (inst->op == OP_BROADCAST || (inst->op == OP_RESHAPE && row_length(result) == row_length(inst->args[0])))
+        return course_of(p, inst->args[0]);
+    if (!has_flag(inst, LANEWISE) || steady + counting < inst->nargs || counting > 1)
+        return ANY_COURSE;
+    if (!counting || inst->op == OP_LT || inst->op == OP_LE)
+        return STEADY;
+    bool only_moves = inst->op == OP_ADD || inst->op == OP_ADDPTR || inst->op == OP_CAST;
+    return only_moves && !scalar_is_float(result->type.scalar) ? COUNTING : ANY_COURSE;
+}
+
+/* A load is repeated only from an array that the kernel does not write. */
+static int repeated_cost(const Planner *p, const Inst *inst)
+{
+    const Value *result = inst->results[0];
+    switch (inst->op) {
+    case OP_LOAD: {
+        bool is_plain = course_of(p, inst->args[ARG_POINTER]) == COUNTING && result->type.scalar != TY_F16 &&
+                        course_of(p, inst->args[ARG_MASK]) == STEADY && course_of(p, inst->args[ARG_VALUE]) == STEADY;
+        return is_plain && !(root_bit(pointer_root(inst->args[ARG_POINTER])) & (p->written | LATER_ROOTS))
+                   ? READING_COST
+                   : 0;
+    }
+    case OP_CAST:
+        if (inst->args[0]->type.scalar != TY_BF16 && inst->args[0]->type.scalar != TY_I1)
+            return 0;
+        /* fall through */
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_SELECT: break;
+    default: return 0;
+    }
+    if (result->type.scalar != TY_F32 || inst->attr.rounding > ROUND_NEAREST)
+        return 0;
+    int cost = 1;
+    for (int i = 0; i < inst->nargs; i++) {
+        const Value *operand = inst->args[i];
+        if (course_of(p, operand) == STEADY)
+            continue;
+        bool is_at_hand = !operand->def || !is_fusible(operand->def) || plan_of(p, operand)->recomputed;
+        if (!is_at_hand && !p->costs[operand->id])
+            return 0; /* it would be stored instead */
+        cost += max_int(p->costs[operand->id], READING_COST);
+    }
+    return cost <= MOST_REPEATED_COST ? cost : 0;
+}
+
 static void choose_recomputed(Planner *p, const Block *block)
 {
     FOR_INSTS(inst, block) {
-        if (is_fusible(inst) && !cut_long_chain(p, inst))
+        if (is_fusible(inst) && !cut_long_chain(p, inst)) {
+            const Value *result = inst->results[0];
             choose_if_recomputed(p, inst);
+            p->courses[result->id] = result_course(p, inst);
+            p->costs[result->id] = row_length(result) >= LONG_ROW ? repeated_cost(p, inst) : 0;
+        }
         for (int i = 0; i < inst->nblocks; i++)
             choose_recomputed(p, inst->blocks[i]);
     }
@@ -158,7 +275,7 @@ static bool reads_from_memory(const Planner *p, const Inst *user, int operand)
     case OP_GATHER: return operand == 0;
     case OP_RESHAPE: return !only_splits_axes(user);
     case OP_PERMUTE: return is_transposition(&p->fusion, user);
-    case OP_REDUCE: return has_routine(user);
+    case OP_REDUCE: return has_routine(user) && !reduces_runs(user);
     default: return false;
     }
 }
@@ -175,14 +292,15 @@ static void note_use(Planner *p, const Inst *user, int operand, Use use)
         return;
     for (const Block *block = user->parent; block != value->block; block = block->outer) {
         use.nest = SEVERAL_NESTS;
+        use.is_inner = true;
         if (block->owner->op != OP_IF && block->outer->owner != block->owner)
             use.last = max_int(use.last, end_of(&p->fusion, block->owner));
     }
     Use *known = &p->uses[value->id];
     if (known->nest != NO_NEST && known->nest != use.nest)
         use.nest = SEVERAL_NESTS;
-    *known = (Use){use.nest, known->nest ? min_int(known->effects, use.effects) : use.effects,
-                   max_int(known->last, use.last)};
+    *known = (Use){use.nest, known->is_inner || use.is_inner,
+                   known->nest ? min_int(known->effects, use.effects) : use.effects, max_int(known->last, use.last)};
 
     TilePlan *plan = plan_of(p, value);
     plan->last_use = known->last;
@@ -198,9 +316,15 @@ static Use place(Planner *p, const Inst *inst, Use here)
     TilePlan *plan = plan_of(p, inst->results[0]);
     Use use = p->uses[inst->results[0]->id];
     if (plan->recomputed)
-        return plan->stored ? (Use){SEVERAL_NESTS, use.effects, use.last} : use;
-    plan->stored |= use.nest == SEVERAL_NESTS || plan->rearranged || is_transposition(&p->fusion, inst) ||
-                    (inst->op == OP_LOAD && use.effects != here.effects);
+        return plan->stored ? (Use){SEVERAL_NESTS, use.is_inner, use.effects, use.last} : use;
+    bool may_repeat = p->costs[inst->results[0]->id] && !use.is_inner;
+    plan->stored |=
+        (use.nest == SEVERAL_NESTS && !may_repeat) || plan->rearranged || is_transposition(&p->fusion, inst);
+    if (!plan->stored && inst->op == OP_LOAD && use.effects != here.effects) {
+        plan->deferred = may_repeat && !p->may_signal;
+        plan->stored = !plan->deferred;
+        use.nest = SEVERAL_NESTS;
+    }
     return plan->stored ? here : use;
 }
 
@@ -222,7 +346,7 @@ static void place_block(Planner *p, const Block *block)
         if (is_loop(inst))
             store_successors(p, inst);
         int position = position_of(&p->fusion, inst);
-        Use use = {position, p->effects, position};
+        Use use = {position, false, p->effects, position};
         for (int i = inst->nblocks - 1; i >= 0; i--)
             place_block(p, inst->blocks[i]);
         p->effects += has_flag(inst, EFFECT);
@@ -243,10 +367,16 @@ static void find_fused_loads(Planner *p, const Block *block)
     FOR_INSTS(inst, block) {
         TilePlan *plan = is_fusible(inst) ? plan_of(p, inst->results[0]) : NULL;
         for (int i = 0; plan && (plan->recomputed || !plan->stored) && i < inst->nargs; i++)
-            plan->loads |= inst->op == OP_LOAD || plan_of(p, inst->args[i])->loads;
+            plan->loads |= (inst->op == OP_LOAD && !plan->deferred) || plan_of(p, inst->args[i])->loads;
         for (int i = 0; i < inst->nblocks; i++)
             find_fused_loads(p, inst->blocks[i]);
     }
+}
+
+/* It may tell somebody that an array has been read, and can be written. */
+static bool may_signal(const Inst *inst)
+{
+    return inst->op == OP_ATOMIC || inst->op == OP_ATOMIC_CAS || inst->op == OP_BARRIER;
 }
 
 Fusion plan_fusion(const Kernel *kernel)
@@ -256,7 +386,11 @@ Fusion plan_fusion(const Kernel *kernel)
                  .fusion = {.tiles = NEW_ARRAY(ctx, TilePlan, kernel->nvalues)},
                  .uses = NEW_ARRAY(ctx, Use, kernel->nvalues),
                  .ops = NEW_ARRAY(ctx, int, kernel->nvalues),
-                 .chains = NEW_ARRAY(ctx, int, kernel->nvalues)};
+                 .chains = NEW_ARRAY(ctx, int, kernel->nvalues),
+                 .costs = NEW_ARRAY(ctx, int, kernel->nvalues),
+                 .courses = NEW_ARRAY(ctx, Course, kernel->nvalues),
+                 .written = written_roots(kernel->body),
+                 .may_signal = any_inst(kernel->body, may_signal)};
     number_block(&p, kernel->body);
     mark_addressing(&p, kernel->body);
     choose_recomputed(&p, kernel->body);

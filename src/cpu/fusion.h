@@ -10,7 +10,8 @@ typedef struct {
     bool recomputed; /* a view or index arithmetic: each user computes it afresh, even if it is stored too */
     bool addressing; /* helps to make the pointers or the mask of an access */
     bool rearranged; /* some user reads it at other indices than that user's own */
-    bool loads;      /* computing it, as a user does, reads the kernel's arrays */
+    bool deferred;   /* a load that its users do after a store; it is stored instead if its array may overlap another */
+    bool loads;      /* computing it, as a user does, reads arrays that a store may change */
     int last_use;    /* the position of the last instruction that needs it; one in a loop needs it to the loop's end */
 } TilePlan;
 
@@ -33,7 +34,14 @@ int enclosing_axis(const Inst *reshape, int axis);
 bool only_splits_axes(const Inst *reshape);
 /* Whether a PERMUTE swaps the last two axes of a tile in memory, which a routine does faster than a loop. */
 bool is_transposition(const Fusion *fusion, const Inst *inst);
-/* Whether a routine does a SCAN, or a REDUCE, whose operand it then reads from memory. */
+/* Shorter rows are quicker to compute whole, padding and all, than run by run. */
+enum { LONG_ROW = 128, LONG_ONLY_ROW = 32 };
+bool is_long_row(int extent, bool has_others);
+/* Whether a routine does a SCAN or a REDUCE. */
 bool has_routine(const Inst *combination);
+/* Whether a REDUCE takes its operand run by run, as that is computed. Otherwise a routine needs it stored. */
+bool reduces_runs(const Inst *combination);
+/* OpenMP's name for a combining op on integers, or NULL. */
+const char *reduction_operator(const Inst *op);
 
 #endif

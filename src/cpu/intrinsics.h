@@ -63,6 +63,21 @@ INLINE i1 may_stream(u64 out, u64 out_bytes, u64 in, u64 in_bytes)
     return (out == in && out_bytes == in_bytes) || (out - in >= in_bytes && in - out >= out_bytes);
 }
 
+/* Sets `count` elements of a tile in scratch memory, and the rest of the last vector. */
+INLINE void fill_vectors(void *tile, u64 bits, int count, int size)
+{
+#if defined(__AVX512F__)
+    typedef u64 Vector ALIASING __attribute__((vector_size(64)));
+#elif defined(__AVX__)
+    typedef u64 Vector ALIASING __attribute__((vector_size(32)));
+#else
+    typedef u64 Vector ALIASING __attribute__((vector_size(16)));
+#endif
+    u64 ones = UINT64_MAX >> (64 - 8 * size);
+    for (u64 i = 0; i * sizeof(Vector) < (u64)count * (u64)size; i++)
+        ((Vector *)tile)[i] = (bits & ones) * (UINT64_MAX / ones) + (Vector){0};
+}
+
 /* `x`, of which the compiler then knows nothing. */
 INLINE i32 opaque(i32 x)
 {

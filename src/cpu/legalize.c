@@ -31,6 +31,19 @@ static Value *widen_arithmetic(Builder *b, const Inst *inst, Value *const *args)
     return build_cast(b, wide, type.scalar);
 }
 
+/* Rounding once is as good as any order of the narrow steps. */
+static bool widen_reduction(Rewriter *r, const Inst *reduce)
+{
+    const Inst *op = simple_combiner(reduce);
+    Scalar scalar = reduce->args[0]->type.scalar;
+    if (!op || op->op != OP_ADD || op->attr.rounding > ROUND_NEAREST || (scalar != TY_F16 && scalar != TY_BF16))
+        return false;
+    Value *wide = build_cast(&r->b, rewritten(r, reduce->args[0]), TY_F32);
+    rewrite_as(r, reduce->results[0],
+               build_cast(&r->b, build_reduction(&r->b, OP_ADD, wide, reduce->attr.axis), scalar));
+    return true;
+}
+
 /* The axis that should trade places with the last, or -1. */
 static int misplaced_axis(const Access *access)
 {
@@ -68,6 +81,7 @@ static bool legalize(Rewriter *r, Inst *inst)
     case OP_DOT:
         rewrite_as(r, inst->results[0], widen_dot(&r->b, inst, rewritten_list(r, inst->nargs, inst->args, 0)));
         return true;
+    case OP_REDUCE: return widen_reduction(r, inst);
     case OP_LOAD:
     case OP_STORE: return turn_access(r, inst);
     default:

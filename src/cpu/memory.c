@@ -23,12 +23,22 @@ void write_run(Nest *nest, const char *out, Term term, Scalar scalar)
     c_line(e, "routines->narrow_fp16s(%s, %s, n);", out, wide);
 }
 
-/* Closes the nest. */
-static void write_elements(Nest *nest, const char *out, const Type *layout, Term term)
+static void write_padded_run(Nest *nest, const char *out, Term term, Scalar scalar)
+{
+    const char *length = shorten_flat_run(nest, term);
+    int size = scalar_bytes(scalar);
+    write_run(nest, out, term, scalar);
+    if (!length)
+        return;
+    write_in(nest, &nest->after);
+    c_line(nest->e, "if (n != %s) routines->copy(%s, %d, %s, 0, n = %s, %d);", length, out, size, out, length, size);
+}
+
+void write_elements(Nest *nest, const char *out, const Type *layout, Term term)
 {
     int axis = nest->index.axis;
     if (axis >= 0 && elements_after(layout, axis) == 1)
-        write_run(nest, TEXT(nest->e, "(%s + %s)", out, run_offset(nest, layout)), term, layout->scalar);
+        write_padded_run(nest, TEXT(nest->e, "(%s + %s)", out, run_offset(nest, layout)), term, layout->scalar);
     else
         assign_lanes(nest, out, lane_offset(nest, layout, &nest->index), term, layout->scalar);
     close_nest(nest);
@@ -46,7 +56,25 @@ void fill_tile(Emitter *e, const Value *tile)
     const char *out = home_of(e, tile);
     Nest nest;
     open_nest(&nest, e, &tile->type);
-    write_elements(&nest, out, &tile->type, computed_element(&nest, tile));
+    Term term = computed_element(&nest, tile);
+    if (term.flat && !nest.loops && nest.extent >= LONG_ROW) {
+        write_in(&nest, nest.outside);
+        e->paddings[tile->id] = new_variable(e, "int", "0");
+        write_in(&nest, &nest.head);
+        c_line(e, "%s = %s ? j : %d;", e->paddings[tile->id], term.flat, nest.extent);
+    }
+    write_elements(&nest, out, &tile->type, term);
+}
+
+void save_unless_apart(Emitter *e, const Inst *load)
+{
+    const Value *tile = load->results[0];
+    const char *out =
+        lease_scratch(e, tile->type.scalar, type_elements(&tile->type), e->fusion.tiles[tile->id].last_use);
+    c_line(e, "if (!(%s)) {", is_access_apart_text(e, load));
+    write_tile(e, out, &tile->type, tile);
+    c_line(e, "}");
+    e->homes[tile->id] = out;
 }
 
 /* ---- Stores ---- */
@@ -152,111 +180,4 @@ void emit_store(Emitter *e, const Inst *store)
     c_line(e, "if (__builtin_expect(!%s, 0)) {", stage_or_store(e, store, staged));
     store_elements(e, store, staged);
     c_line(e, "}");
-}
-
-/* ---- Atomics and other single accesses ---- */
-
-static const char *memory_order(const Inst *atomic)
-{
-    static const char *const orders[] = {[ORDER_ACQ_REL] = "__ATOMIC_ACQ_REL",
-                                         [ORDER_ACQUIRE] = "__ATOMIC_ACQUIRE",
-                                         [ORDER_RELEASE] = "__ATOMIC_RELEASE",
-                                         [ORDER_RELAXED] = "__ATOMIC_RELAXED"};
-    return orders[atomic->attr.order];
-}
-
-/* Returns the old value. The processor's atomics work on integers, so floats pass as their bits. */
-static const char *update_atomically(Emitter *e, const Inst *inst, const char *const *operands)
-{
-    static const char *const functions[] = {[ATOMIC_ADD] = "fetch_add",
-                                            [ATOMIC_AND] = "fetch_and",
-                                            [ATOMIC_OR] = "fetch_or",
-                                            [ATOMIC_XOR] = "fetch_xor",
-                                            [ATOMIC_XCHG] = "exchange_n"};
-    Scalar scalar = inst->results[0]->type.scalar;
-    AtomicKind kind = inst->attr.atomic;
-    const char *word = TEXT(e, "u%d", 8 * scalar_bytes(scalar)), *value = operands[ARG_VALUE];
-    const char *place = TEXT(e, "(%s *)%s", word, operands[ARG_POINTER]), *order = memory_order(inst);
-    if (inst->op == OP_ATOMIC_CAS) {
-        const char *seen =
-            new_variable(e, word, bits_text(e, inst->args[ARG_VALUE + 1]->type.scalar, operands[ARG_VALUE + 1]));
-        c_line(e, "__atomic_compare_exchange_n(%s, &%s, %s, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);", place, seen,
-               bits_text(e, scalar, value));
-        return from_bits_text(e, scalar, seen);
-    }
-    if (kind == ATOMIC_LOAD)
-        return from_bits_text(e, scalar, TEXT(e, "__atomic_load_n(%s, %s)", place, order));
-    if (kind == ATOMIC_STORE) {
-        c_line(e, "__atomic_store_n(%s, %s, %s);", place, bits_text(e, scalar, value), order);
-        return "0";
-    }
-    if (functions[kind] && !(kind == ATOMIC_ADD && scalar_is_float(scalar)))
-        return from_bits_text(
-            e, scalar, TEXT(e, "__atomic_%s(%s, %s, %s)", functions[kind], place, bits_text(e, scalar, value), order));
-
-    const char *seen = new_variable(e, word, TEXT(e, "__atomic_load_n(%s, __ATOMIC_RELAXED)", place));
-    const char *old = from_bits_text(e, scalar, seen);
-    const char *next = kind == ATOMIC_ADD
-                           ? arithmetic_text(e, OP_ADD, scalar, (const char *[]){old, value})
-                           : TEXT(e, "%s %c %s ? %s : %s", old, "><"[kind == ATOMIC_MIN], value, old, value);
-    c_line(e, "while (!__atomic_compare_exchange_n(%s, &%s, %s, 1, %s, __ATOMIC_RELAXED)) continue;", place, seen,
-           bits_text(e, scalar, next), order);
-    return old;
-}
-
-static const char *access_element(Emitter *e, const Inst *inst, const char *const *operands)
-{
-    Scalar scalar = inst->results[0]->type.scalar;
-    const char *result = new_variable(e, c_type(scalar), inst->op == OP_LOAD ? operands[ARG_VALUE] : "0");
-    c_line(e, "if (%s) {", operands[ARG_MASK]);
-    const char *found = inst->op != OP_LOAD ? update_atomically(e, inst, operands)
-                                            : TEXT(e, "*(const %s%s *)%s", inst->attr.is_volatile ? "volatile " : "",
-                                                   c_memory_type(scalar), operands[ARG_POINTER]);
-    c_line(e, "%s = %s;", result, found);
-    c_line(e, "}");
-    return result;
-}
-
-/* Where nobody asks for the old values, a routine adds several neighbours at once. Returns whether it does. */
-static bool add_runs_atomically(Nest *nest, const Inst *inst)
-{
-    Emitter *e = nest->e;
-    if (inst->op != OP_ATOMIC || inst->attr.atomic != ATOMIC_ADD || inst->results[0]->type.scalar != TY_F32 ||
-        e->uses[inst->results[0]->id])
-        return false;
-    Term address = element_of(nest, inst->args[ARG_POINTER]), mask = element_of(nest, inst->args[ARG_MASK]);
-    if (address.kind != LINEAR || mask.kind != UNIFORM)
-        return false;
-    Term value = element_of(nest, inst->args[ARG_VALUE]);
-    nest->guard = mask.text;
-    write_in(nest, &nest->setup);
-    const char *addends = lease_scratch(e, TY_F32, nest->extent, e->position);
-    write_run(nest, addends, value, TY_F32);
-    write_in(nest, &nest->after);
-    c_line(e, "routines->add_atomically((void *)%s, %s, %s, n);", address.text, address.step, addends);
-    return true;
-}
-
-void emit_single_accesses(Emitter *e, const Inst *inst)
-{
-    const Value *result = inst->results[0];
-    const char *operands[4] = {0};
-    if (!result->type.rank) {
-        for (int i = 0; i < inst->nargs; i++)
-            operands[i] = e->homes[inst->args[i]->id];
-        e->homes[result->id] = access_element(e, inst, operands);
-        return;
-    }
-    const char *out = home_of(e, result);
-    Nest nest;
-    open_nest(&nest, e, &result->type);
-    if (add_runs_atomically(&nest, inst)) {
-        close_nest(&nest);
-        return;
-    }
-    nest.in_order = true;
-    for (int i = 0; i < inst->nargs; i++)
-        operands[i] = lane_of(&nest, inst->args[i]);
-    write_in(&nest, &nest.lanes);
-    write_elements(&nest, out, &result->type, (Term){.kind = VARYING, .text = access_element(e, inst, operands)});
 }

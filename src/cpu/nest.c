@@ -35,7 +35,7 @@ void open_nest(Nest *nest, Emitter *e, const Type *shape)
 void write_in(Nest *nest, Text *section)
 {
     nest->e->out = section;
-    nest->e->depth = nest->depth + (section == &nest->lanes ? 2 : 1);
+    nest->e->depth = nest->depth + (section != nest->outside) + (section == &nest->lanes);
 }
 
 void close_nest(Nest *nest)
@@ -51,7 +51,7 @@ void close_nest(Nest *nest)
     text_add(e->out, text_string(&nest->setup));
     if (nest->lanes.size) {
         if (!nest->in_order && nest->extent >= LEAST_RUN)
-            c_line(e, "#pragma omp simd");
+            c_line(e, "#pragma omp simd%s", nest->clause ? nest->clause : "");
         c_line(e, "for (int k = 0; k < n; k++) {");
         text_add(e->out, text_string(&nest->lanes));
         c_line(e, "}");
@@ -72,6 +72,16 @@ const char *lane_text(Nest *nest, Term term, Scalar scalar)
 bool has_long_runs(const Nest *nest)
 {
     return nest->extent >= LONG_RUN;
+}
+
+const char *shorten_flat_run(Nest *nest, Term term)
+{
+    if (term.kind != VARYING || !term.flat || !is_long_row(nest->extent, nest->loops))
+        return NULL;
+    write_in(nest, &nest->head);
+    const char *length = new_variable(nest->e, "int", "n");
+    c_line(nest->e, "if (%s) n = 1;", term.flat);
+    return length;
 }
 
 /* In 64 bits, so that the compiler need not fear that the sum wraps. */
@@ -106,7 +116,13 @@ static Term read_stored(Nest *nest, const Value *tile, const Type *layout, const
     if (index->axis >= 0 && index->scale * elements_after(layout, index->axis) == 1) {
         Index first = *index;
         first.axis = -1;
-        term.memory = TEXT(nest->e, "(%s + %s)", home, lane_offset(nest, layout, &first));
+        const char *offset = lane_offset(nest, layout, &first), *padding = nest->e->paddings[tile->id];
+        term.memory = TEXT(nest->e, "(%s + %s)", home, offset);
+        if (padding) {
+            term.flat = new_term(nest, false, TY_I1, TEXT(nest->e, "%s >= %s", offset, padding)).text;
+            c_line(nest->e, "if (!%s && %s + n > %s) n = %s - (%s);", term.flat, offset, padding, padding, offset);
+            nest->has_runs = true;
+        }
     }
     return term;
 }
@@ -188,27 +204,51 @@ static const char *stream_load(Nest *nest, Scalar scalar, Term address, Term mas
     const char *pointer = new_variable(e, TEXT(e, "const %s *", type), TEXT(e, "(const %s *)%s", type, address.text));
     c_line(e, "if (__builtin_expect(!%s || %s != %d, 0)) {", mask.text, address.step, size);
     const char *copy = lease_scratch(e, scalar, nest->extent, e->position);
-    c_line(e, "routines->copy(%s, %d, %s ? %s : &(%s){%s}, %s ? %s : 0, n, %d);", copy, size, mask.text, pointer, type,
-           other, mask.text, address.step, size);
+    c_line(e, "if (%s) routines->copy(%s, %d, %s, %s, n, %d);", mask.text, copy, size, pointer, address.step, size);
+    c_line(e, "else fill_vectors(%s, %s, n, %d);", copy, bits_text(e, scalar, other), size);
     c_line(e, "%s = %s;", pointer, copy);
     c_line(e, "}");
-    PUSH(e->ctx, nest->streams, (Stream){pointer, size});
     return pointer;
 }
 
-static Term compute_load(Nest *nest, const Inst *load, const Term *operands)
+/* Where a deferred load finds its elements: in its array, or else where they were saved. */
+static Term deferred_address(Nest *nest, const Inst *load, Term address, const Index *index)
+{
+    Emitter *e = nest->e;
+    const Value *tile = load->results[0];
+    const char *is_apart = is_access_apart_text(e, load);
+    Index first = *index;
+    if (address.kind == LINEAR)
+        first.axis = -1;
+    const char *saved = TEXT(e, "(u64)(%s + %s)", e->homes[tile->id], lane_offset(nest, &tile->type, &first));
+    Term chosen =
+        new_term(nest, address.kind != LINEAR, TY_PTR, TEXT(e, "%s ? %s : %s", is_apart, address.text, saved));
+    if (address.kind != LINEAR)
+        return chosen;
+    const char *step = TEXT(e, "%s ? %s : %d", is_apart, address.step, scalar_bytes(tile->type.scalar));
+    return (Term){.kind = LINEAR, .text = chosen.text, .step = new_variable(e, "i64", step)};
+}
+
+static Term compute_load(Nest *nest, const Inst *load, const Term *operands, const Index *index)
 {
     Emitter *e = nest->e;
     Scalar scalar = load->results[0]->type.scalar;
     Term address = operands[ARG_POINTER], mask = operands[ARG_MASK], other = operands[ARG_VALUE];
-    nest->roots |= root_bit(pointer_root(load->args[ARG_POINTER]));
+    bool is_deferred = e->fusion.tiles[load->results[0]->id].deferred && e->homes[load->results[0]->id];
+    if (is_deferred)
+        address = deferred_address(nest, load, address, index);
+    else
+        nest->roots |= root_bit(pointer_root(load->args[ARG_POINTER]));
     const char *otherwise = lane_text(nest, other, scalar), *loaded;
     if (address.kind == LINEAR && mask.kind == UNIFORM) {
         const char *pointer = stream_load(nest, scalar, address, mask, other.kind == UNIFORM ? otherwise : "0");
+        if (!is_deferred)
+            PUSH(e->ctx, nest->streams, (Stream){pointer, scalar_bytes(scalar)});
         loaded = TEXT(e, "%s[k]", pointer);
         if (other.kind == UNIFORM) {
             Term term = new_term(nest, true, scalar, loaded);
             term.memory = pointer;
+            term.flat = is_constant(load->args[ARG_MASK], 1) ? NULL : TEXT(e, "!%s", mask.text);
             return term;
         }
     } else if (address.kind == VARYING) {
@@ -250,6 +290,24 @@ static bool is_cast(const Inst *inst, Scalar from, Scalar to)
     return inst->op == OP_CAST && inst->args[0]->type.scalar == from && inst->results[0]->type.scalar == to;
 }
 
+static const char *flat_condition(Term term)
+{
+    return term.kind == UNIFORM ? "1" : term.flat;
+}
+
+static const char *flat_result(Nest *nest, const Inst *inst, const Term *operands)
+{
+    const char *all = "1";
+    if (inst->op == OP_SELECT && operands[0].kind == UNIFORM) {
+        const char *yes = flat_condition(operands[1]), *no = flat_condition(operands[2]);
+        all = yes || no ? TEXT(nest->e, "%s ? %s : %s", operands[0].text, yes ? yes : "0", no ? no : "0") : NULL;
+    } else {
+        for (int i = 0; all && i < inst->nargs; i++)
+            all = flat_condition(operands[i]) ? TEXT(nest->e, "%s && %s", all, flat_condition(operands[i])) : NULL;
+    }
+    return all ? new_term(nest, false, TY_I1, all).text : NULL;
+}
+
 static Term compute_lanewise(Nest *nest, const Inst *inst, const Term *operands)
 {
     bool all_uniform = true, any_varying = false;
@@ -261,8 +319,11 @@ static Term compute_lanewise(Nest *nest, const Inst *inst, const Term *operands)
     if (!all_uniform && !any_varying && follow_linear(nest, inst, operands, &result))
         return result;
     const char *lanes[3], *wide = is_cast(inst, TY_F16, TY_F32) ? quickly_widened(nest, operands[0]) : NULL;
-    if (wide)
-        return new_term(nest, true, TY_F32, wide);
+    if (wide) {
+        result = new_term(nest, true, TY_F32, wide);
+        result.flat = operands[0].flat;
+        return result;
+    }
     for (int i = 0; i < inst->nargs; i++) {
         Scalar scalar = inst->args[i]->type.scalar;
         bool is_outer_condition = scalar == TY_I1 && operands[i].kind == UNIFORM && !all_uniform;
@@ -271,6 +332,7 @@ static Term compute_lanewise(Nest *nest, const Inst *inst, const Term *operands)
     result = new_term(nest, !all_uniform, inst->results[0]->type.scalar, lanewise_text(nest->e, inst, lanes));
     if (!all_uniform && is_cast(inst, TY_F32, TY_F16) && inst->attr.rounding <= ROUND_NEAREST)
         result.unrounded = operands[0].text;
+    result.flat = all_uniform ? NULL : flat_result(nest, inst, operands);
     return result;
 }
 
@@ -285,7 +347,7 @@ static Term compute(Nest *nest, const Inst *inst, const Index *index)
     Term operands[3] = {0};
     for (int i = 0; i < inst->nargs; i++)
         operands[i] = evaluate(nest, inst->args[i], index);
-    return inst->op == OP_LOAD ? compute_load(nest, inst, operands) : compute_lanewise(nest, inst, operands);
+    return inst->op == OP_LOAD ? compute_load(nest, inst, operands, index) : compute_lanewise(nest, inst, operands);
 }
 
 static Term evaluate(Nest *nest, const Value *value, const Index *index)

@@ -24,6 +24,7 @@ typedef struct {
     const char *text;      /* in the head, at lane 0; for VARYING, in the lanes */
     const char *step;      /* of LINEAR, wrapping like the value, and signed; in bytes for pointers */
     const char *memory;    /* of VARYING, if the setup has a pointer to the lanes side by side */
+    const char *flat;      /* of VARYING: a condition in the head under which all lanes are alike, as padding is */
     const char *unrounded; /* of a VARYING fp16, if the lanes round it to nearest from this fp32 */
 } Term;
 
@@ -53,11 +54,12 @@ typedef struct {
     /* For the user to set. Without a `guard`, the lanes always run. */
     bool in_order;
     const char *guard;
+    const char *clause; /* of the lanes' `omp simd` */
 } Nest;
 
 void open_nest(Nest *nest, Emitter *e, const Type *shape);
 void close_nest(Nest *nest);
-/* Lines now go to one of the nest's four sections. */
+/* Lines now go to one of the nest's four sections, or `outside`, in front of its runs. */
 void write_in(Nest *nest, Text *section);
 
 /* The element of a tile of the nest's shape, or a scalar. */
@@ -69,6 +71,9 @@ const char *lane_of(Nest *nest, const Value *value);
 const char *lane_text(Nest *nest, Term term, Scalar scalar);
 /* Whether the runs may be long enough to pay for the call of a routine. */
 bool has_long_runs(const Nest *nest);
+/* Have only the first lane of a flat run computed. Gives the variable that keeps the run's length, which the user must
+ * put back in `n`; or NULL if it changes nothing. Nothing may be evaluated afterwards. */
+const char *shorten_flat_run(Nest *nest, Term term);
 /* Where a lane's element lies in memory laid out as `layout`. */
 const char *lane_offset(Nest *nest, const Type *layout, const Index *index);
 /* The same for the first lane of the nest's own index. */
@@ -78,6 +83,8 @@ const char *run_offset(Nest *nest, const Type *layout);
 
 /* Have the lanes side by side from `out` on, a pointer that the setup knows. */
 void write_run(Nest *nest, const char *out, Term term, Scalar scalar);
+/* The same for all runs, into memory laid out as `layout`. Closes the nest. */
+void write_elements(Nest *nest, const char *out, const Type *layout, Term term);
 
 /* ---- runs.c ---- */
 

@@ -58,17 +58,8 @@ void transpose_matrix(void *out, int64_t out_pitch, const void *in, int64_t pitc
 
 static inline void copy_elements(char *out, int64_t out_step, const char *in, int64_t in_step, int count, size_t size)
 {
-    int done = 0;
-    if (!in_step && out_step == (int64_t)size) {
-        char pattern[32];
-        int copies = (int)(sizeof pattern / size);
-        UNROLLED(i, copies)
-            memcpy(pattern + i * size, in, size);
-        for (int each = (int)(sizeof pattern / size); done + each <= count; done += each)
-            memcpy(out + done * out_step, pattern, sizeof pattern);
-    }
-    for (; done < count; done++)
-        memcpy(out + done * out_step, in + done * in_step, size);
+    for (int done = 0; done < count; done++)
+        memmove(out + done * out_step, in + done * in_step, size);
 }
 
 void copy_strided(void *out, int64_t out_step, const void *in, int64_t in_step, int count, int size)
@@ -109,9 +100,6 @@ static uint64_t from_int(int format, int rounding, uint64_t x, int is_signed)
 
 void install_common_routines(CpuRoutines *routines)
 {
-    *routines = (CpuRoutines){.copy = copy_strided,
-                              .compute = compute,
-                              .from_float = from_float,
-                              .from_int = from_int,
-                              .nanoseconds = read_nanoseconds};
+    *routines = (CpuRoutines){
+        .compute = compute, .from_float = from_float, .from_int = from_int, .nanoseconds = read_nanoseconds};
 }

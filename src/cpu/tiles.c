@@ -62,15 +62,82 @@ typedef struct {
     int outer, extent, inner; /* the elements before the axis, along it and after it */
 } Combination;
 
+static const char *reduction_name(const Inst *op)
+{
+    return op->op == OP_ADD ? "CPU_SUM" : op->op == OP_MAX ? "CPU_MAX" : "CPU_MIN";
+}
+
 static void reduce_by_routine(Emitter *e, const Combination *c)
 {
     const Value *result = c->inst->results[0];
     const char *out = begin_result(e, result);
-    Op op = simple_combiner(c->inst)->op;
-    const char *reduction = op == OP_ADD ? "CPU_SUM" : op == OP_MAX ? "CPU_MAX" : "CPU_MIN";
-    c_line(e, "routines->reduce_f32(%s, %s, %s, %d, %d);", reduction, out, e->homes[c->inst->args[0]->id], c->outer,
-           c->extent);
+    c_line(e, "routines->reduce_rows(%s, %s, %s, %d, %d);", reduction_name(simple_combiner(c->inst)), out,
+           e->homes[c->inst->args[0]->id], c->outer, c->extent);
     finish_result(e, result, out);
+}
+
+/* In pieces that stay in the first-level cache on their way to the routine. Gives the result for the run. */
+static const char *reduce_floats(Nest *nest, const Inst *op, Term term)
+{
+    enum { LONGEST_RUN = 2048 };
+    Emitter *e = nest->e;
+    const char *length = shorten_flat_run(nest, term), *lanes = term.memory;
+    if (!lanes) {
+        write_in(nest, &nest->head);
+        if (nest->extent > LONGEST_RUN) {
+            c_line(e, "if (n > %d) %s = %d;", LONGEST_RUN, length ? TEXT(e, "%s = n", length) : "n", LONGEST_RUN);
+            nest->has_runs = true;
+        }
+        write_in(nest, &nest->setup);
+        lanes = lease_scratch(e, TY_F32, min_int(nest->extent, LONGEST_RUN), e->position);
+        write_run(nest, lanes, term, TY_F32);
+    }
+    write_in(nest, &nest->after);
+    const char *call = TEXT(e, "routines->reduce_run[%s](%s, n)", reduction_name(op), lanes);
+    if (!length)
+        return new_variable(e, "fp32", call);
+    const char *times = op->op == OP_ADD ? TEXT(e, " * %s", length) : "";
+    const char *result = new_variable(e, "fp32", TEXT(e, "n == 1 ? *%s%s : %s", lanes, times, call));
+    c_line(e, "n = %s;", length);
+    return result;
+}
+
+/* The order makes no difference to integers, so the compiler can do it. */
+static const char *reduce_integers(Nest *nest, const Inst *op, Term term)
+{
+    Emitter *e = nest->e;
+    Scalar scalar = op->results[0]->type.scalar;
+    const char *lane = lane_text(nest, term, scalar);
+    write_in(nest, &nest->setup);
+    const char *result = new_variable(e, c_type(scalar),
+                                      op->op == OP_MAX   ? least_text(e, scalar)
+                                      : op->op == OP_MIN ? greatest_text(e, scalar)
+                                      : op->op == OP_AND ? "-1"
+                                                         : "0");
+    nest->clause = TEXT(e, " reduction(%s : %s)", reduction_operator(op), result);
+    write_in(nest, &nest->lanes);
+    c_line(e, "%s = %s;", result, lanewise_text(e, op, (const char *[]){result, lane}));
+    return result;
+}
+
+static void reduce_runs(Emitter *e, const Inst *reduce)
+{
+    const Inst *op = simple_combiner(reduce);
+    Type layout = reduce->args[0]->type;
+    const char *out = begin_result(e, reduce->results[0]);
+    Nest nest;
+    open_nest(&nest, e, &layout);
+    Term term = element_of(&nest, reduce->args[0]);
+    const char *part = (layout.scalar == TY_F32 ? reduce_floats : reduce_integers)(&nest, op, term);
+    Index row = nest.index;
+    row.at[row.axis] = "0";
+    layout.shape[row.axis] = 1;
+    row.axis = -1;
+    const char *place = TEXT(e, "%s[%s]", out, lane_offset(&nest, &layout, &row));
+    write_in(&nest, &nest.after);
+    c_line(e, "%s = j ? %s : %s;", place, lanewise_text(e, op, (const char *[]){place, part}), part);
+    close_nest(&nest);
+    finish_result(e, reduce->results[0], out);
 }
 
 /* Run by run, so that what is only loaded is summed as it arrives. */
@@ -133,8 +200,25 @@ static void copy_results(Emitter *e, const Combination *c, const char **results,
                          int count)
 {
     for (int i = 0; i < c->inst->nresults; i++)
-        c_line(e, "__builtin_memcpy(%s + %s, %s + %s, %d * sizeof *%s);", results[i], to, c->tiles[i], from, count,
-               results[i]);
+        copy_tile(e, TEXT(e, "%s + %s", results[i], to), TEXT(e, "%s + %s", c->tiles[i], from), count);
+}
+
+/* Whether the combiner is a few ops on scalars, which need no memory and may be written out more than once. */
+static bool has_plain_combiner(const Inst *inst)
+{
+    enum { LONGEST = 32 };
+    int length = 0;
+    FOR_INSTS(step, inst->blocks[0])
+        length += step->nblocks || (step->nresults && step->results[0]->type.rank) ? LONGEST : 1;
+    return length <= LONGEST;
+}
+
+/* How many elements are left when the loop over halves ends. Only steps of a known size get vectors that fit them. */
+static int halves_written_out(const Combination *c)
+{
+    enum { WIDEST_VECTOR = 16 };
+    bool is_worth = c->inner == 1 && is_power_of_two((uint64_t)c->extent) && has_plain_combiner(c->inst);
+    return is_worth ? min_int(c->extent, WIDEST_VECTOR) : 1;
 }
 
 /* Vectorises along any axis, and rounds as little as a GPU's tree. */
@@ -142,10 +226,13 @@ static void reduce_by_halves(Emitter *e, const Combination *c, const char **resu
 {
     const char *row = open_c_loop(e, c->outer), *first = add_scaled(e, "0", row, c->extent * c->inner);
     const char *left = new_c_name(e, 'i');
-    c_line(e, "for (long %s = %d; %s > 1; %s -= %s / 2) {", left, c->extent, left, left, left);
+    int rest = halves_written_out(c);
+    c_line(e, "for (long %s = %d; %s > %d; %s -= %s / 2) {", left, c->extent, left, rest, left, left);
     combine_slices(e, c, TEXT(e, "%s / 2 * %d", left, c->inner), first,
                    add_scaled(e, first, TEXT(e, "%s - %s / 2", left, left), c->inner), 1, first);
     c_line(e, "}");
+    while (rest /= 2)
+        combine_slices(e, c, TEXT(e, "%d", rest), first, TEXT(e, "%s + %d", first, rest), 1, first);
     copy_results(e, c, results, add_scaled(e, "0", row, c->inner), first, c->inner);
     c_line(e, "}");
 }
@@ -198,18 +285,27 @@ static void scan_by_doubling(Emitter *e, const Combination *c)
         c_line(e, "}");
 }
 
-/* Each operand is copied first. */
+/* Whether a REDUCE may work in the memory of an operand, which nothing needs afterwards. */
+static bool may_consume(const Emitter *e, const Inst *inst, const Value *operand)
+{
+    return inst->op == OP_REDUCE && has_plain_combiner(inst) && operand->def && e->fusion.tiles[operand->id].stored &&
+           e->uses[operand->id] == 1 && operand->block == inst->parent;
+}
+
+/* Each operand is copied first, if need be. */
 static void combine_in_place(Emitter *e, const Combination *c)
 {
     const Inst *inst = c->inst;
     for (int i = 0; i < inst->nargs; i++) {
         const Type *type = &inst->args[i]->type;
-        c->tiles[i] = inst->op == OP_SCAN
-                          ? home_of(e, inst->results[i])
+        c->tiles[i] = inst->op == OP_SCAN ? home_of(e, inst->results[i])
+                      : may_consume(e, inst, inst->args[i])
+                          ? e->homes[inst->args[i]->id]
                           : lease_scratch(e, type->scalar, type_elements(type), end_of(&e->fusion, inst));
     }
     for (int i = 0; i < inst->nargs; i++)
-        write_tile(e, c->tiles[i], &inst->args[i]->type, inst->args[i]);
+        if (!may_consume(e, inst, inst->args[i]))
+            write_tile(e, c->tiles[i], &inst->args[i]->type, inst->args[i]);
     (inst->op == OP_REDUCE ? reduce_in_place : needs_tree_order(inst) ? scan_by_doubling : scan_in_place)(e, c);
 }
 
@@ -230,6 +326,8 @@ void emit_combination(Emitter *e, const Inst *inst)
                      inner};
     if (is_sum_of_rows(&c))
         sum_rows(e, inst);
+    else if (reduces_runs(inst))
+        reduce_runs(e, inst);
     else if (!has_routine(inst))
         combine_in_place(e, &c);
     else if (inst->op == OP_SCAN)

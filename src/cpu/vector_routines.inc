@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "cpu/intrinsics.h"
 #include "cpu/routines.h"
 #include "support/bits.h"
 
@@ -77,6 +78,26 @@ static TARGET void narrow_fp16s(uint16_t *out, const float *in, int count)
         out[done] = narrow_vector((Floats){in[done]})[0];
 }
 
+/* ---- Copying ---- */
+
+static TARGET void copy_run(void *out, int64_t out_step, const void *in, int64_t in_step, int count, int size)
+{
+    typedef uint64_t Longs VECTOR_OF(VECTOR_BYTES);
+    ptrdiff_t bytes = (ptrdiff_t)count * size;
+    if (in_step || out_step != size || bytes < VECTOR_BYTES) {
+        copy_strided(out, out_step, in, in_step, count, size);
+        return;
+    }
+    Longs pattern = {0};
+    pattern += size == 1   ? *(const u8 *)in * (UINT64_MAX / UINT8_MAX)
+               : size == 2 ? *(const u16 *)in * (UINT64_MAX / UINT16_MAX)
+               : size == 4 ? *(const u32 *)in * (UINT64_MAX / UINT32_MAX)
+                           : *(const u64 *)in;
+    for (ptrdiff_t at = 0; at < bytes - VECTOR_BYTES; at += VECTOR_BYTES)
+        *(Longs *)((char *)out + at) = pattern;
+    *(Longs *)((char *)out + bytes - VECTOR_BYTES) = pattern;
+}
+
 /* ---- Transposing ---- */
 
 /* As transpose_matrix. */
@@ -101,6 +122,7 @@ static TARGET void transpose(void *out, const void *in, int count, int rows, int
         transpose_rows((char *)out + i * bytes, rows, (const char *)in + i * bytes, columns, rows, columns, size);
 }
 
+#include "cpu/atomic_sums.inc"
 #include "cpu/dot.inc"
 
 /* ---- Reductions. The least is found as the greatest of the negated elements. ---- */
@@ -117,21 +139,29 @@ TARGET_INLINE float combine_one(CpuReduction reduction, float x, float so_far)
     return reduction == CPU_SUM ? x + so_far : x > so_far ? x : so_far;
 }
 
-/* NaN loses, unless there is nothing else, and negative zero is the smaller zero. */
-static float exact_greatest(const float *row, int count, float sign)
+/* The greatest is about `found`, a zero or minus infinity. But negative zero is the smaller zero, and NaN wins if there
+ * is nothing else. */
+static float exact_greatest(const float *row, int count, float sign, float found)
 {
-    float best = NAN;
-    for (int i = 0; i < count; i++) {
-        float x = sign * row[i];
-        if (x > best || isnan(best) || (x == best && !signbit(x)))
-            best = x;
-    }
-    return best;
+    for (int i = 0; i < count; i++)
+        if (sign * row[i] == found && (found != 0 || !signbit(sign * row[i])))
+            return sign * row[i];
+    return found == 0 ? -0.0F : NAN;
 }
 
-TARGET_INLINE float reduce_row(CpuReduction reduction, const float *row, int count)
+/* The last vector of a row, of which only `count` lanes are new. */
+TARGET_INLINE Floats last_lanes(const float *end, int count, float sign, float neutral)
 {
-    float sign = reduction == CPU_MIN ? -1.0F : 1.0F, neutral = reduction == CPU_SUM ? -0.0F : -INFINITY;
+    Words is_new = {0};
+    UNROLLED(lane, LANES)
+        is_new[lane] = LANES - lane;
+    is_new = is_new <= count;
+    return (Floats)(((Words)(sign * *(const Floats *)(end - LANES)) & is_new) | ((Words)(neutral - (Floats){0}) & ~is_new));
+}
+
+/* `count` is at least LANES. */
+TARGET_INLINE float reduce_vectors(CpuReduction reduction, const float *row, int count, float sign, float neutral)
+{
     Floats chains[CHAINS];
     UNROLLED(c, CHAINS)
         chains[c] = neutral - (Floats){0};
@@ -141,6 +171,8 @@ TARGET_INLINE float reduce_row(CpuReduction reduction, const float *row, int cou
             chains[c] = combine(reduction, sign * *(const Floats *)(row + done + c * LANES), chains[c]);
     for (; done + LANES <= count; done += LANES)
         chains[0] = combine(reduction, sign * *(const Floats *)(row + done), chains[0]);
+    if (done < count)
+        chains[1] = combine(reduction, last_lanes(row + count, count - done, sign, neutral), chains[1]);
 
     Floats all = combine(reduction, combine(reduction, chains[0], chains[1]), combine(reduction, chains[2], chains[3]));
     UNROLLED(round, __builtin_ctz(LANES)) {
@@ -149,15 +181,37 @@ TARGET_INLINE float reduce_row(CpuReduction reduction, const float *row, int cou
             partners[lane] = all[lane ^ (LANES / 2 >> round)];
         all = combine(reduction, partners, all);
     }
-    float result = all[0];
-    for (; done < count; done++)
-        result = combine_one(reduction, sign * row[done], result);
+    return all[0];
+}
+
+TARGET_INLINE float reduce_row(CpuReduction reduction, const float *row, int count)
+{
+    float sign = reduction == CPU_MIN ? -1.0F : 1.0F, result = reduction == CPU_SUM ? -0.0F : -INFINITY;
+    if (count >= LANES)
+        result = reduce_vectors(reduction, row, count, sign, result);
+    for (int i = 0; count < LANES && i < count; i++)
+        result = combine_one(reduction, sign * row[i], result);
     if (reduction != CPU_SUM && (result == 0 || result == -INFINITY))
-        result = exact_greatest(row, count, sign);
+        result = exact_greatest(row, count, sign, result);
     return sign * result;
 }
 
-static TARGET void reduce_f32(CpuReduction reduction, float *out, const float *in, int rows, int columns)
+static TARGET float sum_run(const float *in, int count)
+{
+    return reduce_row(CPU_SUM, in, count);
+}
+
+static TARGET float max_run(const float *in, int count)
+{
+    return reduce_row(CPU_MAX, in, count);
+}
+
+static TARGET float min_run(const float *in, int count)
+{
+    return reduce_row(CPU_MIN, in, count);
+}
+
+static TARGET void reduce_rows(CpuReduction reduction, float *out, const float *in, int rows, int columns)
 {
     for (int row = 0; row < rows; row++, in += columns)
         out[row] = reduction == CPU_SUM   ? reduce_row(CPU_SUM, in, columns)
@@ -195,44 +249,20 @@ static TARGET void cumsum_f32(float *out, const float *in, int count, float befo
         out[done] = sum += in[done];
 }
 
-/* ---- Atomic sums. A locked instruction costs the same however wide it is. ---- */
-
-#define DEFINE_ATOMIC_ADD(name, Word) \
-    TARGET_INLINE void name(void *place, const float *in) \
-    { \
-        typedef float Addends VECTOR_OF(sizeof(Word)); \
-        for (Word seen = *(volatile Word *)place, found;; seen = found) { \
-            found = __sync_val_compare_and_swap((Word *)place, seen, (Word)((Addends)seen + *(const Addends *)in)); \
-            if (found == seen) \
-                return; \
-        } \
-    }
-DEFINE_ATOMIC_ADD(add_one_atomically, uint32_t)
-DEFINE_ATOMIC_ADD(add_several_atomically, WIDEST_ATOMIC)
-
-static TARGET void add_atomically(void *out, int64_t step, const float *in, int count)
-{
-    enum { SEVERAL = sizeof(WIDEST_ATOMIC) / sizeof(float) };
-    for (int done = 0; done < count;) {
-        char *place = (char *)out + done * step;
-        bool are_several =
-            step == sizeof(float) && count - done >= SEVERAL && (uintptr_t)place % sizeof(WIDEST_ATOMIC) == 0;
-        if (are_several)
-            add_several_atomically(place, in + done);
-        else
-            add_one_atomically(place, in + done);
-        done += are_several ? SEVERAL : 1;
-    }
-}
-
 void INSTALL(CpuRoutines *routines)
 {
     routines->dot = multiply_any;
     routines->defer_dot = defer_dot;
     routines->widen_fp16s = widen_fp16s;
     routines->narrow_fp16s = narrow_fp16s;
-    routines->add_atomically = add_atomically;
+    routines->add_run = add_run;
+    routines->add_scattered = add_scattered;
+    routines->finish_sums = finish_sums;
     routines->transpose = transpose;
-    routines->reduce_f32 = reduce_f32;
+    routines->copy = copy_run;
+    routines->reduce_run[CPU_SUM] = sum_run;
+    routines->reduce_run[CPU_MAX] = max_run;
+    routines->reduce_run[CPU_MIN] = min_run;
+    routines->reduce_rows = reduce_rows;
     routines->cumsum_f32 = cumsum_f32;
 }

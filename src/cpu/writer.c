@@ -1,6 +1,7 @@
 /* Lines, names and scratch memory. */
 #include <string.h>
 
+#include "analysis/roots.h"
 #include "cpu/emitter.h"
 #include "support/bits.h"
 
@@ -35,6 +36,12 @@ const char *new_variable(Emitter *e, const char *type, const char *expression)
     return name;
 }
 
+void copy_tile(Emitter *e, const char *out, const char *in, int count)
+{
+    c_line(e, "#pragma omp simd");
+    c_line(e, "for (long k = 0; k < %d; k++) (%s)[k] = (%s)[k];", count, out, in);
+}
+
 const char *c_type(Scalar scalar)
 {
     return scalar_name(scalar == TY_PTR ? TY_U64 : scalar);
@@ -59,6 +66,11 @@ const char *is_apart_text(Emitter *e, uint64_t root)
 {
     e->program.asked |= root;
     return TEXT(e, "call->apart >> %d & 1", trailing_zeros(root));
+}
+
+const char *is_access_apart_text(Emitter *e, const Inst *access)
+{
+    return is_apart_text(e, root_bit(pointer_root(access->args[ARG_POINTER])));
 }
 
 const char *add_scaled(Emitter *e, const char *sum, const char *index, int elements)

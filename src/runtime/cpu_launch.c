@@ -116,18 +116,22 @@ static void work(void *data, int thread)
 {
     Grid *grid = data;
     _Alignas(CPU_TILE_ALIGNMENT) char small[STACK_SCRATCH_BYTES];
-    size_t bytes = grid->code->program.scratch_bytes;
+    const CpuProgram *program = &grid->code->program;
+    size_t bytes = program->scratch_bytes;
     char *large = bytes > sizeof small ? malloc(bytes + CPU_TILE_ALIGNMENT) : NULL;
     if (bytes > sizeof small && !large)
         return;
     char *scratch = large ? large + (-(uintptr_t)large & (CPU_TILE_ALIGNMENT - 1)) : small;
     memset(scratch, 0, CPU_CLEARED_BYTES);
+    memset(scratch + program->sums_offset, 0, CPU_CLEARED_BYTES);
     if (thread)
         grid->helpers++;
     int own = (int)((int64_t)thread * grid->nranges / grid->threads);
     for (int i = 0; i < grid->nranges; i++)
         for (uint64_t first, count; (count = claim(grid, &grid->ranges[(own + i) % grid->nranges], &first));)
             run_programs(grid, scratch, first, count);
+    if (program->keeps_sums)
+        grid->call.routines->finish_sums(scratch + program->sums_offset);
     free(large);
     if (thread)
         grid->helpers--;

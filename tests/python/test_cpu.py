@@ -373,6 +373,48 @@ def test_reductions_along_rows():
     np.testing.assert_array_equal(sums, x.cumsum(1))
 
 
+@naiad.jit(do_not_specialize=["low", "high"])
+def padded_rows(x_ptr, out_ptr, low, high, OTHER: tl.constexpr, ROWS: tl.constexpr, N: tl.constexpr):
+    r, i = tl.arange(0, ROWS), tl.arange(0, N)[None, :]
+    at, inside = r[:, None] * N + i, (low <= i) & (i < high - r[:, None])
+    x = tl.load(x_ptr + at, inside, OTHER)
+    centred, size = tl.where(inside, x - tl.max(x, 1)[:, None], 1), tl.abs(x)
+    whole = tl.where(size < 9, x, 7).to(tl.int32)
+    floats = tl.sum(x, 1), tl.min(x, 1), tl.sum(centred * x, 1), tl.max(size, 1), tl.sum(size + centred, 1)
+    others = tl.sum(whole + i, 1), tl.min(whole, 1), tl.xor_sum(whole * i, 1), tl.argmin(size, 1)
+    for k in tl.static_range(len(floats + others)):
+        tl.store(out_ptr + (N + k) * ROWS + r, (floats + others)[k])
+    tl.store(out_ptr + at, size * 2)
+
+
+@pytest.mark.usefixtures("toolchain")
+@pytest.mark.parametrize(("other", "rows", "n"), [(3.0, 1, 4096), (-0.0, 2, 128), (-np.inf, 1, 64)])
+def test_padding_counts_in_reductions_although_it_is_computed_once(other, rows, n, monkeypatch):
+    x, out = whole_numbers(np.float32, rows, n), np.zeros((n + 9) * rows, np.float32)
+    for low, high in ((0, n), (0, n - 1), (0, n * 5 // 8 + 3), (5, 22), (n - 3, n), (0, 1), (0, 0)):
+        run_beside_interpreter(padded_rows, monkeypatch, x, out, low, high, other, rows, n)
+
+
+@naiad.jit(do_not_specialize=["n"])
+def reuse(x_ptr, first_ptr, second_ptr, n):
+    i = tl.arange(0, 256)
+    x = tl.load(x_ptr + i, i < n, 0) * 2
+    tl.store(first_ptr + i, x - tl.sum(x), i < n)
+    if second_ptr is not None:
+        tl.store(second_ptr + i, x, i < n)
+
+
+@pytest.mark.parametrize("shift", [0, 1, -40, 200])
+def test_a_load_is_not_repeated_once_its_array_may_have_changed(shift):
+    """A shift of 200 leaves the arrays apart."""
+    for second in (None, np.zeros(200, np.float32)):
+        memory = whole_numbers(np.float32, 450)
+        x = memory[50:250] * 2
+        reuse[(1,)](memory[50:250], memory[50 + shift :][:200], second, 200)
+        np.testing.assert_array_equal(memory[50 + shift :][:200], x - x.sum())
+        assert second is None or (second == x).all()
+
+
 @naiad.jit
 def transpose(x_ptr, out_ptr, M: tl.constexpr, N: tl.constexpr):
     m, n = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
@@ -461,6 +503,36 @@ def test_atomic_sums_that_overlap_at_every_alignment_lose_nothing():
         pile_up[(20_000,)](out, n, step)
         np.add.at(expected, np.arange(5)[:, None] + np.arange(n) * step, np.tile(4000 * np.arange(1, n + 1), (5, 1)))
         np.testing.assert_array_equal(out, expected)
+
+
+@naiad.jit
+def scatter(out_ptr, places_ptr, x_ptr, seen_ptr):
+    i = tl.program_id(0) * 64 + tl.arange(0, 64)
+    places, x = tl.load(places_ptr + i), tl.load(x_ptr + i)
+    tl.atomic_add(out_ptr + places, x, places % 3 != 0)
+    tl.atomic_add(out_ptr + 1, tl.sum(x))
+    if seen_ptr is not None:
+        tl.store(x_ptr + i, tl.load(seen_ptr + places))
+
+
+@pytest.mark.parametrize("size", [100, 1 << 20])
+def test_pending_sums_all_arrive_and_touch_nothing_else(size):
+    """The greater size has more blocks than there are slots. Adding even a zero would make a signalling NaN quiet."""
+    places, x = RANDOM.integers(size, size=64_000), whole_numbers(np.float32, 64_000)
+    out = np.zeros(size, np.float32)
+    out.view(np.uint32)[::3] = 0x7F800001
+    expected = out.copy()
+    np.add.at(expected, places[places % 3 != 0], x[places % 3 != 0])
+    expected[1] += x.sum()
+    scatter[(1000,)](out, places, x, None)
+    np.testing.assert_array_equal(out.view(np.uint32), expected.view(np.uint32))
+
+
+def test_a_program_sees_its_sums_through_another_argument():
+    out, x = np.zeros(64_000, np.float32), np.ones(64_000, np.float32)
+    places = np.arange(64_000)
+    scatter[(1000,)](out, places, x, out)
+    np.testing.assert_array_equal(x[2:], places[2:] % 3 != 0)
 
 
 @naiad.jit(debug=True)
