@@ -71,7 +71,7 @@ static Effects own_effects(const EffectAnalysis *analysis, const Inst *inst)
     case OP_LOAD:
     case OP_BOX_LOAD: return (Effects){.reads = reached, .flags = polls(analysis, inst) ? WAITS : 0};
     case OP_RING_FILL:
-    case OP_RING_BULK:
+    case OP_RING_TMA:
     case OP_RING_ROWS: return (Effects){.reads = reached};
     case OP_STORE:
     case OP_BOX_STORE: return (Effects){.writes = reached};

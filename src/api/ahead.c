@@ -69,14 +69,10 @@ static void compile_order(Context *ctx, void *data)
     Compilation *c = &order->result;
     *c = prepare_compilation(ctx, order->kernel, order->target, order->arguments, true, &(Device){0});
     c->max_programs = order->any_grid ? 0 : bound_grid(c->kernel);
-    if (!order->is_trial) {
-        compile(c);
-        return;
-    }
-    GpuOptions *roomy = duplicate(ctx, c->gpu, sizeof *roomy);
-    roomy->shared_limit = INT_MAX;
-    c->gpu = roomy;
-    compile_with_remarks(c);
+    c->explains = order->is_trial;
+    if (order->is_trial)
+        c->target.smem_per_cta = INT_MAX;
+    compile(c);
 }
 
 /* The result lasts until the next call. */

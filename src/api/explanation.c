@@ -136,13 +136,13 @@ static void describe_shared(Text *out, const SharedRemark *remark)
 void explain_as_text(Text *out, const Explanation *e)
 {
     const Compilation *c = e->compilation;
-    text_printf(out, "%s for sm_%d: %d threads, %d bytes of shared memory", c->kernel->name, c->gpu->arch,
+    text_printf(out, "%s for sm_%d: %d threads, %d bytes of shared memory", c->kernel->name, c->target.arch,
                 c->program.threads, c->program.shared_bytes);
     if (e->use.registers)
         text_printf(out, ", %d registers, %d bytes spilled", e->use.registers, e->use.local_bytes);
-    if (c->added_warps)
-        text_printf(out, "\nnum_warps is raised from %d to %d, to keep the tiles in registers.",
-                    c->gpu->num_warps - c->added_warps, c->gpu->num_warps);
+    if (c->schedule->candidate.warps != c->gpu->num_warps)
+        text_printf(out, "\nnum_warps is raised from %d to %d, to keep the tiles in registers.", c->gpu->num_warps,
+                    c->schedule->candidate.warps);
     if (c->program.residents)
         text_add(out, c->program.residents == 1
                           ? "\nOne block stays on each multiprocessor, and runs program after program."
@@ -235,7 +235,7 @@ void explain_as_json(Text *out, const Explanation *e)
     const Compilation *c = e->compilation;
     text_add(out, "{");
     add_string(out, "kernel", c->kernel->name);
-    add_string(out, "target", format_string(out->ctx, "sm_%d", c->gpu->arch));
+    add_string(out, "target", format_string(out->ctx, "sm_%d", c->target.arch));
     add_number(out, "threads", c->program.threads, true);
     add_number(out, "shared_bytes", c->program.shared_bytes, true);
     add_key(out, "persistent");

@@ -43,7 +43,7 @@ struct naiad_kernel {
     int nparameters;
     const int *pointers; /* those parameters' indices: first the `nwritten` that it may write through */
     int npointers, nwritten;
-    GpuOptions options; /* less what the target decides */
+    GpuOptions options;
 
     /* A twin differs only in its IR's alias classes and in its variants. The original heads their list. */
     naiad_kernel *original, *_Atomic next_twin;

@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+#include "gpu/prepare/prepare.h"
+#include "gpu/schedule/candidates.h"
+#include "gpu/schedule/in_place.h"
+#include "gpu/schedule/loops.h"
+#include "gpu/schedule/tma.h"
+#include "gpu/transform/transform.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
 #include "ir/verify.h"
@@ -11,12 +17,13 @@
 typedef struct {
     const char *name;
     void (*pass)(Kernel *kernel);
-    void (*gpu_pass)(Kernel *kernel, const GpuOptions *options);
+    void (*gpu_pass)(Kernel *kernel, Schedule *s);
     const uint8_t *(*specialize)(Kernel *kernel);
     const char *(*finish)(Compilation *c);
 } Stage;
 
 static const char *print_layouts(Compilation *c);
+static const char *show_schedule(Compilation *c);
 static const char *emit_ptx(Compilation *c);
 static const char *emit_c(Compilation *c);
 static const char *emit_mlir(Compilation *c);
@@ -24,67 +31,71 @@ static const char *emit_mlir(Compilation *c);
 /* clang-format off */
 static const Stage check_stages[] = {
     {.name = "front"},
-    {"live",        .pass = remove_dead_code},
+    {"dce",                  .pass = remove_dead_code},
     {0},
 };
 
 static const Stage gpu_stages[] = {
     {.name = "front"},
-    {"unhinted",    .pass = drop_hints},
-    {"live",        .pass = remove_dead_code},
-    {"specialized", .specialize = specialize_arguments},
-    {"boxes",       .gpu_pass = gpu_choose_boxes},
-    {"unboxed",     .pass = expand_boxes},
-    {"simplified",  .pass = simplify},
-    {"carried",     .pass = carry_scalars},
-    {"padded",      .pass = pad_extents},
-    {"versioned",   .pass = version_strides},
-    {"unrolled",    .gpu_pass = gpu_unroll},
-    {"decided",     .pass = decide_comparisons},
-    {"thinned",     .gpu_pass = gpu_thin_packed_loads},
-    {"rescaled",    .gpu_pass = gpu_scale_maxima},
-    {"legal",       .gpu_pass = gpu_legalize},
-    {"refolded",    .pass = simplify},
-    {"oriented",    .gpu_pass = gpu_orient_dots},
-    {"hoisted",     .pass = hoist_invariants},
-    {"optimized",   .pass = remove_dead_code},
-    {"agreed",      .pass = gpu_agree_on_scalars},
-    {"pipelined",   .gpu_pass = gpu_pipeline},
-    {"copied",      .pass = gpu_make_copies},
-    {"final",       .pass = remove_dead_code},
-    {"in_place",    .gpu_pass = gpu_read_in_place},
-    {"layouts",     .finish = print_layouts},
-    {"ptx",         .finish = emit_ptx},
+    {"drop-hints",           .pass = drop_hints},
+    {"dce",                  .pass = remove_dead_code},
+    {"specialize-arguments", .specialize = specialize_arguments},
+    {"choose-tma-boxes",     .gpu_pass = choose_tma_boxes},
+    {"expand-boxes",         .pass = expand_boxes},
+    {"simplify",             .pass = simplify},
+    {"carry-scalars",        .pass = carry_scalars},
+    {"pad-extents",          .pass = pad_extents},
+    {"version-strides",      .pass = version_strides},
+    {"unroll",               .gpu_pass = unroll_loops},
+    {"decide-comparisons",   .pass = decide_comparisons},
+    {"thin-loads",           .gpu_pass = thin_packed_loads},
+    {"scale-maxima",         .gpu_pass = scale_maxima},
+    {"legalize",             .gpu_pass = legalize_for_gpu},
+    {"simplify-2",           .pass = simplify},
+    {"transpose-dots",       .gpu_pass = transpose_dots},
+    {"hoist",                .pass = hoist_invariants},
+    {"dce-2",                .pass = remove_dead_code},
+    {"agree-on-scalars",     .pass = agree_on_scalars},
+    {"choose-dot-units",     .gpu_pass = choose_dot_units},
+    {"choose-pipelining",    .gpu_pass = choose_pipelining},
+    {"pipeline",             .gpu_pass = pipeline_loops},
+    {"specialize-warps",     .gpu_pass = specialize_warps},
+    {"make-async-copies",    .gpu_pass = make_async_copies},
+    {"dce-3",                .pass = remove_dead_code},
+    {"choose-in-place",      .gpu_pass = choose_in_place_operands},
+    {"layouts",              .finish = print_layouts},
+    {"schedule",             .finish = show_schedule},
+    {"ptx",                  .finish = emit_ptx},
     {0},
 };
 
 static const Stage cpu_stages[] = {
     {.name = "front"},
-    {"unhinted",    .pass = drop_hints},
-    {"live",        .pass = remove_dead_code},
-    {"specialized", .specialize = specialize_unit_strides},
-    {"unbuffered",  .pass = expand_buffers},
-    {"unboxed",     .pass = expand_boxes},
-    {"simplified",  .pass = simplify},
-    {"carried",     .pass = carry_scalars},
-    {"mirrored",    .pass = cpu_mirror},
-    {"legal",       .pass = cpu_legalize},
-    {"hoisted",     .pass = hoist_invariants},
-    {"optimized",   .pass = remove_dead_code},
-    {"borrowed",    .pass = cpu_borrow_operands},
-    {"source",      .finish = emit_c},
+    {"drop-hints",           .pass = drop_hints},
+    {"dce",                  .pass = remove_dead_code},
+    {"specialize-arguments", .specialize = specialize_unit_strides},
+    {"expand-buffers",       .pass = expand_buffers},
+    {"expand-boxes",         .pass = expand_boxes},
+    {"simplify",             .pass = simplify},
+    {"carry-scalars",        .pass = carry_scalars},
+    {"mirror",               .pass = cpu_mirror},
+    {"legalize",             .pass = cpu_legalize},
+    {"hoist",                .pass = hoist_invariants},
+    {"dce-2",                .pass = remove_dead_code},
+    {"borrow-operands",      .pass = cpu_borrow_operands},
+    {"source",               .finish = emit_c},
     {0},
 };
 
 static const Stage linalg_stages[] = {
     {.name = "front"},
-    {"unhinted",    .pass = drop_hints},
-    {"live",        .pass = remove_dead_code},
-    {"unbuffered",  .pass = expand_buffers},
-    {"simplified",  .pass = simplify},
-    {"carried",     .pass = carry_scalars},
-    {"legal",       .pass = linalg_legalize},
-    {"mlir",        .finish = emit_mlir},
+    {"drop-hints",           .pass = drop_hints},
+    {"dce",                  .pass = remove_dead_code},
+    {"expand-buffers",       .pass = expand_buffers},
+    {"simplify",             .pass = simplify},
+    {"carry-scalars",        .pass = carry_scalars},
+    {"legalize",             .pass = linalg_legalize},
+    {"mlir",                 .finish = emit_mlir},
     {0},
 };
 /* clang-format on */
@@ -95,13 +106,21 @@ static const Stage *const stages_for[] = {
 static const char *print_layouts(Compilation *c)
 {
     Text text = {.ctx = c->kernel->ctx};
-    gpu_print_layouts(&text, c->kernel, c->gpu);
+    gpu_print_layouts(&text, c->kernel, c->schedule);
+    return text_string(&text);
+}
+
+static const char *show_schedule(Compilation *c)
+{
+    Text text = {.ctx = c->kernel->ctx};
+    emit_ptx(c);
+    print_schedule(&text, c->schedule);
     return text_string(&text);
 }
 
 static const char *emit_ptx(Compilation *c)
 {
-    c->program = gpu_emit(c->kernel, c->gpu);
+    c->program = gpu_emit(c->kernel, c->schedule, c->explains);
     return c->program.ptx;
 }
 
@@ -154,7 +173,7 @@ static void run_passes(Compilation *c, const Stage *last)
         if (stage->pass)
             stage->pass(c->kernel);
         if (stage->gpu_pass)
-            stage->gpu_pass(c->kernel, c->gpu);
+            stage->gpu_pass(c->kernel, c->schedule);
         if (stage->specialize)
             c->matter = stage->specialize(c->kernel);
         if (c->verify && !context_run(ctx, verify, c->kernel))
@@ -172,61 +191,61 @@ static void run_to_end(Context *ctx, void *compilation)
         last->finish(c);
 }
 
-/* How much shared memory a kernel needs is known only at the end, so one that does not fit is compiled again. */
-static void fit_memory(Context *ctx, void *compilation)
+static void start_candidate(Compilation *c, const Kernel *original, Candidate candidate)
 {
-    Compilation *c = compilation;
-    const Kernel *original = c->kernel;
-    GpuOptions *options = duplicate(ctx, c->gpu, sizeof *options);
-    for (c->gpu = options;; options->thrift++) {
-        c->kernel = clone_kernel(ctx, original);
-        if (context_run(ctx, run_to_end, c))
-            return;
-        if (ctx->fault != FAULT_RESOURCES || options->thrift == THRIFT_NO_RINGS)
-            fail_as(ctx, ctx->fault, ctx->fault_at, "%s", ctx->message);
-    }
+    Context *ctx = original->ctx;
+    c->kernel = clone_kernel(ctx, original);
+    c->schedule = new_schedule(ctx, duplicate(ctx, &c->target, sizeof c->target), c->gpu, candidate);
 }
 
-/* The same goes for registers. */
-static void fit_options(Compilation *c)
+static void pass_on_fault(Context *ctx)
 {
-    Context *ctx = c->kernel->ctx;
-    Compilation wider = *c;
-    GpuOptions options = *c->gpu;
-    fit_memory(ctx, c);
-    options.num_warps = gpu_better_warps(wider.kernel, &options, c->program.registers);
-    if (options.num_warps == c->gpu->num_warps)
-        return;
-    wider.gpu = &options;
-    wider.added_warps = options.num_warps - c->gpu->num_warps;
-    if (context_run(ctx, fit_memory, &wider))
+    fail_as(ctx, ctx->fault, ctx->fault_at, "%s", ctx->message);
+}
+
+/* Compiles the first that fits, of this candidate and its successors. If none does, the context holds the fault. */
+static bool fit_candidate(Compilation *c, const Kernel *original, Candidate candidate)
+{
+    Context *ctx = original->ctx;
+    do {
+        start_candidate(c, original, candidate);
+        if (context_run(ctx, run_to_end, c))
+            return true;
+        if (ctx->fault != FAULT_RESOURCES)
+            pass_on_fault(ctx);
+    } while (thriftier_candidate(c->schedule, &candidate));
+    return false;
+}
+
+static void compile_for_gpu(Context *ctx, void *compilation)
+{
+    Compilation *c = compilation, wider = *c;
+    const Kernel *original = c->kernel;
+    Candidate candidate = first_candidate(c->gpu);
+    if (!fit_candidate(c, original, candidate))
+        pass_on_fault(ctx);
+    if (wider_candidate(c->schedule, original, c->program.registers, &candidate) &&
+        fit_candidate(&wider, original, candidate))
         *c = wider;
-    else if (ctx->fault != FAULT_RESOURCES)
-        fail_as(ctx, ctx->fault, ctx->fault_at, "%s", ctx->message);
 }
 
 void compile(Compilation *c)
 {
-    if (c->gpu)
-        fit_options(c);
-    else
-        run_to_end(c->kernel->ctx, c);
+    (c->gpu ? compile_for_gpu : run_to_end)(c->kernel->ctx, c);
 }
 
-void compile_with_remarks(Compilation *c)
-{
-    GpuOptions *options = duplicate(c->kernel->ctx, c->gpu, sizeof *options);
-    options->explain = true;
-    c->gpu = options;
-    compile(c);
-}
-
+/* An earlier stage is shown for the candidate that wins, or if the kernel does not compile, for the one that failed. */
 const char *compile_to_text(Compilation *c, const char *stage)
 {
     const Stage *last = find_stage(c, stage);
-    if (c->gpu && last->finish == emit_ptx) {
-        fit_options(c);
+    if (last->finish == emit_ptx) {
+        compile(c);
         return c->program.ptx;
+    }
+    if (c->gpu) {
+        const Kernel *original = c->kernel;
+        (void)context_run(original->ctx, compile_for_gpu, c);
+        start_candidate(c, original, c->schedule->candidate);
     }
     run_passes(c, last);
     if (last->finish)

@@ -11,7 +11,9 @@ typedef enum { FOR_CHECK, FOR_GPU, FOR_CPU, FOR_LINALG } Backend;
 typedef struct {
     Kernel *kernel; /* with its facts set; the passes change it */
     Backend backend;
-    const GpuOptions *gpu;     /* NULL unless FOR_GPU */
+    const GpuOptions *gpu;     /* NULL unless FOR_GPU, */
+    Target target;             /* and then this too */
+    bool explains;             /* whether to make remarks */
     Unstructured unstructured; /* FOR_LINALG */
     bool verify;               /* after every pass */
 
@@ -19,13 +21,12 @@ typedef struct {
 
     /* Results: */
     const uint8_t *matter; /* per parameter, the facts that the code depends on */
-    int added_warps;       /* to those that the options asked for */
+    Schedule *schedule;    /* NULL if the results came from the cache */
     GpuProgram program;
     CpuProgram cpu;
 } Compilation;
 
 void compile(Compilation *c);
-void compile_with_remarks(Compilation *c); /* for a GPU */
 
 /* NULL after the last. */
 const char *stage_name(Backend backend, size_t index);

@@ -7,7 +7,7 @@
 /* A hash of the compiler's own sources, which the build generates. */
 extern const char build_identity[];
 
-_Static_assert(sizeof(GpuOptions) == 40, "a new option belongs in compilation_key");
+_Static_assert(sizeof(GpuOptions) == 28, "a new option belongs in compilation_key");
 _Static_assert(sizeof(GpuProgram) == 80, "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
@@ -37,10 +37,12 @@ Digest compilation_key(const Compilation *c)
     const Kernel *kernel = c->kernel;
     const GpuOptions *gpu = c->gpu;
     Text text = {.ctx = kernel->ctx};
-    text_printf(&text, "%s %d %d %d %d %d %d %d %d %d %d %d %d %d\n", build_identity, gpu->arch, gpu->num_warps,
-                gpu->num_stages, gpu->max_registers, gpu->shared_limit, gpu->shared_layout, gpu->fuse_products,
-                gpu->line_info, gpu->is_dependent, gpu->starts_dependents, gpu->is_for_old_driver, gpu->capability,
-                gpu->newest_ptx);
+    const Target *target = &c->target;
+    text_printf(&text, "%s %d %s %d %x %d\n", build_identity, target->arch, target->ptx_target, target->ptx_version,
+                target->features, target->smem_per_cta);
+    text_printf(&text, "%d %d %d %d %x %x %d %d %d %d\n", gpu->num_warps, gpu->num_stages, gpu->max_registers,
+                gpu->shared_layout, gpu->overrides.off, gpu->overrides.forced, gpu->fuse_products, gpu->line_info,
+                gpu->is_dependent, gpu->starts_dependents);
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
     text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));

@@ -6,19 +6,16 @@
 #include "opt/opt.h"
 #include "support/bits.h"
 
-enum { H100_SHARED_BYTES = 227 << 10, A100_SHARED_BYTES = 163 << 10 };
-enum { FIRST_CUDA_WITH_MADE_MAPS = 12050 };
-
 static const TargetInfo targets[] = {
-    [NAIAD_TARGET_GPU] = {"gpu", FOR_GPU, RUNS_ON_CARD, 0, 0},
-    [NAIAD_TARGET_CHECK] = {"check", FOR_CHECK, RUNS_INTERPRETED, 0, 0},
-    [NAIAD_TARGET_SIM_90] = {"sim:sm_90", FOR_GPU, RUNS_SIMULATED, 90, H100_SHARED_BYTES},
-    [NAIAD_TARGET_SIM_80] = {"sim:sm_80", FOR_GPU, RUNS_SIMULATED, 80, A100_SHARED_BYTES},
-    [NAIAD_TARGET_SM_90] = {"sm_90", FOR_GPU, RUNS_NOWHERE, 90, H100_SHARED_BYTES},
-    [NAIAD_TARGET_SM_80] = {"sm_80", FOR_GPU, RUNS_NOWHERE, 80, A100_SHARED_BYTES},
-    [NAIAD_TARGET_CPU] = {"cpu", FOR_CPU, RUNS_NATIVELY, 0, 0},
-    [NAIAD_TARGET_LINALG] = {"linalg", FOR_LINALG, RUNS_NOWHERE, 0, 0},
-    [NAIAD_TARGET_LINALG_GATHER] = {"linalg:gather", FOR_LINALG, RUNS_NOWHERE, 0, 0},
+    [NAIAD_TARGET_GPU] = {"gpu", FOR_GPU, RUNS_ON_CARD, 0},
+    [NAIAD_TARGET_CHECK] = {"check", FOR_CHECK, RUNS_INTERPRETED, 0},
+    [NAIAD_TARGET_SIM_90] = {"sim:sm_90", FOR_GPU, RUNS_SIMULATED, 90},
+    [NAIAD_TARGET_SIM_80] = {"sim:sm_80", FOR_GPU, RUNS_SIMULATED, 80},
+    [NAIAD_TARGET_SM_90] = {"sm_90", FOR_GPU, RUNS_NOWHERE, 90},
+    [NAIAD_TARGET_SM_80] = {"sm_80", FOR_GPU, RUNS_NOWHERE, 80},
+    [NAIAD_TARGET_CPU] = {"cpu", FOR_CPU, RUNS_NATIVELY, 0},
+    [NAIAD_TARGET_LINALG] = {"linalg", FOR_LINALG, RUNS_NOWHERE, 0},
+    [NAIAD_TARGET_LINALG_GATHER] = {"linalg:gather", FOR_LINALG, RUNS_NOWHERE, 0},
 };
 
 static bool is_target(naiad_target target)
@@ -70,13 +67,6 @@ static bool is_inline_ptx(const Inst *inst)
     return inst->op == OP_ASM;
 }
 
-/* CUDA 12.0 brought PTX 8.0, and each release the next, except that 12.6 brought none. */
-static int newest_ptx_version(int cuda_version)
-{
-    int major = cuda_version / 1000, minor = min_int(cuda_version % 1000 / 10, 9);
-    return 10 * (major - 4) + minor - (major == 12 && minor >= 6);
-}
-
 Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_target target,
                                 const naiad_argument *arguments, bool any_grid, Device *device)
 {
@@ -97,23 +87,15 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
         unsigned watched = kernel->parameters[i].watched;
         c.kernel->facts[i] |= (watched & FACT_ONE ? 0 : HIDES_ONE) | (watched & FACT_BY_16 ? 0 : HIDES_ALIGNMENT);
     }
-    GpuOptions *options = duplicate(ctx, &kernel->options, sizeof *options);
-    options->arch = info->arch;
-    options->shared_limit = info->shared_limit;
+    c.gpu = duplicate(ctx, &kernel->options, sizeof *c.gpu);
     if (info->runner == RUNS_ON_CARD) {
         LaunchPlan plan = {.parameters = kernel->parameters, .nparameters = kernel->nparameters};
         *device = device_open(ctx, runtime_driver(ctx, kernel->runtime), &plan, arguments);
-        /* Hopper's own instructions exist on no other card, later ones included. */
-        options->arch = device->capability == 90 && !kernel->runtime->portable_code ? 90 : 80;
-        options->shared_limit = device->shared_limit;
-        options->is_for_old_driver = device->driver->cuda_version < FIRST_CUDA_WITH_MADE_MAPS;
-        options->newest_ptx = newest_ptx_version(device->driver->cuda_version);
-        if (any_inst(c.kernel->body, is_inline_ptx))
-            options->capability = kernel->runtime->portable_code ? options->arch : device->capability;
+        Card card = {device->capability, device->shared_limit, device->driver->cuda_version, kernel->runtime->portable_code};
+        c.target = target_for_card(&card, any_inst(c.kernel->body, is_inline_ptx));
+    } else {
+        c.target = *target_row(info->arch);
     }
-    if (options->arch < 90)
-        options->is_dependent = options->starts_dependents = false;
-    c.gpu = options;
     /* Only where naiad_launch is there to see to larger grids. */
     if (!any_grid && info->runner != RUNS_NOWHERE)
         c.max_programs = bound_grid(c.kernel);
@@ -147,7 +129,7 @@ naiad_variant_info describe_program(Context *ctx, const Compilation *c)
     return (naiad_variant_info){
         .entry = copy_string(ctx, program->entry, strlen(program->entry)),
         .ptx = copy_string(ctx, program->ptx, strlen(program->ptx)),
-        .arch = c->gpu->arch,
+        .arch = c->target.arch,
         .threads = program->threads,
         .shared_bytes = program->shared_bytes,
         .max_programs = c->max_programs,

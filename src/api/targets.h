@@ -11,7 +11,7 @@ typedef struct {
     const char *name;
     Backend backend;
     Runner runner;
-    int arch, shared_limit; /* of a fixed GPU */
+    int arch; /* of a fixed GPU */
 } TargetInfo;
 
 /* Fails for a number that is no target. */

@@ -37,7 +37,8 @@ static void explain(Context *ctx, void *data)
     if (!c.gpu)
         fail_as(ctx, FAULT_USAGE, NULL, "the %s target has no decisions to explain; choose a GPU target",
                 target_info(ctx, request->target)->name);
-    compile_with_remarks(&c);
+    c.explains = true;
+    compile(&c);
     LaunchPlan plan = plan_launch(ctx, request->kernel, &c, request->arguments);
     Explanation explanation = {.compilation = &c, .plan = &plan};
     if (request->target == NAIAD_TARGET_GPU) {

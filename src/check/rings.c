@@ -186,7 +186,7 @@ void run_ring_op(Machine *m, const Inst *inst)
     case OP_RING: make_ring(m, inst); break;
     case OP_RING_FILL:
     case OP_RING_ROWS:
-    case OP_RING_BULK: fill_slot(m, inst); break;
+    case OP_RING_TMA: fill_slot(m, inst); break;
     case OP_RING_COMMIT: m->committed++; break;
     case OP_RING_WAIT: wait_for_groups(m, inst); break;
     case OP_RING_READ: read_slot(m, inst); break;

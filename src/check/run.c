@@ -131,8 +131,8 @@ static void execute(Machine *m, const Inst *inst)
     case OP_CONST: *result(m, inst, 0) = inst->attr.bits; break;
     case OP_PROGRAM_ID: *result(m, inst, 0) = (uint64_t)m->program[inst->attr.axis]; break;
     case OP_NUM_PROGRAMS: *result(m, inst, 0) = (uint64_t)m->launch->grid[inst->attr.axis]; break;
-    case OP_BLOCK_ID: *result(m, inst, 0) = (uint64_t)m->program[0]; break;
-    case OP_NUM_BLOCKS: *result(m, inst, 0) = BLOCKS; break;
+    case OP_CTA_ID: *result(m, inst, 0) = (uint64_t)m->program[0]; break;
+    case OP_NUM_CTAS: *result(m, inst, 0) = BLOCKS; break;
     case OP_IOTA:
         for (int i = 0; i < inst->results[0]->type.shape[0]; i++)
             result(m, inst, 0)[i] = (uint64_t)i;
@@ -174,7 +174,7 @@ static void execute(Machine *m, const Inst *inst)
     case OP_RING_COMMIT:
     case OP_RING_WAIT:
     case OP_RING_READ:
-    case OP_RING_BULK:
+    case OP_RING_TMA:
     case OP_RING_ROWS:
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:
@@ -187,7 +187,7 @@ static void execute(Machine *m, const Inst *inst)
     case OP_NEXT_PROGRAM:
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
     case OP_SCHEDULER:
-    case OP_TURN:
+    case OP_PING_PONG:
     case OP_BARRIER:
     case OP_YIELD: break;
     default: ENSURE(m->ctx, has_flag(inst, LANEWISE)); run_lanewise(m, inst);
@@ -234,7 +234,7 @@ static void bind_arguments(Machine *m, const Block *body)
 
 static bool runs_its_own_programs(const Inst *inst)
 {
-    return inst->op == OP_BLOCK_ID;
+    return inst->op == OP_CTA_ID;
 }
 
 void check_run(Context *ctx, const Kernel *kernel, const CheckLaunch *launch)

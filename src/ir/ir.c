@@ -221,6 +221,11 @@ bool block_within(const Block *block, const Block *ancestor)
     return block != NULL;
 }
 
+bool is_load(const Inst *inst)
+{
+    return inst->op == OP_LOAD;
+}
+
 bool is_loop(const Inst *inst)
 {
     return inst->op == OP_FOR || inst->op == OP_WHILE;

@@ -29,6 +29,7 @@ typedef enum {
 typedef enum { ORDER_ACQ_REL, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_RELAXED } MemoryOrder;
 typedef enum { SCOPE_GPU, SCOPE_CTA, SCOPE_SYS } MemoryScope;
 
+typedef enum { DOT_UNCHOSEN, DOT_WGMMA, DOT_MMA, DOT_FMA } DotUnit;
 typedef enum { TURN_TAKE, TURN_PASS, TURN_FINISH } Turn;
 
 /* What an instruction knows at compile time. Fields that its op does not use are zero. */
@@ -44,8 +45,13 @@ typedef struct {
     AtomicKind atomic;
     MemoryOrder order;
     MemoryScope scope;
-    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, by_engine, in_place, likely, guessed, raw;
-    bool divergent, hinted;
+    bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted;
+
+    /* Set by the GPU back end: see gpu_ops.h. */
+    bool divergent, by_tma, transposed, in_place, for_wgmma, fences_proxy, unaligned;
+    DotUnit unit;
+    Turn turn;
+    int prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;
 } Attr;
 
 typedef struct {
@@ -98,8 +104,8 @@ typedef struct {
 /* Operand positions. */
 enum { ARG_POINTER, ARG_MASK, ARG_VALUE /* or `other` */, ARG_RING, ARG_SLOT, ARG_FOLLOWED };
 enum { READ_RING, READ_SLOT, READ_POINTER };
-enum { BULK_ARRAY, BULK_STRIDE, BULK_OFFSET, BULK_WANTED = ARG_SLOT + 1, BULK_OPERANDS = BULK_WANTED + 2 };
-enum { ROWS_FOLLOWED = BULK_OPERANDS, ROWS_OPERANDS };
+enum { RECTANGLE_ARRAY, RECTANGLE_STRIDE, RECTANGLE_OFFSET, RECTANGLE_WANTED = ARG_SLOT + 1, RECTANGLE_OPERANDS = RECTANGLE_WANTED + 2 };
+enum { ROWS_FOLLOWED = RECTANGLE_OPERANDS, ROWS_OPERANDS };
 enum { FOR_START, FOR_STOP, FOR_STEP, FOR_CARRIED };
 enum { BOX_BASE, BOX_VALUE, BOX_AXES };
 enum { BOX_EXTENT, BOX_STRIDE, BOX_OFFSET, BOX_ARGS_PER_AXIS };
@@ -147,6 +153,7 @@ typedef struct {
     int count;
     Value **init, **param, **next;
 } Carried;
+bool is_load(const Inst *inst);
 bool is_loop(const Inst *inst);
 bool is_in_loop(const Inst *inst);
 

@@ -6,6 +6,8 @@
 #ifndef NAIAD_IR_OPS_H
 #define NAIAD_IR_OPS_H
 
+#include "ir/gpu_ops.h"
+
 enum {
     PURE = 1,     /* depends on its operands alone and cannot trap: may be shared, moved or dropped */
     LANEWISE = 2, /* each element comes from the operands' elements at the same index */
@@ -97,23 +99,19 @@ enum {
     /* A box of a strided array: a scalar base, a scalar `other` or a tile to store, then for each axis an i64 \
      * extent, an i64 stride and an i32 or i64 offset. Along the axes in the bit set attr.checked, indices \
      * outside [0, extent) are masked. attr.descriptor promises 16-byte alignment of the base and of the \
-     * outer strides, and a last stride of 1. attr.by_engine leaves it to a GPU's copy engine. */ \
+     * outer strides, and a last stride of 1. */ \
     X(BOX_LOAD,     "box_load",     VARIADIC, READS) \
     X(BOX_STORE,    "box_store",    VARIADIC, EFFECT) \
     /* An array of the program's own, row-major with the extents attr.list, that starts uninitialised. The result is \
      * a pointer to its elements. attr.text, if any, is its layout in shared memory: see buffer.h. */ \
     X(BUFFER,       "buffer",       0,        EFFECT) \
     /* A box within a BUFFER: after any operands named here come the buffer and, for each of its axes, an i32 start. \
-     * Axis i of the tile runs along axis attr.list[i] of the buffer. On a GPU, attr.in_place leaves a loaded tile \
-     * where it is for dots to read; attr.by_engine, here and on the BUFFER, says that wgmma does. */ \
+     * Axis i of the tile runs along axis attr.list[i] of the buffer. */ \
     X(BUFFER_LOAD,  "buffer_load",  VARIADIC, EFFECT) \
     X(BUFFER_STORE, "buffer_store", VARIADIC, EFFECT) /* value */ \
-    /* Made by the GPU back end. A copy means a LOAD and a BUFFER_STORE; a drain follows a buffer's last use. */ \
-    X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) /* pointer, mask, zeros */ \
-    X(BUFFER_DRAIN, "buffer_drain", 1,        EFFECT) \
     X(CLOCK,        "clock",        0,        EFFECT) /* a scalar i64 that counts nanoseconds */ \
     /* With ORDER_ACQUIRE as attr.order, the relaxed atomics before it acquire, at attr.scope. */ \
-    X(BARRIER,      "barrier",      0,        EFFECT) /* attr.by_engine: the copy engine too sees what was stored */ \
+    X(BARRIER,      "barrier",      0,        EFFECT) \
     /* attr.text, then each element of each operand; attr.hex. Where attr.list[axis] is not 0, only the elements \
      * below that index are printed. With attr.probe, the checking interpreter gives the operands to the host instead. */ \
     X(PRINT,        "print",        VARIADIC, EFFECT) \
@@ -121,7 +119,6 @@ enum {
     X(ASSUME,       "assume",       1,        EFFECT) /* a scalar i1 that the user promises */ \
     \
     /* Control flow is structured and uniform: conditions and bounds are scalars. Every block ends in YIELD. */ \
-    /* On a GPU, inline PTX can break that rule, by naming a thread. Such an IF or loop is attr.divergent. */ \
     /* attr.guessed: the two blocks mean the same, but the first takes some strides to be 1. */ \
     X(IF,           "if",           1,        0) /* two blocks, each yielding the results; attr.likely: the first */ \
     /* start, stop, step (of one 32- or 64-bit integer type), then the carried values. The block takes the index and \
@@ -133,44 +130,7 @@ enum {
     X(WHILE,        "while",        VARIADIC, 0) \
     X(YIELD,        "yield",        VARIADIC, 0) \
     \
-    /* Made by the GPU back end. Its operand, which each thread has fetched for itself: all get one thread's copy. */ \
-    X(AGREE,        "agree",        1,        READS) \
-    \
-    /* Made by the GPU pipeliner. A RING is attr.stages tiles of its type in shared memory. */ \
-    X(RING,         "ring",         0,        EFFECT) \
-    /* One that is attr.raw holds rows as they lie in memory. They start on multiples of attr.span bytes, and a \
-     * thread reads attr.pack neighbouring rows together, or a warp rows that are 2^attr.start apart. Its fills also \
-     * take an i1 tile: where that is set, the array goes on for 16 bytes past the element. Other fills may take a \
-     * scalar i1: whether to prefetch. */ \
-    X(RING_FILL,    "ring_fill",    VARIADIC, EFFECT) /* pointer, mask, other, ring, slot: starts a LOAD into the slot */ \
-    X(RING_COMMIT,  "ring_commit",  0,        EFFECT) /* closes a group of fills */ \
-    X(RING_WAIT,    "ring_wait",    VARIADIC, EFFECT) /* rings: all but the last attr.stages groups have landed */ \
-    X(RING_READ,    "ring_read",    VARIADIC, READS)  /* ring, slot; if the RING is attr.raw, the fill's pointer */ \
-    /* Scalar pointer, i64 row stride, i64 offset, ring, slot, and an i32 count for each of the two axes: the copy \
-     * engine fills that much of the slot from the rows that start so many elements past the pointer, and the rest \
-     * with zeros. The rows run along the RING's attr.axis. */ \
-    X(RING_BULK,    "ring_bulk",    7,        EFFECT) \
-    /* The same for a raw ring, by the threads, with rows at least 16 bytes apart. A last i1 says whether the array \
-     * goes on for 16 bytes past all that is read. */ \
-    X(RING_ROWS,    "ring_rows",    8,        EFFECT) \
-    /* A PIPE hands the attr.stages slots of some rings back and forth, in order, between the threads that fill them \
-     * and those that read them. The other ops take it and then the rings. Readers start by holding the last slot. */ \
-    X(PIPE,         "pipe",         0,        EFFECT) /* attr.pack threads arrive as one */ \
-    X(PIPE_ACQUIRE, "pipe_acquire", VARIADIC, EFFECT) /* gives the next slot, once it is released */ \
-    X(PIPE_COMMIT,  "pipe_commit",  VARIADIC, EFFECT) /* all its fills are started */ \
-    X(PIPE_WAIT,    "pipe_wait",    VARIADIC, EFFECT) /* gives the next slot, once its fills have landed */ \
-    X(PIPE_RELEASE, "pipe_release", VARIADIC, EFFECT) /* gives back the slot before that one */ \
-    /* An i1 that holds in one added warpgroup, and steers the one IF of the kernel's body. attr.list is the registers \
-     * for each thread of the two branches, or zeros; attr.pack blocks are to share a multiprocessor. */ \
-    X(IS_PRODUCER,  "is_producer",  0,        PURE) \
-    /* A kernel that asks for these is launched with as many blocks as fit at once, and runs the programs itself. */ \
-    X(BLOCK_ID,     "block_id",     0,        PURE) \
-    X(NUM_BLOCKS,   "num_blocks",   0,        PURE) \
-    /* After a SCHEDULER, NEXT_PROGRAM gives as a u32 the linear number of the block's next program, or 0 for the one \
-     * that is NUM_BLOCKS after the last. */ \
-    X(SCHEDULER,    "scheduler",    0,        EFFECT) \
-    X(NEXT_PROGRAM, "next_program", 0,        EFFECT) \
-    X(TURN,         "turn",         VARIADIC, EFFECT) /* attr.start is a Turn: two warpgroups share the tensor cores. It waits for its operand, if any */
+    GPU_OPS(X)
 /* clang-format on */
 
 #define AS_ENUM(id, text, nargs, flags) OP_##id,

@@ -15,6 +15,8 @@ static const char *const evictions[] = {"normal", "first", "last", NULL};
 static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "xchg", "load", "store", NULL};
 static const char *const orders[] = {"acq_rel", "acquire", "release", "relaxed", NULL};
 static const char *const scopes[] = {"gpu", "cta", "sys", NULL};
+static const char *const units[] = {"unchosen", "wgmma", "mma", "fma", NULL};
+static const char *const turns[] = {"take", "pass", "finish", NULL};
 
 const AttrField attr_fields[] = {
     {"text", FIELD_STRING, offsetof(Attr, text), NULL},
@@ -42,13 +44,24 @@ const AttrField attr_fields[] = {
     {"pure", FIELD_FLAG, offsetof(Attr, is_pure), NULL},
     {"hex", FIELD_FLAG, offsetof(Attr, hex), NULL},
     {"descriptor", FIELD_FLAG, offsetof(Attr, descriptor), NULL},
-    {"by_engine", FIELD_FLAG, offsetof(Attr, by_engine), NULL},
-    {"in_place", FIELD_FLAG, offsetof(Attr, in_place), NULL},
     {"guessed", FIELD_FLAG, offsetof(Attr, guessed), NULL},
-    {"raw", FIELD_FLAG, offsetof(Attr, raw), NULL},
     {"likely", FIELD_FLAG, offsetof(Attr, likely), NULL},
     {"divergent", FIELD_FLAG, offsetof(Attr, divergent), NULL},
     {"hinted", FIELD_FLAG, offsetof(Attr, hinted), NULL},
+    {"by_tma", FIELD_FLAG, offsetof(Attr, by_tma), NULL},
+    {"transposed", FIELD_FLAG, offsetof(Attr, transposed), NULL},
+    {"in_place", FIELD_FLAG, offsetof(Attr, in_place), NULL},
+    {"for_wgmma", FIELD_FLAG, offsetof(Attr, for_wgmma), NULL},
+    {"fences_proxy", FIELD_FLAG, offsetof(Attr, fences_proxy), NULL},
+    {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
+    {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},
+    {"turn", FIELD_CHOICE, offsetof(Attr, turn), turns},
+    {"prefetch_trips", FIELD_NUMBER, offsetof(Attr, prefetch_trips), NULL},
+    {"prefetch_programs", FIELD_NUMBER, offsetof(Attr, prefetch_programs), NULL},
+    {"rows_per_read", FIELD_NUMBER, offsetof(Attr, rows_per_read), NULL},
+    {"row_spacing", FIELD_NUMBER, offsetof(Attr, row_spacing), NULL},
+    {"row_alignment", FIELD_NUMBER, offsetof(Attr, row_alignment), NULL},
+    {"threads_per_arrival", FIELD_NUMBER, offsetof(Attr, threads_per_arrival), NULL},
     {0},
 };
 

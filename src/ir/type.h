@@ -64,4 +64,9 @@ bool same_shape(const Type *a, const Type *b);
 /* "fp16", "*fp16", "fp16[128,64]". */
 const char *type_text(Context *ctx, const Type *type);
 
+static inline int type_bytes(const Type *type)
+{
+    return type_elements(type) * scalar_bytes(type->scalar);
+}
+
 #endif

@@ -257,12 +257,12 @@ static void verify_bulk(const Verifier *v, const Inst *inst)
     verify_ring_slot(v, ring, inst->args[ARG_SLOT], ring);
     require(v, ring->type.rank == 2 && ring->def->attr.axis < 2, "expected a ring of rank 2");
     require_scalar_in(v, inst->args[ARG_POINTER], ONLY(PTR));
-    require_scalar_in(v, inst->args[BULK_STRIDE], ONLY(I64));
-    require_scalar_in(v, inst->args[BULK_OFFSET], ONLY(I64));
-    for (int i = BULK_WANTED; i < BULK_OPERANDS; i++)
+    require_scalar_in(v, inst->args[RECTANGLE_STRIDE], ONLY(I64));
+    require_scalar_in(v, inst->args[RECTANGLE_OFFSET], ONLY(I64));
+    for (int i = RECTANGLE_WANTED; i < RECTANGLE_OPERANDS; i++)
         require_scalar_in(v, inst->args[i], ONLY(I32));
     if (inst->op == OP_RING_ROWS) {
-        require(v, ring->def->attr.raw, "expected a raw ring");
+        require(v, ring->def->attr.unaligned, "expected an unaligned ring");
         require_scalar_in(v, inst->args[ROWS_FOLLOWED], ONLY(I1));
     }
 }
@@ -329,10 +329,10 @@ static void verify_ring_fill(const Verifier *v, const Inst *inst)
 {
     require(v, inst->nargs >= ARG_FOLLOWED && !inst->nresults, "needs a load's operands, a ring and a slot");
     verify_ring_slot(v, inst->args[ARG_RING], inst->args[ARG_SLOT], inst->args[ARG_VALUE]);
-    bool is_raw = inst->args[ARG_RING]->def->attr.raw;
-    require(v, inst->nargs >= ARG_FOLLOWED + is_raw && inst->nargs <= ARG_FOLLOWED + 1,
+    bool is_unaligned = inst->args[ARG_RING]->def->attr.unaligned;
+    require(v, inst->nargs >= ARG_FOLLOWED + is_unaligned && inst->nargs <= ARG_FOLLOWED + 1,
             "takes one more operand at most, and needs it if the ring is raw");
-    if (is_raw)
+    if (is_unaligned)
         require_type(v, inst->args[ARG_FOLLOWED], inst->args[ARG_MASK]->type);
     else if (inst->nargs > ARG_FOLLOWED)
         require_scalar_in(v, inst->args[ARG_FOLLOWED], ONLY(I1));
@@ -342,9 +342,9 @@ static void verify_ring_read(const Verifier *v, const Inst *inst)
 {
     require(v, inst->nargs >= READ_POINTER && inst->nresults == 1, "needs a ring and a slot, and gives a tile");
     verify_ring_slot(v, inst->args[READ_RING], inst->args[READ_SLOT], inst->results[0]);
-    bool is_raw = inst->args[READ_RING]->def->attr.raw;
-    require(v, inst->nargs == READ_POINTER + is_raw, "takes a pointer if, and only if, the ring is raw");
-    if (is_raw)
+    bool is_unaligned = inst->args[READ_RING]->def->attr.unaligned;
+    require(v, inst->nargs == READ_POINTER + is_unaligned, "takes a pointer if, and only if, the ring is raw");
+    if (is_unaligned)
         require_in(v, inst->args[READ_POINTER], ONLY(PTR));
 }
 
@@ -429,7 +429,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_IF: verify_if(v, inst); break;
     case OP_FOR:
     case OP_WHILE: verify_loop(v, inst); break;
-    case OP_RING_BULK:
+    case OP_RING_TMA:
     case OP_RING_ROWS: verify_bulk(v, inst); break;
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_COMMIT:

@@ -117,7 +117,7 @@ static void expand_store(Builder *b, const Box *box, Value *tile, const Attr *at
 
 static bool is_box(const Inst *inst)
 {
-    return (inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE) && !inst->attr.by_engine;
+    return (inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE) && !inst->attr.by_tma;
 }
 
 static bool expand_box(Rewriter *r, Inst *inst)

@@ -20,7 +20,7 @@ void hoist_invariants(Kernel *kernel);
 /* Where a loop carries a tile of pointers or integers and adds the same to each element, carry one scalar. */
 void carry_scalars(Kernel *kernel);
 
-/* Turn BOX_LOAD and BOX_STORE into LOAD and STORE, unless they are left to the copy engine. */
+/* Turn BOX_LOAD and BOX_STORE into LOAD and STORE, unless they are left to TMA. */
 void expand_boxes(Kernel *kernel);
 
 /* Turn BUFFER_LOAD and BUFFER_STORE into LOAD and STORE, through the pointer that BUFFER gives. */

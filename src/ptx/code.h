@@ -82,7 +82,7 @@ typedef enum {
     STEP_BEGIN_ACCESS,
     STEP_END_ACCESS,
     STEP_BARRIER,
-    STEP_TURN,   /* one warpgroup waits for another; only for speed, and dropped where a barrier could deadlock it */
+    STEP_PING_PONG,   /* one warpgroup waits for another; only for speed, and dropped where a barrier could deadlock it */
     STEP_TENSOR, /* a wgmma: its definitions are accumulators, and it is in flight from the next commit */
     STEP_COMMIT, /* `reads` are the regions that the group's wgmmas read */
     STEP_WAIT,   /* for all but `keep` groups */
@@ -197,9 +197,10 @@ int peak_registers(const Code *c, const Scope *scope);
 typedef struct {
     const char *name;
     const char *parameters; /* their declarations */
-    int arch, threads, max_registers;
+    const char *target;     /* such as "sm_90a" */
+    int threads, max_registers;
     int version;    /* of PTX, if more than the code itself needs */
-    int min_blocks; /* that must fit on a multiprocessor, or 0 to leave it to the assembler */
+    int least_ctas; /* that must fit on an SM, or 0 to leave it to the assembler */
     bool line_info;
 } Entry;
 

@@ -409,13 +409,13 @@ static bool turns_may_deadlock(const Scope *scope)
         for (int i = 0; i < 2 && step->inner[i]; i++)
             if (turns_may_deadlock(step->inner[i]))
                 return true;
-    return scope->flags & SCOPE_HOISTS && has_step(scope, STEP_TURN) && has_step(scope, STEP_BARRIER);
+    return scope->flags & SCOPE_HOISTS && has_step(scope, STEP_PING_PONG) && has_step(scope, STEP_BARRIER);
 }
 
 static void remove_turns(Scope *scope)
 {
     FOR_STEPS(step, scope) {
-        if (step->kind == STEP_TURN)
+        if (step->kind == STEP_PING_PONG)
             remove_step(scope, step);
         for (int i = 0; i < 2 && step->inner[i]; i++)
             remove_turns(step->inner[i]);

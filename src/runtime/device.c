@@ -3,9 +3,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "gpu/target/target.h"
 #include "support/bits.h"
 
-enum { OLDEST_CAPABILITY = 80, LOG_BYTES = 8192, PARAMETERS_ON_STACK = 128 };
+enum { LOG_BYTES = 8192, PARAMETERS_ON_STACK = 128 };
 
 /* A model launches one kernel on the arrays of each layer in turn, so each map of a plan has several. */
 enum { MEMOS_PER_MAP = 32 };
@@ -88,7 +89,7 @@ Device device_open(Context *ctx, Driver *driver, const LaunchPlan *plan, const n
     driver_check(ctx, driver, driver->current_card(&card), "find the GPU");
     int major = card_attribute(ctx, driver, card, CARD_MAJOR), minor = card_attribute(ctx, driver, card, CARD_MINOR);
     device.capability = 10 * major + minor;
-    if (device.capability < OLDEST_CAPABILITY)
+    if (!is_supported_card(device.capability))
         fail_as(ctx, FAULT_DRIVER, NULL, "GPU %d has compute capability %d.%d; 8.0 or later is needed", card, major,
                 minor);
     device.shared_limit = card_attribute(ctx, driver, card, CARD_SHARED_LIMIT);

@@ -23,7 +23,9 @@ static void run_tests(Context *ctx, void *data)
         {0, FACT_BY_16, FACT_BY_16}, {1, FACT_BY_2 | FACT_BY_8, FACT_BY_2}, {2, FACT_ONE, FACT_ONE}};
     Compilation c = {
         .kernel = new_kernel(ctx, "matmul", 0, NULL),
-        .gpu = &(GpuOptions){.arch = 90},
+        .gpu = &(GpuOptions){0},
+        .target = *target_row(90),
+        .schedule = &(Schedule){0},
         .program = {.threads = 128, .shared_bytes = 4096, .remarks = {remarks, COUNT_OF(remarks), 0}},
     };
     Explanation explanation = {&c, &(LaunchPlan){parameters, 3, .guards = guards, .nguards = 3}, {40, 8}};

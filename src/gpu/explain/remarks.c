@@ -1,5 +1,5 @@
 /* What the back end decided, in the user's terms. The lowering notes how it cut each access into vectors; all else is
- * read off the final IR. */
+ * read off the final IR and the schedule. */
 #include "gpu/explain/blame.h"
 #include "gpu/lower/lower.h"
 
@@ -7,12 +7,12 @@ typedef struct {
     Lowering *l;
     Remarks remarks;
     bool in_producer; /* whose loops repeat those of the other threads */
-    bool behind_bulk; /* in the branch for the tiles that the copy engine cannot bring */
+    bool behind_tma; /* in the branch for the tiles that TMA cannot bring */
 } Reporter;
 
 void note_vectors(Lowering *l, const Vectors *v)
 {
-    if (l->options->explain)
+    if (l->explains)
         *map_slot(l->ctx, &l->noted_vectors, (const void *)&v->inst, sizeof v->inst) = duplicate(l->ctx, v, sizeof *v);
 }
 
@@ -34,7 +34,7 @@ static int buffers_of(const Value *ring)
 /* The vector could be wider, and its address would be aligned, but the threads do not hold enough of it. */
 static Blame blame_layout(const Lowering *l, const Vectors *v)
 {
-    int elements = type_elements(&v->inst->args[ARG_POINTER]->type), threads = l->options->num_warps * WARP_SIZE;
+    int elements = type_elements(&v->inst->args[ARG_POINTER]->type), threads = l->schedule->candidate.warps * WARP_SIZE;
     if (elements / threads * v->element_bytes < VECTOR_BYTES)
         return (Blame){format_string(l->ctx, "%d threads share only %d elements", threads, elements),
                        "use a larger tile or fewer warps"};
@@ -93,14 +93,14 @@ static void describe_fill(const Reporter *r, const Vectors *v, Remark *remark)
     remark->buffers = v->inst->op == OP_RING_FILL ? buffers_of(target) : copy_slots(r->l, target);
     if (v->bytes >= MIN_COPY_BYTES)
         remark->instruction = skips_first_cache(v) ? "cp.async.cg" : "cp.async.ca";
-    bool is_raw = target->def->attr.raw;
-    if (is_raw) {
+    bool is_unaligned = target->def->attr.unaligned;
+    if (is_unaligned) {
         remark->instruction = "cp.async.cg";
         remark->bytes = VECTOR_BYTES;
     }
-    if (r->behind_bulk)
+    if (r->behind_tma)
         remark->detail = "for the tiles at an edge";
-    else if (is_raw)
+    else if (is_unaligned)
         remark->detail = "rows are copied as they lie in memory, and shifted when they are read";
     else if (v->bytes < MIN_COPY_BYTES)
         remark->detail = "through registers";
@@ -113,22 +113,22 @@ static void describe_fill(const Reporter *r, const Vectors *v, Remark *remark)
 static bool makes_its_map(const Lowering *l, const Inst *inst)
 {
     TensorMapPlan plan = {0};
-    if (inst->op == OP_RING_BULK)
-        return !launch_knows_rows(l->kernel, inst->args[BULK_ARRAY], inst->args[BULK_STRIDE], plan.strides);
+    if (inst->op == OP_RING_TMA)
+        return !launch_knows_rows(l->kernel, inst->args[RECTANGLE_ARRAY], inst->args[RECTANGLE_STRIDE], plan.strides);
     return inst->op != OP_STORE && describe_box_array(l->kernel, inst, &plan) && plan.base == MADE_BY_KERNEL;
 }
 
-static void report_bulk_copy(Reporter *r, const Inst *inst)
+static void report_tma_copy(Reporter *r, const Inst *inst)
 {
     bool is_box = inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE;
     Remark remark = {.subject = inst->op == OP_STORE || inst->op == OP_BOX_STORE ? "store" : "load",
                      .instruction = "cp.async.bulk.tensor",
                      .bytes = VECTOR_BYTES,
-                     .buffers = inst->op == OP_RING_BULK ? buffers_of(inst->args[ARG_RING]) : 0,
+                     .buffers = inst->op == OP_RING_TMA ? buffers_of(inst->args[ARG_RING]) : 0,
                      .basis = is_box ? BASIS_PROMISED : BASIS_GUARDED,
                      .detail = makes_its_map(r->l, inst)
-                                   ? "whole tiles, by the copy engine, with a tensor map that the kernel makes"
-                                   : "whole tiles, by the copy engine"};
+                                   ? "whole tiles, by TMA, with a tensor map that the kernel makes"
+                                   : "whole tiles, by TMA"};
     add_remark(r, inst, remark, (Blame){0});
 }
 
@@ -155,52 +155,33 @@ static void report_access(Reporter *r, const Inst *inst)
         remark.detail = "a vector that a mask cuts or that wraps goes element by element";
     if (inst->op == OP_RING_FILL || inst->op == OP_BUFFER_COPY)
         describe_fill(r, v, &remark);
-    if (inst == l->engine_store) {
-        report_bulk_copy(r, inst);
-        remark.detail = "for the tiles that the copy engine cannot take";
+    if (inst->attr.by_tma) {
+        report_tma_copy(r, inst);
+        remark.detail = "for the tiles that TMA cannot take";
     }
     add_remark(r, inst, remark, blame_width(l, v));
 }
 
 /* ---- Dots ---- */
 
-static Blame blame_unit(const Lowering *l, const Inst *dot, DotUnit unit)
+static Blame blame_refusal(const Lowering *l, Optimization what, const Inst *inst)
 {
-    const Type *a = &dot->args[DOT_A]->type, *c = &dot->args[DOT_C]->type;
-    if (unit == DOT_FMA && a->scalar == TY_F64)
-        return (Blame){"fp64 does not go to the tensor cores", NULL};
-    /* Operands that the tensor cores will not get have been widened by now. */
-    const Inst *widening = defined_by(dot->args[DOT_A], OP_CAST);
-    int depth = a->shape[a->rank - 1];
-    int least = DOT_STEP_BYTES / scalar_bytes(widening ? widening->args[0]->type.scalar : a->scalar);
-    if (unit == DOT_FMA && depth < least)
-        return (Blame){format_string(l->ctx, "K is %d, too short for the tensor cores", depth),
-                       format_string(l->ctx, "make K at least %d", least)};
-    if (unit == DOT_FMA)
-        return (Blame){"the tensor cores have no IEEE fp32", "pass input_precision=\"tf32\" or \"tf32x3\""};
-    if (unit == DOT_WGMMA || l->options->arch < 90)
-        return (Blame){0};
-    if (c->rank > 2)
-        return (Blame){"wgmma takes no batch", "loop over the batch"};
-    if (l->options->num_warps * WARP_SIZE < WARPGROUP_SIZE)
-        return (Blame){"wgmma needs four warps", "raise num_warps"};
-    return (Blame){
-        format_string(l->ctx, "the result is %d by %d, and wgmma needs %d by 8", c->shape[0], c->shape[1], WGMMA_ROWS),
-        "use a larger tile"};
+    const Decision *refusal = find_refusal(l->schedule, what, inst->loc);
+    return refusal ? (Blame){refusal->cause, refusal->remedy} : (Blame){0};
 }
 
 static void report_dot(Reporter *r, const Inst *dot)
 {
     static const char *const instructions[] = {
         [DOT_WGMMA] = "wgmma.mma_async", [DOT_MMA] = "mma.sync", [DOT_FMA] = "fma"};
-    DotUnit unit = dot_unit(dot, r->l->options);
+    DotUnit unit = dot->attr.unit;
     Remark remark = {.subject = "dot", .instruction = instructions[unit]};
     if (unit == DOT_FMA && dot->args[DOT_C]->type.scalar == TY_I32)
         remark.instruction = "mad";
     if (unit == DOT_WGMMA)
-        remark.detail = format_string(r->l->ctx, "%s is in %s", dot->attr.reverse ? "computed transposed; B" : "A",
+        remark.detail = format_string(r->l->ctx, "%s is in %s", dot->attr.transposed ? "computed transposed; B" : "A",
                                       takes_registers(r->l->plan, dot) ? "registers" : "shared memory");
-    add_remark(r, dot, remark, blame_unit(r->l, dot, unit));
+    add_remark(r, dot, remark, unit == DOT_WGMMA ? (Blame){0} : blame_refusal(r->l, USE_WGMMA, dot));
 }
 
 /* ---- Loops ---- */
@@ -218,26 +199,15 @@ static const Inst *find_in_trip(const Block *block, Op op)
     return NULL;
 }
 
-static const char *describe_roles(const Lowering *l, const Block *body)
+static const char *describe_partitions(const Lowering *l, const Block *body)
 {
-    bool takes_turns = find_in_trip(body, OP_TURN) && has_step(l->code->root, STEP_TURN);
+    bool takes_turns = find_in_trip(body, OP_PING_PONG) && has_step(l->code->root, STEP_PING_PONG);
     return format_string(l->ctx, "an added warpgroup runs the loads%s",
                          takes_turns ? "; the other two take turns at the tensor cores" : "");
 }
 
 static void report_loop(Reporter *r, Inst *loop)
 {
-    static const Blame obstacles[] = {
-        [OBSTACLE_INNER_LOOP] = {0},
-        [OBSTACLE_WHILE] = {"the next trip of a while loop is not known in advance", "write it as a for loop"},
-        [OBSTACLE_ONE_STAGE] = {"num_stages is 1", "raise num_stages"},
-        [OBSTACLE_NO_DOT] = {"no load in it feeds a dot", "ask with tl.range(..., num_stages=3)"},
-        [OBSTACLE_SHARED_MEMORY] = {"more buffers would not fit in shared memory", "use smaller tiles"},
-        [OBSTACLE_EFFECTS] = {"it has a write, a barrier or a volatile access that a load may not pass",
-                              "write to another argument than the one that is read"},
-        [OBSTACLE_DEPENDENCE] = {"each load is under an `if`, or its address waits for the results of the trip before",
-                                 "mask the loads, and compute their addresses from the loop's index"},
-    };
     const Lowering *l = r->l;
     const Block *body = loop->blocks[loop->nblocks - 1];
     const Inst *read = find_in_trip(body, OP_RING_READ);
@@ -247,9 +217,9 @@ static void report_loop(Reporter *r, Inst *loop)
     Blame blame = {0};
     if (read) {
         remark.buffers = buffers_of(read->args[0]);
-        remark.detail = l->roles ? describe_roles(l, body) : NULL;
+        remark.detail = l->schedule->partitions.has_producer ? describe_partitions(l, body) : NULL;
     } else if (find_in_trip(body, OP_LOAD)) {
-        blame = obstacles[obstacle_to_stream(l->kernel, l->options, l->plan->facts, loop)];
+        blame = blame_refusal(l, USE_PIPELINING, loop);
     }
     add_remark(r, loop, remark, blame);
 }
@@ -286,14 +256,14 @@ static void report_block(Reporter *r, const Block *block)
             report_versions(r, inst);
         else if (inst->op == OP_DOT)
             report_dot(r, inst);
-        else if (inst->op == OP_RING_BULK || inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE)
-            report_bulk_copy(r, inst);
+        else if (inst->op == OP_RING_TMA || inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE)
+            report_tma_copy(r, inst);
         else
             report_access(r, inst);
         for (int i = 0; !inst->attr.guessed && i < inst->nblocks; i++) {
             Reporter inner = *r;
-            inner.in_producer |= i == 0 && inst->op == OP_IF && splits_roles(inst);
-            inner.behind_bulk = i == 1 && inst->op == OP_IF && find_in_trip(inst->blocks[0], OP_RING_BULK);
+            inner.in_producer |= i == 0 && inst->op == OP_IF && splits_partitions(inst);
+            inner.behind_tma = i == 1 && inst->op == OP_IF && find_in_trip(inst->blocks[0], OP_RING_TMA);
             report_block(&inner, inst->blocks[i]);
             r->remarks = inner.remarks;
         }
@@ -303,7 +273,7 @@ static void report_block(Reporter *r, const Block *block)
 Remarks make_remarks(Lowering *l)
 {
     Reporter r = {.l = l};
-    if (l->options->explain)
+    if (l->explains)
         report_block(&r, l->kernel->body);
     return r.remarks;
 }

@@ -1,14 +1,5 @@
 #include "gpu/layout/dots.h"
 
-#include <string.h>
-
-enum { WARPGROUP_WARPS = 4, MMA_COLUMNS = 8 };
-
-int nthread_bits_of(const GpuOptions *options)
-{
-    return LANE_BITS + trailing_zeros((uint64_t)options->num_warps);
-}
-
 int inner_axis_of(const Inst *dot, int operand)
 {
     return dot->args[operand]->type.rank - 1 - operand;
@@ -20,29 +11,6 @@ bool is_only_dot(const Inst *dot)
         if (is_dot(inst) && inst != dot)
             return false;
     return true;
-}
-
-bool fills_wgmma(int rows, int columns, const GpuOptions *options)
-{
-    return options->arch == 90 && options->num_warps >= WARPGROUP_WARPS && rows >= WGMMA_ROWS && columns >= MMA_COLUMNS;
-}
-
-/* wgmma would need a copy of a padded B, which costs more than it gains over mma.sync. */
-static bool multiplies_by_padded_buffer(const Inst *dot, const GpuOptions *options)
-{
-    const Inst *load = defined_by(under_permutes(dot->args[DOT_B], &(int){0}), OP_BUFFER_LOAD);
-    const char *layout = load ? load->args[0]->def->attr.text : NULL;
-    return layout ? strchr(layout, ':') != NULL : load && options->shared_layout == SHARED_PADDED;
-}
-
-DotUnit dot_unit(const Inst *dot, const GpuOptions *options)
-{
-    const Type *a = &dot->args[DOT_A]->type, *c = &dot->args[DOT_C]->type;
-    if (a->scalar == TY_F64 || (a->scalar == TY_F32 && !dot->attr.tf32) ||
-        a->shape[a->rank - 1] * scalar_bytes(a->scalar) < DOT_STEP_BYTES)
-        return DOT_FMA;
-    bool suits_wgmma = c->rank == 2 && fills_wgmma(c->shape[0], c->shape[1], options);
-    return suits_wgmma && !multiplies_by_padded_buffer(dot, options) ? DOT_WGMMA : DOT_MMA;
 }
 
 bool wgmma_reads(const Inst *dot, int operand, int axis)
@@ -99,16 +67,16 @@ bool is_turned_in_registers(const Inst *dot)
     if (!read || read->args[0]->def->attr.axis == k)
         return false;
     /* Halves that need a shift are quicker read one by one. */
-    return scalar_bytes(read->results[0]->type.scalar) & (1 | 4) || read->args[0]->def->attr.span >= 4;
+    return scalar_bytes(read->results[0]->type.scalar) & (1 | 4) || read->args[0]->def->attr.row_alignment >= 4;
 }
 
-int raw_row_bit(const Inst *ring, int n)
+int unaligned_row_bit(const Inst *ring, int n)
 {
     enum { GROUP_BITS = 3, QUAD_BITS = 2 };
-    int first = ring->attr.start ? ring->attr.start : trailing_zeros((uint64_t)max_int(ring->attr.pack, 1));
-    int taken = ring->attr.start ? GROUP_BITS : QUAD_BITS;
+    int first = ring->attr.row_spacing ? ring->attr.row_spacing : trailing_zeros((uint64_t)max_int(ring->attr.rows_per_read, 1));
+    int taken = ring->attr.row_spacing ? GROUP_BITS : QUAD_BITS;
     if (n < taken)
-        return first + (ring->attr.start ? (n + 1) % GROUP_BITS : n);
+        return first + (ring->attr.row_spacing ? (n + 1) % GROUP_BITS : n);
     return n - taken < first ? n - taken : n;
 }
 
@@ -117,19 +85,19 @@ int raw_row_bit(const Inst *ring, int n)
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n)
 {
     const Inst *read = defined_by(under_permutes(dot->args[DOT_A], &(int){0}), OP_RING_READ);
-    if (read && read->args[0]->def->attr.start)
-        return axis_bit(type, type->rank - 2, raw_row_bit(read->args[0]->def, n));
+    if (read && read->args[0]->def->attr.row_spacing)
+        return axis_bit(type, type->rank - 2, unaligned_row_bit(read->args[0]->def, n));
     static const int of_words[] = {1, 4, 2, 0}, of_bytes[] = {1, 2, 3, 0};
     const int *turned = scalar_bytes(dot->args[DOT_A]->type.scalar) <= 2 ? of_bytes : of_words;
     bool is_turned = type->shape[type->rank - 2] >= WGMMA_ROWS && is_turned_in_registers(dot);
     return axis_bit(type, type->rank - 2, is_turned ? turned[n] : n);
 }
 
-Layout accumulator_layout(const Inst *dot, const GpuOptions *options)
+Layout accumulator_layout(const Inst *dot, int nthread_bits)
 {
     const Type *type = &dot->args[DOT_C]->type;
-    int m = type->rank - 2, n = type->rank - 1, nthread_bits = nthread_bits_of(options);
-    DotUnit unit = dot_unit(dot, options);
+    int m = type->rank - 2, n = type->rank - 1;
+    DotUnit unit = dot->attr.unit;
     Layout layout = {.thread = {axis_bit(type, n, 1), axis_bit(type, n, 2), fragment_row_bit(dot, type, 0),
                                 fragment_row_bit(dot, type, 1), fragment_row_bit(dot, type, 2)}};
     uint32_t in_fragment = thread_bits(&layout, 0, LANE_BITS) | fragment_row_bit(dot, type, 3);
@@ -154,12 +122,12 @@ IndexMap operand_map(const Inst *dot, int operand)
     return map;
 }
 
-Layout operand_layout(const Inst *dot, int operand, const GpuOptions *options)
+Layout operand_layout(const Inst *dot, int operand, int nthread_bits)
 {
-    Layout result = accumulator_layout(dot, options);
+    Layout result = accumulator_layout(dot, nthread_bits);
     IndexMap map = operand_map(dot, operand);
     Layout layout = map_layout(&result, &map);
-    if (dot_unit(dot, options) == DOT_FMA)
+    if (dot->attr.unit == DOT_FMA)
         return layout;
     /* Each lane holds four bytes of K; four lanes run along K, and eight along the other axis. */
     const Type *type = &dot->args[operand]->type;

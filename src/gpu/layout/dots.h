@@ -1,11 +1,8 @@
-/* Which instruction computes a DOT, and the layouts that it imposes. */
+/* The layouts that a DOT imposes, once its attr.unit is chosen. */
 #ifndef NAIAD_GPU_DOTS_H
 #define NAIAD_GPU_DOTS_H
 
-#include "gpu/gpu.h"
 #include "gpu/layout/layout.h"
-
-typedef enum { DOT_WGMMA, DOT_MMA, DOT_FMA } DotUnit;
 
 enum { DOT_A, DOT_B, DOT_C, DOT_STEP_BYTES = 32 /* of K, for one tensor-core instruction */ };
 
@@ -16,44 +13,40 @@ static inline bool is_dot(const Inst *inst)
 
 /* In its block. */
 bool is_only_dot(const Inst *dot);
-bool fills_wgmma(int rows, int columns, const GpuOptions *options);
-DotUnit dot_unit(const Inst *dot, const GpuOptions *options);
 /* Whether A is read from a ring that wgmma cannot read, and several rows at once: its M is contiguous, and it is
- * tf32, bytes, or raw and aligned to words. */
+ * tf32, bytes, or unaligned but aligned to words. */
 bool is_turned_in_registers(const Inst *dot);
 /* The bit of A or of the result, as `type` says, that is bit `n` of the 16 rows of a fragment. */
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n);
-Layout accumulator_layout(const Inst *dot, const GpuOptions *options);
+Layout accumulator_layout(const Inst *dot, int nthread_bits);
 /* An operand in registers, as the tensor cores take it. For DOT_FMA, what each thread's results need, without K. */
-Layout operand_layout(const Inst *dot, int operand, const GpuOptions *options);
+Layout operand_layout(const Inst *dot, int operand, int nthread_bits);
 int inner_axis_of(const Inst *dot, int operand); /* K */
 /* From the result's index to the operand's, with K at 0. */
 IndexMap operand_map(const Inst *dot, int operand);
 /* Whether wgmma can read the operand from shared memory laid out with `axis` contiguous. */
 bool wgmma_reads(const Inst *dot, int operand, int axis);
 
-/* Whether it reads a ring that holds rows as they lie in memory (raw.c), which only registers can take. */
-static inline bool is_raw_read(const Inst *inst)
+/* Whether it reads a ring that holds rows as they lie in memory (unaligned.c), which only registers can take. */
+static inline bool is_unaligned_read(const Inst *inst)
 {
     return inst->op == OP_RING_READ && inst->nargs > READ_POINTER;
 }
 
 /* The bit of a row's number in the tile that is bit `n` of its number in the slot of such a ring. Those that tell lanes
  * apart come first, so that their rows fall in different banks. */
-int raw_row_bit(const Inst *ring, int n);
+int unaligned_row_bit(const Inst *ring, int n);
 
 /* Of a ring of such tiles, whose rows run along `axis`. */
-static inline int slot_bytes(const Type *type, int axis, bool is_raw)
+static inline int slot_bytes(const Type *type, int axis, bool is_unaligned)
 {
     int elements = type_elements(type);
-    return elements * scalar_bytes(type->scalar) + (is_raw ? elements / type->shape[axis] * SECTOR_BYTES : 0);
+    return elements * scalar_bytes(type->scalar) + (is_unaligned ? elements / type->shape[axis] * SECTOR_BYTES : 0);
 }
 
-enum { WGMMA_ROWS = 64, PREFETCH_TRIPS = 4 /* how far a fill that waits for its loads looks ahead */ };
+enum { WGMMA_ROWS = 64, MMA_COLUMNS = 8, PREFETCH_TRIPS = 4 /* how far a fill that waits for its loads looks ahead */ };
 
 /* The value under any PERMUTEs, and which of its axes `axis` is. */
 Value *under_permutes(Value *value, int *axis);
-
-int nthread_bits_of(const GpuOptions *options);
 
 #endif

@@ -26,7 +26,10 @@ enum {
     PLACE_BITS = THREAD_BITS + COUNTER_BITS,
     VECTOR_BYTES = 16,
     SECTOR_BYTES = 32,
-    REGISTER_FILE = 65536,
+    WARPGROUP_WARPS = 4,
+    THREAD_REGISTERS = 255,
+    MIN_COPY_BYTES = 4, /* of a cp.async */
+    SWIZZLE_ROWS = 8,
 };
 
 typedef struct {

@@ -25,14 +25,14 @@ static bool is_copy(const Inst *inst)
     return inst->op == OP_RING_FILL || inst->op == OP_BUFFER_COPY;
 }
 
-bool splits_roles(const Inst *inst)
+bool splits_partitions(const Inst *inst)
 {
     return inst->op == OP_IF && defined_by(inst->args[0], OP_IS_PRODUCER);
 }
 
-static const Plan *plan_within(const Plan *plan, const Inst *inst, int block)
+const Plan *plan_within(const Plan *plan, const Inst *inst, int block)
 {
-    return block == 0 && splits_roles(inst) ? plan->producer : plan;
+    return block == 0 && splits_partitions(inst) ? plan->producer : plan;
 }
 
 /* ---- Layouts of accesses ---- */
@@ -117,7 +117,7 @@ bool takes_registers(const Plan *plan, const Inst *dot)
     Value *a = dot->args[DOT_A];
     const Placement *place = place_of(plan, a);
     if (ring_read_under(a))
-        return is_turned_in_registers(dot) || is_raw_read(ring_read_under(a));
+        return is_turned_in_registers(dot) || is_unaligned_read(ring_read_under(a));
     return a->block == dot->parent && place->home.pull != PULL_LOOSE;
 }
 
@@ -346,7 +346,7 @@ static void place_control(const Plan *plan, const Inst *inst)
 static Wish result_wish(const Plan *plan, const Inst *inst)
 {
     switch (inst->op) {
-    case OP_DOT: return (Wish){PULL_FIRM, accumulator_layout(inst, plan->options)};
+    case OP_DOT: return (Wish){PULL_FIRM, accumulator_layout(inst, plan->nthread_bits)};
     case OP_SCAN: return combining_layout(plan, inst);
     case OP_ATOMIC:
     case OP_ATOMIC_CAS: return (Wish){PULL_LOOSE, write_layout(plan, inst)};
@@ -413,11 +413,11 @@ static Wish intended(const Plan *plan, const Value *value)
 
 static void demand_for_dot(const Plan *plan, const Inst *dot)
 {
-    DotUnit unit = dot_unit(dot, plan->options);
+    DotUnit unit = dot->attr.unit;
     demand(plan, dot->args[DOT_C], place_of(plan, dot->results[0])->home);
     for (int i = DOT_A; i <= DOT_B; i++) {
         if (unit == DOT_MMA || (unit == DOT_WGMMA && i == DOT_A && takes_registers(plan, dot)))
-            demand(plan, dot->args[i], (Wish){PULL_FIRM, operand_layout(dot, i, plan->options)});
+            demand(plan, dot->args[i], (Wish){PULL_FIRM, operand_layout(dot, i, plan->nthread_bits)});
         else if (unit == DOT_WGMMA && dot->args[i]->block == dot->parent)
             place_of(plan, dot->args[i])->staged_for = dot;
     }
@@ -481,12 +481,11 @@ static void unify_results(const Plan *plan, const Block *block)
     }
 }
 
-const Plan *plan_layouts(const Kernel *kernel, const GpuOptions *options)
+const Plan *plan_layouts(const Kernel *kernel, int nthread_bits)
 {
     Plan *plan = NEW(kernel->ctx, Plan);
     *plan = (Plan){.ctx = kernel->ctx,
-                   .options = options,
-                   .nthread_bits = nthread_bits_of(options),
+                   .nthread_bits = nthread_bits,
                    .facts = analyze_facts(kernel),
                    .values = NEW_ARRAY(kernel->ctx, Placement, kernel->nvalues)};
     plan->widths = survey_widths(kernel, plan->facts);

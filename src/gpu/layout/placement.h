@@ -33,17 +33,18 @@ typedef struct {
 typedef struct Plan {
     const struct Plan *producer; /* the same for the threads of a producer warpgroup */
     Context *ctx;
-    const GpuOptions *options;
     int nthread_bits;
     const ValueFacts *facts;
     Placement *values;
     const Widths *widths;
 } Plan;
 
-const Plan *plan_layouts(const Kernel *kernel, const GpuOptions *options);
+const Plan *plan_layouts(const Kernel *kernel, int nthread_bits);
 
 /* Whether it is the IF whose first block is run by a producer warpgroup, and its second by the others. */
-bool splits_roles(const Inst *inst);
+bool splits_partitions(const Inst *inst);
+/* For the threads that run that block of the instruction. */
+const Plan *plan_within(const Plan *plan, const Inst *inst, int block);
 
 /* Where it is cheapest to have the whole of a value. */
 Layout natural_layout(const Plan *plan, const Value *value);

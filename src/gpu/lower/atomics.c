@@ -32,7 +32,7 @@ static Vectors cut_for_atomic(Lowering *l, const Inst *inst, const Layout *layou
     Scalar scalar = inst->args[ARG_VALUE]->type.scalar;
     bool adds_floats =
         inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_ADD && scalar_is_float(scalar) && scalar != TY_F64;
-    for (int bits = !adds_floats ? 0 : l->options->arch >= 90 ? 3 : scalar == TY_F16;; bits--) {
+    for (int bits = !adds_floats ? 0 : has(l->schedule->target, HAS_VECTOR_ATOMICS) ? 3 : scalar == TY_F16;; bits--) {
         Vectors v = cut_into_vectors(l, inst, layout, bits);
         if (v.alignment == v.bytes && is_truth(v.is_regular, true))
             return v;
@@ -90,10 +90,9 @@ static void apply_to_vector(Lowering *l, const Atomic *a, uint32_t first)
 /* Where there is one that only acquires, it need not wait for the thread's own stores. */
 void add_acquire_fence(Lowering *l, MemoryScope scope)
 {
-    enum { ONE_WAY_FENCE_PTX_VERSION = 86 };
-    bool is_one_way = l->options->arch >= 90 && l->options->newest_ptx >= ONE_WAY_FENCE_PTX_VERSION;
+    bool is_one_way = has(l->schedule->target, HAS_ACQUIRE_FENCE);
     if (is_one_way)
-        l->code->version = max_int(l->code->version, ONE_WAY_FENCE_PTX_VERSION);
+        l->code->version = max_int(l->code->version, ACQUIRE_FENCE_PTX);
     add_effect(l->code, spell(l->code, "fence.%s.%s", is_one_way ? "acquire" : "acq_rel", SCOPES[scope]));
 }
 
@@ -108,7 +107,7 @@ void lower_atomic(Lowering *l, const Inst *inst)
     note_vectors(l, &a.v);
     if (inst->op == OP_ATOMIC_CAS)
         a.expected = request(l, inst->args[ARG_VALUE + 1], &layout);
-    bool swaps = inst->op == OP_ATOMIC && result->type.scalar == TY_BF16 && l->options->arch < 90;
+    bool swaps = inst->op == OP_ATOMIC && result->type.scalar == TY_BF16 && !has(l->schedule->target, HAS_BF16_ARITHMETIC);
     bool is_fenced = swaps || register_count(&a.v.address.layout) > 1;
     bool acquires = order == ORDER_ACQ_REL || order == ORDER_ACQUIRE,
          releases = order == ORDER_ACQ_REL || order == ORDER_RELEASE;

@@ -62,13 +62,13 @@ bool has_conflicts(const Lowering *l, const Contest *contest)
 
 bool wants_padding(const Lowering *l, const Contest *contest)
 {
-    SharedLayout forced = l->options->shared_layout;
+    SharedLayout forced = l->schedule->options->shared_layout;
     return forced == SHARED_ANY ? has_conflicts(l, contest) : forced == SHARED_PADDED;
 }
 
 void offer(const Lowering *l, Contest *contest, const SharedTile *rival)
 {
-    SharedLayout forced = l->options->shared_layout;
+    SharedLayout forced = l->schedule->options->shared_layout;
     const SharedTile *best = &contest->best;
     int lead = (kind_of_layout(rival) == forced) - (kind_of_layout(best) == forced);
     if (!lead)
@@ -94,7 +94,7 @@ SharedTile choose_operand_tile(Lowering *l, const Type *type, int inner_axis, in
     contest->best = swizzled_panels(type, inner_axis);
     int bytes = contest->best.element_bytes, interval = max_int(type->shape[inner_axis] * bytes, BANK_ROW_BYTES);
     /* Rings may have been sized to fill the memory, and a stage is worth more than a conflict. */
-    bool has_room = l->options->shared_layout == SHARED_PADDED || (!l->roles && !l->options->thrift);
+    bool has_room = l->schedule->options->shared_layout == SHARED_PADDED || (!l->schedule->partitions.has_producer && allows(l->schedule, USE_SPARE_SHARED_MEMORY));
     if (has_room && wants_padding(l, contest) && interval < type_elements(type) * bytes * copies) {
         SharedTile rows = {.element_bytes = bytes, .inner_axis = inner_axis};
         const uint32_t groups[] = {axis_mask(type, inner_axis), tile_mask(type) & ~axis_mask(type, inner_axis)};
@@ -164,7 +164,7 @@ static void offer_arrangement(const Lowering *l, BufferContest *contest, const c
     Arrangement *rival = NEW(l->ctx, Arrangement);
     *rival = arrange_buffer(l->ctx, inst->loc, &type, layout);
     SharedTile whole = {.element_bytes = scalar_bytes(type.scalar), .arrangement = rival};
-    bool is_forced = kind_of_layout(&whole) == l->options->shared_layout;
+    bool is_forced = kind_of_layout(&whole) == l->schedule->options->shared_layout;
     int64_t passes = passes_in_block(l, inst->results[0], &whole, inst->parent);
     if (!contest->best || (is_forced != contest->is_forced ? is_forced : passes < contest->passes))
         *contest = (BufferContest){inst, rival, is_forced, passes};
@@ -173,7 +173,7 @@ static void offer_arrangement(const Lowering *l, BufferContest *contest, const c
 const Arrangement *choose_arrangement(const Lowering *l, const Inst *allocation)
 {
     Type type = buffer_type(allocation->results[0]);
-    if (allocation->attr.by_engine) {
+    if (allocation->attr.for_wgmma) {
         Arrangement panels = arrange_in_panels(&type);
         return duplicate(l->ctx, &panels, sizeof panels);
     }
@@ -186,7 +186,7 @@ const Arrangement *choose_arrangement(const Lowering *l, const Inst *allocation)
     int bytes = scalar_bytes(type.scalar), row = type.shape[type.rank - 1] * bytes;
     int interval = min_int(max_int(row & -row, BANK_ROW_BYTES) / bytes, MAX_TILE_ELEMENTS);
     bool has_room =
-        l->options->shared_layout == SHARED_ANY ? !l->options->thrift : l->options->shared_layout == SHARED_PADDED;
+        l->schedule->options->shared_layout == SHARED_ANY ? allows(l->schedule, USE_SPARE_SHARED_MEMORY) : l->schedule->options->shared_layout == SHARED_PADDED;
     for (int gap = max_int(bytes, BANK_BYTES); has_room && gap < BANK_ROW_BYTES; gap *= 2)
         offer_arrangement(l, &contest, format_string(l->ctx, "%d:+%d", interval, gap / bytes));
     return contest.best;

@@ -33,7 +33,7 @@ SharedLayout kind_of_layout(const SharedTile *shared);
 /* Nothing is padded after the last element. */
 int bytes_needed(const SharedTile *shared, uint32_t bits, int copies);
 
-/* A tile whose rows run along `inner_axis`, for these uses, none of them by wgmma or the copy engine. */
+/* A tile whose rows run along `inner_axis`, for these uses, none of them by wgmma or TMA. */
 SharedTile choose_operand_tile(Lowering *l, const Type *type, int inner_axis, int copies, Contest *contest);
 
 /* The layout of a BUFFER: the one that it names, or else the best for its accesses. */

@@ -4,7 +4,7 @@
  * and should wait for no others. Indices are often known only at run time, so that is when it is decided: each copy is
  * a group of its own, and one register remembers which slots the last eight went to, a byte each. */
 #include "gpu/lower/banks.h"
-#include "gpu/passes/in_place.h"
+#include "gpu/schedule/in_place.h"
 
 #define RECENT_COPIES "__recent_copies"
 #define EACH_BYTE INT64_C(0x0101010101010101)
@@ -50,7 +50,7 @@ static void lower_allocation(Lowering *l, const Inst *inst)
     const Arrangement *arrangement = choose_arrangement(l, inst);
     SharedTile whole = {.element_bytes = scalar_bytes(type.scalar), .arrangement = arrangement};
     whole = give_memory(l, whole, arranged_bytes(arrangement, &type), "buffer");
-    if (inst->attr.by_engine)
+    if (inst->attr.for_wgmma)
         whole.region->alignment = SWIZZLE_PERIOD;
     begin_access(l->code, (Access){.region = whole.region, .kind = ACCESS_REFILL});
     /* The memory may have held something else, which the sanitizer would take for the buffer's contents. */
@@ -172,7 +172,7 @@ static void lower_access(Lowering *l, const Inst *inst)
         lower_copy(l, inst, &access, &view);
     } else if (stays_shared(inst)) {
         l->values[inst->results[0]->id] = (Lowered){
-            .shared = inst->attr.by_engine ? as_panels(l, &view, access.tile) : view, .scope = l->code->scope};
+            .shared = inst->attr.for_wgmma ? as_panels(l, &view, access.tile) : view, .scope = l->code->scope};
     } else if (inst->op == OP_BUFFER_LOAD) {
         Layout layout = natural_layout(l->plan, inst->results[0]);
         define(l, inst->results[0], from_storage(l, read_shared(l, &view, &layout), scalar));

@@ -207,7 +207,7 @@ static void lower_while(Lowering *l, const Inst *inst)
     lower_block(l, inst->blocks[0]);
     Reg *again = scalar_of(l, inst->blocks[0]->last->args[0]);
     open_scope(l->code, divergence(l, inst));
-    if (l->is_persistent && !is_in_loop(inst) && carried.count == 3)
+    if (is_persistent(l->schedule) && !is_in_loop(inst) && carried.count == 3)
         name_program(l, &carried);
     lower_block(l, inst->blocks[1]);
     assign_variables(l, &variables, carried.next);
@@ -219,8 +219,8 @@ static void lower_while(Lowering *l, const Inst *inst)
 
 static void lower_grid_query(Lowering *l, const Inst *inst)
 {
-    bool counts = inst->op == OP_NUM_PROGRAMS || inst->op == OP_NUM_BLOCKS;
-    const char *text = l->is_persistent && inst->op == OP_NUM_PROGRAMS
+    bool counts = inst->op == OP_NUM_PROGRAMS || inst->op == OP_NUM_CTAS;
+    const char *text = is_persistent(l->schedule) && inst->op == OP_NUM_PROGRAMS
                            ? spell(l->code, "ld.param.u32 $, [__grid_%d]", inst->attr.axis)
                            : spell(l->code, "mov.u32 $, %%%sctaid.%c", counts ? "n" : "", "xyz"[inst->attr.axis]);
     Reg *number = compute(l->code, B32, text, NULL, NULL, NULL);
@@ -254,8 +254,8 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_CONST:
         define_scalar(l, inst->results[0], constant(l->code, width_of(inst->results[0]->type.scalar), inst->attr.bits));
         break;
-    case OP_BLOCK_ID:
-    case OP_NUM_BLOCKS:
+    case OP_CTA_ID:
+    case OP_NUM_CTAS:
     case OP_PROGRAM_ID:
     case OP_NUM_PROGRAMS: lower_grid_query(l, inst); break;
     case OP_GATHER: lower_gather(l, inst); break;
@@ -276,12 +276,12 @@ static void lower_inst(Lowering *l, const Inst *inst)
         if (inst->attr.order == ORDER_ACQUIRE)
             add_acquire_fence(l, inst->attr.scope);
         add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
-        if (inst->attr.by_engine)
+        if (inst->attr.fences_proxy)
             add_effect(l->code, "fence.proxy.async.global");
         break;
     case OP_PRINT: lower_print(l, inst); break;
     case OP_ASSERT: lower_assert(l, inst); break;
-    case OP_IF: (splits_roles(inst) ? lower_roles : lower_if)(l, inst); break;
+    case OP_IF: (splits_partitions(inst) ? lower_partitions : lower_if)(l, inst); break;
     case OP_FOR: lower_for(l, inst); break;
     case OP_WHILE: lower_while(l, inst); break;
     case OP_BUFFER:
@@ -295,7 +295,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_RING_COMMIT:
     case OP_RING_WAIT:
     case OP_RING_READ: lower_ring_op(l, inst); break;
-    case OP_RING_BULK: lower_bulk_fill(l, inst); break;
+    case OP_RING_TMA: lower_tma_fill(l, inst); break;
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_COMMIT:
@@ -303,7 +303,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PIPE_RELEASE: lower_pipe_op(l, inst); break;
     case OP_SCHEDULER: create_scheduler(l); break;
     case OP_NEXT_PROGRAM: lower_next_program(l, inst); break;
-    case OP_TURN: lower_turn(l, inst); break;
+    case OP_PING_PONG: lower_ping_pong(l, inst); break;
     case OP_IS_PRODUCER:
     case OP_ASSUME:
     case OP_YIELD: break;

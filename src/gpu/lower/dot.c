@@ -39,7 +39,7 @@ static Layout shifting_layout(const Lowering *l, const Type *type, int inner_axi
     int word_bits = trailing_zeros((uint64_t)(4 / scalar_bytes(type->scalar)));
     Layout layout = {.thread = {axis_bit(type, inner_axis, word_bits), axis_bit(type, inner_axis, word_bits + 1)}};
     for (int i = 2; i < l->plan->nthread_bits; i++)
-        layout.thread[i] = axis_bit(type, 1 - inner_axis, raw_row_bit(ring, i - 2));
+        layout.thread[i] = axis_bit(type, 1 - inner_axis, unaligned_row_bit(ring, i - 2));
     layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, THREAD_BITS);
     return layout;
 }
@@ -68,7 +68,7 @@ SharedTile shared_operand(Lowering *l, const Inst *dot, int operand)
 {
     Value *value = dot->args[operand];
     const Inst *read = ring_read_under(value);
-    bool any_order = dot_unit(dot, l->options) != DOT_WGMMA, in_ring = read && !is_raw_read(read);
+    bool any_order = dot->attr.unit != DOT_WGMMA, in_ring = read && !is_unaligned_read(read);
     SharedTile slot = in_ring ? ring_slot_as(l, value) : (SharedTile){0};
     if (in_ring && (any_order || wgmma_reads(dot, operand, slot.inner_axis)))
         return slot;
@@ -168,7 +168,7 @@ Tile accumulator_words(Lowering *l, const Inst *dot, const Tile *elements)
 void define_accumulator(Lowering *l, const Inst *dot, const Tile *words)
 {
     bool is_packed = dot->args[DOT_C]->type.scalar == TY_F16;
-    Layout layout = accumulator_layout(dot, l->options);
+    Layout layout = accumulator_layout(dot, l->plan->nthread_bits);
     Tile tile = blank_tile(l, &layout);
     FOR_SUBSETS(index, layout.registers) {
         Reg *word = *element(words, index);
@@ -186,13 +186,13 @@ static int words_held(const Layout *layout, Scalar scalar)
 static bool stays_in_shared(const Lowering *l, const Inst *dot, int operand)
 {
     const Value *value = dot->args[operand];
-    if (l->options->thrift || l->plan->values[value->id].home.pull != PULL_LOOSE)
+    if (!allows(l->schedule, USE_SPARE_SHARED_MEMORY) || l->plan->values[value->id].home.pull != PULL_LOOSE)
         return false;
-    Layout layout = operand_layout(dot, operand, l->options);
+    Layout layout = operand_layout(dot, operand, l->plan->nthread_bits);
     int words = words_held(&layout, value->type.scalar), sums = 0;
     FOR_INSTS(other, dot->parent) {
         if (other->op == OP_DOT && value->block != dot->parent) {
-            layout = accumulator_layout(other, l->options);
+            layout = accumulator_layout(other, l->plan->nthread_bits);
             sums += words_held(&layout, other->results[0]->type.scalar);
         }
     }
@@ -203,7 +203,7 @@ static bool stays_in_shared(const Lowering *l, const Inst *dot, int operand)
 static Tile operand_for_step(Lowering *l, const Inst *dot, int operand, int step, const Tile *previous)
 {
     Value *value = dot->args[operand];
-    Layout layout = operand_layout(dot, operand, l->options);
+    Layout layout = operand_layout(dot, operand, l->plan->nthread_bits);
     bool is_copied = !ring_read_under(value) && stays_in_shared(l, dot, operand);
     if (is_copied || ring_read_under(value)) {
         int k = inner_axis_of(dot, operand);
@@ -286,7 +286,7 @@ static void lower_fma(Lowering *l, const Inst *dot, const Tile *sum)
     for (int i = DOT_A; i <= DOT_B; i++) {
         uint32_t inner = axis_mask(&dot->args[i]->type, inner_axis_of(dot, i));
         shared[i] = shared_operand(l, dot, i);
-        layouts[i] = operand_layout(dot, i, l->options);
+        layouts[i] = operand_layout(dot, i, l->plan->nthread_bits);
         layouts[i].registers |= inner;
         layouts[i] = roll_registers(layouts[i], inner & ~lowest_bits(inner, UNROLLED_BITS));
     }
@@ -313,12 +313,12 @@ static void lower_fma(Lowering *l, const Inst *dot, const Tile *sum)
 
 void lower_dot(Lowering *l, const Inst *dot)
 {
-    DotUnit unit = dot_unit(dot, l->options);
+    DotUnit unit = dot->attr.unit;
     if (unit == DOT_WGMMA) {
         lower_wgmma(l, dot);
         return;
     }
-    Layout layout = accumulator_layout(dot, l->options);
+    Layout layout = accumulator_layout(dot, l->plan->nthread_bits);
     Tile sum = request(l, dot->args[DOT_C], &layout);
     if (unit == DOT_FMA) {
         sum.regs = duplicate(l->ctx, (const void *)sum.regs, (size_t)register_count(&layout) * sizeof(Reg *));

@@ -129,16 +129,14 @@ Reg *all_of(Code *c, const Tile *truths)
 Vectors cut_into_vectors(Lowering *l, const Inst *access, const Layout *layout, int max_bits)
 {
     const Value *pointer = access->args[ARG_POINTER], *mask = access->args[ARG_MASK];
-    Vectors v = {.inst = access, .layout = *layout, .vector = address_chain(l->plan, pointer)};
-    max_bits = min_int(max_bits, widest_vector_bits(l->plan, access, &v.vector));
-    v.vector.count = min_int(max_bits, vector_bits_of(layout, &v.vector));
-    v.run = chain_mask(&v.vector, v.vector.count);
-    v.element_bytes = scalar_bytes(pointer->type.pointee);
-    v.bytes = v.element_bytes << v.vector.count;
-
-    int zeros = known_zeros(l->plan->facts, pointer, v.run);
-    v.alignment = min_int(max_int(1 << min_int(zeros, 8), v.element_bytes), v.bytes);
-
+    VectorShape shape = vector_shape(l->plan, access, layout, max_bits);
+    Vectors v = {.inst = access,
+                 .element_bytes = shape.bytes >> shape.chain.count,
+                 .bytes = shape.bytes,
+                 .layout = *layout,
+                 .vector = shape.chain,
+                 .run = chain_mask(&shape.chain, shape.chain.count),
+                 .alignment = shape.alignment};
     Layout firsts = drop_registers(*layout, v.run);
     v.address = request(l, pointer, &firsts);
     v.mask = request(l, mask, &firsts);

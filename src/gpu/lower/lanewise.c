@@ -146,7 +146,7 @@ static const char *float_opcode(Lowering *l, const Inst *inst, Scalar scalar)
     case OP_SUB:
     case OP_MUL:
         /* With no rounding named, the assembler may fuse. */
-        return is_loose && l->options->fuse_products ? name : spell(l->code, "%s.%s", name, rounding);
+        return is_loose && l->schedule->options->fuse_products ? name : spell(l->code, "%s.%s", name, rounding);
     case OP_DIV: return is_loose && scalar == TY_F32 ? "div.full" : spell(l->code, "div.%s", rounding);
     case OP_SQRT: return is_loose && scalar == TY_F32 ? "sqrt.approx" : spell(l->code, "sqrt.%s", rounding);
     case OP_FMA: return spell(l->code, "fma.%s", rounding);

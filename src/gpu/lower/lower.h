@@ -2,8 +2,9 @@
 #ifndef NAIAD_GPU_LOWER_H
 #define NAIAD_GPU_LOWER_H
 
-#include "gpu/layout/placement.h"
-#include "gpu/passes/boxes.h"
+#include "gpu/explain/remark.h"
+#include "gpu/layout/vectors.h"
+#include "gpu/schedule/tma.h"
 #include "ir/buffer.h"
 #include "ptx/arith.h"
 
@@ -55,7 +56,7 @@ typedef struct {
     Code *code;
     Context *ctx;
     const Kernel *kernel;
-    const GpuOptions *options;
+    const Schedule *schedule;
     const Plan *plan;
     const int *uses;
     Lowered *values;
@@ -64,7 +65,6 @@ typedef struct {
     Reg *shared_base;
     /* Not NULL in a combiner, where each thread has scalars of its own: whether this thread's are real. */
     Reg *combines;
-    const Inst *roles; /* the IS_PRODUCER, if the kernel has one */
     Pipe *filling;     /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
     Scheduler *scheduler;
     bool in_producer;
@@ -72,12 +72,8 @@ typedef struct {
     Reg *has_turn;
     Reg *hidden_zero; /* that the assembler cannot see through */
     bool has_lingering_store;
-    SharedTile outbox; /* of the last such store */
-    Type outbox_type;
-    const Outlet *outlet;     /* may be NULL */
-    const Inst *engine_store; /* the outlet's, once the copy engine has taken it */
-    bool is_persistent;
-    int shared_limit;        /* less than the card allows, if blocks must share a multiprocessor */
+    SharedTile staging; /* of the last such store */
+    Type staging_type;
     VEC(TensorMapPlan) maps; /* that the launch builds */
     MapStore *map_store;     /* of those that this team of threads makes, if any */
     int tables;
@@ -85,6 +81,7 @@ typedef struct {
     int copy_tags, accesses_waited_for; /* see buffers.c */
     Map global_regions, owners, noted_vectors;
     int strings;
+    bool explains;
     bool declared_printf, declared_assert;
     bool fetches_b; /* what is now read from shared memory is on its way to be the B of an mma */
 } Lowering;
@@ -163,11 +160,11 @@ Reg *lower_comparison(Lowering *l, Op op, Scalar scalar, Reg *x, Reg *y);
 /* ---- shared.c, address.c, convert.c ---- */
 
 SharedTile give_memory(Lowering *l, SharedTile shared, int bytes, const char *purpose);
-/* What wgmma and the copy engine need, and ldmatrix likes. The first has no memory yet. */
+/* What wgmma and TMA need, and ldmatrix likes. The first has no memory yet. */
 SharedTile swizzled_panels(const Type *type, int inner_axis);
 SharedTile new_operand_tile(Lowering *l, const Type *type, int inner_axis, int copies);
 SharedTile new_plain_tile(Lowering *l, const Type *type, int element_bytes);
-/* A larger tile passes through shared memory in several rounds, so that more blocks fit on a multiprocessor, or so that
+/* A larger tile passes through shared memory in several rounds, so that more blocks fit on an SM, or so that
  * it fits beside a producer's rings. */
 int round_bytes(const Lowering *l);
 /* Once the regions have their offsets. */
@@ -242,9 +239,7 @@ uint32_t rollable_bits(const Lowering *l, const Inst *access);
 void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg *const *data);
 /* ld.global or st.global, as the access asks, of `count` registers of `bits` bits. */
 void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int bits, int count, Reg *const *data);
-/* That a FOR loads outside its rings: at least 1, and counted only as far as matters. */
-int bytes_per_trip(const Inst *loop);
-/* Where the load is in a loop and that pays. */
+/* As far as the attributes of its LOAD say. */
 void prefetch_next_trips(Lowering *l, const Vectors *v);
 void lower_load(Lowering *l, const Inst *inst);
 void lower_store(Lowering *l, const Inst *inst);
@@ -259,19 +254,18 @@ int copy_slots(const Lowering *l, const Value *buffer);
 void lower_ring_op(Lowering *l, const Inst *inst);
 SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot);
 
-enum { MIN_COPY_BYTES = 4 }; /* of a cp.async */
 bool skips_first_cache(const Vectors *copy);
 
 /* One cp.async. It reads `wanted` of its `bytes`, and makes the rest zero. */
 void start_async_copy(Lowering *l, Reg *guard, Reg *to, Reg *from, int bytes, bool skips_l1, Reg *wanted);
 
-/* ---- raw.c, raw_fill.c ---- */
+/* ---- unaligned.c, unaligned_fill.c ---- */
 
-SharedTile new_raw_ring(Lowering *l, const Inst *ring);
+SharedTile new_unaligned_ring(Lowering *l, const Inst *ring);
 /* The caller brackets the accesses. */
-void fill_raw_slot(Lowering *l, const Inst *fill, const SharedTile *slot);
-void fill_raw_rectangle(Lowering *l, const Inst *inst, const SharedTile *slot);
-Tile read_raw_slot(Lowering *l, const Inst *read, const Layout *layout);
+void fill_unaligned_slot(Lowering *l, const Inst *fill, const SharedTile *slot);
+void fill_unaligned_rectangle(Lowering *l, const Inst *inst, const SharedTile *slot);
+Tile read_unaligned_slot(Lowering *l, const Inst *read, const Layout *layout);
 
 /* ---- remarks.c ---- */
 
@@ -286,8 +280,8 @@ enum { MBARRIER_BYTES = 8 };
 void lower_pipe_op(Lowering *l, const Inst *inst);
 void create_scheduler(Lowering *l);
 void lower_next_program(Lowering *l, const Inst *inst);
-void lower_turn(Lowering *l, const Inst *inst);
-void lower_roles(Lowering *l, const Inst *choice);
+void lower_ping_pong(Lowering *l, const Inst *inst);
+void lower_partitions(Lowering *l, const Inst *choice);
 /* Make the slot being filled wait for this thread's cp.async. */
 void track_copies(Lowering *l);
 /* The mbarrier on which the slot being filled completes. */
@@ -301,7 +295,7 @@ void arrive(Lowering *l, int pack, Reg *barrier);
 void wait_for_phase(Lowering *l, Reg *barrier, Reg *parity);
 /* Holds in one lane of each warp. All lanes must ask. */
 Reg *elect_lane(Lowering *l);
-void lower_bulk_fill(Lowering *l, const Inst *inst);
+void lower_tma_fill(Lowering *l, const Inst *inst);
 
 /* ---- maps.c ---- */
 
@@ -329,11 +323,10 @@ void release_maps(Lowering *l);
 
 /* ---- boxes.c ---- */
 
-/* Does nothing, and gives false, unless the STORE is the outlet and the engine will pay. */
-bool store_by_engine(Lowering *l, const Inst *inst);
+void lower_tma_store(Lowering *l, const Inst *inst);
 void lower_box_load(Lowering *l, const Inst *inst);
 void lower_box_store(Lowering *l, const Inst *inst);
-/* Wait until the copy engine has read all that this thread gave it to store. */
+/* Wait until TMA has read all that this thread gave it to store. */
 void finish_box_stores(Lowering *l);
 
 /* ---- The other instructions ---- */

@@ -194,7 +194,7 @@ void lower_load(Lowering *l, const Inst *inst)
 {
     const Value *result = inst->results[0];
     Layout layout = access_layout(l->plan, inst);
-    Layout distinct = drop_registers(layout, constant_along(&l->plan->facts[result->id].proved));
+    Layout distinct = distinct_load_layout(l->plan, inst);
     Tile loaded = from_storage(l, load_tile(l, inst, &distinct), result->type.scalar);
     define(l, result, repeated_tile(l, &loaded, &layout));
 }
@@ -294,8 +294,10 @@ static void store_in_trips(Lowering *l, const Vectors *v, Reg **data, uint32_t b
 
 void lower_store(Lowering *l, const Inst *inst)
 {
-    if (store_by_engine(l, inst))
+    if (inst->attr.by_tma) {
+        lower_tma_store(l, inst);
         return;
+    }
     Layout layout = access_layout(l->plan, inst);
     Tile tile = stored_value(l, inst, &layout);
     Vectors v = cut_for_registers(l, inst, &layout);

@@ -85,7 +85,7 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
         *cursors[i] = (Cursor){slot, parity, NULL};
     }
 
-    int readers = l->options->num_warps * WARP_SIZE / pack, fillers = l->roles ? WARPGROUP_SIZE / pack : readers;
+    int readers = l->schedule->candidate.warps * WARP_SIZE / pack, fillers = l->schedule->partitions.has_producer ? WARPGROUP_SIZE / pack : readers;
     Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
     open_scope(c, SCOPE_DIVERGENT);
     for (int i = 0; i < stages; i++) {
@@ -132,7 +132,7 @@ static void release_previous(Lowering *l, const Pipe *pipe)
 void lower_pipe_op(Lowering *l, const Inst *inst)
 {
     if (inst->op == OP_PIPE) {
-        l->values[inst->results[0]->id].pipe = create_pipe(l, inst->attr.stages, inst->attr.pack);
+        l->values[inst->results[0]->id].pipe = create_pipe(l, inst->attr.stages, inst->attr.threads_per_arrival);
         if (inst->next->op != OP_PIPE)
             add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
         return;

@@ -2,12 +2,12 @@
  *
  * A fill has up to three versions. Aligned vectors go by cp.async. Failing that, a warp uses narrower cp.async if that
  * much alignment is proved, or else shifts aligned loads into place while the tensor cores run. Vectors that are not
- * regular go element by element. A raw ring has fills of its own (raw_fill.c). */
+ * regular go element by element. An unaligned ring has fills of its own (unaligned_fill.c). */
 #include "gpu/lower/banks.h"
 
 enum { PREFETCH_LANES = 2 /* share a sector */ };
 
-/* Gathers the layouts in which the ring is read. False if wgmma or the copy engine touches it. */
+/* Gathers the layouts in which the ring is read. False if wgmma or TMA touches it. */
 static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, int *uses_left, Contest *contest)
 {
     for (; inst && (*uses_left || inst->parent != ring->block); inst = inst->next) {
@@ -16,10 +16,10 @@ static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, 
         for (int i = 0; i < inst->nblocks; i++)
             if (!survey_ring(l, ring, inst->blocks[i]->first, uses_left, contest))
                 return false;
-        for (int i = DOT_A; inst->op == OP_DOT && dot_unit(inst, l->options) == DOT_WGMMA && i <= DOT_B; i++)
+        for (int i = DOT_A; inst->op == OP_DOT && inst->attr.unit == DOT_WGMMA && i <= DOT_B; i++)
             if (ring_read_under(inst->args[i]) && ring_read_under(inst->args[i])->args[0] == ring)
                 return false;
-        if (inst->op == OP_RING_BULK && inst->args[ARG_RING] == ring)
+        if (inst->op == OP_RING_TMA && inst->args[ARG_RING] == ring)
             return false;
         if (inst->op == OP_RING_READ && inst->args[0] == ring && l->plan->values[inst->results[0]->id].demand.pull)
             PUSH(l->ctx, contest->uses, (SharedUse){.layout = l->plan->values[inst->results[0]->id].demand.layout});
@@ -29,8 +29,8 @@ static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, 
 
 static SharedTile new_ring(Lowering *l, const Inst *inst)
 {
-    if (inst->attr.raw)
-        return new_raw_ring(l, inst);
+    if (inst->attr.unaligned)
+        return new_unaligned_ring(l, inst);
     const Value *ring = inst->results[0];
     Contest contest = {0};
     SharedTile shared = survey_ring(l, ring, inst, &(int){l->uses[ring->id]}, &contest)
@@ -42,7 +42,7 @@ static SharedTile new_ring(Lowering *l, const Inst *inst)
 
 SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot)
 {
-    int bytes = slot_bytes(&ring->type, ring->def->attr.axis, ring->def->attr.raw);
+    int bytes = slot_bytes(&ring->type, ring->def->attr.axis, ring->def->attr.unaligned);
     return moved_by(l, l->values[ring->id].shared, mul_constant(l->code, scalar_of(l, slot), bytes));
 }
 
@@ -100,7 +100,7 @@ static void copy_asynchronously(Lowering *l, const Vectors *v, const SharedTile 
     }
 }
 
-/* Behind the copy engine, a fill is for the tiles at an edge, or, with no mask, for an offset that is huge. */
+/* Behind TMA, a fill is for the tiles at an edge, or, with no mask, for an offset that is huge. */
 static void copy_aligned(Lowering *l, const Vectors *v, const SharedTile *slot, bool is_cold)
 {
     uint32_t bits = is_cold ? rollable_bits(l, v->inst) & v->address.layout.registers : 0;
@@ -271,13 +271,13 @@ void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKin
     note_vectors(l, &v);
 
     Transfer transfer = plain_transfer(&v.layout, v.vector, v.element_bytes);
-    bool is_raw = inst->op == OP_RING_FILL && inst->args[ARG_RING]->def->attr.raw;
-    if (!is_raw)
+    bool is_unaligned = inst->op == OP_RING_FILL && inst->args[ARG_RING]->def->attr.unaligned;
+    if (!is_unaligned)
         note_conflicts(l, slot, &transfer);
 
     Access read = begin_copy(l, inst, &v.layout, slot, kind);
-    if (is_raw)
-        fill_raw_slot(l, inst, slot);
+    if (is_unaligned)
+        fill_unaligned_slot(l, inst, slot);
     else
         (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, slot);
     end_copy(l, read);
@@ -292,7 +292,7 @@ static void lower_fill(Lowering *l, const Inst *inst)
         return;
     }
     Access read = begin_copy(l, inst, &(Layout){0}, &slot, kind);
-    fill_raw_rectangle(l, inst, &slot);
+    fill_unaligned_rectangle(l, inst, &slot);
     end_copy(l, read);
 }
 

@@ -1,7 +1,7 @@
 /* The tile scheduler of a persistent kernel: which program a block runs after its first.
  *
  * On a card of its own, block b of B runs programs b, b + B, b + 2B and so on, which keeps neighbours in step and lets
- * them share reads of L2. If another kernel holds some multiprocessors, the last blocks start only when others end,
+ * them share reads of L2. If another kernel holds some SMs, the last blocks start only when others end,
  * and then all take programs from a counter instead.
  *
  * One word settles which, and is the counter. The last block marks it as it starts, unless some block has already
@@ -57,7 +57,7 @@ void create_scheduler(Lowering *l)
     Reg *is_first = compare(c, "eq.b", l->thread, literal(c, B32, WARP_SIZE)),
         *sets_up = both(c, is_first, has_counter);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
-    int threads = l->options->num_warps * WARP_SIZE + WARPGROUP_SIZE;
+    int threads = l->schedule->candidate.warps * WARP_SIZE + WARPGROUP_SIZE;
     on_barrier(c, NULL, "mbarrier.init.shared::cta.b64 [$+$], 1", s->full);
     on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", threads), s->empty);
     Reg *following = add_constant(c, read_special(c, "mov.u32 $, %ctaid.x"), 1);

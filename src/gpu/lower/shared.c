@@ -3,8 +3,6 @@
 
 #include "gpu/lower/banks.h"
 
-enum { SWIZZLE_ROWS = 8 };
-
 SharedTile give_memory(Lowering *l, SharedTile shared, int bytes, const char *purpose)
 {
     /* The hardware swizzles addresses, and not offsets. */
@@ -21,8 +19,8 @@ SharedTile give_memory(Lowering *l, SharedTile shared, int bytes, const char *pu
 int round_bytes(const Lowering *l)
 {
     enum { MAX_ROUND_BYTES = 32768, OTHER_BYTES = 2048 };
-    int room = l->shared_limit - OTHER_BYTES;
-    for (int i = 0; l->roles && i < l->allocations.count; i++)
+    int room = smem_budget(l->schedule) - OTHER_BYTES;
+    for (int i = 0; l->schedule->partitions.has_producer && i < l->allocations.count; i++)
         if (!strcmp(l->allocations.items[i].remark->purpose, "ring"))
             room -= l->allocations.items[i].region->bytes;
     return room < MAX_ROUND_BYTES ? MAX_ROUND_BYTES / 2 : MAX_ROUND_BYTES;
@@ -201,7 +199,7 @@ Transfer plan_transfer(const Lowering *l, const Layout *layout, const SharedTile
 {
     Transfer plain = plain_transfer(layout, register_run(layout, shared, VECTOR_BYTES), shared->element_bytes), matrix;
     bool has_matrices = uniform_scope(l->code) == l->code->scope &&
-                        (!is_write || (l->options->arch >= 90 && !copying_threads(layout, LANE_BITS)));
+                        (!is_write || (has(l->schedule->target, HAS_STMATRIX) && !copying_threads(layout, LANE_BITS)));
     if (has_matrices && !is_write && plan_turned_bytes(&matrix, layout, shared) &&
         matrix.vector.count > plain.vector.count)
         return matrix;

@@ -164,8 +164,8 @@ static KnownTile moved_tile(Lowering *l, const Value *value, const Layout *layou
     l->code->scope = known.scope;
     if (l->plan->values[value->id].is_anchored)
         known.tile = converted(l, value, layout);
-    else if (is_raw_read(value->def))
-        known.tile = read_raw_slot(l, value->def, layout);
+    else if (is_unaligned_read(value->def))
+        known.tile = read_unaligned_slot(l, value->def, layout);
     else
         known.tile = from_storage(l, read_shared(l, &lowered->shared, layout), value->type.scalar);
     l->code->scope = scope;

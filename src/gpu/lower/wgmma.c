@@ -35,7 +35,7 @@ static Operand prepare_operand(Lowering *l, const Inst *dot, int which, const La
 {
     Operand o = {.from_result = operand_map(dot, which)};
     if (which == DOT_A && takes_registers(l->plan, dot)) {
-        Layout layout = operand_layout(dot, DOT_A, l->options);
+        Layout layout = operand_layout(dot, DOT_A, l->plan->nthread_bits);
         o.registers = request(l, dot->args[DOT_A], &layout);
         return o;
     }
@@ -65,9 +65,9 @@ static int operand_registers(Lowering *l, const Inst *dot, int which, const Oper
 /* The column bits of one instruction, whose accumulators must all be in registers at once. */
 static uint32_t instruction_columns(const Lowering *l, const Type *type, const Layout *layout)
 {
-    int budget = min_int(MAX_REGISTERS, REGISTER_FILE >> l->plan->nthread_bits), columns = 256;
-    if (l->options->max_registers)
-        budget = min_int(budget, l->options->max_registers);
+    int budget = min_int(MAX_REGISTERS, l->schedule->target->registers_per_sm >> l->plan->nthread_bits), columns = 256;
+    if (l->schedule->options->max_registers)
+        budget = min_int(budget, l->schedule->options->max_registers);
     while (columns > 8 && columns / 2 + SPARE_REGISTERS > budget)
         columns /= 2;
     uint32_t own = axis_mask(type, 1) & ~thread_bits(layout, LANE_BITS, THREAD_BITS);
@@ -157,12 +157,12 @@ static void add_spans(Lowering *l, const Inst *dot, const Operand *operands, con
 
 void lower_wgmma(Lowering *l, const Inst *dot)
 {
-    Layout layout = accumulator_layout(dot, l->options);
+    Layout layout = accumulator_layout(dot, l->plan->nthread_bits);
     Tile start = request(l, dot->args[DOT_C], &layout), sum = accumulator_words(l, dot, &start);
     Operand operands[2];
     /* A raw B passes through registers, which must be free again before A takes its own. */
     const Inst *read = ring_read_under(dot->args[DOT_B]);
-    int first = read && is_raw_read(read) ? DOT_B : DOT_A;
+    int first = read && is_unaligned_read(read) ? DOT_B : DOT_A;
     operands[first] = prepare_operand(l, dot, first, &layout);
     operands[!first] = prepare_operand(l, dot, !first, &layout);
     if (dot->attr.span && scalar_is_fp8(dot->args[DOT_A]->type.scalar))

@@ -1,0 +1,161 @@
+/* A whole kernel: its entry, its body, and the passes over the finished code. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpu/gpu.h"
+#include "gpu/lower/lower.h"
+#include "gpu/schedule/candidates.h"
+#include "gpu/schedule/prefetches.h"
+#include "ir/print.h"
+
+/* PTX names are ASCII, and a few are reserved. */
+static const char *entry_name(Context *ctx, const char *name)
+{
+    static const char reserved[] = " A7 WARP_SZ function_name inlined_at vprintf ";
+    Text text = {.ctx = ctx};
+    if (strlen(name) < 2 || !isalpha((unsigned char)name[name[0] == '_']) ||
+        strstr(reserved, format_string(ctx, " %s ", name)))
+        text_add(&text, "kernel_");
+    for (; *name; name++) {
+        unsigned char byte = (unsigned char)*name;
+        if (byte < 0x80 && (isalnum(byte) || byte == '_'))
+            text_append(&text, name, 1);
+        else
+            text_printf(&text, "_%02x", byte);
+    }
+    return text_string(&text);
+}
+
+static Text load_parameters(Lowering *l)
+{
+    Code *c = l->code;
+    Text declarations = {.ctx = l->ctx};
+    const Block *body = l->kernel->body;
+    for (int i = 0; i < body->nparams; i++) {
+        const Value *param = body->params[i];
+        int bytes = scalar_bytes(param->type.scalar);
+        text_printf(&declarations, "%s\n\t.param .u%d __parameter_%d", i ? "," : "", 8 * bytes, i);
+        Reg *reg = compute(c, element_width(bytes), spell(c, "ld.param.u%d $, [__parameter_%d]", 8 * bytes, i), NULL,
+                           NULL, NULL);
+        reg->ones &= ~low_mask(l->plan->facts[param->id].proved.zeros);
+        define_scalar(l, param, param->type.scalar == TY_I1 ? any_bit_of(c, reg, 0xFF) : reg);
+    }
+    for (int axis = 0; is_persistent(l->schedule) && axis < 3; axis++)
+        text_printf(&declarations, ",\n\t.param .u32 __grid_%d", axis);
+    if (is_persistent(l->schedule))
+        text_add(&declarations, ",\n\t.param .u32 __counter");
+    return declarations;
+}
+
+static void identify_thread(Lowering *l, int threads)
+{
+    Code *c = l->code;
+    l->thread = compute(c, B32, "mov.u32 $, %tid.x", NULL, NULL, NULL);
+    l->thread->ones = low_mask(bit_length((uint64_t)threads - 1));
+    l->warp = shuffle(c, "idx", shift_by(c, l->thread, -LANE_BITS), constant(c, B32, 0));
+    l->warp->ones = l->thread->ones >> LANE_BITS;
+    l->shared_base = compute(c, B32, "mov.u32 $, " SHARED_SYMBOL, NULL, NULL, NULL);
+}
+
+/* Waiting ahead of every access, wherever the source does, leaves the passes free to move loads. */
+static void order_launches(Lowering *l)
+{
+    const GpuOptions *options = l->schedule->options;
+    if (!has(l->schedule->target, HAS_DEPENDENT_LAUNCH))
+        return;
+    if (options->is_dependent)
+        add_effect(l->code, "griddepcontrol.wait");
+    if (options->starts_dependents)
+        add_effect(l->code, "griddepcontrol.launch_dependents");
+}
+
+/* The layouts, and the last choices, which depend on them. */
+static const Plan *place_tiles(Kernel *kernel, Schedule *s)
+{
+    propose_tma_stores(kernel, s);
+    const Plan *layouts = plan_layouts(kernel, thread_bit_count(s));
+    confirm_tma_stores(s, layouts);
+    choose_prefetches(s, layouts, kernel->body);
+    return layouts;
+}
+
+/* Warpgroups can trade registers only if the count that all start with is fixed. */
+static int registers_at_entry(const Schedule *s)
+{
+    const Partitions *p = &s->partitions;
+    int consumers = s->candidate.warps / WARPGROUP_WARPS;
+    return p->producer_registers ? (p->producer_registers + consumers * p->consumer_registers) / (1 + consumers)
+                                 : s->options->max_registers;
+}
+
+static const char *lower_kernel(Lowering *l)
+{
+    Text parameters = load_parameters(l);
+    identify_thread(l, cta_threads(l->schedule));
+    order_launches(l);
+    lower_block(l, l->kernel->body);
+    if (l->map_store)
+        release_maps(l);
+    for (int i = 0; i < l->maps.count; i++)
+        text_printf(&parameters, ",\n\t.param .align %d .b8 __map_%d[%d]", TENSOR_MAP_ALIGNMENT, i, TENSOR_MAP_BYTES);
+    return text_string(&parameters);
+}
+
+GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
+{
+    Context *ctx = kernel->ctx;
+    Code code;
+    start_code(&code, ctx);
+    const Plan *layouts = place_tiles(kernel, s);
+    Lowering l = {.code = &code,
+                  .ctx = ctx,
+                  .kernel = kernel,
+                  .schedule = s,
+                  .plan = layouts,
+                  .uses = count_uses(kernel),
+                  .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues),
+                  .explains = explains};
+    const char *parameters = lower_kernel(&l);
+    remove_unused_steps(&code);
+    coalesce_moves(&code);
+    int registers = peak_registers(&code, l.consumers ? l.consumers : code.root);
+    int shared_bytes = allocate_shared(&code);
+    choose_occupancy(s, kernel, registers, shared_bytes);
+    synchronize(&code);
+
+    Entry entry = {.name = entry_name(ctx, kernel->name),
+                   .parameters = parameters,
+                   .target = s->target->ptx_target,
+                   .version = s->target->ptx_version,
+                   .threads = cta_threads(s),
+                   .max_registers = registers_at_entry(s),
+                   .least_ctas = s->least_ctas,
+                   .line_info = s->options->line_info};
+    SharedRemarks shared = describe_shared_memory(&l);
+    return (GpuProgram){.ptx = print_code(&code, &entry),
+                        .entry = entry.name,
+                        .threads = entry.threads,
+                        .registers = registers,
+                        .shared_bytes = shared_bytes,
+                        .maps = l.maps.items,
+                        .nmaps = l.maps.count,
+                        .residents = is_persistent(s) ? s->partitions.ctas_per_sm : 0,
+                        .shared = shared,
+                        .remarks = make_remarks(&l)};
+}
+
+static void annotate_layout(Text *out, const Value *value, void *data)
+{
+    const Plan *plan = data;
+    if (value->type.rank == 0 || !plan->values[value->id].is_anchored)
+        return;
+    Layout layout = natural_layout(plan, value);
+    print_layout(out, &layout, &value->type, plan->nthread_bits);
+}
+
+void gpu_print_layouts(Text *out, Kernel *kernel, Schedule *s)
+{
+    Plan plan = *place_tiles(kernel, s);
+    print_kernel(out, kernel, annotate_layout, &plan);
+}

@@ -1,0 +1,12 @@
+/* Rewrites within the tile IR that ready a kernel for a GPU. Each file says what its own does. */
+#ifndef NAIAD_GPU_PREPARE_H
+#define NAIAD_GPU_PREPARE_H
+
+#include "gpu/schedule/schedule.h"
+
+void thin_packed_loads(Kernel *kernel, Schedule *s);
+void scale_maxima(Kernel *kernel, Schedule *s);
+void legalize_for_gpu(Kernel *kernel, Schedule *s);
+void agree_on_scalars(Kernel *kernel);
+
+#endif

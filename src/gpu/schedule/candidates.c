@@ -1,0 +1,134 @@
+#include "gpu/schedule/candidates.h"
+
+#include <limits.h>
+
+#include "analysis/effects.h"
+#include "gpu/layout/dots.h"
+#include "gpu/schedule/prefetches.h"
+
+enum { MOST_WARPS = 32 };
+
+Candidate first_candidate(const GpuOptions *options)
+{
+    return (Candidate){.warps = options->num_warps, .most_stages = INT_MAX};
+}
+
+/* ---- Less shared memory ---- */
+
+bool thriftier_candidate(const Schedule *failed, Candidate *next)
+{
+    static const uint32_t producer = 1U << USE_WARP_SPECIALIZATION | 1U << USE_SPARE_SHARED_MEMORY;
+    *next = failed->candidate;
+    next->why = "the kernel did not fit with it";
+    if (is_used(failed, USE_TMA_STORES)) {
+        next->given_up |= 1U << USE_TMA_STORES;
+    } else if (producer & ~next->given_up) {
+        next->given_up |= producer;
+    } else {
+        next->given_up |= 1U << USE_TMA_BOXES;
+        next->most_stages = min_int(next->most_stages - 1, 2);
+    }
+    return next->most_stages > 0;
+}
+
+/* ---- More warps ----
+ * `num_warps` is advice. A thread can name only 255 registers, so a kernel with too few warps for its tiles spills
+ * although the SM has registers to spare, and takes ptxas seconds. */
+
+/* Beyond a warpgroup, each dot must have rows for all: warps that split its columns would all hold its A. */
+static int most_warps(const Block *block)
+{
+    int warps = MOST_WARPS;
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            warps = min_int(warps, most_warps(inst->blocks[i]));
+        if (inst->op == OP_DOT) {
+            const Type *sum = &inst->results[0]->type;
+            bool is_tall = type_elements(sum) / sum->shape[sum->rank - 1] > WGMMA_ROWS;
+            warps = min_int(warps, is_tall ? 2 * WARPGROUP_WARPS : WARPGROUP_WARPS);
+        }
+    }
+    return warps;
+}
+
+static const char *why_no_more_warps(const Schedule *s, const Kernel *kernel)
+{
+    unsigned flags = analyze_effects(kernel)->whole.flags;
+    if (s->options->max_registers)
+        return "maxnreg fixes the registers of every warp";
+    if (flags & NAMES_LAUNCH)
+        return "inline PTX may ask which thread it is";
+    if (flags & WAITS)
+        return "programs that wait for each other count on how many fit at once";
+    return s->candidate.warps >= most_warps(kernel->body) ? "more warps would have no rows of their own" : NULL;
+}
+
+bool wider_candidate(Schedule *s, const Kernel *kernel, int registers, Candidate *next)
+{
+    int hopeless = tuning_of(s)->hopeless_registers;
+    if (registers <= hopeless)
+        return false;
+    const char *cause = objection(s, USE_MORE_WARPS, why_no_more_warps(s, kernel), NULL);
+    if (cause)
+        return decide(s, USE_MORE_WARPS, NULL, cause, NULL);
+    *next = first_candidate(s->options);
+    for (int most = most_warps(kernel->body); registers > hopeless && next->warps < most; registers /= 2)
+        next->warps *= 2;
+    return true;
+}
+
+/* ---- Occupancy ---- */
+
+static bool has_heavy_loop(const Schedule *s, const Block *block)
+{
+    bool has_one = false;
+    FOR_INSTS(inst, block) {
+        has_one |= inst->op == OP_FOR && bytes_per_trip(s, inst) >= tuning_of(s)->heavy_loop_bytes;
+        for (int i = 0; i < inst->nblocks; i++)
+            has_one |= has_heavy_loop(s, inst->blocks[i]);
+    }
+    return has_one;
+}
+
+static bool is_transposed_dot(const Inst *inst)
+{
+    return inst->attr.transposed;
+}
+
+static bool nearly_fits_twice(const Schedule *s, int registers, int shared_bytes)
+{
+    int each = s->target->registers_per_sm / 2 / cta_threads(s);
+    return registers > each / 2 && registers <= each + tuning_of(s)->register_margin &&
+           2 * (shared_bytes + s->target->smem_reserved) <= s->target->smem_per_sm;
+}
+
+static void require_ctas(Schedule *s, int ctas, const char *detail)
+{
+    if (!decide(s, USE_OCCUPANCY, NULL, NULL, NULL))
+        return;
+    s->least_ctas = ctas;
+    last_decision(s)->detail = detail;
+}
+
+void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shared_bytes)
+{
+    int budget = s->partitions.consumer_registers;
+    if (budget && registers > budget + tuning_of(s)->register_margin)
+        fail_as(s->ctx, FAULT_RESOURCES, NULL, "%s has no registers to spare for a producer", kernel->name);
+    if (shared_bytes > smem_budget(s))
+        fail_as(s->ctx, FAULT_RESOURCES, NULL,
+                "%s needs %d bytes of shared memory, and a block can have %d; use smaller tiles", kernel->name,
+                shared_bytes, smem_budget(s));
+    if (s->candidate.warps > s->options->num_warps && decide(s, USE_MORE_WARPS, NULL, NULL, NULL))
+        last_decision(s)->detail = "to keep the tiles in registers";
+
+    /* Otherwise ptxas does better alone: told that one CTA is enough, it takes more registers than it needs. */
+    bool is_plain = !s->partitions.has_producer;
+    if (is_plain && s->candidate.warps == 8 && any_inst(kernel->body, is_transposed_dot) &&
+        nearly_fits_twice(s, registers, shared_bytes))
+        require_ctas(s, 2, "two CTAs to an SM, so that one multiplies while the other fetches an operand");
+    else if (registers > THREAD_REGISTERS)
+        require_ctas(s, 1, "one CTA to an SM, or ptxas may spill down to 32 registers");
+    else if (is_plain && has_heavy_loop(s, kernel->body))
+        require_ctas(s, 1, "one CTA to an SM, with the registers to start all of a trip's loads at once");
+}

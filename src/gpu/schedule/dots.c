@@ -1,0 +1,179 @@
+#include "gpu/schedule/dots.h"
+
+#include <string.h>
+
+#include "gpu/schedule/misaligned.h"
+
+enum { MAX_DECODING_DEPTH = 12 };
+
+KernelFacts gather_facts(Kernel *kernel)
+{
+    KernelFacts known = {.kernel = kernel, .accesses = describe_accesses_loosely(kernel)};
+    known.facts = analyze_facts(kernel);
+    return known;
+}
+
+/* ---- The instruction ---- */
+
+typedef struct {
+    const char *cause, *remedy;
+} Obstacle;
+
+static Obstacle obstacle_to_tensor_cores(const Schedule *s, const Inst *dot)
+{
+    const Type *a = &dot->args[DOT_A]->type;
+    int depth = a->shape[a->rank - 1];
+    if (a->scalar == TY_F64)
+        return (Obstacle){"fp64 does not go to the tensor cores", NULL};
+    if ((a->scalar != TY_F32 || dot->attr.tf32) && depth * scalar_bytes(a->scalar) >= DOT_STEP_BYTES)
+        return (Obstacle){0};
+    /* Operands that the tensor cores will not get may have been widened by now. */
+    const Inst *widening = defined_by(dot->args[DOT_A], OP_CAST);
+    int least = DOT_STEP_BYTES / scalar_bytes(widening ? widening->args[0]->type.scalar : a->scalar);
+    if (depth < least || a->scalar != TY_F32 || dot->attr.tf32)
+        return (Obstacle){format_string(s->ctx, "K is %d, too short for the tensor cores", depth),
+                          format_string(s->ctx, "make K at least %d", least)};
+    return (Obstacle){"the tensor cores have no IEEE fp32", "pass input_precision=\"tf32\" or \"tf32x3\""};
+}
+
+static bool is_padded_buffer(const Schedule *s, Value *operand)
+{
+    const Inst *load = defined_by(under_permutes(operand, &(int){0}), OP_BUFFER_LOAD);
+    const char *layout = load ? load->args[0]->def->attr.text : NULL;
+    return layout ? strchr(layout, ':') != NULL : load && s->options->shared_layout == SHARED_PADDED;
+}
+
+/* For the product as it stands, or else transposed. */
+static Obstacle obstacle_to_wgmma(const Schedule *s, const Inst *dot, bool is_transposed)
+{
+    const Type *c = &dot->args[DOT_C]->type;
+    int rows = c->shape[is_transposed], columns = c->shape[!is_transposed];
+    if (!has(s->target, HAS_WGMMA))
+        return (Obstacle){"this GPU has no wgmma", NULL};
+    if (c->rank > 2)
+        return (Obstacle){"wgmma takes no batch", "loop over the batch"};
+    if (s->candidate.warps < WARPGROUP_WARPS)
+        return (Obstacle){"wgmma needs four warps", "raise num_warps"};
+    if (rows < WGMMA_ROWS || columns < MMA_COLUMNS)
+        return (Obstacle){format_string(s->ctx, "the result is %d by %d, and wgmma needs %d by %d", rows, columns,
+                                        WGMMA_ROWS, MMA_COLUMNS),
+                          "use a larger tile"};
+    if (is_padded_buffer(s, dot->args[is_transposed ? DOT_A : DOT_B]))
+        return (Obstacle){"wgmma would need a copy of the padded buffer, which costs more than it gains",
+                          "leave the buffer's layout to the compiler"};
+    return (Obstacle){objection(s, USE_WGMMA, NULL, NULL), NULL};
+}
+
+DotUnit best_unit(const Schedule *s, const Inst *dot)
+{
+    if (obstacle_to_tensor_cores(s, dot).cause)
+        return DOT_FMA;
+    return obstacle_to_wgmma(s, dot, false).cause ? DOT_MMA : DOT_WGMMA;
+}
+
+static void choose_in_block(Schedule *s, const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            choose_in_block(s, inst->blocks[i]);
+        if (inst->op != OP_DOT)
+            continue;
+        DotUnit unit = inst->attr.unit = best_unit(s, inst);
+        if (unit == DOT_MMA && !has(s->target, HAS_WGMMA))
+            continue;
+        Obstacle obstacle = unit == DOT_FMA ? obstacle_to_tensor_cores(s, inst) : obstacle_to_wgmma(s, inst, false);
+        decide(s, USE_WGMMA, inst->loc, obstacle.cause, NULL);
+        last_decision(s)->remedy = obstacle.remedy;
+    }
+}
+
+void choose_dot_units(Kernel *kernel, Schedule *s)
+{
+    choose_in_block(s, kernel->body);
+}
+
+/* ---- Transposition ----
+ * wgmma reads B only from shared memory, and for tf32 and bytes only with K contiguous, but it takes A from registers
+ * in any order. So the transposed product is computed when B lies the wrong way, as in a row-major product, has to
+ * be decoded first, as quantised weights have, or has rows that must be shifted into place. */
+
+static bool needs_contiguous_k(const Inst *dot)
+{
+    Scalar scalar = dot->args[DOT_A]->type.scalar;
+    return scalar_bytes(scalar) == 1 || (dot->attr.tf32 && scalar == TY_F32);
+}
+
+/* Whether the operand is loaded in the dot's block, and is contiguous along K or else across it. */
+static bool is_loaded(const KernelFacts *known, const Inst *dot, int operand, bool along_k)
+{
+    int k = inner_axis_of(dot, operand);
+    const Inst *load = defined_by(under_permutes(dot->args[operand], &k), OP_LOAD);
+    int axis = load && load->parent == dot->parent ? contiguous_axis(known->facts, load) : NO_AXIS;
+    return axis != NO_AXIS && (axis == k) == along_k;
+}
+
+/* Whether the tile is computed element by element, on each trip, from what is loaded. */
+static bool is_decoded(const Value *value, const Block *body, int depth)
+{
+    const Inst *def = value->def;
+    if (value->block != body || !value->type.rank || defined_by(value, OP_LOAD) || defined_by(value, OP_IOTA))
+        return true;
+    bool decoded = def && depth && has_flag(def, LANEWISE | VIEW);
+    for (int i = 0; decoded && i < def->nargs; i++)
+        decoded = is_decoded(def->args[i], body, depth - 1);
+    return decoded;
+}
+
+/* Whether B may as well come in registers: each warpgroup needs rows of its own. */
+static bool can_share_out_b(const Schedule *s, const Inst *dot)
+{
+    int columns = dot->results[0]->type.shape[1], warpgroups = s->candidate.warps / WARPGROUP_WARPS;
+    return is_only_dot(dot) && best_unit(s, dot) == DOT_WGMMA && columns >= WGMMA_ROWS * warpgroups;
+}
+
+static bool decodes_b(const Schedule *s, const Inst *dot)
+{
+    const Value *b = under_permutes(dot->args[DOT_B], &(int){0});
+    return b->block == dot->parent && !defined_by(b, OP_LOAD) && is_decoded(b, dot->parent, MAX_DECODING_DEPTH) &&
+           can_share_out_b(s, dot);
+}
+
+/* Whether B would get unaligned staging, and A needs none. A lone warpgroup does better with cp.async of words. */
+static bool shifts_b(const Schedule *s, const KernelFacts *known, const Inst *dot)
+{
+    for (int i = DOT_A; i <= DOT_B; i++)
+        if (!is_loaded(known, dot, i, true) &&
+            (!is_loaded(known, dot, i, false) || (i == DOT_A && needs_contiguous_k(dot))))
+            return false;
+    const Inst *a = under_permutes(dot->args[DOT_A], &(int){0})->def;
+    const Inst *b = under_permutes(dot->args[DOT_B], &(int){0})->def;
+    bool copies_words = s->candidate.warps == WARPGROUP_WARPS &&
+                        type_bytes(&dot->args[DOT_B]->type) <= tuning_of(s)->misaligned.bytes_in_words;
+    int axis = contiguous_axis(known->facts, b);
+    return can_share_out_b(s, dot) && !may_be_misaligned(known, a, contiguous_axis(known->facts, a), VECTOR_BYTES) &&
+           may_be_misaligned(known, b, axis, copies_words ? MIN_COPY_BYTES : WIDE_COPY_BYTES) &&
+           is_seen_misaligned(known, b, axis);
+}
+
+static const char *why_b_needs_registers(const Schedule *s, const KernelFacts *known, const Inst *dot)
+{
+    if (shifts_b(s, known, dot))
+        return "B's rows are misaligned";
+    if (!is_loaded(known, dot, DOT_A, true))
+        return NULL;
+    if (needs_contiguous_k(dot) && is_loaded(known, dot, DOT_B, false))
+        return "B is not contiguous along K";
+    return decodes_b(s, dot) ? "B is decoded on each trip" : NULL;
+}
+
+bool choose_transposition(Schedule *s, const KernelFacts *known, const Inst *dot)
+{
+    const Inst *loop = dot->parent->owner;
+    if (!loop || loop->op != OP_FOR || best_unit(s, dot) == DOT_FMA || obstacle_to_wgmma(s, dot, true).cause)
+        return false;
+    const char *reason = why_b_needs_registers(s, known, dot);
+    if ((!reason && !is_forced(s, USE_TRANSPOSITION)) || !decide(s, USE_TRANSPOSITION, dot->loc, NULL, NULL))
+        return false;
+    last_decision(s)->detail = reason;
+    return true;
+}

@@ -1,0 +1,25 @@
+/* Which instruction computes each dot, and which way round. */
+#ifndef NAIAD_GPU_SCHEDULE_DOTS_H
+#define NAIAD_GPU_SCHEDULE_DOTS_H
+
+#include "analysis/access.h"
+#include "gpu/layout/dots.h"
+#include "gpu/schedule/schedule.h"
+
+/* What the dot would get as it stands. */
+DotUnit best_unit(const Schedule *s, const Inst *dot);
+/* Sets attr.unit, once the dots have their last form. */
+void choose_dot_units(Kernel *kernel, Schedule *s);
+
+typedef struct {
+    const Kernel *kernel;
+    const ValueFacts *facts;
+    Accesses accesses;
+} KernelFacts;
+
+/* May add unused instructions to the kernel. */
+KernelFacts gather_facts(Kernel *kernel);
+
+bool choose_transposition(Schedule *s, const KernelFacts *known, const Inst *dot);
+
+#endif

@@ -1,0 +1,34 @@
+#include "gpu/schedule/options.h"
+
+#include <string.h>
+
+#include "support/text.h"
+
+#define AS_NAME(id, name) name,
+const char *const optimization_names[OPTIMIZATION_COUNT] = {OPTIMIZATIONS(AS_NAME)};
+
+static uint32_t find_optimization(Context *ctx, const char *item, size_t length)
+{
+    Text known = {.ctx = ctx};
+    for (int i = 0; i < OPTIMIZATION_COUNT; i++) {
+        const char *name = optimization_names[i];
+        if (strchr("+-", item[0]) && strlen(name) == length - 1 && !memcmp(item + 1, name, length - 1))
+            return 1U << i;
+        text_printf(&known, "%s%s", i ? ", " : "", name);
+    }
+    fail_as(ctx, FAULT_USAGE, NULL, "the schedule has '%.*s'; it takes + or - before any of %s", (int)length, item,
+            text_string(&known));
+}
+
+Overrides parse_overrides(Context *ctx, const char *text)
+{
+    static const char separators[] = ", ";
+    Overrides overrides = {0};
+    for (size_t length = 0; text && *(text += strspn(text, separators)); text += length) {
+        length = strcspn(text, separators);
+        uint32_t bit = find_optimization(ctx, text, length);
+        overrides.off = text[0] == '-' ? overrides.off | bit : overrides.off & ~bit;
+        overrides.forced = text[0] == '+' ? overrides.forced | bit : overrides.forced & ~bit;
+    }
+    return overrides;
+}

@@ -1,0 +1,62 @@
+/* What a user, a test or a tuner asks of the GPU back end. */
+#ifndef NAIAD_GPU_OPTIONS_H
+#define NAIAD_GPU_OPTIONS_H
+
+#include "support/context.h"
+
+/* Each can be switched off. Each can also be forced, and is then used wherever it is legal, whether or not it pays. */
+/* clang-format off */
+#define OPTIMIZATIONS(X) \
+    X(UNROLLING,           "unrolling") \
+    X(THIN_LOADS,          "thin-loads") \
+    X(SCALED_MAXIMA,       "scaled-maxima") \
+    X(WGMMA,               "wgmma") \
+    X(TRANSPOSITION,       "transposition") \
+    X(PIPELINING,          "pipelining") \
+    X(PRELOADING,          "preloading") \
+    X(TMA_LOADS,           "tma-loads") \
+    X(TMA_BOXES,           "tma-boxes") \
+    X(TMA_STORES,          "tma-stores") \
+    X(DEVICE_MAPS,         "device-maps") \
+    X(UNALIGNED_STAGING,   "unaligned-staging") \
+    X(WARP_SPECIALIZATION, "warp-specialization") \
+    X(TWO_CTAS,            "two-ctas") \
+    X(PERSISTENCE,         "persistence") \
+    X(DEEP_RINGS,          "deep-rings") \
+    X(PING_PONG,           "ping-pong") \
+    X(ASYNC_COPIES,        "async-copies") \
+    X(IN_PLACE_OPERANDS,   "in-place-operands") \
+    X(SPARE_SHARED_MEMORY, "spare-shared-memory") \
+    X(PREFETCHING,         "prefetching") \
+    X(MORE_WARPS,          "more-warps") \
+    X(OCCUPANCY,           "occupancy")
+/* clang-format on */
+
+#define AS_ENUM(id, name) USE_##id,
+typedef enum { OPTIMIZATIONS(AS_ENUM) OPTIMIZATION_COUNT } Optimization;
+#undef AS_ENUM
+
+extern const char *const optimization_names[OPTIMIZATION_COUNT];
+
+/* A bit for each Optimization. */
+typedef struct {
+    uint32_t off, forced;
+} Overrides;
+
+/* From a list such as "-ping-pong, +persistence". `text` may be NULL. */
+Overrides parse_overrides(Context *ctx, const char *text);
+
+typedef enum { SHARED_ANY, SHARED_SWIZZLED, SHARED_PADDED, SHARED_PLAIN } SharedLayout;
+
+typedef struct {
+    int num_warps, num_stages;
+    int max_registers;          /* per thread; 0 leaves it to ptxas */
+    SharedLayout shared_layout; /* to force, wherever the hardware allows */
+    Overrides overrides;
+    bool fuse_products; /* whether ROUND_ANY lets a product fuse into a sum */
+    bool line_info;
+    bool is_dependent;      /* it may be launched before the kernel ahead of it has ended */
+    bool starts_dependents; /* the kernel behind it may be launched early */
+} GpuOptions;
+
+#endif

@@ -1,0 +1,322 @@
+/* Warp specialization. A producer warpgroup goes through the kernel's control flow by itself, and does nothing but fill
+ * rings. The consumers then never compute an address or meet at a barrier inside the loop, so they can drift apart and
+ * overlap. A persistent CTA takes one program after another, and its producer fills the rings for the next while the
+ * consumers store the last. */
+#include "analysis/slice.h"
+#include "gpu/schedule/loops.h"
+
+enum { MAX_BOUND_DEPTH = 8, REGISTER_STEP = 8 };
+
+typedef struct {
+    int count;
+    const Inst *last;
+    int registers, widest; /* for all their results and for the largest, in each thread */
+} Dots;
+
+static Dots dots_of(const Schedule *s, const LoopPlan *plan)
+{
+    Dots dots = {0};
+    FOR_INSTS(inst, plan->body) {
+        int registers = inst->op == OP_DOT ? type_elements(&inst->results[0]->type) >> thread_bit_count(s) : 0;
+        if (inst->op == OP_DOT)
+            dots = (Dots){dots.count + 1, inst, dots.registers + registers, max_int(dots.widest, registers)};
+    }
+    return dots;
+}
+
+static bool any_load(const LoopPlan *plan, bool (*test)(const LoadPlan *load))
+{
+    FOR_LOADS(load, plan)
+        if (test(load))
+            return true;
+    return false;
+}
+
+static bool is_large_copy_by_threads(const LoadPlan *load)
+{
+    return !load->tma && !load->is_small;
+}
+
+static bool is_staged(const LoadPlan *load)
+{
+    return load->staging.is_used;
+}
+
+static bool is_seen_misaligned(const LoadPlan *load)
+{
+    return load->is_seen_misaligned;
+}
+
+static bool has_one_warpgroup(const Schedule *s)
+{
+    return s->candidate.warps == WARPGROUP_WARPS;
+}
+
+/* ---- Whether it is legal ---- */
+
+static bool same_rings(const LoopPlan *a, const LoopPlan *b)
+{
+    bool same = a->loads.count == b->loads.count;
+    for (int i = 0; same && i < a->loads.count; i++) {
+        const LoadPlan *x = &a->loads.items[i], *y = &b->loads.items[i];
+        same = x->inner_axis == y->inner_axis && is_staged(x) == is_staged(y) &&
+               type_equal(&x->load->results[0]->type, &y->load->results[0]->type);
+    }
+    return same;
+}
+
+static const char *why_not_ahead(const Planner *p, const Inst *inst)
+{
+    if (!inst || inst->op == OP_IF || is_loop(inst))
+        return NULL;
+    if (inst->op == OP_LOAD)
+        return inst_effects(p->effects, inst).reads & p->effects->whole.writes
+                   ? "the kernel may write what a producer would read ahead"
+                   : NULL;
+    bool is_repeatable = has_flag(inst, PURE) && inst->op != OP_DOT && inst->op != OP_ASM;
+    return is_repeatable ? NULL : "the loads depend on what a producer cannot compute for itself";
+}
+
+/* It must compute what the consumers would have. */
+static const char *obstacle_in_slices(const Planner *p)
+{
+    Slice slice = new_slice(p->known.kernel);
+    const char *obstacle = NULL;
+    for (int i = 0; i < p->s->loops.count; i++) {
+        const LoopPlan *plan = p->s->loops.items[i];
+        for (const Inst *around = plan->loop; around; around = around->parent->owner)
+            add_conditions(&slice, around);
+        FOR_LOADS(load, plan) {
+            add_to_slice(&slice, load->load->args[ARG_POINTER]);
+            add_to_slice(&slice, load->load->args[ARG_MASK]);
+            obstacle = obstacle ? obstacle : why_not_ahead(p, load->load);
+        }
+    }
+    close_slice(&slice);
+    for (int i = 0; !obstacle && i < slice.values.count; i++)
+        obstacle = why_not_ahead(p, slice.values.items[i]->def);
+    return obstacle;
+}
+
+/* A signal is no obstacle: what the producer has read for the consumers has landed before they send it. */
+static const char *obstacle_to_producer(const Planner *p)
+{
+    const Schedule *s = p->s;
+    unsigned flags = p->effects->whole.flags;
+    if (s->options->max_registers)
+        return "maxnreg fixes the registers of every warp";
+    if (!has_one_warpgroup(s) && s->candidate.warps != 2 * WARPGROUP_WARPS)
+        return "it needs 4 or 8 warps";
+    for (int i = 0; i < s->loops.count; i++) {
+        if (!s->loops.items[i]->first_wgmma)
+            return "a pipelined loop has no wgmma";
+        if (!same_rings(s->loops.items[0], s->loops.items[i]))
+            return "the pipelined loops load tiles of different kinds";
+    }
+    if (flags & NAMES_LAUNCH)
+        return "inline PTX may ask how the kernel was launched";
+    if (flags & (WAITS | MEETS))
+        return "the kernel has a barrier, or may wait for another program";
+    if (flags & (REPORTS | USES_BUFFERS))
+        return "the kernel prints, asserts or has buffers of its own";
+    return obstacle_in_slices(p);
+}
+
+/* ---- Whether it pays ---- */
+
+static int cta_bytes(const Schedule *s, const LoopPlan *plan)
+{
+    return plan->stages * plan->stage_bytes + plan->other_bytes + tuning_of(s)->scratch_bytes;
+}
+
+/* Whether the CTA would have had the SM to itself anyway. If not, the producer's registers would come out of a second
+ * CTA, which overlaps with the first just as well. */
+static bool is_alone(const Schedule *s)
+{
+    const LoopPlan *first = s->loops.items[0];
+    const Tuning *tuning = tuning_of(s);
+    int crowding =
+        any_load(first, is_seen_misaligned) ? tuning->producer.crowding_if_misaligned : tuning->producer.crowding;
+    return 2 * cta_bytes(s, first) > s->target->smem_per_sm ||
+           (!has_one_warpgroup(s) && dots_of(s, first).registers >= crowding);
+}
+
+/* ptxas wants each wgmma to fit in the registers that a thread starts with. */
+static bool fits_twice(const Schedule *s, const LoopPlan *plan)
+{
+    Dots dots = dots_of(s, plan);
+    bool is_recurrence = dots.count == 1 && !plan->release_after; /* its few CTAs gain nothing */
+    if (!has_one_warpgroup(s))
+        return dots.count <= 2 && !is_recurrence && dots.registers <= 64 && dots.widest <= 32 &&
+               !any_load(plan, keeps_addresses);
+    return dots.count == 1 && dots.registers <= 128 && dots.last->results[0]->type.shape[1] <= 128 &&
+           !any_load(plan, is_large_copy_by_threads) && 3 * cta_bytes(s, plan) > s->target->smem_per_sm;
+}
+
+/* What a CTA has for its rings and its operands. */
+static int spare_bytes(const Schedule *s, int ctas, bool has_epilogue)
+{
+    const Tuning *tuning = tuning_of(s);
+    return (ctas > 1 ? s->target->smem_per_sm / ctas : s->target->smem_per_cta) - tuning->scratch_bytes -
+           (has_epilogue ? tuning->producer.epilogue_bytes / ctas : 0);
+}
+
+static bool differs_by_program(const Value *value, int depth)
+{
+    const Inst *def = value->def;
+    if (!def)
+        return value->block->owner;
+    bool differs = !depth || def->op == OP_PROGRAM_ID || !has_flag(def, PURE);
+    for (int i = 0; i < def->nargs && !differs; i++)
+        differs = differs_by_program(def->args[i], depth - 1);
+    return differs;
+}
+
+static bool has_uneven_trips(const LoopPlan *plan)
+{
+    bool differs = false;
+    for (int i = 0; i < FOR_CARRIED; i++)
+        differs |= differs_by_program(plan->loop->args[i], MAX_BOUND_DEPTH);
+    return differs;
+}
+
+static const char *drawback_of_persistence(const Schedule *s, int ctas)
+{
+    const LoopPlan *plan = s->loops.items[0];
+    if (s->loops.count > 1 || dots_of(s, plan).count > 1)
+        return "it pays only for one loop of one product";
+    if (plan->loop->parent->owner)
+        return "the loop is inside other control flow";
+    if (has_uneven_trips(plan))
+        return "programs make different numbers of trips";
+    if (ctas > 1 && !has_one_warpgroup(s))
+        return "two CTAs of 8 warps overlap unaided";
+    if (plan->stages * plan->stage_bytes + plan->other_bytes > spare_bytes(s, ctas, true))
+        return "the rings leave no shared memory for a store to overlap them";
+    return NULL;
+}
+
+static const char *drawback_of_two_ctas(const Schedule *s)
+{
+    for (int i = 0; i < s->loops.count; i++)
+        if (!fits_twice(s, s->loops.items[i]))
+            return "its registers would cost the SM another CTA, which overlaps as well";
+    /* Such CTAs gain only by keeping in step with their neighbours, whose reads of L2 are then merged. */
+    if (has_one_warpgroup(s) && objection(s, USE_PERSISTENCE, NULL, drawback_of_persistence(s, 2)))
+        return "two CTAs of 4 warps gain from it only if they are persistent";
+    return objection(s, USE_TWO_CTAS, NULL, NULL);
+}
+
+static const char *drawback_of_producer(const Schedule *s)
+{
+    for (int i = 0; i < s->loops.count; i++)
+        if (s->loops.items[i]->is_ragged)
+            return "some tiles may not be aligned, and one warpgroup would be slow to shift them";
+    return is_alone(s) ? NULL : drawback_of_two_ctas(s);
+}
+
+/* ---- Resources ---- */
+
+/* All the loops share one set of rings, which spare shared memory may as well lengthen. */
+static void share_stages(Schedule *s)
+{
+    const Tuning *tuning = tuning_of(s);
+    int ctas = s->partitions.ctas_per_sm, stages = tuning->producer.stages, asked = INT32_MAX;
+    for (int i = 0; i < s->loops.count; i++) {
+        const LoopPlan *plan = s->loops.items[i];
+        bool has_epilogue = is_persistent(s) || is_in_loop(plan->loop);
+        int available = spare_bytes(s, ctas, has_epilogue) - plan->other_bytes;
+        /* The threads' copies take longer to land than TMA's, so a slot is worth more than a large staging buffer. */
+        if (has_epilogue && ctas == 1 && any_load(plan, is_staged))
+            available += tuning->producer.epilogue_bytes / 2;
+        stages = min_int(stages, available / plan->stage_bytes);
+        asked = min_int(asked, plan->stages);
+    }
+    if (stages <= asked || !decide(s, USE_DEEP_RINGS, NULL, NULL, NULL))
+        stages = asked;
+    for (int i = 0; i < s->loops.count; i++)
+        s->loops.items[i]->stages = stages;
+}
+
+static bool is_fetched_by_pointers(const LoadPlan *load)
+{
+    return !load->tma && !is_staged(load);
+}
+
+static int registers_for_producer(const Schedule *s)
+{
+    const Tuning *tuning = tuning_of(s);
+    bool has_addresses = false, has_pointers = false, is_light = true;
+    for (int i = 0; i < s->loops.count; i++) {
+        const LoopPlan *plan = s->loops.items[i];
+        Dots dots = dots_of(s, plan);
+        is_light &= dots.count == 1 && dots.registers <= 128;
+        has_addresses |= any_load(plan, keeps_addresses);
+        has_pointers |= any_load(plan, is_fetched_by_pointers);
+    }
+    if (is_light)
+        return has_pointers ? tuning->producer_registers.light_with_addresses : tuning->producer_registers.light;
+    return has_addresses ? tuning->producer_registers.heavy_with_addresses : tuning->producer_registers.heavy;
+}
+
+/* Two warpgroups alone have all the registers that they can name, and so need not trade. */
+static void divide_registers(Schedule *s)
+{
+    const Tuning *tuning = tuning_of(s);
+    Partitions *p = &s->partitions;
+    if (p->ctas_per_sm > 1) {
+        p->producer_registers = has_one_warpgroup(s) ? tuning->two_small_ctas.producer : tuning->two_ctas.producer;
+        p->consumer_registers = has_one_warpgroup(s) ? tuning->two_small_ctas.consumer : tuning->two_ctas.consumer;
+    } else if (!has_one_warpgroup(s)) {
+        int at_entry = s->target->registers_per_sm / cta_threads(s) / REGISTER_STEP * REGISTER_STEP;
+        p->producer_registers = registers_for_producer(s);
+        p->consumer_registers = (3 * at_entry - p->producer_registers) / 2;
+    }
+}
+
+/* Ping-pong. Two consumer warpgroups alternate on the tensor cores, so that one's softmax overlaps the other's wgmma:
+ *
+ *     warpgroup 0:   PV QK   | softmax |  PV QK
+ *     warpgroup 1:   softmax |  PV QK  | softmax
+ *
+ * A named barrier passes the turn. It affects only speed, so it is dropped where it could deadlock. */
+static void choose_ping_pong(Schedule *s, LoopPlan *plan)
+{
+    Dots dots = dots_of(s, plan);
+    if (dots.count < 2)
+        return;
+    Value *a = dots.last->args[DOT_A];
+    bool is_chained = dots.count == 2 && dots.last != plan->first_wgmma && a->block == plan->body &&
+                      !plan_of_load(plan, under_permutes(a, &(int){0}));
+    const char *obstacle = has_one_warpgroup(s) ? "it needs 8 warps"
+                           : !is_chained        ? "the loop is not two products with work between them"
+                                                : NULL;
+    const char *drawback = s->partitions.ctas_per_sm > 1 ? "the four warpgroups of two CTAs overlap unaided" : NULL;
+    if (!decide(s, USE_PING_PONG, plan->loop->loc, obstacle, drawback))
+        return;
+    plan->pass_after = plan->first_wgmma;
+    plan->take_before = dots.last;
+}
+
+void choose_partitions(const Planner *p)
+{
+    Schedule *s = p->s;
+    if (!has(s->target, HAS_SETMAXNREG))
+        return;
+    const char *obstacle = obstacle_to_producer(p);
+    if (!decide(s, USE_WARP_SPECIALIZATION, NULL, obstacle, obstacle ? NULL : drawback_of_producer(s)))
+        return;
+    int ctas = !is_alone(s) && !drawback_of_two_ctas(s) && decide(s, USE_TWO_CTAS, NULL, NULL, NULL) ? 2 : 1;
+    s->partitions = (Partitions){.has_producer = true, .ctas_per_sm = ctas};
+    if (decide(s, USE_PERSISTENCE, NULL, NULL, drawback_of_persistence(s, ctas)))
+        s->programs = PROGRAMS_DEALT;
+    divide_registers(s);
+    share_stages(s);
+    for (int i = 0; i < s->loops.count; i++) {
+        LoopPlan *plan = s->loops.items[i];
+        choose_ping_pong(s, plan);
+        /* Finishing the last trip's dots first frees the registers of their operands. */
+        if (ctas > 1 && dots_of(s, plan).count > 1)
+            plan->release_after = NULL;
+    }
+}

@@ -1,0 +1,91 @@
+/* A Schedule holds all that is decided about one kernel for one target, and why.
+ *
+ * The files of this folder choose, and change nothing but attributes. gpu/transform applies their plans to the IR, and
+ * gpu/lower follows it. Each choice goes through `decide`, so it can be overridden, printed and explained. */
+#ifndef NAIAD_GPU_SCHEDULE_H
+#define NAIAD_GPU_SCHEDULE_H
+
+#include "gpu/layout/layout.h"
+#include "gpu/schedule/options.h"
+#include "gpu/target/target.h"
+
+typedef struct {
+    Optimization what;
+    const Loc *at;      /* NULL for the kernel as a whole */
+    const char *cause;  /* why not; NULL if it is used */
+    const char *remedy; /* what the user could change, or NULL */
+    const char *detail; /* of one that is used, or NULL */
+} Decision;
+
+/* How much a schedule may spend. What does not fit is known only once it is lowered: see candidates.c. */
+typedef struct {
+    int warps;
+    int most_stages;
+    uint32_t given_up; /* a bit for each Optimization */
+    const char *why;   /* the last of those was given up */
+} Candidate;
+
+/* Of a warp-specialized CTA: one producer warpgroup fills the rings, and the other warps consume them. */
+typedef struct {
+    bool has_producer;
+    int producer_registers, consumer_registers; /* for each thread; zeros if they need not trade */
+    int ctas_per_sm;                            /* that those counts allow */
+} Partitions;
+
+typedef enum {
+    PROGRAMS_AS_LAUNCHED, /* a CTA for each */
+    PROGRAMS_DEALT,       /* persistent CTAs take them in a fixed order, unless the card is shared */
+    PROGRAMS_ON_DEMAND,   /* persistent CTAs take them from a counter */
+} ProgramMap;
+
+typedef struct LoopPlan LoopPlan;
+typedef struct StorePlan StorePlan;
+
+typedef struct {
+    Context *ctx;
+    const Target *target;
+    const GpuOptions *options;
+    Candidate candidate;
+
+    Partitions partitions;
+    ProgramMap programs;
+    int least_ctas;          /* that ptxas must leave registers for on an SM; 0 leaves it to ptxas */
+    VEC(LoopPlan *) loops;   /* that are pipelined */
+    VEC(StorePlan *) stores; /* through pointers, that TMA makes */
+    VEC(Decision) decisions;
+} Schedule;
+
+Schedule *new_schedule(Context *ctx, const Target *target, const GpuOptions *options, Candidate candidate);
+
+/* Whether to use an optimization at one place. An `obstacle` makes it illegal, and a `drawback` says that it would not
+ * pay. Either may be NULL, and each is a clause that can follow "because". */
+bool decide(Schedule *s, Optimization what, const Loc *at, const char *obstacle, const char *drawback);
+/* The reason that `decide` would give, or NULL. It records nothing. */
+const char *objection(const Schedule *s, Optimization what, const char *obstacle, const char *drawback);
+bool allows(const Schedule *s, Optimization what);
+bool is_forced(const Schedule *s, Optimization what);
+/* The last one made. */
+Decision *last_decision(const Schedule *s);
+/* NULL if there is none. */
+const Decision *find_refusal(const Schedule *s, Optimization what, const Loc *at);
+bool is_used(const Schedule *s, Optimization what);
+
+void print_schedule(Text *out, const Schedule *s);
+
+/* Of the threads that run the program. A producer comes on top. */
+int thread_bit_count(const Schedule *s);
+int cta_threads(const Schedule *s);
+/* Less than the card allows, if persistent CTAs must share an SM. */
+int smem_budget(const Schedule *s);
+
+static inline bool is_persistent(const Schedule *s)
+{
+    return s->programs != PROGRAMS_AS_LAUNCHED;
+}
+
+static inline const Tuning *tuning_of(const Schedule *s)
+{
+    return s->target->tuning;
+}
+
+#endif

@@ -1,0 +1,154 @@
+/* Which accesses of tensor descriptors TMA makes, outside pipelined loops. */
+#include <math.h>
+
+#include "analysis/roots.h"
+#include "gpu/schedule/tma.h"
+#include "ir/eval.h"
+
+static bool describe_fill(const Inst *load, TensorMapPlan *plan)
+{
+    uint64_t bits;
+    Scalar scalar = box_type(load)->scalar;
+    if (!constant_bits(load->args[BOX_VALUE], &bits))
+        return false;
+    plan->nan_fill =
+        scalar_is_float(scalar) && !scalar_is_fp8(scalar) && isnan(float_decode(float_format(scalar), bits));
+    return !bits || plan->nan_fill;
+}
+
+static bool describe_for_launch(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
+{
+    const Value *base = box->args[BOX_BASE];
+    int root = pointer_root(base), rank = plan->rank;
+    for (int axis = 0; axis < rank; axis++) {
+        Value *const *args = box->args + BOX_AXES + (rank - 1 - axis) * BOX_ARGS_PER_AXIS;
+        if (!as_product(kernel, args[BOX_EXTENT], &plan->extents[axis]) ||
+            (axis && !as_product(kernel, args[BOX_STRIDE], &plan->strides[axis])))
+            return false;
+    }
+    plan->strides[0].constant = 1;
+    plan->base = root;
+    if (root == ANY_ROOT || kernel->body->params[root]->type.pointee != base->type.pointee)
+        return false;
+    if (base == kernel->body->params[root])
+        return true;
+    if (rank == MAX_MAP_RANK || !(kernel->facts[root] & FACT_BY_16))
+        return false;
+    plan->extents[rank].constant = MAX_MAP_EXTENT;
+    plan->strides[rank].constant = VECTOR_BYTES / scalar_bytes(base->type.pointee);
+    plan->box[rank] = 1;
+    plan->rank++;
+    return true;
+}
+
+bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
+{
+    int rank = box_type(box)->rank;
+    if (rank > MAX_MAP_RANK || box->attr.checked != (1 << rank) - 1)
+        return false;
+    for (int axis = 0; axis < rank; axis++)
+        if (scalar_bits(box->args[BOX_AXES + axis * BOX_ARGS_PER_AXIS + BOX_OFFSET]->type.scalar) != 32)
+            return false;
+    plan->rank = rank;
+    plan->optional = true;
+    if (!describe_for_launch(kernel, box, plan))
+        plan->base = MADE_BY_KERNEL;
+    return box->op == OP_BOX_STORE || describe_fill(box, plan);
+}
+
+static const char *why_no_box(const Kernel *kernel, const Schedule *s, const Inst *box)
+{
+    const Type *type = box_type(box);
+    TensorMapPlan plan = {0};
+    if (!box->attr.descriptor || !has_box_shape(s, type) || !describe_box_array(kernel, box, &plan))
+        return "no tensor map can describe its tile";
+    bool is_large = box->op == OP_BOX_LOAD && type_bytes(type) > tuning_of(s)->tma.box_load_bytes;
+    const char *cause = objection(s, USE_TMA_BOXES, NULL, is_large ? "its tile would crowd shared memory" : NULL);
+    return cause || plan.base != MADE_BY_KERNEL ? cause : why_no_device_map(s, NULL);
+}
+
+/* TMA's stores wait for one another, and so do not clash. But all of those that overlap must then be its own. */
+static bool clashes_with_threads(const EffectAnalysis *analysis, const Schedule *s, const Insts *accesses,
+                                 const Inst *box)
+{
+    for (int i = 0; i < accesses->count; i++) {
+        const Inst *other = accesses->items[i];
+        if (!may_clash(analysis, box, other))
+            continue;
+        if (box->op != OP_BOX_STORE || other->op != OP_BOX_STORE || why_no_box(analysis->kernel, s, other) ||
+            inst_effects(analysis, other).writes != inst_effects(analysis, box).writes)
+            return true;
+    }
+    return false;
+}
+
+static const char *obstacle_to_box(const EffectAnalysis *analysis, const Schedule *s, const Insts *accesses,
+                                   const Inst *box)
+{
+    if (analysis->whole.flags & (SYNCHRONIZES | MEETS | USES_BUFFERS))
+        return "the kernel synchronizes, or has buffers of its own";
+    if (clashes_with_threads(analysis, s, accesses, box))
+        return "the threads may access the same array";
+    return why_no_box(analysis->kernel, s, box);
+}
+
+static bool is_descriptor_access(const Inst *inst)
+{
+    return inst->attr.descriptor;
+}
+
+/* A load in a loop is left to be pipelined. */
+static bool is_box_candidate(const Inst *inst)
+{
+    return inst->attr.descriptor && (inst->op == OP_BOX_STORE || (inst->op == OP_BOX_LOAD && !is_in_loop(inst)));
+}
+
+void choose_tma_boxes(Kernel *kernel, Schedule *s)
+{
+    if (!has(s->target, HAS_TMA) || !any_inst(kernel->body, is_descriptor_access))
+        return;
+    const EffectAnalysis *analysis = analyze_effects(kernel);
+    Insts accesses = list_accesses(analysis), boxes = {0};
+    VEC(const char *) obstacles = {0};
+    int maps = 0;
+    for (int i = 0; i < accesses.count; i++) {
+        if (!is_box_candidate(accesses.items[i]))
+            continue;
+        PUSH(s->ctx, boxes, accesses.items[i]);
+        PUSH(s->ctx, obstacles, obstacle_to_box(analysis, s, &accesses, accesses.items[i]));
+        maps += !obstacles.items[obstacles.count - 1];
+    }
+    for (int i = 0; i < boxes.count; i++) {
+        const char *obstacle = maps > MAX_BOX_MAPS ? "the kernel has too many tensor maps" : obstacles.items[i];
+        boxes.items[i]->attr.by_tma = decide(s, USE_TMA_BOXES, boxes.items[i]->loc, obstacle, NULL);
+    }
+}
+
+/* As the parts of one tile are. */
+static bool lies_after(const Inst *store, const Inst *earlier)
+{
+    if (store->nargs != earlier->nargs || store->args[BOX_BASE] != earlier->args[BOX_BASE])
+        return false;
+    const int last = store->nargs - BOX_ARGS_PER_AXIS + BOX_OFFSET;
+    for (int i = BOX_AXES; i < store->nargs; i++)
+        if (i != last && store->args[i] != earlier->args[i])
+            return false;
+    const Inst *sum = defined_by(store->args[last], OP_ADD);
+    const Type *type = box_type(earlier);
+    int64_t distance;
+    return sum && sum->args[0] == earlier->args[last] && constant_int(sum->args[1], &distance) &&
+           distance >= type->shape[type->rank - 1];
+}
+
+bool avoids_earlier_stores(const Inst *store)
+{
+    bool has_any = false;
+    for (const Inst *inst = store->prev; inst && !inst->nblocks; inst = inst->prev) {
+        if (inst->op != OP_BOX_STORE)
+            continue;
+        if (store->op != OP_BOX_STORE || !lies_after(store, inst))
+            return false;
+        has_any = true;
+    }
+    return has_any;
+}

@@ -1,0 +1,111 @@
+/* Which pipelined loads TMA makes. A load through pointers qualifies if its tiles are rectangles of one array. */
+#include "analysis/roots.h"
+#include "gpu/schedule/loops.h"
+#include "gpu/schedule/tma.h"
+
+static const char *obstacle_in_shape(const Planner *p, const LoadPlan *load, const Access *access)
+{
+    const Tuning *tuning = tuning_of(p->s);
+    const Type *type = &access->type;
+    if (type->rank != 2 || !access->base || access->gather || access->residual)
+        return "its tiles are not rectangles of one array";
+    if (!is_constant(access->axes[load->inner_axis].stride, 1))
+        return "its rows are not contiguous in the order that the dot needs";
+    if (type->shape[load->inner_axis] * scalar_bytes(type->scalar) < tuning->tma.row_bytes ||
+        type->shape[1 - load->inner_axis] < SWIZZLE_ROWS || type_bytes(type) < tuning->tma.tile_bytes)
+        return "its tiles are too small";
+    return p->tma_loads == MAX_LOOP_MAPS ? "the kernel has too many tensor maps" : NULL;
+}
+
+static const char *obstacle_to_launch_map(const Planner *p, const Inst *load, const Value *array, const Value *stride)
+{
+    int bytes = scalar_bytes(load->results[0]->type.scalar);
+    if (p->known.facts[stride->id].proved.zeros + trailing_zeros((uint64_t)bytes) < trailing_zeros(VECTOR_BYTES))
+        return "its stride is not known to be a multiple of 16 bytes";
+    if (scalar_bytes(array->type.pointee) != bytes)
+        return "its array has elements of another size";
+    return load->attr.descriptor || p->known.kernel->facts[array->index] & FACT_BY_16
+               ? NULL
+               : "its array is not known to be aligned to 16 bytes";
+}
+
+/* Making a map takes microseconds, so for plain pointers it must be likely to serve several tiles. */
+static const char *obstacle_to_device_map(const Planner *p, const LoopPlan *plan, const LoadPlan *load,
+                                          const Value *array, const Value *stride)
+{
+    if (array->type.rank || !is_loop_invariant(plan->body, array) || !is_loop_invariant(plan->body, stride))
+        return "its array or its stride changes from trip to trip";
+    bool may_pay = load->load->attr.descriptor || (is_in_loop(plan->loop) && !is_ragged(p, load));
+    return why_no_device_map(p->s, may_pay ? NULL : "the kernel would have to make a tensor map for few tiles");
+}
+
+static const char *why_no_tma(const Planner *p, const LoopPlan *plan, const LoadPlan *load, const Access *access)
+{
+    const char *drawback = load->load->attr.descriptor ? NULL
+                           : !plan->first_wgmma        ? "it pays only for wgmma"
+                           : most_trips(plan->loop) < (uint64_t)tuning_of(p->s)->tma.trips ? "the loop is short"
+                                                                                           : NULL;
+    const char *cause = objection(p->s, USE_TMA_LOADS, obstacle_in_shape(p, load, access), drawback);
+    if (cause)
+        return cause;
+    const Value *array = pointer_origin(access->base), *stride = access->axes[1 - load->inner_axis].stride;
+    return launch_knows_rows(p->known.kernel, array, stride, &(HostProduct){0})
+               ? obstacle_to_launch_map(p, load->load, array, stride)
+               : obstacle_to_device_map(p, plan, load, array, stride);
+}
+
+static bool makes_its_map(const Planner *p, const LoadPlan *load)
+{
+    const Value *stride = load->tma->axes[1 - load->inner_axis].stride;
+    return !launch_knows_rows(p->known.kernel, load->array, stride, &(HostProduct){0});
+}
+
+void consider_tma(Planner *p, LoopPlan *plan, LoadPlan *load)
+{
+    if (!has(p->s->target, HAS_TMA))
+        return;
+    const Access *access = access_of(&p->known.accesses, load->load);
+    load->why_no_tma = why_no_tma(p, plan, load, access);
+    if (!load->why_no_tma && !adopt_description(p, plan, load))
+        load->why_no_tma = "its bounds cannot be computed ahead";
+    if (load->why_no_tma)
+        return;
+    load->tma = access;
+    load->array = pointer_origin(access->base);
+    plan->needs_producer |= makes_its_map(p, load) && !load->load->attr.descriptor;
+    plan->has_tma = true;
+    p->tma_loads++;
+}
+
+/* With no producer, every warp tests each tile before TMA takes it. */
+static const char *drawback_with_no_producer(const LoopPlan *plan)
+{
+    int dots = 0;
+    bool has_descriptor = false;
+    FOR_INSTS(inst, plan->body) {
+        dots += inst->op == OP_DOT;
+        has_descriptor |= inst->attr.descriptor;
+    }
+    if (plan->needs_producer)
+        return "only a producer has time to make tensor maps";
+    return has_descriptor || dots <= 1 ? NULL : "with no producer, a loop of several dots has no time to test its tiles";
+}
+
+void settle_tma(const Planner *p, LoopPlan *plan)
+{
+    Schedule *s = p->s;
+    const char *drawback = s->partitions.has_producer ? NULL : drawback_with_no_producer(plan);
+    Effects whole = p->effects->whole;
+    plan->has_tma = false;
+    FOR_LOADS(load, plan) {
+        if ((!load->tma && (!load->why_no_tma || load->is_small)) ||
+            !decide(s, USE_TMA_LOADS, load->load->loc, load->why_no_tma, drawback)) {
+            load->tma = NULL;
+            continue;
+        }
+        plan->has_tma = true;
+        plan->needs_fence |= whole.flags & (WAITS | MEETS) || whole.writes & inst_effects(p->effects, load->load).reads;
+        if (makes_its_map(p, load))
+            decide(s, USE_DEVICE_MAPS, load->load->loc, NULL, NULL);
+    }
+}

@@ -1,0 +1,166 @@
+/* Which stores through pointers TMA makes. In a warp-specialized kernel such a store drains from shared memory while the
+ * consumers go on to the next tile. */
+#include "analysis/window.h"
+#include "gpu/layout/vectors.h"
+#include "gpu/schedule/tma.h"
+#include "ir/builder.h"
+
+static bool describe_store_axis(const Kernel *kernel, StorePlan *plan, int index, const WindowAxis *axis)
+{
+    TensorMapPlan *map = plan->map;
+    plan->axes[index] = (StoreAxis){axis->start, axis->extent, axis->stride, axis->offset};
+    map->box[index] = 1;
+    map->extents[index].constant = MAX_MAP_EXTENT;
+    return !axis->modulus && (index || is_constant(axis->stride, 1)) &&
+           as_product(kernel, axis->stride, &map->strides[index]) && map->strides[index].constant > 0 &&
+           (!axis->extent || as_product(kernel, axis->extent, &map->extents[index]));
+}
+
+/* A block pointer's bound is `extent - offset`, clamped to the tile. Gives the extent, or NULL for any other bound. */
+static Value *unclamp(Builder *b, Value *bound, Value **offset)
+{
+    bool is_clamped = false;
+    for (; bound && (defined_by(bound, OP_CAST) || defined_by(bound, OP_MIN) || defined_by(bound, OP_MAX));
+         bound = bound->def->args[0])
+        is_clamped |= bound->def->op == OP_MIN;
+    if (!is_clamped)
+        return NULL;
+    const Inst *difference = defined_by(bound, OP_SUB);
+    *offset = difference ? build_cast(b, difference->args[1], TY_I64) : build_int(b, scalar_type(TY_I64), 0);
+    return build_cast(b, difference ? difference->args[0] : bound, TY_I64);
+}
+
+/* The clamp hides both from the window. So the offset moves from the base to its axis beforehand, and the extent is put
+ * in afterwards, with a test that it masks the same. */
+static bool describe_unclamped(Builder *b, Access access, Window *window)
+{
+    Value *extents[MAX_RANK] = {0};
+    for (int i = 0; access.base && i < access.type.rank; i++) {
+        AccessAxis *axis = &access.axes[i];
+        Value *offset;
+        extents[i] = unclamp(b, axis->upper, &offset);
+        if (!extents[i])
+            continue;
+        Value *moved = build_binary(b, OP_MUL, build_binary(b, OP_SUB, axis->offset, offset), axis->stride);
+        access.base = build_binary(b, OP_ADDPTR, access.base, moved);
+        axis->offset = offset;
+    }
+    if (access.residual || !describe_window(b->kernel, b->before, &access, window))
+        return false;
+    for (int i = 0; i < access.type.rank; i++) {
+        WindowAxis *axis = &window->axes[i];
+        if (!extents[i])
+            continue;
+        if (axis->offset != access.axes[i].offset &&
+            !(is_constant(axis->offset, 0) && is_constant(access.axes[i].offset, 0)))
+            return false;
+        axis->extent = extents[i];
+        Value *end = build_binary(b, OP_SUB, axis->extent, axis->offset);
+        end = build_with_int(b, OP_MAX, build_with_int(b, OP_MIN, end, access.type.shape[i]), 0);
+        window->exact = build_binary(b, OP_AND, window->exact, build_binary(b, OP_EQ, end, access.axes[i].end));
+    }
+    return true;
+}
+
+static StorePlan *describe_store(Kernel *kernel, const Accesses *accesses, Inst *store)
+{
+    const Access *access = access_of(accesses, store);
+    Builder b = {.kernel = kernel, .block = store->parent, .before = store, .loc = store->loc};
+    Window window;
+    if (!describe_unclamped(&b, *access, &window) || window.rank > MAX_MAP_RANK)
+        return NULL;
+    const Value *base = window.base;
+    if (base->def || base->block != kernel->body || !(kernel->facts[base->index] & FACT_BY_16) ||
+        scalar_bytes(base->type.pointee) != scalar_bytes(access->type.scalar))
+        return NULL;
+    StorePlan *plan = NEW(kernel->ctx, StorePlan);
+    *plan = (StorePlan){store, window.exact, access->enabled, .map = NEW(kernel->ctx, TensorMapPlan)};
+    plan->map->base = base->index;
+    plan->map->rank = window.rank;
+    plan->map->optional = true;
+    for (int i = 0; i < window.rank; i++)
+        if (!describe_store_axis(kernel, plan, i,
+                                  &window.axes[i < access->type.rank ? access->type.rank - 1 - i : i]))
+            return NULL;
+    return plan;
+}
+
+static bool is_tile_store(const Inst *inst)
+{
+    return inst->op == OP_BOX_STORE || (inst->op == OP_STORE && inst->args[ARG_VALUE]->type.rank > 1);
+}
+
+static const char *obstacle_in_order(const EffectAnalysis *analysis, const Insts *accesses, const Inst *store)
+{
+    if (analysis->whole.flags & SYNCHRONIZES)
+        return "the kernel synchronizes with other programs";
+    for (int i = 0; i < accesses->count; i++) {
+        const Inst *other = accesses->items[i];
+        if (other != store && may_clash(analysis, store, other))
+            return "the threads may access the same array";
+        if (other != store && is_tile_store(other))
+            return "the kernel has other stores of tiles";
+    }
+    return store->attr.cache || store->attr.eviction ? "it has a cache modifier" : NULL;
+}
+
+void propose_tma_stores(Kernel *kernel, Schedule *s)
+{
+    if (!s->partitions.has_producer)
+        return;
+    const EffectAnalysis *analysis = analyze_effects(kernel);
+    Insts accesses = list_accesses(analysis), candidates = {0};
+    for (int i = 0; i < accesses.count; i++) {
+        Inst *store = accesses.items[i];
+        if (store->op != OP_STORE || !is_tile_store(store))
+            continue;
+        const char *obstacle = has_box_shape(s, &store->args[ARG_VALUE]->type)
+                                   ? obstacle_in_order(analysis, &accesses, store)
+                                   : "its tile is too small";
+        const char *drawback = is_in_loop(store) ? NULL : "no work follows for it to overlap";
+        const char *cause = objection(s, USE_TMA_STORES, obstacle, drawback);
+        if (cause)
+            decide(s, USE_TMA_STORES, store->loc, cause, NULL);
+        else
+            PUSH(s->ctx, candidates, store);
+    }
+    Accesses described = candidates.count ? describe_accesses(kernel) : (Accesses){0};
+    for (int i = 0; i < candidates.count; i++) {
+        StorePlan *plan = describe_store(kernel, &described, candidates.items[i]);
+        if (plan)
+            PUSH(s->ctx, s->stores, plan);
+        else
+            decide(s, USE_TMA_STORES, candidates.items[i]->loc, "it is not a box of an aligned argument", NULL);
+    }
+}
+
+/* Without whole vectors TMA would seldom be able, and the threads' way round it is slow. */
+static const char *drawback_in_layout(const Plan *layouts, const Inst *store)
+{
+    Layout layout = access_layout(layouts, store);
+    VectorShape shape = register_vectors(layouts, store, &layout);
+    uint32_t run = chain_mask(&shape.chain, shape.chain.count);
+    bool is_whole = shape.alignment == VECTOR_BYTES;
+    for (int i = ARG_POINTER; i <= ARG_MASK; i++)
+        is_whole &= !(run & ~layouts->facts[store->args[i]->id].proved.known);
+    return is_whole ? NULL : "its rows are not known to start and end on multiples of 16 bytes";
+}
+
+void confirm_tma_stores(Schedule *s, const Plan *layouts)
+{
+    for (int i = 0; i < s->stores.count; i++) {
+        Inst *store = s->stores.items[i]->store;
+        const Placement *places = layouts->values;
+        bool is_computed = !places[store->args[ARG_POINTER]->id].data_bits && !places[store->args[ARG_MASK]->id].data_bits;
+        store->attr.by_tma = decide(s, USE_TMA_STORES, store->loc, is_computed ? NULL : "its pointers or its mask are loaded",
+                                    drawback_in_layout(layouts, store));
+    }
+}
+
+const StorePlan *plan_of_store(const Schedule *s, const Inst *store)
+{
+    for (int i = 0; i < s->stores.count; i++)
+        if (s->stores.items[i]->store == store)
+            return s->stores.items[i];
+    return NULL;
+}

@@ -1,0 +1,122 @@
+#include "gpu/target/target.h"
+
+#include <stdio.h>
+
+#include "support/bits.h"
+#include "support/context.h"
+
+/* Measured on an H100. No other card has been, so all use these. */
+static const Tuning hopper_tuning = {
+    .unroll =
+        {
+            .trips = 4,           /* a loop of so few is unrolled whole, */
+            .work = 1024,         /* if that is at most so many operations in each thread */
+            .grouped_trips = 256, /* in a longer loop, the registers are better spent on more programs */
+            .grouped_work = 512,  /* likewise in a busier one */
+            .few_bytes = 8,       /* loaded by a thread in one trip: trips then go several at once, */
+            .wanted_bytes = 32,   /* until so many are in flight, which keeps memory busy */
+        },
+    .prefetch =
+        {
+            .trips = 8, /* a shorter loop has ended before a prefetch lands */
+            .bytes_ahead = 16384,
+            .trips_ahead = 4,
+            .vectors = 4,               /* of one load in one thread: each prefetch costs as much to issue */
+            .warps = 1536,              /* a dozen for each SM: a grid of fewer cannot hide a load's latency, */
+            .bytes_in_flight = 2 << 20, /* nor can one that loads less than memory delivers in that time */
+            .few_bytes = 8,             /* for each thread: too few even with every SM full */
+        },
+    .tma =
+        {
+            .trips = 8, /* fewer do not repay fetching a tensor map, or assembling a second way to fill */
+            .row_bytes = 32,
+            .tile_bytes = 1024,
+            .box_load_bytes = 65536, /* a larger tile would cost the SM its other CTAs */
+        },
+    .misaligned =
+        {
+            .tile_bytes = 4096,      /* a smaller tile costs little, however it comes */
+            .thin_extent = 32,       /* in a wider mma.sync product, several warps would shift each word */
+            .early_elements = 32,    /* of an operand: with more, two trips' do not fit in registers */
+            .large_sum = 128,        /* registers, with which a CTA has the SM to itself anyway */
+            .bytes_in_words = 16384, /* a lone warpgroup copies so much by words before it runs out of addresses */
+        },
+    .producer =
+        {
+            .stages = 6,             /* more gain nothing */
+            .epilogue_bytes = 32768, /* kept from the rings, for the store of a tile */
+            .crowding = 128,         /* registers of sums that leave no room for a second CTA of 8 warps */
+            .crowding_if_misaligned = 64, /* such an operand takes registers too */
+        },
+    .two_ctas = {.producer = 32, .consumer = 104},       /* with two consumer warpgroups, */
+    .two_small_ctas = {.producer = 80, .consumer = 176}, /* and with one */
+    /* By whether the consumers' sums are light, and whether the producer keeps addresses from trip to trip. */
+    .producer_registers = {.light = 104, .light_with_addresses = 152, .heavy = 40, .heavy_with_addresses = 72},
+    .scratch_bytes = 2048,     /* for mbarriers, reductions and the system's share */
+    .small_elements = 256,     /* such as a vector of scales: an element or two for each thread */
+    .hopeless_registers = 320, /* by an estimate that ptxas often beats by a fifth */
+    .register_margin = 16,     /* by which that estimate may exceed a budget */
+    .heavy_loop_bytes = 65536, /* in each trip: enough for one CTA to keep memory busy */
+};
+
+static const Target rows[] = {
+    {
+        .arch = 80,
+        .ptx_target = "sm_80", /* runs on every later card */
+        .smem_per_sm = 164 << 10,
+        .smem_per_cta = 163 << 10,
+        .smem_reserved = 1024,
+        .registers_per_sm = 65536,
+        .tuning = &hopper_tuning,
+    },
+    {
+        .arch = 90,
+        .ptx_target = "sm_90a", /* runs on no other card, later ones included */
+        .features = HAS_TMA | HAS_DEVICE_MAPS | HAS_WGMMA | HAS_SETMAXNREG | HAS_STMATRIX | HAS_FP8_CVT |
+                    HAS_BF16_ARITHMETIC | HAS_VECTOR_ATOMICS | HAS_DEPENDENT_LAUNCH,
+        .smem_per_sm = 228 << 10,
+        .smem_per_cta = 227 << 10,
+        .smem_reserved = 1024,
+        .registers_per_sm = 65536,
+        .tuning = &hopper_tuning,
+    },
+};
+
+const Target *target_row(int arch)
+{
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].arch == arch)
+            return &rows[i];
+    return NULL;
+}
+
+bool is_supported_card(int capability)
+{
+    return capability >= rows[0].arch;
+}
+
+/* CUDA 12.0 brought PTX 8.0, and each release the next, except that 12.6 brought none. */
+static int newest_ptx_version(int cuda_version)
+{
+    int major = cuda_version / 1000, minor = min_int(cuda_version % 1000 / 10, 9);
+    return 10 * (major - 4) + minor - (major == 12 && minor >= 6);
+}
+
+Target target_for_card(const Card *card, bool has_inline_ptx)
+{
+    enum { DEVICE_MAPS_PTX = 85, FIRST_WITH_OWN_INSTRUCTIONS = 90 };
+    const Target *row = card->is_held_back ? NULL : target_row(card->capability);
+    Target target = row ? *row : rows[0];
+    int version = newest_ptx_version(card->cuda_version);
+    target.smem_per_cta = card->smem_per_cta;
+    if (version < DEVICE_MAPS_PTX)
+        target.features &= ~HAS_DEVICE_MAPS;
+    if (version >= ACQUIRE_FENCE_PTX && target.arch >= FIRST_WITH_OWN_INSTRUCTIONS)
+        target.features |= HAS_ACQUIRE_FENCE;
+    if (has_inline_ptx)
+        target.ptx_version = version;
+    if (has_inline_ptx && !card->is_held_back)
+        snprintf(target.ptx_target, sizeof target.ptx_target, "sm_%u%s", (uint16_t)card->capability,
+                 card->capability >= FIRST_WITH_OWN_INSTRUCTIONS ? "a" : "");
+    return target;
+}

@@ -1,0 +1,78 @@
+/* The table of cards. Nothing else tests an architecture's number: code asks for a feature. */
+#ifndef NAIAD_GPU_TARGET_H
+#define NAIAD_GPU_TARGET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    HAS_TMA = 1 << 0,
+    HAS_DEVICE_MAPS = 1 << 1, /* a kernel can make its own tensor maps */
+    HAS_WGMMA = 1 << 2,
+    HAS_SETMAXNREG = 1 << 3,
+    HAS_STMATRIX = 1 << 4,
+    HAS_FP8_CVT = 1 << 5,
+    HAS_BF16_ARITHMETIC = 1 << 6, /* sums, products, comparisons and atomic sums */
+    HAS_VECTOR_ATOMICS = 1 << 7,
+    HAS_DEPENDENT_LAUNCH = 1 << 8,
+    HAS_ACQUIRE_FENCE = 1 << 9, /* one that does not also release */
+} Feature;
+
+enum { ACQUIRE_FENCE_PTX = 86 }; /* the version that has it */
+
+/* What was measured. target.c gives the reason for each. Registers are for one thread. */
+typedef struct {
+    struct {
+        int trips, work, grouped_trips, grouped_work, few_bytes, wanted_bytes;
+    } unroll;
+    struct {
+        int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes;
+    } prefetch;
+    struct {
+        int trips, row_bytes, tile_bytes, box_load_bytes;
+    } tma;
+    struct {
+        int tile_bytes, thin_extent, early_elements, large_sum, bytes_in_words;
+    } misaligned;
+    struct {
+        int stages, epilogue_bytes, crowding, crowding_if_misaligned;
+    } producer;
+    struct {
+        int producer, consumer;
+    } two_ctas, two_small_ctas;
+    struct {
+        int light, light_with_addresses, heavy, heavy_with_addresses;
+    } producer_registers;
+    int scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;
+} Tuning;
+
+typedef struct {
+    int arch;            /* of the row: 80 or 90 */
+    char ptx_target[12]; /* such as "sm_90a" */
+    int ptx_version;     /* to claim even if the code needs less, 86 for 8.6; or 0 */
+    uint32_t features;
+    int smem_per_sm, smem_per_cta, smem_reserved; /* in bytes; the last is the system's, for each CTA */
+    int registers_per_sm;
+    const Tuning *tuning;
+} Target;
+
+static inline bool has(const Target *target, Feature feature)
+{
+    return target->features & feature;
+}
+
+/* The row for code that is compiled with no card at hand. NULL if there is no such row. */
+const Target *target_row(int arch);
+
+typedef struct {
+    int capability; /* 86 for compute capability 8.6 */
+    int smem_per_cta;
+    int cuda_version; /* of its driver: 12010 for 12.1 */
+    bool is_held_back; /* to the code that runs on every card */
+} Card;
+
+bool is_supported_card(int capability);
+/* Inline PTX may use whatever the card and its driver have, so the code then names both. */
+Target target_for_card(const Card *card, bool has_inline_ptx);
+
+#endif

@@ -1,0 +1,171 @@
+/* The IR that fills a pipelined loop's rings and reads them, whichever threads run it.
+ *
+ * A tile is brought as a rectangle if run-time tests show that it is one, and else by the load's own pointers. */
+#include "gpu/transform/rings.h"
+
+Type *types_of(Context *ctx, const Values *values)
+{
+    Type *types = NEW_ARRAY(ctx, Type, values->count);
+    for (int i = 0; i < values->count; i++)
+        types[i] = values->items[i]->type;
+    return types;
+}
+
+Block *open_for(Builder *b, const Values *args)
+{
+    return b->block = new_block(b->kernel, b->block, args->count - FOR_STEP, types_of(b->kernel->ctx, args) + FOR_STEP);
+}
+
+Value **close_for(Builder *b, const Values *args, const Values *next, int stages)
+{
+    Block *body = b->block;
+    build_yield(b, next->count, next->items);
+    b->block = body->outer;
+    Inst *loop = build_inst(b, OP_FOR, args->count, args->items, next->count, types_of(b->kernel->ctx, next),
+                            &(Attr){.stages = stages});
+    attach_block(loop, body);
+    return loop->results;
+}
+
+void build_pipe(Builder *b, LoopPlan *plan)
+{
+    /* One lane could always arrive for its warp, but compute-sanitizer would then see a race on what threads both copy
+     * and read themselves. */
+    Attr attr = {.stages = plan->stages, .threads_per_arrival = WARP_SIZE};
+    FOR_LOADS(load, plan)
+        if (load->staging.is_used || (!load->tma && !load->is_multiplied))
+            attr.threads_per_arrival = 1;
+    Type handle = scalar_type(TY_I32);
+    plan->pipe = build_inst(b, OP_PIPE, 0, NULL, 1, &handle, &attr)->results[0];
+}
+
+void build_rings(Builder *b, LoopPlan *plan)
+{
+    const Loc *outer = b->loc;
+    FOR_LOADS(load, plan) {
+        Attr attr = {.stages = plan->stages,
+                     .axis = load->inner_axis,
+                     .unaligned = load->staging.is_used,
+                     .rows_per_read = load->staging.rows_per_read,
+                     .row_spacing = load->staging.row_spacing,
+                     .row_alignment = load->staging.row_alignment};
+        b->loc = load->load->loc;
+        load->ring = build_inst(b, OP_RING, 0, NULL, 1, &load->load->results[0]->type, &attr)->results[0];
+    }
+    b->loc = outer;
+}
+
+Value *build_ring_op(Builder *b, const LoopPlan *plan, Op op, const Attr *attr)
+{
+    Values args = {0};
+    if (plan->pipe)
+        PUSH(plan->ctx, args, plan->pipe);
+    FOR_LOADS(load, plan)
+        PUSH(plan->ctx, args, load->ring);
+    bool gives_slot = op == OP_PIPE_ACQUIRE || op == OP_PIPE_WAIT;
+    Type slot = scalar_type(TY_I32);
+    b->loc = plan->loop->loc;
+    Inst *inst = build_inst(b, op, args.count, args.items, gives_slot, &slot, attr);
+    return gives_slot ? inst->results[0] : NULL;
+}
+
+/* Whether the loop has PREFETCH_TRIPS more trips, unless its index is about to overflow. */
+static Value *build_goes_on(Rewriter *r, const LoopPlan *plan)
+{
+    Builder *b = &r->b;
+    Value *step = rewritten(r, plan->loop->args[FOR_STEP]), *stop = rewritten(r, plan->loop->args[FOR_STOP]);
+    Value *later =
+        build_binary(b, OP_ADD, rewritten(r, plan->body->params[0]), build_with_int(b, OP_MUL, step, PREFETCH_TRIPS));
+    Value *falls = build_with_int(b, OP_LT, step, 0);
+    Value *is_above = build_binary(b, OP_LT, stop, later), *is_below = build_binary(b, OP_LT, later, stop);
+    return build_select(b, falls, is_above, is_below);
+}
+
+static void build_ordinary_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, Value *slot)
+{
+    const Inst *inst = load->load;
+    Value *zeros = build_bits(&r->b, inst->results[0]->type, 0);
+    Value *args[] = {rewritten(r, inst->args[ARG_POINTER]),
+                     rewritten(r, inst->args[ARG_MASK]),
+                     zeros,
+                     load->ring,
+                     slot,
+                     load->staging.is_used ? build_is_followed(r, plan, load) : build_goes_on(r, plan)};
+    Attr attr = inst->attr;
+    attr.hinted = load->is_hoped_aligned;
+    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &attr);
+}
+
+void copy_slice(Rewriter *r, const LoopPlan *plan)
+{
+    FOR_INSTS(inst, plan->body)
+        if (inst->nresults && plan->in_slice[inst->results[0]->id])
+            copy_inst(r, inst);
+}
+
+/* ---- Fills ---- */
+
+/* Each way but the last is tested, and gives way to another. */
+typedef enum { BY_TMA, BY_USUAL_ROWS, BY_ANY_ROWS, BY_POINTERS } Way;
+
+static void build_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, Value *slot, Way way)
+{
+    if (way == BY_POINTERS) {
+        build_ordinary_fill(r, plan, load, slot);
+        return;
+    }
+    Builder *b = &r->b;
+    Value *args[ROWS_OPERANDS] = {[ARG_SLOT] = slot};
+    Value *holds =
+        way == BY_TMA ? plan_tma_fill(r, load, args) : plan_rows_fill(r, plan, load, way == BY_USUAL_ROWS, args);
+    Block *outer = b->block, *branches[2];
+    for (int i = 0; i < 2; i++) {
+        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
+        if (i)
+            build_fill(r, plan, load, slot, way == BY_USUAL_ROWS ? BY_ANY_ROWS : BY_POINTERS);
+        else if (way == BY_TMA)
+            build_inst(b, OP_RING_TMA, RECTANGLE_OPERANDS, args, 0, NULL, NULL);
+        else
+            build_inst(b, OP_RING_ROWS, ROWS_OPERANDS, args, 0, NULL, &load->load->attr);
+        build_yield(b, 0, NULL);
+    }
+    b->block = outer;
+    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = load->staging.rectangle || !keeps_addresses(load)});
+    attach_block(choice, branches[0]);
+    attach_block(choice, branches[1]);
+}
+
+void build_fills(Rewriter *r, const LoopPlan *plan, Value *slot)
+{
+    copy_slice(r, plan);
+    if (plan->pipe)
+        slot = build_ring_op(&r->b, plan, OP_PIPE_ACQUIRE, NULL);
+    /* TMA is set going first, since an ordinary fill may wait for its loads. */
+    for (int by_tma = 1; by_tma >= 0; by_tma--) {
+        FOR_LOADS(load, plan) {
+            r->b.loc = load->load->loc;
+            if (by_tma == (load->tma != NULL))
+                build_fill(r, plan, load, slot, load->tma ? BY_TMA : load->staging.rectangle ? BY_USUAL_ROWS : BY_POINTERS);
+        }
+    }
+    if (plan->pipe)
+        build_ring_op(&r->b, plan, OP_PIPE_COMMIT, NULL);
+    r->b.loc = plan->loop->loc;
+}
+
+void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *slot)
+{
+    const LoadPlan *load = inst->op == OP_LOAD ? plan_of_load(plan, inst->results[0]) : NULL;
+    if (!load) {
+        rewrite_inst(r, inst);
+        return;
+    }
+    Value *args[] = {load->ring, slot, rewritten(r, inst->args[ARG_POINTER])},
+          *other = rewritten(r, inst->args[ARG_VALUE]);
+    r->b.loc = inst->loc;
+    Value *tile =
+        build_inst(&r->b, OP_RING_READ, READ_POINTER + load->staging.is_used, args, 1, &load->ring->type, NULL)->results[0];
+    if (!is_constant(other, 0))
+        tile = build_select(&r->b, rewritten(r, inst->args[ARG_MASK]), tile, other);
+    rewrite_as(r, inst->results[0], tile);
+}

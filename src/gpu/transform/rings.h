@@ -1,0 +1,36 @@
+/* Building the GPU IR of a pipelined loop, during a rewrite. */
+#ifndef NAIAD_GPU_RINGS_H
+#define NAIAD_GPU_RINGS_H
+
+#include "gpu/schedule/loops.h"
+#include "gpu/transform/transform.h"
+#include "ir/rewrite.h"
+
+/* ---- fills.c ---- */
+
+void build_pipe(Builder *b, LoopPlan *plan);
+void build_rings(Builder *b, LoopPlan *plan);
+/* Once the parameters that it needs are mapped. */
+void copy_slice(Rewriter *r, const LoopPlan *plan);
+/* The slice and the fills, once the parameters that the slice needs are mapped. With a pipe, it names the slot. */
+void build_fills(Rewriter *r, const LoopPlan *plan, Value *slot);
+/* An op on all the loop's rings, after its pipe if it has one. */
+Value *build_ring_op(Builder *b, const LoopPlan *plan, Op op, const Attr *attr);
+/* An instruction of the body, a pipelined load becoming a read of `slot`. */
+void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *slot);
+/* `args` are a FOR's operands. */
+Block *open_for(Builder *b, const Values *args);
+Value **close_for(Builder *b, const Values *args, const Values *next, int stages);
+Type *types_of(Context *ctx, const Values *values);
+
+/* ---- rectangles.c ---- */
+
+/* After the slice: these set the operands of a RING_TMA or a RING_ROWS, but for its slot, and give whether it can stand
+ * for the load. */
+Value *plan_tma_fill(Rewriter *r, const LoadPlan *load, Value **args);
+/* The usual tile is whole, and so is that of the next trip, which lies further on. */
+Value *plan_rows_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, bool is_usual, Value **args);
+/* After the slice: for each element, whether the next trip reads one at least 16 bytes further on. */
+Value *build_is_followed(Rewriter *r, const LoopPlan *plan, const LoadPlan *load);
+
+#endif

@@ -1,0 +1,14 @@
+/* Rewrites that carry out what gpu/schedule chooses. Each file says what its own does. */
+#ifndef NAIAD_GPU_TRANSFORM_H
+#define NAIAD_GPU_TRANSFORM_H
+
+#include "gpu/schedule/schedule.h"
+
+void unroll_loops(Kernel *kernel, Schedule *s);
+void transpose_dots(Kernel *kernel, Schedule *s);
+/* One of these applies the schedule's loops, as it has a producer or not. */
+void pipeline_loops(Kernel *kernel, Schedule *s);
+void specialize_warps(Kernel *kernel, Schedule *s);
+void make_async_copies(Kernel *kernel, Schedule *s);
+
+#endif

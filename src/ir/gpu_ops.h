@@ -1,0 +1,63 @@
+/* The GPU IR: the ops and attributes that gpu/schedule and gpu/transform add to the tile IR. With the layouts, they say
+ * all that gpu/lower is to do. No other back end meets them.
+ *
+ *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
+ *     BOX_LOAD, BOX_STORE,  attr.by_tma
+ *       STORE
+ *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless
+ *                           that is 0.
+ *     BUFFER_LOAD           attr.in_place leaves the tile where it is, for dots to read. attr.for_wgmma, here and on
+ *                           the BUFFER, says that wgmma does.
+ *     BARRIER               With attr.fences_proxy, TMA too sees what was stored.
+ *     IF, FOR, WHILE        attr.divergent: inline PTX names a thread, and so threads may go different ways. */
+#ifndef NAIAD_IR_GPU_OPS_H
+#define NAIAD_IR_GPU_OPS_H
+
+/* clang-format off */
+#define GPU_OPS(X) \
+    /* Its operand, which each thread has fetched for itself: all get one thread's copy. */ \
+    X(AGREE,        "agree",        1,        READS) \
+    /* A copy means a LOAD and a BUFFER_STORE; a drain follows a buffer's last use. */ \
+    X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) /* pointer, mask, zeros */ \
+    X(BUFFER_DRAIN, "buffer_drain", 1,        EFFECT) \
+    \
+    /* attr.stages tiles of its type in shared memory, contiguous along attr.axis. One that is attr.unaligned holds \
+     * rows as they lie in memory. They start on multiples of attr.row_alignment bytes, and a thread reads \
+     * attr.rows_per_read neighbours together, or a warp rows that are 2^attr.row_spacing apart. */ \
+    X(RING,         "ring",         0,        EFFECT) \
+    /* Pointer, mask, other, ring, slot: starts a LOAD into the slot. For an unaligned ring an i1 tile follows: where \
+     * that is set, the array goes on for 16 bytes past the element. For others a scalar i1 may: whether to prefetch. */ \
+    X(RING_FILL,    "ring_fill",    VARIADIC, EFFECT) \
+    X(RING_COMMIT,  "ring_commit",  0,        EFFECT) /* closes a group of fills */ \
+    X(RING_WAIT,    "ring_wait",    VARIADIC, EFFECT) /* rings: all but the last attr.stages groups have landed */ \
+    X(RING_READ,    "ring_read",    VARIADIC, READS)  /* ring, slot; for an unaligned ring, the fill's pointer */ \
+    /* Scalar pointer, i64 row stride, i64 offset, ring, slot, and an i32 count for each of the two axes: TMA fills \
+     * that much of the slot from the rows that start so many elements past the pointer, and the rest with zeros. */ \
+    X(RING_TMA,     "ring_tma",     7,        EFFECT) \
+    /* The same for an unaligned ring, by the threads, with rows at least 16 bytes apart. A last i1 says whether the \
+     * array goes on for 16 bytes past all that is read. */ \
+    X(RING_ROWS,    "ring_rows",    8,        EFFECT) \
+    \
+    /* The full and empty mbarriers of the attr.stages slots of some rings. The other ops take it and then the rings. \
+     * Readers start by holding the last slot. attr.threads_per_arrival threads arrive as one. */ \
+    X(PIPE,         "pipe",         0,        EFFECT) \
+    X(PIPE_ACQUIRE, "pipe_acquire", VARIADIC, EFFECT) /* gives the next slot, once it is released */ \
+    X(PIPE_COMMIT,  "pipe_commit",  VARIADIC, EFFECT) /* all its fills are started */ \
+    X(PIPE_WAIT,    "pipe_wait",    VARIADIC, EFFECT) /* gives the next slot, once its fills have landed */ \
+    X(PIPE_RELEASE, "pipe_release", VARIADIC, EFFECT) /* gives back the slot before that one */ \
+    \
+    /* An i1 that holds in the producer warpgroup, and steers the one IF of a warp-specialized kernel's body. */ \
+    X(IS_PRODUCER,  "is_producer",  0,        PURE) \
+    /* Two consumer warpgroups share the tensor cores, as attr.turn says. It waits for its operand, if any. */ \
+    X(PING_PONG,    "ping_pong",    VARIADIC, EFFECT) \
+    \
+    /* A persistent kernel is launched with as many CTAs as fit at once, and runs the programs itself. */ \
+    X(CTA_ID,       "cta_id",       0,        PURE) \
+    X(NUM_CTAS,     "num_ctas",     0,        PURE) \
+    /* After a SCHEDULER, NEXT_PROGRAM gives as a u32 the linear number of the CTA's next program, or 0 for the one \
+     * that is NUM_CTAS after the last. */ \
+    X(SCHEDULER,    "scheduler",    0,        EFFECT) \
+    X(NEXT_PROGRAM, "next_program", 0,        EFFECT)
+/* clang-format on */
+
+#endif
