@@ -278,6 +278,8 @@ typedef struct {
     /* With `debug`, also assert that no +, - or * on integers of under 64 bits wraps. */
     bool sanitize_overflow;
     bool no_flush_to_zero; /* exp2, and so exp, must keep subnormal results */
+    /* Optimizations to switch off or to force, as in "-ping-pong, +persistence": see docs/schedules.md */
+    const char *schedule;
 } naiad_definition;
 
 /* Read the function and translate it, which finds every mistake that does not depend on the target. */

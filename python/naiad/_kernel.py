@@ -50,6 +50,7 @@ class Kernel(_native.Kernel):
                 debug=options.debug,
                 cooperative=options.launch_cooperative_grid,
                 shared_layout=options.shared_layout,
+                schedule=options.naiad_schedule,
                 dot_precision=options.dot_precision,
                 dependent=options.launch_pdl,
                 line_info=options.line_info,

@@ -17,6 +17,7 @@ class Kernel:
         debug: bool,
         cooperative: bool,
         shared_layout: str | None,
+        schedule: str | None,
         dot_precision: str | None,
         dependent: bool,
         line_info: bool,

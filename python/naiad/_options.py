@@ -13,6 +13,7 @@ DEFAULTS: dict[str, Any] = {
     "maxnreg": None,
     "enable_fp_fusion": None,
     "shared_layout": None,
+    "naiad_schedule": None,
     "debug": False,
     "launch_cooperative_grid": False,
     "launch_pdl": False,
@@ -65,6 +66,7 @@ class Options:
         self.shared_layout = values["shared_layout"]
         if self.shared_layout not in (None, "padded", "swizzled"):
             raise ValueError(f"shared_layout must be 'padded' or 'swizzled', not {self.shared_layout!r}")
+        self.naiad_schedule: str | None = values["naiad_schedule"]
         self.enable_reflect_ftz = bool(values["enable_reflect_ftz"])
         self.sanitize_overflow = bool(values["sanitize_overflow"])
         self.num_ctas = _count("num_ctas", values["num_ctas"], 1, 16)  # advice: a program is always one block

@@ -3,19 +3,34 @@
 
 static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"host",          "function",      "values",    "watched",   "num_warps",
-                               "num_stages",    "max_registers", "fp_fusion", "debug",     "cooperative",
-                               "shared_layout", "dot_precision", "dependent", "line_info", "sanitize_overflow",
-                               "flush_to_zero", "on_probe",      NULL};
+    static char *keywords[] = {"host",
+                               "function",
+                               "values",
+                               "watched",
+                               "num_warps",
+                               "num_stages",
+                               "max_registers",
+                               "fp_fusion",
+                               "debug",
+                               "cooperative",
+                               "shared_layout",
+                               "schedule",
+                               "dot_precision",
+                               "dependent",
+                               "line_info",
+                               "sanitize_overflow",
+                               "flush_to_zero",
+                               "on_probe",
+                               NULL};
     Kernel *self = (Kernel *)object;
     PyObject *host, *function, *values, *watched, *on_probe;
     naiad_definition definition = {.size = sizeof definition};
     int fp_fusion, debug, cooperative, dependent, line_info, sanitize_overflow, flush_to_zero;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!O!iiipppzzppppO", keywords, &host, &PyTuple_Type, &function,
-                                     &PyTuple_Type, &values, &PyList_Type, &watched, &definition.num_warps,
-                                     &definition.num_stages, &definition.max_registers, &fp_fusion, &debug,
-                                     &cooperative, &definition.shared_layout, &definition.dot_precision, &dependent,
-                                     &line_info, &sanitize_overflow, &flush_to_zero, &on_probe))
+    if (!PyArg_ParseTupleAndKeywords(
+            args, kwargs, "OO!O!O!iiipppzzzppppO", keywords, &host, &PyTuple_Type, &function, &PyTuple_Type, &values,
+            &PyList_Type, &watched, &definition.num_warps, &definition.num_stages, &definition.max_registers,
+            &fp_fusion, &debug, &cooperative, &definition.shared_layout, &definition.schedule,
+            &definition.dot_precision, &dependent, &line_info, &sanitize_overflow, &flush_to_zero, &on_probe))
         return -1;
     if (self->handle) {
         PyErr_SetString(PyExc_TypeError, "a kernel is translated only once");

@@ -20,6 +20,7 @@ struct naiad_runtime {
     void *message_data;
     bool verify, check_hints, profile, portable_code;
     uint32_t sim_seed;
+    Overrides overrides;
     const char *record_directory; /* or NULL */
     Cache cache;
     atomic_bool warned_of_cache;

@@ -18,13 +18,14 @@ static SharedLayout read_shared_layout(Context *ctx, const char *name)
     return !name ? SHARED_ANY : name[0] == 'p' ? SHARED_PADDED : SHARED_SWIZZLED;
 }
 
-static GpuOptions read_options(Context *ctx, const naiad_definition *definition)
+static GpuOptions read_options(Context *ctx, const naiad_runtime *runtime, const naiad_definition *definition)
 {
     GpuOptions options = {
         .num_warps = definition->num_warps ? definition->num_warps : DEFAULT_WARPS,
         .num_stages = definition->num_stages ? definition->num_stages : DEFAULT_STAGES,
         .max_registers = definition->max_registers,
         .shared_layout = read_shared_layout(ctx, definition->shared_layout),
+        .overrides = add_overrides(ctx, runtime->overrides, definition->schedule),
         .fuse_products = !definition->no_fp_fusion,
         .line_info = !definition->no_line_info,
         .is_dependent = definition->dependent_launch,
@@ -118,7 +119,7 @@ static void translate(Context *ctx, void *data)
     if (definition.host)
         read_sized(ctx, &host, sizeof host, definition.host, "naiad_host");
 
-    kernel->options = read_options(ctx, &definition);
+    kernel->options = read_options(ctx, kernel->runtime, &definition);
     naiad_tuple values = read_values(ctx, &definition);
     FrontRequest request = {
         .function = &definition.function,

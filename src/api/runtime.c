@@ -137,6 +137,7 @@ static void set_up(Context *ctx, void *data)
     runtime->check_hints = is_on("NAIAD_CHECK_HINTS");
     runtime->profile = is_on("NAIAD_PROFILE");
     runtime->sim_seed = read_sim_seed(ctx);
+    runtime->overrides = add_overrides(ctx, (Overrides){0}, setting("NAIAD_SCHEDULE"));
     const char *records = setting("NAIAD_RECORD");
     runtime->record_directory = records ? absolute_path(ctx, records) : NULL;
     const char *arch = read_arch(ctx);

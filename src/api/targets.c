@@ -91,7 +91,8 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
     if (info->runner == RUNS_ON_CARD) {
         LaunchPlan plan = {.parameters = kernel->parameters, .nparameters = kernel->nparameters};
         *device = device_open(ctx, runtime_driver(ctx, kernel->runtime), &plan, arguments);
-        Card card = {device->capability, device->shared_limit, device->driver->cuda_version, kernel->runtime->portable_code};
+        Card card = {device->capability, device->shared_limit, device->driver->cuda_version,
+                     kernel->runtime->portable_code};
         c.target = target_for_card(&card, any_inst(c.kernel->body, is_inline_ptx));
     } else {
         c.target = *target_row(info->arch);

@@ -124,7 +124,8 @@ static void load_on_card(Context *ctx, Request *request)
     DeviceCode *code = &variant->code;
     code->threads = info->threads;
     code->shared_bytes = info->shared_bytes;
-    code->is_dependent = request->compilation.gpu->is_dependent && has(&request->compilation.target, HAS_DEPENDENT_LAUNCH);
+    code->is_dependent =
+        request->compilation.gpu->is_dependent && has(&request->compilation.target, HAS_DEPENDENT_LAUNCH);
     const naiad_variant *same = find_same_code(variant);
     if (same)
         code->function = same->code.function;

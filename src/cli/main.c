@@ -36,6 +36,7 @@ static const char help[] =
     "  --num-stages N         buffers for each pipelined load (3)\n"
     "  --max-registers N      registers for each thread\n"
     "  --shared-layout KIND   padded or swizzled, wherever the hardware allows (the best for each buffer)\n"
+    "  --schedule LIST        optimizations to switch off or to force, as in -ping-pong,+persistence\n"
     "  --no-fp-fusion         never fuse a product into a sum\n"
     "  --no-line-info         leave source positions out of the PTX\n"
     "  --debug                keep device_assert\n"
@@ -96,6 +97,7 @@ static naiad_kernel *create_kernel(naiad_runtime *runtime, const Options *option
         .debug = options->debug,
         .sanitize_overflow = options->sanitize_overflow,
         .shared_layout = options->shared_layout,
+        .schedule = options->schedule,
     };
     return naiad_kernel_create(runtime, &definition, error);
 }

@@ -35,6 +35,7 @@ static Option find_option(Options *options, const char *word)
         {"--emit", .text = &options->emit},
         {"--unstructured", .text = &options->unstructured},
         {"--shared-layout", .text = &options->shared_layout},
+        {"--schedule", .text = &options->schedule},
         {"--output", .text = &options->output},
         {"-o", .text = &options->output},
         {"--num-warps", .number = &options->num_warps},

@@ -26,7 +26,8 @@ typedef struct {
 
 /* The IR with the layout of each tile. */
 void gpu_print_layouts(Text *out, Kernel *kernel, Schedule *s);
-/* Fails with FAULT_RESOURCES if the schedule does not fit the card. The code is the same whether or not it `explains`. */
+/* Fails with FAULT_RESOURCES if the schedule does not fit the card. The code is the same whether or not it `explains`.
+ */
 GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains);
 
 #endif

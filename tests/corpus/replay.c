@@ -43,7 +43,7 @@ static naiad_kernel read_record(Context *ctx, const char *line)
     GpuOptions *options = &kernel.options;
     int layout, fuses, dependent, starts;
     if (sscanf(line, RECORDED_OPTIONS, &options->num_warps, &options->num_stages, &options->max_registers, &layout,
-               &fuses, &dependent, &starts) != 7)
+               &fuses, &dependent, &starts, &options->overrides.off, &options->overrides.forced) < 7)
         fail_as(ctx, FAULT_SYSTEM, NULL, "this is not a recorded compilation");
     options->shared_layout = (SharedLayout)layout;
     options->fuse_products = fuses;

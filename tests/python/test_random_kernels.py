@@ -94,7 +94,7 @@ def test_one_wrong_element_is_noticed():
 def test_shrinking_leaves_only_what_fails():
     def fails(text):
         try:
-            return "scan" in Case(text).launch("check")[1].asm["live"]
+            return "scan" in Case(text).launch("check")[1].asm["dce"]
         except Exception:
             return False
 

@@ -7,7 +7,7 @@ typedef struct {
     Lowering *l;
     Remarks remarks;
     bool in_producer; /* whose loops repeat those of the other threads */
-    bool behind_tma; /* in the branch for the tiles that TMA cannot bring */
+    bool behind_tma;  /* in the branch for the tiles that TMA cannot bring */
 } Reporter;
 
 void note_vectors(Lowering *l, const Vectors *v)

@@ -73,7 +73,8 @@ bool is_turned_in_registers(const Inst *dot)
 int unaligned_row_bit(const Inst *ring, int n)
 {
     enum { GROUP_BITS = 3, QUAD_BITS = 2 };
-    int first = ring->attr.row_spacing ? ring->attr.row_spacing : trailing_zeros((uint64_t)max_int(ring->attr.rows_per_read, 1));
+    int first = ring->attr.row_spacing ? ring->attr.row_spacing
+                                       : trailing_zeros((uint64_t)max_int(ring->attr.rows_per_read, 1));
     int taken = ring->attr.row_spacing ? GROUP_BITS : QUAD_BITS;
     if (n < taken)
         return first + (ring->attr.row_spacing ? (n + 1) % GROUP_BITS : n);

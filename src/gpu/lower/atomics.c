@@ -107,7 +107,8 @@ void lower_atomic(Lowering *l, const Inst *inst)
     note_vectors(l, &a.v);
     if (inst->op == OP_ATOMIC_CAS)
         a.expected = request(l, inst->args[ARG_VALUE + 1], &layout);
-    bool swaps = inst->op == OP_ATOMIC && result->type.scalar == TY_BF16 && !has(l->schedule->target, HAS_BF16_ARITHMETIC);
+    bool swaps =
+        inst->op == OP_ATOMIC && result->type.scalar == TY_BF16 && !has(l->schedule->target, HAS_BF16_ARITHMETIC);
     bool is_fenced = swaps || register_count(&a.v.address.layout) > 1;
     bool acquires = order == ORDER_ACQ_REL || order == ORDER_ACQUIRE,
          releases = order == ORDER_ACQ_REL || order == ORDER_RELEASE;

@@ -65,7 +65,7 @@ typedef struct {
     Reg *shared_base;
     /* Not NULL in a combiner, where each thread has scalars of its own: whether this thread's are real. */
     Reg *combines;
-    Pipe *filling;     /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
+    Pipe *filling; /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
     Scheduler *scheduler;
     bool in_producer;
     const Scope *consumers;

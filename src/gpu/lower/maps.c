@@ -88,7 +88,8 @@ static int declare_table(Lowering *l, int bytes)
 static MapStore *open_store(Lowering *l, int shared_bytes)
 {
     Code *c = l->code;
-    int blocks = min_int(MULTIPROCESSOR_THREADS >> l->plan->nthread_bits, l->schedule->target->smem_per_cta / shared_bytes + 1);
+    int blocks =
+        min_int(MULTIPROCESSOR_THREADS >> l->plan->nthread_bits, l->schedule->target->smem_per_cta / shared_bytes + 1);
     Region *draft = shared_region(c, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
     draft->is_permanent = true;
     MapStore *store = NEW(l->ctx, MapStore);

@@ -28,9 +28,9 @@ void lower_ping_pong(Lowering *l, const Inst *inst)
     Reg *group = shift_by(c, l->warp, LANE_BITS - WARPGROUP_BITS), *is_second = any_bit_of(c, group, 1);
     Reg *holds = variable_from(c, l->has_turn);
     bool takes = inst->attr.turn == TURN_TAKE;
-    Reg *guard = takes                           ? NULL
+    Reg *guard = takes                          ? NULL
                  : inst->attr.turn == TURN_PASS ? either(c, holds, is_second)
-                                                 : both(c, holds, negation(c, is_second));
+                                                : both(c, holds, negation(c, is_second));
     Reg *barrier = add_constant(c, takes ? group : xor_constant(c, group, 1), FIRST_TURN);
     if (inst->nargs)
         barrier = int_add(c, barrier, zero_after(l, inst->args[0]));

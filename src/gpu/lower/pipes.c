@@ -85,7 +85,8 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
         *cursors[i] = (Cursor){slot, parity, NULL};
     }
 
-    int readers = l->schedule->candidate.warps * WARP_SIZE / pack, fillers = l->schedule->partitions.has_producer ? WARPGROUP_SIZE / pack : readers;
+    int readers = l->schedule->candidate.warps * WARP_SIZE / pack,
+        fillers = l->schedule->partitions.has_producer ? WARPGROUP_SIZE / pack : readers;
     Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
     open_scope(c, SCOPE_DIVERGENT);
     for (int i = 0; i < stages; i++) {

@@ -8,8 +8,7 @@ static Reg *has_at_most(Lowering *l, int most_programs)
     for (int axis = 0; axis < 3; axis++)
         programs =
             int_mul(c, programs, compute(c, B32, spell(c, "mov.u32 $, %%nctaid.%c", "xyz"[axis]), NULL, NULL, NULL));
-    return compare(c, "le.u", programs,
-                   constant(c, B32, (uint64_t)most_programs));
+    return compare(c, "le.u", programs, constant(c, B32, (uint64_t)most_programs));
 }
 
 /* Whether there was a trip before this one, and is another `trips` after it. */
@@ -42,7 +41,8 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
     settle(distance);
     set_variable(c, last, now);
 
-    Reg *starved = programs ? has_at_most(l, programs) : truth(c, true), *guard = both(c, starved, is_midway(l, loop, trips));
+    Reg *starved = programs ? has_at_most(l, programs) : truth(c, true),
+        *guard = both(c, starved, is_midway(l, loop, trips));
     FOR_SUBSETS(first, v->address.layout.registers) {
         Reg *operands[2];
         split_address(c, int_add(c, *element(&v->address, first), distance), operands);

@@ -26,7 +26,9 @@ static Type cut_into_rounds(const Lowering *l, BoxCopy *b, const Layout *layout)
 {
     Type part = *b->type;
     int bytes = scalar_bytes(part.scalar),
-        most = is_persistent(l->schedule) ? min_int(MAX_ROUND_BYTES / l->schedule->partitions.ctas_per_sm, round_bytes(l)) : MAX_ROUND_BYTES;
+        most = is_persistent(l->schedule)
+                   ? min_int(MAX_ROUND_BYTES / l->schedule->partitions.ctas_per_sm, round_bytes(l))
+                   : MAX_ROUND_BYTES;
     for (int axis = part.rank - 1; b->is_store && axis >= 0; axis--) {
         int least = axis == part.rank - 1 ? PANEL_BYTES / bytes : SWIZZLE_ROWS;
         while (type_elements(&part) * bytes > most && part.shape[axis] > least &&

@@ -11,9 +11,11 @@ enum { ALONG_ROW, DOWN_ROWS, ACROSS_PANELS, THROUGH_ARRAY, MAP_AXES };
 
 static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *slot)
 {
-    const Value *base = fill->args[RECTANGLE_ARRAY], *stride = fill->args[RECTANGLE_STRIDE], *ring = fill->args[ARG_RING];
+    const Value *base = fill->args[RECTANGLE_ARRAY], *stride = fill->args[RECTANGLE_STRIDE],
+                *ring = fill->args[ARG_RING];
     int inner = slot->inner_axis, rows = ring->type.shape[1 - inner], width = slot->swizzle_bytes / slot->element_bytes;
-    bool is_one_box = rows <= MAX_BOX_EXTENT && is_constant(fill->args[RECTANGLE_WANTED + inner], ring->type.shape[inner]);
+    bool is_one_box =
+        rows <= MAX_BOX_EXTENT && is_constant(fill->args[RECTANGLE_WANTED + inner], ring->type.shape[inner]);
     int panels = is_one_box ? ring->type.shape[inner] / width : 1;
     const int extents[] = {width, rows, panels, MAX_MAP_EXTENT},
               strides[] = {1, 0, width, VECTOR_BYTES / slot->element_bytes};

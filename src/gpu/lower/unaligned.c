@@ -37,7 +37,7 @@ SharedTile new_unaligned_ring(Lowering *l, const Inst *ring)
         shared.offsets.image[trailing_zeros(across & ~lowest_bits(across, unaligned_row_bit(ring, n)))] = offset;
     shared = give_memory(l, shared, slot_bytes(type, ring->attr.axis, true) * ring->attr.stages, "ring");
     /* At worst. Shifts make neighbours meet, and of eight rows every fourth or second starts in one bank. */
-    shared.remark->ways = ring->attr.rows_per_read > 1 || ring->attr.row_spacing                              ? 2
+    shared.remark->ways = ring->attr.rows_per_read > 1 || ring->attr.row_spacing               ? 2
                           : type->shape[ring->attr.axis] * shared.element_bytes > SECTOR_BYTES ? 4
                                                                                                : 8;
     return shared;

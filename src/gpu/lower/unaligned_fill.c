@@ -1,5 +1,5 @@
-/* The copies that fill an unaligned ring. A tile that is a rectangle takes a few instructions for each unit of 16 bytes, and
- * any other has its rows' addresses computed and tested one by one. */
+/* The copies that fill an unaligned ring. A tile that is a rectangle takes a few instructions for each unit of 16
+ * bytes, and any other has its rows' addresses computed and tested one by one. */
 #include "gpu/lower/unaligned.h"
 
 enum { MAX_VECTOR_BITS_IN_FLIGHT = 3 };
@@ -291,7 +291,8 @@ static Rectangle rectangle_of(Lowering *l, const Inst *inst, const SharedTile *s
     const Value *ring = inst->args[ARG_RING];
     int bytes = slot->element_bytes, inner = slot->inner_axis;
     Rectangle t = {.l = l, .inst = inst, .r = rows_of(ring, slot)};
-    t.start = step_address(c, scalar_of(l, inst->args[RECTANGLE_ARRAY]), scalar_of(l, inst->args[RECTANGLE_OFFSET]), bytes);
+    t.start =
+        step_address(c, scalar_of(l, inst->args[RECTANGLE_ARRAY]), scalar_of(l, inst->args[RECTANGLE_OFFSET]), bytes);
     t.stride = mul_constant(c, scalar_of(l, inst->args[RECTANGLE_STRIDE]), bytes);
     FOR_BITS(bit, t.r.all)
         t.numbers.image[trailing_zeros(bit)] = gather_bits(bit, t.r.all & ~t.r.along);

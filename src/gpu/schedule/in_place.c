@@ -78,7 +78,8 @@ static void mark_loads(const Finder *f, const Block *block)
         Trail trail = {.finder = f, .load = inst, .unmet = f->uses[inst->results[0]->id]};
         for (const Inst *later = inst->next; later && trail.unmet && !trail.is_refused; later = later->next)
             follow(&trail, later);
-        inst->attr.in_place = !trail.unmet && !trail.is_refused && decide(f->s, USE_IN_PLACE_OPERANDS, inst->loc, NULL, NULL);
+        inst->attr.in_place =
+            !trail.unmet && !trail.is_refused && decide(f->s, USE_IN_PLACE_OPERANDS, inst->loc, NULL, NULL);
         inst->attr.for_wgmma = inst->attr.in_place && trail.has_wgmma;
         buffer_access(inst).buffer->def->attr.for_wgmma |= inst->attr.for_wgmma;
     }

@@ -14,8 +14,8 @@ LoopPlan *plan_of_loop(const Schedule *s, const Inst *loop)
 LoadPlan *plan_of_load(const LoopPlan *plan, const Value *tile)
 {
     FOR_LOADS(load, plan)
-        if (load->load == tile->def)
-            return load;
+    if (load->load == tile->def)
+        return load;
     return NULL;
 }
 
@@ -248,14 +248,16 @@ static void size_rings(const Planner *p, LoopPlan *plan, int operand_bytes)
     plan->stage_bytes = 0;
     plan->other_bytes = operand_bytes;
     plan->is_ragged = false;
-    FOR_LOADS(load, plan) {
+    FOR_LOADS(load, plan)
+    {
         const Type *type = &load->load->results[0]->type;
         plan->stage_bytes += slot_bytes(type, load->inner_axis, load->staging.is_used);
         plan->other_bytes += load->staging.is_copied ? type_bytes(type) : 0;
         plan->is_ragged |= is_ragged(p, load) && !load->staging.is_used;
     }
     int available = s->target->smem_per_cta - tuning_of(s)->scratch_bytes - plan->other_bytes;
-    plan->stages = min_int(min_int(stages_asked(s, plan->loop), s->candidate.most_stages), available / plan->stage_bytes);
+    plan->stages =
+        min_int(min_int(stages_asked(s, plan->loop), s->candidate.most_stages), available / plan->stage_bytes);
 }
 
 static void plan_rings(Planner *p, LoopPlan *plan)
@@ -265,7 +267,7 @@ static void plan_rings(Planner *p, LoopPlan *plan)
         for (int i = DOT_A; inst->op == OP_DOT && i <= DOT_B; i++)
             serve_operand(p, plan, inst, i);
     FOR_LOADS(load, plan)
-        consider_tma(p, plan, load);
+    consider_tma(p, plan, load);
     consider_staging(p, plan);
     int operand_bytes = plan->other_bytes;
     size_rings(p, plan, operand_bytes);
@@ -304,7 +306,8 @@ static bool refuse_for_no_loads(const Planner *p, const LoopPlan *plan)
         if (inst->op == OP_LOAD && !may_run_ahead(p, plan, inst))
             return refuse(p->s, plan->loop, "it has a write, a barrier or a volatile access that a load may not pass",
                           "write to another array than the one that is read");
-    return refuse(p->s, plan->loop, "each load is under an `if`, or its address waits for the results of the trip before",
+    return refuse(p->s, plan->loop,
+                  "each load is under an `if`, or its address waits for the results of the trip before",
                   "mask the loads, and compute their addresses from the loop's index");
 }
 

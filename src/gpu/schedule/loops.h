@@ -14,21 +14,21 @@ typedef VEC(Value *) Values;
 /* For a ring that holds rows as they lie in memory, and whose reader shifts them (lower/unaligned.c). */
 typedef struct {
     bool is_used;
-    bool is_copied;          /* from there to where wgmma can read it */
-    const Access *rectangle; /* if most tiles are rectangles */
+    bool is_copied;                                /* from there to where wgmma can read it */
+    const Access *rectangle;                       /* if most tiles are rectangles */
     int rows_per_read, row_spacing, row_alignment; /* as the RING has them */
 } UnalignedStaging;
 
 typedef struct {
     const Inst *load;
-    int inner_axis;         /* of its ring */
-    bool is_multiplied;     /* a wgmma reads it */
-    bool is_small;          /* such as a vector of scales */
+    int inner_axis;                            /* of its ring */
+    bool is_multiplied;                        /* a wgmma reads it */
+    bool is_small;                             /* such as a vector of scales */
     bool is_seen_misaligned, is_hoped_aligned; /* see misaligned.h */
-    bool ends_at_wrap[2];   /* by axis: what lies past its modulus is never used */
-    const Access *tma;      /* if TMA brings most tiles, */
-    Value *array;           /* and then where its offsets count from */
-    const char *why_no_tma; /* NULL if the question does not arise */
+    bool ends_at_wrap[2];                      /* by axis: what lies past its modulus is never used */
+    const Access *tma;                         /* if TMA brings most tiles, */
+    Value *array;                              /* and then where its offsets count from */
+    const char *why_no_tma;                    /* NULL if the question does not arise */
     UnalignedStaging staging;
     Value *ring; /* a new value, once built */
 } LoadPlan;
@@ -43,9 +43,9 @@ struct LoopPlan {
     Values slice;        /* parameters of the body, and results of its instructions */
     bool *in_slice;      /* by id */
     int stages;
-    int stage_bytes, other_bytes; /* of shared memory: one slot of each ring, and operands that are in none */
-    const Inst *first_wgmma;      /* that reads a ring, if any */
-    const Inst *release_after;    /* the slot of the trip before is given up after this; if NULL, at the top */
+    int stage_bytes, other_bytes;         /* of shared memory: one slot of each ring, and operands that are in none */
+    const Inst *first_wgmma;              /* that reads a ring, if any */
+    const Inst *release_after;            /* the slot of the trip before is given up after this; if NULL, at the top */
     const Inst *pass_after, *take_before; /* the dots at which ping-pong hands over, if it does */
     bool has_tma;
     bool needs_producer; /* to hide the making of its tensor maps */

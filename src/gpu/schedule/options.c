@@ -20,10 +20,10 @@ static uint32_t find_optimization(Context *ctx, const char *item, size_t length)
             text_string(&known));
 }
 
-Overrides parse_overrides(Context *ctx, const char *text)
+Overrides add_overrides(Context *ctx, Overrides earlier, const char *text)
 {
     static const char separators[] = ", ";
-    Overrides overrides = {0};
+    Overrides overrides = earlier;
     for (size_t length = 0; text && *(text += strspn(text, separators)); text += length) {
         length = strcspn(text, separators);
         uint32_t bit = find_optimization(ctx, text, length);

@@ -44,7 +44,7 @@ typedef struct {
 } Overrides;
 
 /* From a list such as "-ping-pong, +persistence". `text` may be NULL. */
-Overrides parse_overrides(Context *ctx, const char *text);
+Overrides add_overrides(Context *ctx, Overrides earlier, const char *text);
 
 typedef enum { SHARED_ANY, SHARED_SWIZZLED, SHARED_PADDED, SHARED_PLAIN } SharedLayout;
 

@@ -27,8 +27,8 @@ static Dots dots_of(const Schedule *s, const LoopPlan *plan)
 static bool any_load(const LoopPlan *plan, bool (*test)(const LoadPlan *load))
 {
     FOR_LOADS(load, plan)
-        if (test(load))
-            return true;
+    if (test(load))
+        return true;
     return false;
 }
 
@@ -86,7 +86,8 @@ static const char *obstacle_in_slices(const Planner *p)
         const LoopPlan *plan = p->s->loops.items[i];
         for (const Inst *around = plan->loop; around; around = around->parent->owner)
             add_conditions(&slice, around);
-        FOR_LOADS(load, plan) {
+        FOR_LOADS(load, plan)
+        {
             add_to_slice(&slice, load->load->args[ARG_POINTER]);
             add_to_slice(&slice, load->load->args[ARG_MASK]);
             obstacle = obstacle ? obstacle : why_not_ahead(p, load->load);

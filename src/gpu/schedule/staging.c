@@ -95,7 +95,8 @@ void consider_staging(const Planner *p, LoopPlan *plan)
 
 void drop_staging(LoopPlan *plan)
 {
-    FOR_LOADS(load, plan) {
+    FOR_LOADS(load, plan)
+    {
         if (load->is_multiplied) {
             load->is_seen_misaligned = false;
             load->staging = (UnalignedStaging){0};
@@ -111,7 +112,8 @@ static bool pays_with_no_producer(const Schedule *s, const LoopPlan *plan)
     bool is_single = s->candidate.warps == WARPGROUP_WARPS;
     int sum = type_elements(&plan->first_wgmma->results[0]->type) >> thread_bit_count(s);
     bool pays = is_single || sum >= tuning_of(s)->misaligned.large_sum;
-    FOR_LOADS(load, plan) {
+    FOR_LOADS(load, plan)
+    {
         const UnalignedStaging *staging = &load->staging;
         bool splits_words = staging->row_alignment < MIN_COPY_BYTES;
         pays &= !staging->is_used || (load->is_seen_misaligned && splits_words && (!staging->is_copied || is_single));
@@ -123,7 +125,8 @@ void settle_staging(const Planner *p, LoopPlan *plan)
 {
     Schedule *s = p->s;
     bool pays = s->partitions.has_producer || pays_with_no_producer(s, plan);
-    FOR_LOADS(load, plan) {
+    FOR_LOADS(load, plan)
+    {
         if (!load->staging.is_used)
             continue;
         const char *drawback = pays || !load->is_multiplied ? NULL : "here it pays only with a producer";

@@ -1,7 +1,7 @@
 /* TMA outside pipelined loops: the boxes of tensor descriptors, and stores through pointers that are boxes too.
  *
- * Its accesses to global memory are not ordered with the threads' own, so the kernel must have no others that could clash
- * with them, and must not synchronize with other programs. */
+ * Its accesses to global memory are not ordered with the threads' own, so the kernel must have no others that could
+ * clash with them, and must not synchronize with other programs. */
 #ifndef NAIAD_GPU_SCHEDULE_TMA_H
 #define NAIAD_GPU_SCHEDULE_TMA_H
 

@@ -41,8 +41,8 @@ static const char *obstacle_to_device_map(const Planner *p, const LoopPlan *plan
 
 static const char *why_no_tma(const Planner *p, const LoopPlan *plan, const LoadPlan *load, const Access *access)
 {
-    const char *drawback = load->load->attr.descriptor ? NULL
-                           : !plan->first_wgmma        ? "it pays only for wgmma"
+    const char *drawback = load->load->attr.descriptor                                     ? NULL
+                           : !plan->first_wgmma                                            ? "it pays only for wgmma"
                            : most_trips(plan->loop) < (uint64_t)tuning_of(p->s)->tma.trips ? "the loop is short"
                                                                                            : NULL;
     const char *cause = objection(p->s, USE_TMA_LOADS, obstacle_in_shape(p, load, access), drawback);
@@ -88,7 +88,8 @@ static const char *drawback_with_no_producer(const LoopPlan *plan)
     }
     if (plan->needs_producer)
         return "only a producer has time to make tensor maps";
-    return has_descriptor || dots <= 1 ? NULL : "with no producer, a loop of several dots has no time to test its tiles";
+    return has_descriptor || dots <= 1 ? NULL
+                                       : "with no producer, a loop of several dots has no time to test its tiles";
 }
 
 void settle_tma(const Planner *p, LoopPlan *plan)
@@ -97,7 +98,8 @@ void settle_tma(const Planner *p, LoopPlan *plan)
     const char *drawback = s->partitions.has_producer ? NULL : drawback_with_no_producer(plan);
     Effects whole = p->effects->whole;
     plan->has_tma = false;
-    FOR_LOADS(load, plan) {
+    FOR_LOADS(load, plan)
+    {
         if ((!load->tma && (!load->why_no_tma || load->is_small)) ||
             !decide(s, USE_TMA_LOADS, load->load->loc, load->why_no_tma, drawback)) {
             load->tma = NULL;

@@ -1,5 +1,5 @@
-/* Which stores through pointers TMA makes. In a warp-specialized kernel such a store drains from shared memory while the
- * consumers go on to the next tile. */
+/* Which stores through pointers TMA makes. In a warp-specialized kernel such a store drains from shared memory while
+ * the consumers go on to the next tile. */
 #include "analysis/window.h"
 #include "gpu/layout/vectors.h"
 #include "gpu/schedule/tma.h"
@@ -79,8 +79,7 @@ static StorePlan *describe_store(Kernel *kernel, const Accesses *accesses, Inst 
     plan->map->rank = window.rank;
     plan->map->optional = true;
     for (int i = 0; i < window.rank; i++)
-        if (!describe_store_axis(kernel, plan, i,
-                                  &window.axes[i < access->type.rank ? access->type.rank - 1 - i : i]))
+        if (!describe_store_axis(kernel, plan, i, &window.axes[i < access->type.rank ? access->type.rank - 1 - i : i]))
             return NULL;
     return plan;
 }
@@ -151,9 +150,11 @@ void confirm_tma_stores(Schedule *s, const Plan *layouts)
     for (int i = 0; i < s->stores.count; i++) {
         Inst *store = s->stores.items[i]->store;
         const Placement *places = layouts->values;
-        bool is_computed = !places[store->args[ARG_POINTER]->id].data_bits && !places[store->args[ARG_MASK]->id].data_bits;
-        store->attr.by_tma = decide(s, USE_TMA_STORES, store->loc, is_computed ? NULL : "its pointers or its mask are loaded",
-                                    drawback_in_layout(layouts, store));
+        bool is_computed =
+            !places[store->args[ARG_POINTER]->id].data_bits && !places[store->args[ARG_MASK]->id].data_bits;
+        store->attr.by_tma =
+            decide(s, USE_TMA_STORES, store->loc, is_computed ? NULL : "its pointers or its mask are loaded",
+                   drawback_in_layout(layouts, store));
     }
 }
 

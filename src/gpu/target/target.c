@@ -43,9 +43,9 @@ static const Tuning hopper_tuning = {
         },
     .producer =
         {
-            .stages = 6,             /* more gain nothing */
-            .epilogue_bytes = 32768, /* kept from the rings, for the store of a tile */
-            .crowding = 128,         /* registers of sums that leave no room for a second CTA of 8 warps */
+            .stages = 6,                  /* more gain nothing */
+            .epilogue_bytes = 32768,      /* kept from the rings, for the store of a tile */
+            .crowding = 128,              /* registers of sums that leave no room for a second CTA of 8 warps */
             .crowding_if_misaligned = 64, /* such an operand takes registers too */
         },
     .two_ctas = {.producer = 32, .consumer = 104},       /* with two consumer warpgroups, */

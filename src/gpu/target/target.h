@@ -67,7 +67,7 @@ const Target *target_row(int arch);
 typedef struct {
     int capability; /* 86 for compute capability 8.6 */
     int smem_per_cta;
-    int cuda_version; /* of its driver: 12010 for 12.1 */
+    int cuda_version;  /* of its driver: 12010 for 12.1 */
     bool is_held_back; /* to the code that runs on every card */
 } Card;
 

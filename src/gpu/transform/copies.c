@@ -58,7 +58,8 @@ static bool copy_into(const Life *life, const Block *block)
         for (int i = 0; i < inst->nblocks; i++)
             made |= copy_into(life, inst->blocks[i]);
         if (inst->op == OP_BUFFER_STORE && accesses(inst, life->buffer) &&
-            can_copy(life->analysis, inst, life->meanwhile) && decide(life->s, USE_ASYNC_COPIES, inst->loc, NULL, NULL)) {
+            can_copy(life->analysis, inst, life->meanwhile) &&
+            decide(life->s, USE_ASYNC_COPIES, inst->loc, NULL, NULL)) {
             replace_by_copy(life->kernel, inst);
             made = true;
         }

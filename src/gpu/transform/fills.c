@@ -33,8 +33,8 @@ void build_pipe(Builder *b, LoopPlan *plan)
      * and read themselves. */
     Attr attr = {.stages = plan->stages, .threads_per_arrival = WARP_SIZE};
     FOR_LOADS(load, plan)
-        if (load->staging.is_used || (!load->tma && !load->is_multiplied))
-            attr.threads_per_arrival = 1;
+    if (load->staging.is_used || (!load->tma && !load->is_multiplied))
+        attr.threads_per_arrival = 1;
     Type handle = scalar_type(TY_I32);
     plan->pipe = build_inst(b, OP_PIPE, 0, NULL, 1, &handle, &attr)->results[0];
 }
@@ -42,7 +42,8 @@ void build_pipe(Builder *b, LoopPlan *plan)
 void build_rings(Builder *b, LoopPlan *plan)
 {
     const Loc *outer = b->loc;
-    FOR_LOADS(load, plan) {
+    FOR_LOADS(load, plan)
+    {
         Attr attr = {.stages = plan->stages,
                      .axis = load->inner_axis,
                      .unaligned = load->staging.is_used,
@@ -61,7 +62,7 @@ Value *build_ring_op(Builder *b, const LoopPlan *plan, Op op, const Attr *attr)
     if (plan->pipe)
         PUSH(plan->ctx, args, plan->pipe);
     FOR_LOADS(load, plan)
-        PUSH(plan->ctx, args, load->ring);
+    PUSH(plan->ctx, args, load->ring);
     bool gives_slot = op == OP_PIPE_ACQUIRE || op == OP_PIPE_WAIT;
     Type slot = scalar_type(TY_I32);
     b->loc = plan->loop->loc;
@@ -130,7 +131,8 @@ static void build_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, 
         build_yield(b, 0, NULL);
     }
     b->block = outer;
-    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = load->staging.rectangle || !keeps_addresses(load)});
+    Inst *choice =
+        build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = load->staging.rectangle || !keeps_addresses(load)});
     attach_block(choice, branches[0]);
     attach_block(choice, branches[1]);
 }
@@ -142,10 +144,14 @@ void build_fills(Rewriter *r, const LoopPlan *plan, Value *slot)
         slot = build_ring_op(&r->b, plan, OP_PIPE_ACQUIRE, NULL);
     /* TMA is set going first, since an ordinary fill may wait for its loads. */
     for (int by_tma = 1; by_tma >= 0; by_tma--) {
-        FOR_LOADS(load, plan) {
+        FOR_LOADS(load, plan)
+        {
             r->b.loc = load->load->loc;
             if (by_tma == (load->tma != NULL))
-                build_fill(r, plan, load, slot, load->tma ? BY_TMA : load->staging.rectangle ? BY_USUAL_ROWS : BY_POINTERS);
+                build_fill(r, plan, load, slot,
+                           load->tma                 ? BY_TMA
+                           : load->staging.rectangle ? BY_USUAL_ROWS
+                                                     : BY_POINTERS);
         }
     }
     if (plan->pipe)
@@ -164,7 +170,8 @@ void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *s
           *other = rewritten(r, inst->args[ARG_VALUE]);
     r->b.loc = inst->loc;
     Value *tile =
-        build_inst(&r->b, OP_RING_READ, READ_POINTER + load->staging.is_used, args, 1, &load->ring->type, NULL)->results[0];
+        build_inst(&r->b, OP_RING_READ, READ_POINTER + load->staging.is_used, args, 1, &load->ring->type, NULL)
+            ->results[0];
     if (!is_constant(other, 0))
         tile = build_select(&r->b, rewritten(r, inst->args[ARG_MASK]), tile, other);
     rewrite_as(r, inst->results[0], tile);

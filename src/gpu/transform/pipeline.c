@@ -1,5 +1,5 @@
-/* Pipelined loops whose rings are filled by the threads that read them. They keep a second copy of the loop's index and of the carried values
- * that the slice needs, `stages` - 1 trips ahead:
+/* Pipelined loops whose rings are filled by the threads that read them. They keep a second copy of the loop's index and
+ * of the carried values that the slice needs, `stages` - 1 trips ahead:
  *
  *     repeat stages - 1 times: fill the next slot
  *     for each trip:           wait; read this trip's slot; dot; fill the slot of the trip before; the rest

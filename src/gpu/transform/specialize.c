@@ -43,7 +43,8 @@ static void build_loop(Rewriter *r, const LoopPlan *plan, bool is_producer)
     } else {
         build_consumer_body(r, plan);
     }
-    Values next = {.items = rewritten_list(r, plan->carried.count, plan->carried.next, 0), .count = plan->carried.count};
+    Values next = {.items = rewritten_list(r, plan->carried.count, plan->carried.next, 0),
+                   .count = plan->carried.count};
     r->b.loc = plan->loop->loc;
     Value **results = close_for(&r->b, &args, &next, is_producer ? 1 : plan->stages);
     for (int i = 0; i < plan->carried.count; i++)

@@ -29,7 +29,8 @@ static void gather_loads(Context *ctx, Inst *first)
 }
 
 /* Copies of the body from `index` on. Gives the carried values after them. */
-static Value **build_trips(Rewriter *r, const Inst *loop, Value *index, Value **state, int trips, const UnrollPlan *plan)
+static Value **build_trips(Rewriter *r, const Inst *loop, Value *index, Value **state, int trips,
+                           const UnrollPlan *plan)
 {
     const Block *body = loop->blocks[0];
     Carried carried = loop_carried(loop);

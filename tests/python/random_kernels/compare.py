@@ -25,7 +25,7 @@ PASSES = "passes"
 """As a target: the IR for sm_90 and sm_80, interpreted where the back end asks for facts, each of which is tested."""
 ASSEMBLER = "ptxas"
 """As a target: only whether the PTX is legal."""
-AUDITED_STAGES = ("optimized", "final")
+AUDITED_STAGES = ("dce-2", "dce-3")
 
 
 class Step(NamedTuple):
