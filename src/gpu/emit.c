@@ -3,8 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/explain/remarks.h"
 #include "gpu/gpu.h"
-#include "gpu/lower/lower.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/debug.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
+#include "gpu/lower/sync.h"
+#include "gpu/lower/tma.h"
 #include "gpu/schedule/candidates.h"
 #include "gpu/schedule/prefetches.h"
 #include "ir/print.h"
@@ -95,9 +101,9 @@ static const char *lower_kernel(Lowering *l)
     identify_thread(l, cta_threads(l->schedule));
     order_launches(l);
     lower_block(l, l->kernel->body);
-    if (l->map_store)
+    if (l->tma->map_store)
         release_maps(l);
-    for (int i = 0; i < l->maps.count; i++)
+    for (int i = 0; i < l->tma->maps.count; i++)
         text_printf(&parameters, ",\n\t.param .align %d .b8 __map_%d[%d]", TENSOR_MAP_ALIGNMENT, i, TENSOR_MAP_BYTES);
     return text_string(&parameters);
 }
@@ -115,11 +121,16 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                   .plan = layouts,
                   .uses = count_uses(kernel),
                   .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues),
-                  .explains = explains};
+                  .shared = &(SharedState){0},
+                  .global = &(GlobalState){.notes_vectors = explains},
+                  .buffers = &(BufferState){0},
+                  .sync = &(SyncState){0},
+                  .tma = &(TmaState){0},
+                  .debug = &(DebugState){0}};
     const char *parameters = lower_kernel(&l);
     remove_unused_steps(&code);
     coalesce_moves(&code);
-    int registers = peak_registers(&code, l.consumers ? l.consumers : code.root);
+    int registers = peak_registers(&code, l.sync->consumers ? l.sync->consumers : code.root);
     int shared_bytes = allocate_shared(&code);
     choose_occupancy(s, kernel, registers, shared_bytes);
     synchronize(&code);
@@ -138,11 +149,11 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                         .threads = entry.threads,
                         .registers = registers,
                         .shared_bytes = shared_bytes,
-                        .maps = l.maps.items,
-                        .nmaps = l.maps.count,
+                        .maps = l.tma->maps.items,
+                        .nmaps = l.tma->maps.count,
                         .residents = is_persistent(s) ? s->partitions.ctas_per_sm : 0,
                         .shared = shared,
-                        .remarks = make_remarks(&l)};
+                        .remarks = explains ? make_remarks(&l) : (Remarks){0}};
 }
 
 static void annotate_layout(Text *out, const Value *value, void *data)

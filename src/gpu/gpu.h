@@ -3,6 +3,7 @@
 #define NAIAD_GPU_GPU_H
 
 #include "gpu/explain/remark.h"
+#include "gpu/lower/allocations.h"
 #include "gpu/schedule/schedule.h"
 #include "ir/tensor_map.h"
 #include "support/text.h"

@@ -1,4 +1,4 @@
-/* Two passes that shorten finished code. The assembler would do both, but its time grows with its input, and it
+/* Two passes that shorten finished code. ptxas would do both, but its time grows with its input, and it
  * serialises the tensor cores if it finds a move between the accumulators of two trips. */
 #include "ptx/code.h"
 #include "support/bits.h"

@@ -117,7 +117,7 @@ struct Scope {
     Step *first, *last;
     Scope *parent;
     int depth, flags;
-    const char *barrier; /* if set, its threads are a team of their own, and this is how they meet */
+    const char *barrier; /* if set, its threads are a partition of their own, and this is how they meet */
 };
 
 #define FOR_STEPS(step, scope) for (Step * (step) = (scope)->first; (step); (step) = (step)->next)
@@ -200,7 +200,7 @@ typedef struct {
     const char *target;     /* such as "sm_90a" */
     int threads, max_registers;
     int version;    /* of PTX, if more than the code itself needs */
-    int least_ctas; /* that must fit on an SM, or 0 to leave it to the assembler */
+    int least_ctas; /* that must fit on an SM, or 0 to leave it to ptxas */
     bool line_info;
 } Entry;
 

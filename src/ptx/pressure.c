@@ -1,5 +1,5 @@
 /* An estimate of the registers that code needs, from lives that are single stretches of it. What is the same in all
- * lanes is left out, since the assembler keeps that in other registers or computes it again. */
+ * lanes is left out, since ptxas keeps that in other registers or computes it again. */
 #include <string.h>
 
 #include "ptx/code.h"

@@ -36,7 +36,7 @@ typedef struct {
      * have one tag, which costs a wait at worst. */
     uint64_t *accumulates, *feeds;
     int groups;
-    const char *barrier; /* of the team being walked */
+    const char *barrier; /* of the partition being walked */
 } Synchronizer;
 
 /* A commit has no use for `keep`, so it holds the group's number. */
@@ -229,7 +229,7 @@ static void pass_barrier(const Synchronizer *s, State *state, Step *barrier)
     state->many_pending = state->unfenced = false;
 }
 
-/* The assembler serialises a loop in which a partial wait is followed by a full one, so both are made full. */
+/* ptxas serialises a loop in which a partial wait is followed by a full one, so both are made full. */
 static void strengthen_last_wait(Step *before)
 {
     for (Step *step = before->prev; step && step->kind != STEP_COMMIT; step = step->prev) {
@@ -278,7 +278,7 @@ static void walk_branches(Synchronizer *s, const Step *step, State *state)
     State otherwise = *state;
     for (int i = 0; i < 2 && step->inner[i]; i++)
         (step->inner[i]->barrier ? walk_to_end : walk)(s, step->inner[i], i ? &otherwise : state);
-    /* The assembler serialises every wgmma if a register is an accumulator in flight on one path, and assigned on the
+    /* ptxas serialises every wgmma if a register is an accumulator in flight on one path, and assigned on the
      * other. */
     for (int i = 0; i < 2 && step->inner[1]; i++) {
         if (!has_step(step->inner[i], STEP_COMMIT))
@@ -341,7 +341,7 @@ static void walk_loop(Synchronizer *s, const Step *step, State *state)
         if (step->inner[1])
             walk(s, step->inner[1], &inside);
     } while (merge(&entry, &inside, true));
-    /* Nothing is gained by putting this wait off, and the assembler may serialise every wgmma if it is. */
+    /* Nothing is gained by putting this wait off, and ptxas may serialise every wgmma if it is. */
     if (exit.nflights && !step->inner[1] && begins_by_waiting(s, step->inner[0]))
         wait_before(s, step->inner[0], NULL, &exit, 0);
     *state = exit;

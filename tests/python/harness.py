@@ -24,6 +24,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"))
 HOST_TARGETS = ("check", "sim", "sim:sm_80", "cpu")
 CARD_TARGETS = ("gpu", "gpu:sm_80")
+OPTIMIZATIONS = re.findall(r'X\(\w+, +"(.+)"\)', (ROOT / "src/gpu/schedule/options.h").read_text())
 
 needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")
 

@@ -1,7 +1,11 @@
 /* What the back end decided, in the user's terms. The lowering notes how it cut each access into vectors; all else is
  * read off the final IR and the schedule. */
+#include "gpu/explain/remarks.h"
+
 #include "gpu/explain/blame.h"
-#include "gpu/lower/lower.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/global.h"
+#include "gpu/schedule/tma.h"
 
 typedef struct {
     Lowering *l;
@@ -9,12 +13,6 @@ typedef struct {
     bool in_producer; /* whose loops repeat those of the other threads */
     bool behind_tma;  /* in the branch for the tiles that TMA cannot bring */
 } Reporter;
-
-void note_vectors(Lowering *l, const Vectors *v)
-{
-    if (l->explains)
-        *map_slot(l->ctx, &l->noted_vectors, (const void *)&v->inst, sizeof v->inst) = duplicate(l->ctx, v, sizeof *v);
-}
 
 static void add_remark(Reporter *r, const Inst *inst, Remark remark, Blame blame)
 {
@@ -135,7 +133,7 @@ static void report_tma_copy(Reporter *r, const Inst *inst)
 static void report_access(Reporter *r, const Inst *inst)
 {
     Lowering *l = r->l;
-    const Vectors *v = map_get(&l->noted_vectors, (const void *)&inst, sizeof inst);
+    const Vectors *v = map_get(&l->global->noted_vectors, (const void *)&inst, sizeof inst);
     if (!v)
         return;
     bool is_atomic = inst->op == OP_ATOMIC || inst->op == OP_ATOMIC_CAS, is_store = inst->op == OP_STORE;
@@ -273,7 +271,6 @@ static void report_block(Reporter *r, const Block *block)
 Remarks make_remarks(Lowering *l)
 {
     Reporter r = {.l = l};
-    if (l->explains)
-        report_block(&r, l->kernel->body);
+    report_block(&r, l->kernel->body);
     return r.remarks;
 }

@@ -24,7 +24,7 @@ typedef struct {
     Wish demand;            /* of its consumers */
     uint32_t data_bits;     /* the index bits along which it comes from an anchored tile or from shared memory */
     const Inst *staged_for; /* the first wgmma of its block that reads it from shared memory, or NULL */
-    int cost;               /* the longest chain of dear instructions behind it, if nothing pulls it */
+    int cost;               /* the longest chain of expensive instructions behind it, if nothing pulls it */
     int depth;              /* of the floating instructions behind it */
     const Layout
         *combined; /* for the first result of a REDUCE or SCAN: that of the operands, from which its own follows */

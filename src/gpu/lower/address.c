@@ -3,7 +3,7 @@
  * An element's offset is the sum of a view's origin, a thread's part and a constant. The three are padded or swizzled
  * separately, so that the constant ends up in the instruction, only where their known bits prove that this gives the
  * same as doing it to the sum. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/shared.h"
 
 typedef struct {
     Reg *part[3];

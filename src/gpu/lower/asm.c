@@ -1,5 +1,5 @@
 /* A user's PTX. It works on registers of its own, in a scope that moves the operands in and the results out. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
 #include "ir/assembly.h"
 
 typedef struct {

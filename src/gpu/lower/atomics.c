@@ -1,5 +1,7 @@
 /* Atomics. The elements of a tile are not ordered among themselves, so they go relaxed, between one pair of fences. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
 
 static const char *const SCOPES[] = {"gpu", "cta", "sys"};
 

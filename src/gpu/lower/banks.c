@@ -1,4 +1,5 @@
 #include "gpu/lower/banks.h"
+#include "gpu/lower/shared.h"
 
 int conflict_ways(const SharedTile *shared, const Transfer *transfer)
 {

@@ -2,7 +2,7 @@
 #ifndef NAIAD_GPU_BANKS_H
 #define NAIAD_GPU_BANKS_H
 
-#include "gpu/lower/lower.h"
+#include "gpu/lower/shared.h"
 
 enum { BANKS = 32, BANK_BYTES = 4 };
 

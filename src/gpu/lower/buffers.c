@@ -4,6 +4,8 @@
  * and should wait for no others. Indices are often known only at run time, so that is when it is decided: each copy is
  * a group of its own, and one register remembers which slots the last eight went to, a byte each. */
 #include "gpu/lower/banks.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/shared.h"
 #include "gpu/schedule/in_place.h"
 
 #define RECENT_COPIES "__recent_copies"
@@ -58,12 +60,12 @@ static void lower_allocation(Lowering *l, const Inst *inst)
              &whole.base);
 
     Buffer *state = NEW(l->ctx, Buffer);
-    *state = (Buffer){.first_tag = l->copy_tags, .has_slots = true};
+    *state = (Buffer){.first_tag = l->buffers->copy_tags, .has_slots = true};
     survey_accesses(state, buffer, inst->parent);
-    if (state->has_copies && !l->copy_tags)
+    if (state->has_copies && !l->buffers->copy_tags)
         start_remembering(l);
     l->values[buffer->id] = (Lowered){.shared = whole, .buffer = state};
-    l->copy_tags += state->has_copies ? copy_slots(l, buffer) : 0;
+    l->buffers->copy_tags += state->has_copies ? copy_slots(l, buffer) : 0;
 }
 
 static SharedTile view_of(Lowering *l, const BufferAccess *access)
@@ -145,7 +147,7 @@ static void wait_for_run(Lowering *l, const Inst *first)
         last_tag = tag;
         lowered->buffer->copying = inst->op == OP_BUFFER_COPY ? first : lowered->buffer->copying;
         end_access(l->code, (Access){.region = lowered->shared.region, .kind = ACCESS_LANDED});
-        l->accesses_waited_for++;
+        l->buffers->accesses_waited_for++;
     }
     wait_for_found(l, found);
 }
@@ -162,9 +164,9 @@ static void lower_access(Lowering *l, const Inst *inst)
 {
     BufferAccess access = buffer_access(inst);
     if (l->values[access.buffer->id].buffer->has_copies) {
-        if (!l->accesses_waited_for)
+        if (!l->buffers->accesses_waited_for)
             wait_for_run(l, inst);
-        l->accesses_waited_for--;
+        l->buffers->accesses_waited_for--;
     }
     SharedTile view = view_of(l, &access);
     Scalar scalar = access.tile->scalar;

@@ -1,5 +1,5 @@
 /* CAST, for the pairs of types that legalisation leaves. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
 
 static const char *rounding_of(const Inst *inst)
 {

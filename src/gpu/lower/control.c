@@ -1,5 +1,13 @@
 /* The walk over a block, and its branches and loops. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
+#include "gpu/lower/collectives.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/debug.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/mma.h"
+#include "gpu/lower/shared.h"
+#include "gpu/lower/sync.h"
+#include "gpu/lower/tma.h"
 
 /* The registers of several values, end to end. */
 typedef VEC(Reg *) Registers;
@@ -164,7 +172,7 @@ static void lower_for(Lowering *l, const Inst *inst)
     Reg *counter = variable_from(c, start);
     counter->ones &= ~low_mask(l->plan->facts[index->id].proved.zeros);
     open_loop(l, inst);
-    /* The assembler would unroll a loop that only starts copies, to no purpose. */
+    /* ptxas would unroll a loop that only starts copies, to no purpose. */
     if (inst->attr.stages == 1)
         add_effect(c, ".pragma \"nounroll\"");
     rescope(c, 1, &counter);

@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "gpu/lower/banks.h"
+#include "gpu/lower/shared.h"
 
 enum { MAX_SHUFFLES_PER_WORD = 4 };
 

@@ -1,13 +1,14 @@
 /* PRINT and ASSERT, through the driver's vprintf and __assertfail. */
 #include <string.h>
 
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
+#include "gpu/lower/debug.h"
 
 /* A string in the module, as bytes so that nothing in it can be taken for PTX. */
 static Reg *string_address(Lowering *l, const char *string)
 {
     Code *c = l->code;
-    int number = l->strings++;
+    int number = l->debug->strings++;
     text_printf(&c->declarations, ".global .align 1 .b8 __string_%d[%zu] = {", number, strlen(string) + 1);
     for (; *string; string++)
         text_printf(&c->declarations, "%d, ", (unsigned char)*string);
@@ -41,11 +42,11 @@ typedef struct {
 static void print_if(Lowering *l, Reg *condition, Reg *format, const Arguments *arguments)
 {
     Code *c = l->code;
-    if (!l->declared_printf) {
+    if (!l->debug->declared_printf) {
         text_add(&c->declarations,
                  ".extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 list);\n");
         text_printf(&c->locals, "\t.local .align 8 .b8 __arguments[%d];\n", 8 * COUNT_OF(arguments->items));
-        l->declared_printf = true;
+        l->debug->declared_printf = true;
     }
     Reg *list = compute(c, B64, "mov.u64 $, __arguments", NULL, NULL, NULL);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
@@ -162,11 +163,11 @@ void lower_assert(Lowering *l, const Inst *inst)
     Reg *holds = truth(c, true);
     for (int i = 0; i < register_count(&layout); i++)
         holds = both(c, holds, tile.regs[i]);
-    if (!l->declared_assert)
+    if (!l->debug->declared_assert)
         text_add(&c->declarations,
                  ".extern .func __assertfail(.param .b64 message, .param .b64 file, .param .b32 line, "
                  ".param .b64 function, .param .b64 character_size) .noreturn;\n");
-    l->declared_assert = true;
+    l->debug->declared_assert = true;
     Reg *checks = l->combines ? l->combines : is_owner(l, &layout);
     Reg *fails = both(c, negation(c, holds), checks);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);

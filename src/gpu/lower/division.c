@@ -1,8 +1,8 @@
-/* Integer DIV and REM. The assembler makes nothing of a constant divisor or of an operand that cannot be negative, and
+/* Integer DIV and REM. ptxas makes nothing of a constant divisor or of an operand that cannot be negative, and
  * is slow to expand a division. So it is left only those of 16 bits, and of 64 by a variable. */
 #include <limits.h>
 
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
 
 __extension__ typedef unsigned __int128 Wide;
 

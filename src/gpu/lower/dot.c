@@ -1,5 +1,8 @@
 /* DOT: bringing operands to shared memory, and the two portable ways to multiply. */
+#include "gpu/lower/arithmetic.h"
 #include "gpu/lower/banks.h"
+#include "gpu/lower/mma.h"
+#include "gpu/lower/shared.h"
 
 /* ---- Operands in shared memory ---- */
 
@@ -237,9 +240,9 @@ static void lower_mma(Lowering *l, const Inst *dot, const Tile *sum)
     Tile a = {0}, b = {0};
     for (int step = 0; step < step_count(dot); step++) {
         a = operand_for_step(l, dot, DOT_A, step, &a);
-        l->fetches_b = true;
+        l->shared->fetches_b = true;
         b = operand_for_step(l, dot, DOT_B, step, &b);
-        l->fetches_b = false;
+        l->shared->fetches_b = false;
         FOR_SUBSETS(first, sum->layout.registers & ~(row | column)) {
             Reg *operands[14], **sources = operands + count;
             a_fragment(l, dot, &a, map_bits(&to_a, first) | step_index(dot, DOT_A, step), sources);

@@ -2,7 +2,8 @@
  *
  * A hope is always about a monotonic function of values that count evenly along the vector: a comparison, a quotient, a
  * clamp. If the two ends of the vector come out as hoped then so does all between, so a test costs two elements. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
+#include "gpu/lower/global.h"
 
 typedef struct {
     Lowering *l;
@@ -179,4 +180,11 @@ uint32_t rollable_bits(const Lowering *l, const Inst *access)
     for (int i = ARG_POINTER; i <= (access->op == OP_STORE ? ARG_MASK : ARG_VALUE); i++)
         bits &= ~l->plan->values[access->args[i]->id].data_bits;
     return bits;
+}
+
+void note_vectors(Lowering *l, const Vectors *v)
+{
+    if (l->global->notes_vectors)
+        *map_slot(l->ctx, &l->global->noted_vectors, (const void *)&v->inst, sizeof v->inst) =
+            duplicate(l->ctx, v, sizeof *v);
 }

@@ -1,5 +1,6 @@
 /* GATHER and HISTOGRAM, which index shared memory with values known only at run time. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/collectives.h"
+#include "gpu/lower/shared.h"
 
 void lower_gather(Lowering *l, const Inst *inst)
 {

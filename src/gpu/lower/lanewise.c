@@ -1,5 +1,5 @@
 /* Element-wise instructions. Legalisation has left only those that the target has for the type. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
 #include "support/floats.h"
 
 const char *type_suffix(Scalar scalar)
@@ -145,7 +145,7 @@ static const char *float_opcode(Lowering *l, const Inst *inst, Scalar scalar)
     case OP_ADD:
     case OP_SUB:
     case OP_MUL:
-        /* With no rounding named, the assembler may fuse. */
+        /* With no rounding named, ptxas may fuse. */
         return is_loose && l->schedule->options->fuse_products ? name : spell(l->code, "%s.%s", name, rounding);
     case OP_DIV: return is_loose && scalar == TY_F32 ? "div.full" : spell(l->code, "div.%s", rounding);
     case OP_SQRT: return is_loose && scalar == TY_F32 ? "sqrt.approx" : spell(l->code, "sqrt.%s", rounding);

@@ -1,11 +1,11 @@
 /* Tensor maps: those that the launch builds, and those that the kernel makes because only it knows the array.
  *
- * A made map must lie in global memory. The module has a table for each, and a team of threads claims one row of its
- * tables for as long as it runs, so launches need no allocator and may overlap. A map is made again only when its array
- * changes, and then in the next of the row's versions, since copies in flight may still read the last. */
+ * A made map must lie in global memory. The module has a table for each, and a partition of threads claims one row of
+ * its tables for as long as it runs, so launches need no allocator and may overlap. A map is made again only when its
+ * array changes, and then in the next of the row's versions, since copies in flight may still read the last. */
 #include <string.h>
 
-#include "gpu/lower/lower.h"
+#include "gpu/lower/tma.h"
 
 enum {
     MOST_MULTIPROCESSORS = 144,
@@ -50,11 +50,11 @@ static void prefetch_map(Lowering *l, int index)
 static Reg *launch_map(Lowering *l, const TensorMapPlan *plan)
 {
     int index = 0;
-    while (index < l->maps.count && memcmp(&l->maps.items[index], plan, sizeof *plan) != 0)
+    while (index < l->tma->maps.count && memcmp(&l->tma->maps.items[index], plan, sizeof *plan) != 0)
         index++;
     ENSURE(l->ctx, index < MAX_TENSOR_MAPS);
-    if (index == l->maps.count) {
-        PUSH(l->ctx, l->maps, *plan);
+    if (index == l->tma->maps.count) {
+        PUSH(l->ctx, l->tma->maps, *plan);
         if (l->schedule->partitions.has_producer)
             prefetch_map(l, index);
     }
@@ -80,8 +80,9 @@ static Reg *table_entry(Code *c, int table, Reg *index, int entry_bytes)
 
 static int declare_table(Lowering *l, int bytes)
 {
-    text_printf(&l->code->declarations, ".global .align %d .b8 __table_%d[%d];\n", TENSOR_MAP_BYTES, l->tables, bytes);
-    return l->tables++;
+    text_printf(&l->code->declarations, ".global .align %d .b8 __table_%d[%d];\n", TENSOR_MAP_BYTES, l->tma->tables,
+                bytes);
+    return l->tma->tables++;
 }
 
 /* There is a row for every block that a card can hold, so no claim waits long. */
@@ -134,13 +135,13 @@ static void claim_row(Lowering *l, const MapStore *store)
 void release_maps(Lowering *l)
 {
     Code *c = l->code;
-    Reg *row = variable_from(c, l->map_store->row);
+    Reg *row = variable_from(c, l->tma->map_store->row);
     Reg *is_first_lane = no_bit_of(c, l->thread, WARP_SIZE - 1);
     Reg *releases = both(c, is_first_lane, compare(c, "ge.s", row, literal(c, B32, 0)));
-    Reg *claim = table_entry(c, l->map_store->number, row, sizeof(uint32_t));
+    Reg *claim = table_entry(c, l->tma->map_store->number, row, sizeof(uint32_t));
     add_effect(c, "bar.warp.sync -1");
     add_step(c, STEP_EFFECT, releases, "st.release.gpu.global.b32 [$], 0", 0, 1, &claim);
-    l->map_store = NULL;
+    l->tma->map_store = NULL;
 }
 
 /* ---- Making ---- */
@@ -203,7 +204,7 @@ static void write_draft(Lowering *l, const MappedArray *array, Reg *draft, Reg *
 static void make_map(Lowering *l, const MappedArray *array, const MadeMap *map, Reg *const *fields)
 {
     Code *c = l->code;
-    const MapStore *store = l->map_store;
+    const MapStore *store = l->tma->map_store;
     claim_row(l, store);
     Reg *draft = compute(c, B32, "add.s32", l->shared_base, store->draft->offset, NULL);
     write_draft(l, array, draft, fields);
@@ -228,7 +229,7 @@ static void make_map(Lowering *l, const MappedArray *array, const MadeMap *map, 
 
 static MadeMap *made_map_of(Lowering *l, const MappedArray *array, int count, Reg *const *fields)
 {
-    MapStore *store = l->map_store = l->map_store ? l->map_store : open_store(l, array->shared_bytes);
+    MapStore *store = l->tma->map_store = l->tma->map_store ? l->tma->map_store : open_store(l, array->shared_bytes);
     for (int i = 0; i < store->maps.count; i++)
         if (store->maps.items[i].user == array->user &&
             !memcmp(store->maps.items[i].box, array->plan->box, sizeof array->plan->box))

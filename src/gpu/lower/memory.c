@@ -1,7 +1,8 @@
 /* Loads and stores of global memory: whole vectors where they are regular, and a cold path of single elements for the
  * threads whose vectors are not. */
 #include "analysis/effects.h"
-#include "gpu/lower/lower.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/tma.h"
 
 enum {
     ANY_WIDTH = 4,
@@ -16,7 +17,7 @@ Access global_access(Lowering *l, const Inst *access, const Layout *layout, Acce
 {
     const Value *pointer = access->args[ARG_POINTER];
     AliasSet arrays = alias_set(l->kernel, pointer);
-    void **region = map_slot(l->ctx, &l->global_regions, &arrays, sizeof arrays);
+    void **region = map_slot(l->ctx, &l->global->regions, &arrays, sizeof arrays);
     if (!*region)
         *region = duplicate(l->ctx, &(Region){.arrays = arrays}, sizeof(Region));
     if (kind == ACCESS_READ && copying_threads(layout, l->plan->nthread_bits))
@@ -25,7 +26,7 @@ Access global_access(Lowering *l, const Inst *access, const Layout *layout, Acce
         Layout layout;
         uint32_t pointer;
     } key = {*layout, (uint32_t)pointer->id};
-    void **owner = map_slot(l->ctx, &l->owners, &key, sizeof key);
+    void **owner = map_slot(l->ctx, &l->global->owners, &key, sizeof key);
     if (!*owner)
         *owner = NEW(l->ctx, char);
     return (Access){*region, kind, *owner};
@@ -71,7 +72,7 @@ static Tile stored_value(Lowering *l, const Inst *access, const Layout *layout)
 }
 
 /* ---- Irregular vectors ----
- * A thread goes through its own in a loop, so that the code for single elements stands once. The assembler cannot
+ * A thread goes through its own in a loop, so that the code for single elements stands once. ptxas cannot
  * share the loop's addresses and masks with anything, which also keeps them from occupying registers outside it. */
 
 typedef struct {
@@ -259,7 +260,7 @@ static void store_at_once(Lowering *l, const Vectors *v, Reg **data)
 }
 
 /* The bits by which a store's vectors are dealt out to the trips of a loop. Shifting takes so many instructions that
- * the assembler would need a tenth of a second for a large tile. */
+ * ptxas would need a tenth of a second for a large tile. */
 static uint32_t trip_bits(const Lowering *l, const Vectors *v)
 {
     uint32_t vectors = v->address.layout.registers, bits = 0;

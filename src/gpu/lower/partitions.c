@@ -1,10 +1,11 @@
 /* The producer and the consumers of a warp-specialized CTA, and ping-pong. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/sync.h"
+#include "gpu/lower/tma.h"
 
 /* Named barriers. Number 0 is for all the threads. */
 enum { CONSUMERS_MEET = 1, PRODUCERS_MEET, FIRST_TURN };
 
-/* A zero that the assembler cannot have before the value is computed. It would otherwise move the wait for the turn up
+/* A zero that ptxas cannot have before the value is computed. It would otherwise move the wait for the turn up
  * into the very work that is meant to overlap. */
 static Reg *zero_after(Lowering *l, const Value *value)
 {
@@ -17,7 +18,7 @@ static Reg *zero_after(Lowering *l, const Value *value)
         if (!tile.regs[i]->part)
             all = all ? compute(c, B32, "or.b32", all, word, NULL) : word;
     }
-    return compute(c, B32, "and.b32", all, l->hidden_zero, NULL);
+    return compute(c, B32, "and.b32", all, l->sync->hidden_zero, NULL);
 }
 
 /* The turn goes with the second dot of one trip and the first of the next, so that one warpgroup's dots run while the
@@ -26,7 +27,7 @@ void lower_ping_pong(Lowering *l, const Inst *inst)
 {
     Code *c = l->code;
     Reg *group = shift_by(c, l->warp, LANE_BITS - WARPGROUP_BITS), *is_second = any_bit_of(c, group, 1);
-    Reg *holds = variable_from(c, l->has_turn);
+    Reg *holds = variable_from(c, l->sync->has_turn);
     bool takes = inst->attr.turn == TURN_TAKE;
     Reg *guard = takes                          ? NULL
                  : inst->attr.turn == TURN_PASS ? either(c, holds, is_second)
@@ -36,7 +37,7 @@ void lower_ping_pong(Lowering *l, const Inst *inst)
         barrier = int_add(c, barrier, zero_after(l, inst->args[0]));
     add_step(c, STEP_PING_PONG, guard, spell(c, "bar.%s $, %d", takes ? "sync" : "arrive", 2 * WARPGROUP_SIZE), 0, 1,
              &barrier);
-    set_variable(c, l->has_turn, truth(c, takes));
+    set_variable(c, l->sync->has_turn, truth(c, takes));
 }
 
 static const Pipe *pipe_before(const Lowering *l, const Inst *inst)
@@ -53,7 +54,7 @@ static Scope *lower_partition(Lowering *l, const Inst *choice, bool is_producer)
     const Partitions *partitions = &l->schedule->partitions;
     int registers = is_producer ? partitions->producer_registers : partitions->consumer_registers;
     int first_region = c->regions.count;
-    l->in_producer = is_producer;
+    l->sync->in_producer = is_producer;
     l->plan = is_producer ? all.plan->producer : all.plan;
     int threads = 1 << l->plan->nthread_bits;
     open_scope(c, 0)->barrier = spell(c, "bar.sync %d, %d", is_producer ? PRODUCERS_MEET : CONSUMERS_MEET, threads);
@@ -61,14 +62,14 @@ static Scope *lower_partition(Lowering *l, const Inst *choice, bool is_producer)
         add_effect(c, spell(c, "setmaxnreg.%s.sync.aligned.u32 %d", is_producer ? "dec" : "inc", registers));
     l->thread = and_constant(c, all.thread, (uint64_t)threads - 1);
     l->warp = and_constant(c, all.warp, (uint64_t)threads / WARP_SIZE - 1);
-    l->hidden_zero = shuffle(c, "idx", and_constant(c, l->thread, 1), constant(c, B32, 0));
-    l->has_turn = variable_from(c, truth(c, false));
+    l->sync->hidden_zero = shuffle(c, "idx", and_constant(c, l->thread, 1), constant(c, B32, 0));
+    l->sync->has_turn = variable_from(c, truth(c, false));
     lower_block(l, choice->blocks[!is_producer]);
-    if (l->has_lingering_store)
+    if (l->tma->has_lingering_store)
         finish_box_stores(l);
-    if (l->map_store && is_producer)
+    if (l->tma->map_store && is_producer)
         wait_for_all_fills(l, pipe_before(l, choice));
-    if (l->map_store)
+    if (l->tma->map_store)
         release_maps(l);
     /* The two partitions run at the same time, whatever their order here. */
     for (int i = first_region; is_producer && i < c->regions.count; i++)
@@ -84,5 +85,5 @@ void lower_partitions(Lowering *l, const Inst *choice)
     Reg *is_producer = compare(l->code, "ge.u", l->warp, literal(l->code, B32, (uint64_t)l->schedule->candidate.warps));
     Scope *producer = lower_partition(l, choice, true), *consumers = lower_partition(l, choice, false);
     add_if(l->code, is_producer, producer, consumers);
-    l->consumers = consumers;
+    l->sync->consumers = consumers;
 }

@@ -2,7 +2,7 @@
  *
  * Each slot has two mbarriers. `full` completes when every filling warp has committed and all that they started has
  * landed; `empty` when every reading warp has released. Each end goes round the slots with a cursor of its own. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/sync.h"
 
 enum { SLOT_BYTES = 2 * MBARRIER_BYTES };
 
@@ -37,7 +37,7 @@ void on_barrier(Code *c, Reg *guard, const char *text, Reg *barrier)
 
 Reg *filling_barrier(const Lowering *l)
 {
-    return full_barrier(l->code, l->filling, l->filling->filling.held);
+    return full_barrier(l->code, l->sync->filling, l->sync->filling->filling.held);
 }
 
 void track_copies(Lowering *l)
@@ -95,7 +95,7 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
         on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", readers), empty);
     }
     add_if(c, is_first, close_scope(c), NULL);
-    /* The assembler may have the whole warp initialise a barrier, in which compute-sanitizer would see a race. */
+    /* ptxas may have the whole warp initialise a barrier, in which compute-sanitizer would see a race. */
     add_effect(c, "bar.warp.sync -1");
     for (int i = 0; i < stages - 1; i++)
         on_barrier(c, is_first, spell(c, "mbarrier.arrive.shared::cta.b64 _, [$+$], %d", readers),
@@ -142,10 +142,10 @@ void lower_pipe_op(Lowering *l, const Inst *inst)
     if (inst->op == OP_PIPE_ACQUIRE) {
         mark_rings(l, inst, begin_access, ACCESS_CLAIM);
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->filling, empty_barrier));
-        l->filling = pipe;
+        l->sync->filling = pipe;
     } else if (inst->op == OP_PIPE_COMMIT) {
         arrive(l, pipe->pack, filling_barrier(l));
-        l->filling = NULL;
+        l->sync->filling = NULL;
     } else if (inst->op == OP_PIPE_WAIT) {
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->reading, full_barrier));
         /* A filler cannot fence what it has only started, so the reader does. */

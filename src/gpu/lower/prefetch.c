@@ -1,5 +1,6 @@
 /* Prefetches into L2 (schedule/prefetches.c). */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
+#include "gpu/lower/global.h"
 
 static Reg *has_at_most(Lowering *l, int most_programs)
 {

@@ -1,5 +1,6 @@
 /* REDUCE and SCAN. Both go through the bits of the axis: in registers, by shuffles, and across warps. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/collectives.h"
+#include "gpu/lower/shared.h"
 
 enum { MAX_GATHERED_REGISTERS = 16 };
 

@@ -4,6 +4,10 @@
  * much alignment is proved, or else shifts aligned loads into place while the tensor cores run. Vectors that are not
  * regular go element by element. An unaligned ring has fills of its own (unaligned_fill.c). */
 #include "gpu/lower/banks.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
+#include "gpu/lower/sync.h"
 
 enum { PREFETCH_LANES = 2 /* share a sector */ };
 
@@ -179,7 +183,7 @@ static void prefetch_later_trip(Lowering *l, const Vectors *v)
     }
 }
 
-/* The loads start in front of the branch that uses them, or the assembler would make them one after another. */
+/* The loads start in front of the branch that uses them, or ptxas would make them one after another. */
 static Scope *copy_through_registers(Lowering *l, const Vectors *v, const SharedTile *slot)
 {
     Code *c = l->code;
@@ -196,7 +200,7 @@ static Scope *copy_through_registers(Lowering *l, const Vectors *v, const Shared
     return close_scope(c);
 }
 
-/* True, though the assembler cannot tell. */
+/* True, though ptxas cannot tell. */
 static Reg *opaque_truth(Lowering *l)
 {
     return compare(l->code, "lt.u", l->shared_base, literal(l->code, B32, INT32_MAX));
@@ -260,7 +264,7 @@ static Access begin_copy(Lowering *l, const Inst *inst, const Layout *layout, co
 
 static void end_copy(Lowering *l, Access read)
 {
-    if (l->filling)
+    if (l->sync->filling)
         track_copies(l);
     end_access(l->code, read);
 }
@@ -286,7 +290,7 @@ void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKin
 static void lower_fill(Lowering *l, const Inst *inst)
 {
     SharedTile slot = slot_of(l, inst->args[ARG_RING], inst->args[ARG_SLOT]);
-    AccessKind kind = l->filling ? ACCESS_CLAIM : ACCESS_REFILL;
+    AccessKind kind = l->sync->filling ? ACCESS_CLAIM : ACCESS_REFILL;
     if (inst->op == OP_RING_FILL) {
         start_copy(l, inst, &slot, kind);
         return;

@@ -7,7 +7,7 @@
  * One word settles which, and is the counter. The last block marks it as it starts, unless some block has already
  * asked for its second program. Whoever makes the last request of the launch clears it. One thread of the producer
  * asks, and tells the others through shared memory. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/sync.h"
 #include "support/persistent.inc"
 
 #define ALL_RESIDENT 0x80000000U
@@ -45,7 +45,7 @@ void create_scheduler(Lowering *l)
     Reg *number = read_special(c, "ld.param.u32 $, [__counter]"), *has_counter = any_bit_of(c, number, UINT32_MAX);
     Region *region = shared_region(c, 3 * MBARRIER_BYTES, MBARRIER_BYTES);
     region->is_permanent = true;
-    Scheduler *s = l->scheduler = NEW(l->ctx, Scheduler);
+    Scheduler *s = l->sync->scheduler = NEW(l->ctx, Scheduler);
     s->word = step_address(c, compute(c, B64, "mov.u64 $, __counters", NULL, NULL, NULL), number, sizeof(uint32_t));
     s->full = compute(c, B32, "add.s32", l->shared_base, region->offset, NULL);
     s->empty = add_constant(c, s->full, MBARRIER_BYTES);
@@ -73,7 +73,7 @@ void create_scheduler(Lowering *l)
 static void ask(Lowering *l, Reg *parity)
 {
     Code *c = l->code;
-    const Scheduler *s = l->scheduler;
+    const Scheduler *s = l->sync->scheduler;
     Reg *asks = no_bit_of(c, l->thread, UINT32_MAX);
     open_scope(c, SCOPE_DIVERGENT);
     Reg *before = variable(c, B32), *blocks = count_blocks(c), *programs = count_programs(c);
@@ -93,11 +93,11 @@ static void ask(Lowering *l, Reg *parity)
 void lower_next_program(Lowering *l, const Inst *inst)
 {
     Code *c = l->code;
-    const Scheduler *s = l->scheduler;
+    const Scheduler *s = l->sync->scheduler;
     Reg *program = variable_from(c, constant(c, B32, 0)), *parity = variable_from(c, s->phase);
     Reg *is_open = compare(c, "ne.b", parity, literal(c, B32, SETTLED));
     open_scope(c, SCOPE_COLD);
-    if (l->in_producer)
+    if (l->sync->in_producer)
         ask(l, parity);
     wait_for_phase(l, s->full, parity);
     Reg *answer = variable(c, B32);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "gpu/lower/banks.h"
+#include "gpu/lower/shared.h"
 
 SharedTile give_memory(Lowering *l, SharedTile shared, int bytes, const char *purpose)
 {
@@ -12,7 +13,7 @@ SharedTile give_memory(Lowering *l, SharedTile shared, int bytes, const char *pu
     shared.origin = constant(l->code, B32, 0);
     shared.remark = NEW(l->ctx, SharedRemark);
     *shared.remark = (SharedRemark){.at = l->code->loc, .purpose = purpose, .bytes = bytes, .ways = 1};
-    PUSH(l->ctx, l->allocations, shared);
+    PUSH(l->ctx, l->shared->allocations, shared);
     return shared;
 }
 
@@ -20,9 +21,9 @@ int round_bytes(const Lowering *l)
 {
     enum { MAX_ROUND_BYTES = 32768, OTHER_BYTES = 2048 };
     int room = smem_budget(l->schedule) - OTHER_BYTES;
-    for (int i = 0; l->schedule->partitions.has_producer && i < l->allocations.count; i++)
-        if (!strcmp(l->allocations.items[i].remark->purpose, "ring"))
-            room -= l->allocations.items[i].region->bytes;
+    for (int i = 0; l->schedule->partitions.has_producer && i < l->shared->allocations.count; i++)
+        if (!strcmp(l->shared->allocations.items[i].remark->purpose, "ring"))
+            room -= l->shared->allocations.items[i].region->bytes;
     return room < MAX_ROUND_BYTES ? MAX_ROUND_BYTES / 2 : MAX_ROUND_BYTES;
 }
 
@@ -31,8 +32,8 @@ SharedRemarks describe_shared_memory(Lowering *l)
     static const char *const names[] = {
         [SHARED_PLAIN] = "plain", [SHARED_SWIZZLED] = "swizzled", [SHARED_PADDED] = "padded"};
     SharedRemarks remarks = {0};
-    for (int i = 0; i < l->allocations.count; i++) {
-        const SharedTile *shared = &l->allocations.items[i];
+    for (int i = 0; i < l->shared->allocations.count; i++) {
+        const SharedTile *shared = &l->shared->allocations.items[i];
         SharedRemark remark = *shared->remark;
         SharedLayout kind = kind_of_layout(shared);
         remark.layout = names[kind];
@@ -203,7 +204,7 @@ Transfer plan_transfer(const Lowering *l, const Layout *layout, const SharedTile
     if (has_matrices && !is_write && plan_turned_bytes(&matrix, layout, shared) &&
         matrix.vector.count > plain.vector.count)
         return matrix;
-    return has_matrices && plan_matrix(&matrix, layout, shared, l->fetches_b) &&
+    return has_matrices && plan_matrix(&matrix, layout, shared, l->shared->fetches_b) &&
                    matrix.vector.count > plain.vector.count
                ? matrix
                : plain;

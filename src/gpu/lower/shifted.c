@@ -5,7 +5,7 @@
  * and 2 bytes. Nothing past the vector's end is read, and nothing outside it is written.
  *
  * A load takes units of 8 bytes: one more instruction for the cache, but a stage less for the shifter. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/global.h"
 
 enum { LOAD_UNIT = 8 };
 
@@ -40,7 +40,7 @@ static int load_unit(const Vectors *v)
 static void load_overhang(Lowering *l, const Vectors *v, PendingLoad *load, Reg *address)
 {
     Code *c = l->code;
-    /* A piece that is not loaded is not used, but in a loop the assembler would keep its register for good. */
+    /* A piece that is not loaded is not used, but in a loop ptxas would keep its register for good. */
     bool needs_zeros = v->alignment == 1;
     for (const Scope *scope = c->scope; scope; scope = scope->parent)
         needs_zeros |= scope->flags & SCOPE_REPEATS;

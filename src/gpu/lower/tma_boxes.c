@@ -1,6 +1,9 @@
 /* BOX_LOAD and BOX_STORE by TMA, through shared memory. What TMA would fault on or get wrong, such
  * as a store over a ragged edge, the threads copy instead, in a cold loop. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
+#include "gpu/lower/sync.h"
+#include "gpu/lower/tma.h"
 
 enum { MAX_ROUND_BYTES = 32768, PANEL_BYTES = 128 };
 
@@ -50,15 +53,15 @@ static bool lingers(const Lowering *l, const BoxCopy *b)
 /* Lingering stores take turns in one buffer, where they can. */
 static SharedTile panels_for(Lowering *l, const BoxCopy *b, const Type *part)
 {
-    if (lingers(l, b) && l->staging.region && type_equal(&l->staging_type, part)) {
-        SharedTile shared = l->staging;
+    if (lingers(l, b) && l->tma->staging.region && type_equal(&l->tma->staging_type, part)) {
+        SharedTile shared = l->tma->staging;
         shared.base = compute(l->code, B32, "add.s32", l->shared_base, shared.region->offset, NULL);
         return shared;
     }
     SharedTile shared = new_operand_tile(l, part, part->rank - 1, 1);
     if (lingers(l, b)) {
-        l->staging = shared;
-        l->staging_type = *part;
+        l->tma->staging = shared;
+        l->tma->staging_type = *part;
     }
     return shared;
 }
@@ -324,7 +327,7 @@ static void store_rounds(Lowering *l, const BoxCopy *b, const Value *value)
     bool stays = lingers(l, b);
     read.region->async_reader = true;
     read.region->is_permanent = stays;
-    l->has_lingering_store |= stays;
+    l->tma->has_lingering_store |= stays;
     /* Earlier stores may be to the same place. */
     add_effect(c, avoids_earlier_stores(b->inst) ? "cp.async.bulk.wait_group.read 0" : "cp.async.bulk.wait_group 0");
     if (stays)

@@ -4,7 +4,9 @@
  * depends on no extent, and on no guess about how the kernel splits its offsets. For a tile that is cut short, the box
  * starts that far into the map's tile, which is moved back as far: the rest falls outside the map, and reads as zeros.
  */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/sync.h"
+#include "gpu/lower/tma.h"
 
 /* In shared memory a tile is panels, each as wide as the swizzle. */
 enum { ALONG_ROW, DOWN_ROWS, ACROSS_PANELS, THROUGH_ARRAY, MAP_AXES };

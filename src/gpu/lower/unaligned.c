@@ -5,6 +5,8 @@
  * measures faster. The reader has the tile's pointers too, and adds each row's misalignment to
  * its addresses. For words that is all, and narrower elements need one shift. */
 #include "gpu/lower/unaligned.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/shared.h"
 
 Rows rows_of(const Value *ring, const SharedTile *slot)
 {
@@ -102,7 +104,7 @@ Tile read_unaligned_slot(Lowering *l, const Inst *read, const Layout *layout)
                      *element(&low, index) = variable(c, word_width(&word, r.element_bytes)));
         if (r.alignment >= bytes)
             continue;
-        /* Were it left undefined, the assembler would keep its register all round the loop. */
+        /* Were it left undefined, ptxas would keep its register all round the loop. */
         *element(&high, index) = variable_from(c, constant(c, B32, 0));
         Reg *straddles = any_bit_of(c, shift, WORD_BYTES - 1);
         move_in_slot(l, &r, false, straddles, add_constant(c, place, WORD_BYTES), WORD_BYTES, *element(&high, index));

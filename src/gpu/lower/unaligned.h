@@ -2,7 +2,7 @@
 #ifndef NAIAD_GPU_UNALIGNED_H
 #define NAIAD_GPU_UNALIGNED_H
 
-#include "gpu/lower/lower.h"
+#include "gpu/lower/lowering.h"
 
 enum { WORD_BYTES = 4 };
 

@@ -1,5 +1,7 @@
 /* The copies that fill an unaligned ring. A tile that is a rectangle takes a few instructions for each unit of 16
  * bytes, and any other has its rows' addresses computed and tested one by one. */
+#include "gpu/lower/copies.h"
+#include "gpu/lower/global.h"
 #include "gpu/lower/unaligned.h"
 
 enum { MAX_VECTOR_BITS_IN_FLIGHT = 3 };

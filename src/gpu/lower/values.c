@@ -1,5 +1,8 @@
 /* Values as registers: finding, computing or converting a tile in the layout that a consumer asks for. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/arithmetic.h"
+#include "gpu/lower/copies.h"
+#include "gpu/lower/mma.h"
+#include "gpu/lower/shared.h"
 
 enum { KNOWN_TILES_SEARCHED = 16 };
 

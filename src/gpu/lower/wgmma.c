@@ -1,6 +1,6 @@
 /* DOT on Hopper's asynchronous tensor cores. It only starts the work: `synchronize` adds the wait where it is needed.
  */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/mma.h"
 
 enum { MAX_REGISTERS = 255, SPARE_REGISTERS = 32 };
 

@@ -82,7 +82,7 @@ static const Inst *fusible_product(const Inst *sum, int operand, const int *uses
     return product && product->parent == sum->parent && pays && product->attr.rounding == ROUND_ANY ? product : NULL;
 }
 
-/* The assembler would fuse these too, but then the simulator would round differently from the card. */
+/* ptxas would fuse these too, but then the simulator would round differently from the card. */
 static Value *fused_sum(Rewriter *r, const Inst *sum, Value *const *args, const int *uses)
 {
     for (int i = 0; i < 2 && scalar_is_float(args[0]->type.scalar) && sum->attr.rounding == ROUND_ANY; i++) {

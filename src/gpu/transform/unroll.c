@@ -10,7 +10,7 @@ static bool follows_from_early(const Inst *inst, const Map *late)
     return follows;
 }
 
-/* Move the loads from `first` on, with their addresses, in front of all that uses what is loaded. The assembler would
+/* Move the loads from `first` on, with their addresses, in front of all that uses what is loaded. ptxas would
  * not take them past a branch. There must be no effects. */
 static void gather_loads(Context *ctx, Inst *first)
 {

@@ -3,6 +3,8 @@
 import random
 from typing import NamedTuple
 
+from harness import OPTIMIZATIONS
+
 from . import accesses, dots, operations, overlaps, rows, signals
 from .arrays import ANY, FP8S, is_float
 from .indices import scalar_index
@@ -201,6 +203,14 @@ def choose_options(w):
     return options
 
 
+def choose_schedule(seed):
+    """Forcing reaches the paths that seldom pay. It draws on numbers of its own, so that a seed keeps its kernel."""
+    chooser = random.Random(f"schedule {seed}")
+    forced, off = chooser.choice(((0.9, 0), (0.7, 0.1), (0.5, 0.2), (0.1, 0.3)))
+    signs = chooser.choices("+- ", (forced, off, 1 - forced - off), k=len(OPTIMIZATIONS))
+    return ",".join(sign + name for sign, name in zip(signs, OPTIMIZATIONS, strict=True) if sign != " ")
+
+
 def mixture(w):
     if w.chance(0.9 if w.is_tidy and w.is_large else 0.35):
         w.pick(products, products, persistent_products)(w)
@@ -238,7 +248,7 @@ def family_of(seed, families):
 
 def generate(seed, is_modest=False, is_for_card=False, families=tuple(FAMILIES)):
     """A modest kernel has no dot so large that its registers must spill. One for a card may have too many programs to
-    simulate."""
+    simulate. An odd seed gets a random schedule."""
     family = FAMILIES[family_of(seed, families)]
     w = Writer(seed, is_modest, (is_for_card and family.crowds) or family.programs, family.large_chance)
 
@@ -254,4 +264,5 @@ def generate(seed, is_modest=False, is_for_card=False, families=tuple(FAMILIES))
     # A program that returned early would leave the others waiting for its signal.
     opening = 0 if w.is_crowded or family.write is signals.signal else w.pick(0, 0, 1)
     body = fill_block(w, opening, finish=finish)
-    return Program(body, w.arguments, w.grid, choose_options(w), RACY_LAUNCHES if w.is_crowded else 1)
+    options = choose_options(w) | ({"naiad_schedule": choose_schedule(seed)} if seed % 2 else {})
+    return Program(body, w.arguments, w.grid, options, RACY_LAUNCHES if w.is_crowded else 1)

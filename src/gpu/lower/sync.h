@@ -1,0 +1,39 @@
+/* mbarrier pipelines, partitions and the tile scheduler: pipes.c, partitions.c and scheduler.c. */
+#ifndef NAIAD_GPU_LOWER_SYNC_H
+#define NAIAD_GPU_LOWER_SYNC_H
+
+#include "gpu/lower/lowering.h"
+
+typedef struct Scheduler Scheduler;
+
+typedef struct SyncState {
+    Pipe *filling; /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
+    Scheduler *scheduler;
+    bool in_producer;
+    const Scope *consumers; /* once they are lowered */
+    Reg *has_turn;
+    Reg *hidden_zero; /* that ptxas cannot see through */
+} SyncState;
+
+enum { MBARRIER_BYTES = 8 };
+
+void lower_pipe_op(Lowering *l, const Inst *inst);
+void create_scheduler(Lowering *l);
+void lower_next_program(Lowering *l, const Inst *inst);
+void lower_ping_pong(Lowering *l, const Inst *inst);
+void lower_partitions(Lowering *l, const Inst *choice);
+/* Make the slot being filled wait for this thread's cp.async. */
+void track_copies(Lowering *l);
+/* The mbarrier on which the slot being filled completes. */
+Reg *filling_barrier(const Lowering *l);
+/* The producer, at its end. */
+void wait_for_all_fills(Lowering *l, const Pipe *pipe);
+/* `text` has a "[$+$]" for the mbarrier. `guard` may be NULL. */
+void on_barrier(Code *c, Reg *guard, const char *text, Reg *barrier);
+/* Once for every `pack` threads. */
+void arrive(Lowering *l, int pack, Reg *barrier);
+void wait_for_phase(Lowering *l, Reg *barrier, Reg *parity);
+/* Holds in one lane of each warp. All lanes must ask. */
+Reg *elect_lane(Lowering *l);
+
+#endif
