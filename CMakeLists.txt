@@ -39,7 +39,7 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake
   DEPENDS ${prelude} cmake/embed_prelude.cmake
   VERBATIM)
-file(GLOB embedded_sources CONFIGURE_DEPENDS src/cpu/* src/support/* src/runtime/*.inc)
+file(GLOB embedded_sources CONFIGURE_DEPENDS src/cpu/* src/support/* src/recipe/* src/runtime/*.inc)
 add_custom_command(
   OUTPUT embedded_texts.c
   COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${PROJECT_SOURCE_DIR}/src -DOUTPUT=embedded_texts.c

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "api/overlap.h"
+#include "api/recipe.h"
 #include "api/targets.h"
 #include "opt/opt.h"
 #include "runtime/standalone.h"
@@ -114,7 +115,8 @@ static StandaloneVariant make_variant(Context *ctx, Export *export, const naiad_
     Compilation c = compile_aside(ctx, export, (Order){kernel, export->target, arguments, .any_grid = any_grid});
     LaunchPlan plan = plan_launch(ctx, export->kernel, &c, arguments);
     naiad_variant_info info = describe_program(ctx, &c);
-    return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info), false};
+    return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info),
+                               write_recipe(ctx, &plan, &c), false};
 }
 
 /* ---- Guessing the strides ---- */
@@ -289,7 +291,7 @@ static void export_for_cpu(Context *ctx, Export *export)
     Compilation c = prepare_compilation(ctx, export->twin, export->target, NULL, true, &(Device){0});
     compile(&c);
     LaunchPlan plan = plan_launch(ctx, export->kernel, &c, NULL);
-    PUSH(ctx, export->variants, (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), NULL, false});
+    PUSH(ctx, export->variants, (StandaloneVariant){.plan = duplicate(ctx, &plan, sizeof plan)});
     write_texts(ctx, export, &c.cpu);
 }
 

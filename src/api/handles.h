@@ -59,6 +59,7 @@ struct naiad_variant {
     naiad_kernel *kernel;
     naiad_target target;
     LaunchPlan plan;
+    LaunchRecipe recipe;         /* of PTX */
     DeviceCode code;             /* NAIAD_TARGET_GPU */
     const SimProgram *simulated; /* NAIAD_TARGET_SIM_ */
     const Kernel *interpreted;   /* NAIAD_TARGET_CHECK */

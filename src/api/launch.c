@@ -5,15 +5,13 @@
 #include "api/targets.h"
 #include "runtime/host.h"
 
-enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = UINT16_MAX };
-
 /* A card's limits hold on the host too, so that a launch that passes there will pass on a card. */
 static bool has_programs(Context *ctx, const int64_t grid[3])
 {
-    if (grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0)
+    if (is_empty_grid(grid))
         return false;
     for (int axis = 0; axis < 3; axis++) {
-        int limit = axis ? MAX_GRID_YZ : MAX_GRID_X;
+        int limit = grid_limit(axis);
         if (grid[axis] > limit)
             fail_as(ctx, FAULT_USAGE, NULL, "the grid has %" PRId64 " programs along axis %d, and may have at most %d",
                     grid[axis], axis, limit);
@@ -40,7 +38,7 @@ static const naiad_variant *right_variant(Context *ctx, const naiad_variant *var
             device_enter(ctx, &variant->code.device);
         variant = obtain_variant(ctx, kernel, variant->target, arguments, false);
     }
-    if (variant->info.max_programs && options->grid[0] > variant->info.max_programs)
+    if (!takes_grid(&variant->recipe, options->grid))
         variant = obtain_variant(ctx, kernel, variant->target, arguments, true);
     return variant;
 }
@@ -74,7 +72,7 @@ static void launch(Context *ctx, void *data)
     if (target->runner == RUNS_NATIVELY)
         cpu_launch(ctx, &variant->runtime->processor, &variant->native, &host);
     else if (target->runner == RUNS_SIMULATED)
-        host_simulate(ctx, variant->simulated, variant->info.threads, variant->info.shared_bytes, &host);
+        host_simulate(ctx, variant->simulated, &variant->recipe, &host);
     else
         host_interpret(ctx, variant->interpreted, &host);
 }

@@ -29,7 +29,7 @@ static AddressRange reach_of(Context *ctx, const naiad_kernel *kernel, const Arr
     if (!address)
         return (AddressRange){0, 0};
     bool has_buffer = is_known(arrays->buffers, index);
-    AddressRange buffer = has_buffer ? range_of(&arrays->buffers[index]) : ALL_ADDRESSES;
+    AddressRange buffer = has_buffer ? range_of(&arrays->buffers[index]) : (AddressRange){0, UINT64_MAX};
     /* The processor's code loses next to nothing by going by the whole buffer. */
     if (is_known(arrays->spans, index) && !(has_buffer && arrays->target == NAIAD_TARGET_CPU)) {
         AddressRange span = range_of(&arrays->spans[index]);
@@ -37,13 +37,8 @@ static AddressRange reach_of(Context *ctx, const naiad_kernel *kernel, const Arr
                               span.end < buffer.end ? span.end : buffer.end};
     }
     if (!has_buffer && arrays->target == NAIAD_TARGET_GPU)
-        return device_allocation(runtime_driver(ctx, kernel->runtime), address);
+        return allocation_of(runtime_driver(ctx, kernel->runtime), address);
     return buffer;
-}
-
-static bool ranges_meet(AddressRange a, AddressRange b)
-{
-    return (a.begin > b.begin ? a.begin : b.begin) < (a.end < b.end ? a.end : b.end);
 }
 
 /* ---- Classes ---- */

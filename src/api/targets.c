@@ -112,9 +112,6 @@ LaunchPlan plan_launch(Context *ctx, const naiad_kernel *kernel, const Compilati
         .parameters = kernel->parameters,
         .nparameters = kernel->nparameters,
         .guards = guards,
-        .maps = duplicate(ctx, program->maps, (size_t)program->nmaps * sizeof *program->maps),
-        .nmaps = program->nmaps,
-        .residents = program->residents,
     };
     for (int i = 0; c->matter && i < kernel->nparameters; i++) {
         uint8_t facts = c->matter[i] & kernel->parameters[i].watched;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/recipe.h"
 #include "api/record.h"
 #include "api/stored.h"
 #include "api/targets.h"
@@ -122,10 +123,6 @@ static void load_on_card(Context *ctx, Request *request)
     naiad_variant *variant = request->unfinished;
     naiad_variant_info *info = &variant->info;
     DeviceCode *code = &variant->code;
-    code->threads = info->threads;
-    code->shared_bytes = info->shared_bytes;
-    code->is_dependent =
-        request->compilation.gpu->is_dependent && has(&request->compilation.target, HAS_DEPENDENT_LAUNCH);
     const naiad_variant *same = find_same_code(variant);
     if (same)
         code->function = same->code.function;
@@ -161,13 +158,12 @@ static void install(Context *arena, void *data)
 
     naiad_variant_info *info = &variant->info;
     *info = describe_program(arena, c);
+    variant->recipe = write_recipe(arena, &variant->plan, c);
     Runner runner = target_info(arena, variant->target)->runner;
     if (runner == RUNS_SIMULATED)
         variant->simulated = sim_parse(arena, info->ptx, info->entry);
-    if (runner == RUNS_ON_CARD) {
-        variant->code.memos = new_map_memos(arena, &variant->plan);
-        variant->code.function.counters = variant->plan.residents ? NEW(arena, naiad_counters) : NULL;
-    }
+    if (runner == RUNS_ON_CARD)
+        device_prepare(arena, &variant->code, &variant->recipe);
 }
 
 static void make_variant(Context *ctx, void *data)

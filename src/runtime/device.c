@@ -1,21 +1,10 @@
 #include "runtime/device.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
 #include "gpu/target/target.h"
-#include "support/bits.h"
 
-enum { LOG_BYTES = 8192, PARAMETERS_ON_STACK = 128 };
-
-/* A model launches one kernel on the arrays of each layer in turn, so each map of a plan has several. */
-enum { MEMOS_PER_MAP = 32 };
-
-struct MapMemo {
-    atomic_bool in_use;
-    TensorMapping mapping;
-    char encoded[TENSOR_MAP_BYTES];
-};
+enum { LOG_BYTES = 8192, PARAMETERS_ON_STACK = 144 };
 
 static int card_holding(const Driver *driver, const LaunchPlan *plan, const naiad_argument *arguments)
 {
@@ -40,13 +29,13 @@ static CudaContext *current_context(Context *ctx, const Driver *driver)
 static CudaContext *enter_primary_context(Context *ctx, Driver *driver, int ordinal)
 {
     bool known = ordinal >= 0 && ordinal < KNOWN_CARDS;
-    CudaContext *context = known ? driver->retained[ordinal] : NULL;
+    CudaContext *context = known ? __atomic_load_n(&driver->retained[ordinal], __ATOMIC_ACQUIRE) : NULL;
     if (!context) {
         int card = 0;
         driver_check(ctx, driver, driver->card(&card, ordinal), "find the GPU");
         driver_check(ctx, driver, driver->primary_context(&context, card), "create a CUDA context");
         if (known)
-            driver->retained[ordinal] = context;
+            __atomic_store_n(&driver->retained[ordinal], context, __ATOMIC_RELEASE);
     }
     driver_check(ctx, driver, driver->set_context(context), "enter the CUDA context");
     return context;
@@ -61,15 +50,6 @@ int device_select(Context *ctx, Driver *driver, int ordinal)
     if (previous < 0 || previous != ordinal)
         enter_primary_context(ctx, driver, ordinal);
     return previous;
-}
-
-AddressRange device_allocation(const Driver *driver, uint64_t address)
-{
-    uint64_t begin = 0;
-    size_t size = 0;
-    int attributes[] = {POINTER_RANGE_START, POINTER_RANGE_SIZE};
-    int status = driver->pointer_attributes(COUNT_OF(attributes), attributes, (void *[]){&begin, &size}, address);
-    return !status && address - begin < size ? (AddressRange){begin, begin + size} : ALL_ADDRESSES;
 }
 
 static int card_attribute(Context *ctx, const Driver *driver, int card, int attribute)
@@ -95,6 +75,13 @@ Device device_open(Context *ctx, Driver *driver, const LaunchPlan *plan, const n
     device.shared_limit = card_attribute(ctx, driver, card, CARD_SHARED_LIMIT);
     device.multiprocessors = card_attribute(ctx, driver, card, CARD_MULTIPROCESSORS);
     return device;
+}
+
+void device_prepare(Context *arena, DeviceCode *code, const LaunchRecipe *recipe)
+{
+    code->recipe = recipe;
+    code->memos = NEW_ARRAY(arena, MapMemo, recipe->nmaps * MEMOS_PER_MAP);
+    code->function.counters = recipe->residents ? NEW(arena, naiad_counters) : NULL;
 }
 
 /* The driver assembles libraries in parallel, but only one module at a time. */
@@ -167,14 +154,15 @@ static void load(Context *ctx, void *data)
     code->function.registers = function_attribute(ctx, code, FUNCTION_REGISTERS);
     code->function.local_bytes = function_attribute(ctx, code, FUNCTION_LOCAL_BYTES);
     int max_threads = function_attribute(ctx, code, FUNCTION_MAX_THREADS);
-    if (code->threads > max_threads)
+    if (code->recipe->threads > max_threads)
         fail_as(ctx, FAULT_RESOURCES, NULL,
                 "out of registers: '%s' takes %d for each thread, which allows %d threads and not %d",
-                loading->images->entry, code->function.registers, max_threads, code->threads);
-    if (code->shared_bytes)
-        driver_check(ctx, driver,
-                     driver->configure_function(code->function.handle, FUNCTION_DYNAMIC_SHARED, code->shared_bytes),
-                     "reserve the kernel's shared memory");
+                loading->images->entry, code->function.registers, max_threads, code->recipe->threads);
+    if (code->recipe->shared_bytes)
+        driver_check(
+            ctx, driver,
+            driver->configure_function(code->function.handle, FUNCTION_DYNAMIC_SHARED, code->recipe->shared_bytes),
+            "reserve the kernel's shared memory");
 }
 
 /* While any thread captures a CUDA graph, a call that may allocate would spoil the capture unless we say that it is
@@ -233,74 +221,13 @@ static void map_pointers(Context *ctx, const Driver *driver, const LaunchPlan *p
     }
 }
 
-MapMemo *new_map_memos(Context *ctx, const LaunchPlan *plan)
-{
-    return NEW_ARRAY(ctx, MapMemo, plan->nmaps * MEMOS_PER_MAP);
-}
-
-static bool is_same_array(const TensorMapping *a, const TensorMapping *b)
-{
-    return a->rank == b->rank && a->base == b->base && !memcmp(a->extents, b->extents, sizeof a->extents) &&
-           !memcmp(a->strides, b->strides, sizeof a->strides);
-}
-
-/* No launch waits for another: a thread that finds the memo in use does without. */
-static void encode_map(Context *ctx, const DeviceCode *code, int index, const TensorMapping *m, void *encoded)
-{
-    const Driver *driver = code->device.driver;
-    MapMemo *memo = &code->memos[(size_t)index * MEMOS_PER_MAP + hash_mix(0, m->base) % MEMOS_PER_MAP];
-    bool is_ours = !atomic_exchange_explicit(&memo->in_use, true, memory_order_acquire);
-    int status = 0;
-    if (is_ours && is_same_array(&memo->mapping, m)) {
-        memcpy(encoded, memo->encoded, TENSOR_MAP_BYTES);
-    } else {
-        status =
-            driver->encode_tensor_map(encoded, m->data_type, (uint32_t)m->rank, (void *)(uintptr_t)m->base, m->extents,
-                                      m->strides, m->box, m->steps, 0, m->swizzle, m->l2_promotion, m->fill);
-        if (is_ours && !status) {
-            memo->mapping = *m;
-            memcpy(memo->encoded, encoded, TENSOR_MAP_BYTES);
-        }
-    }
-    if (is_ours)
-        atomic_store_explicit(&memo->in_use, false, memory_order_release);
-    driver_check(ctx, driver, status, "encode a tensor map");
-}
-
-static int enqueue(const DeviceCode *code, Extents blocks, const naiad_launch_options *options, void **parameters)
-{
-    const Driver *driver = code->device.driver;
-    unsigned x = blocks.along[0], y = blocks.along[1], z = blocks.along[2];
-    unsigned threads = (unsigned)code->threads, shared = (unsigned)code->shared_bytes;
-    if (!options->cooperative && !code->is_dependent)
-        return driver->launch(code->function.handle, x, y, z, threads, 1, 1, shared, options->stream, parameters, NULL);
-    /* A cooperative launch may need the whole card, and so overlaps nothing. */
-    LaunchAttribute attribute = {.id = options->cooperative ? LAUNCH_COOPERATIVE : LAUNCH_DEPENDENT, .flag = true};
-    LaunchConfig config = {{x, y, z}, {threads, 1, 1}, shared, options->stream, &attribute, 1};
-    return driver->launch_configured(&config, code->function.handle, parameters, NULL);
-}
-
-/* 0 if there is none to be had. */
-static uint32_t choose_counter(const DeviceCode *code, void *stream)
-{
-    const Driver *driver = code->device.driver;
-    int is_capturing = 0;
-    unsigned long long id = 0;
-    if (driver->capture_status(stream, &is_capturing) || (!is_capturing && driver->stream_number(stream, &id)))
-        return 0;
-    return is_capturing ? naiad_captured_counter(code->function.counters)
-                        : naiad_stream_counter(code->function.counters, id);
-}
-
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
                    const naiad_launch_options *options)
 {
     const Driver *driver = code->device.driver;
     uint64_t few_words[PARAMETERS_ON_STACK];
     void *few_addresses[PARAMETERS_ON_STACK];
-    _Alignas(TENSOR_MAP_BYTES) char maps[MAX_TENSOR_MAPS][TENSOR_MAP_BYTES];
-    Extents programs = program_grid(options);
-    int most = plan->nparameters + COUNT_OF(programs.along) + 1 + plan->nmaps;
+    int most = plan->nparameters + EXTRA_PARAMETERS;
     bool few = most <= PARAMETERS_ON_STACK;
     uint64_t *words = few ? few_words : NEW_ARRAY(ctx, uint64_t, plan->nparameters);
     void **addresses = few ? few_addresses : NEW_ARRAY(ctx, void *, most);
@@ -309,21 +236,12 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     device_enter(ctx, &code->device);
     if (!options->trust_pointers)
         map_pointers(ctx, driver, plan, words);
-    void **next = addresses;
-    for (int i = 0; i < plan->nparameters; i++)
-        *next++ = &words[i];
-    for (int axis = 0; plan->residents && axis < COUNT_OF(programs.along); axis++)
-        *next++ = &programs.along[axis];
-    int multiprocessors = code->device.multiprocessors;
-    uint32_t counter = needs_counter(plan, options, multiprocessors) ? choose_counter(code, options->stream) : 0;
-    Extents blocks = block_grid(plan, options, multiprocessors, counter);
-    if (plan->residents)
-        *next++ = &counter;
-    for (int i = 0; i < plan->nmaps; i++) {
-        TensorMapping mapping = derive_mapping(ctx, plan, &plan->maps[i], words);
-        encode_map(ctx, code, i, &mapping, maps[i]);
-        *next++ = maps[i];
-    }
 
-    driver_check(ctx, driver, enqueue(code, blocks, options, addresses), "launch the kernel");
+    CardCode card = {driver, code->function.handle, code->device.multiprocessors, code->function.counters, code->memos};
+    LaunchOrder order = {code->recipe, words, options->grid, options->stream, options->cooperative, addresses};
+    MapFlaw flaw = {0};
+    int status = launch_on_card(&card, &order, &flaw);
+    if (flaw.kind && flaw.kind != FLAW_ENCODING)
+        refuse_map(ctx, plan, &flaw);
+    driver_check(ctx, driver, status, flaw.kind ? "encode a tensor map" : "launch the kernel");
 }

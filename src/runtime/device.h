@@ -2,6 +2,7 @@
 #ifndef NAIAD_RUNTIME_DEVICE_H
 #define NAIAD_RUNTIME_DEVICE_H
 
+#include "recipe/card.h"
 #include "runtime/driver.h"
 #include "runtime/plan.h"
 
@@ -20,39 +21,29 @@ int device_select(Context *ctx, Driver *driver, int ordinal);
 void device_enter(Context *ctx, const Device *device);
 
 typedef struct {
-    uint64_t begin, end;
-} AddressRange;
-#define ALL_ADDRESSES ((AddressRange){0, UINT64_MAX})
-
-/* The allocation that holds an address, or all addresses if the driver knows of none. */
-AddressRange device_allocation(const Driver *driver, uint64_t address);
-
-typedef struct {
     CudaFunction *handle;
     int registers, local_bytes;
     naiad_counters *counters; /* of a persistent kernel: who has each of those in its module */
 } LoadedFunction;
-
-/* The tensor maps of recent launches. */
-typedef struct MapMemo MapMemo;
-MapMemo *new_map_memos(Context *ctx, const LaunchPlan *plan);
 
 typedef struct {
     Device device;
     CudaLibrary *library; /* if there is one, it owns the module */
     CudaModule *module;   /* NULL until loaded */
     LoadedFunction function;
-    int threads, shared_bytes;
-    bool is_dependent; /* it waits by itself for the launch ahead of it */
+    const LaunchRecipe *recipe;
     MapMemo *memos;
 } DeviceCode;
+
+/* Give the code its recipe, and in `arena` what launches keep between them. */
+void device_prepare(Context *arena, DeviceCode *code, const LaunchRecipe *recipe);
 
 typedef struct {
     const char *ptx, *entry;
     const void *cubin; /* made from that PTX, or NULL */
 } CodeImages;
 
-/* Assemble and load, given the code's device, threads and shared memory. Unload it even if this fails. */
+/* Assemble and load, given the code's device and recipe. Unload it even if this fails. */
 void device_load(Context *ctx, DeviceCode *code, const CodeImages *images);
 void device_unload(DeviceCode *code);
 

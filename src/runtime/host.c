@@ -97,23 +97,32 @@ void host_interpret(Context *ctx, const Kernel *kernel, const HostLaunch *launch
     check_run(ctx, kernel, &run);
 }
 
-static void encode_map(Context *ctx, TensorMapping mapping, void *encoded)
+/* Launches run one at a time, so one counter serves them all. */
+static uint32_t first_counter(const void *data, void *stream)
 {
+    (void)data, (void)stream;
+    return 1;
+}
+
+static int encode_map(const void *ctx, int index, const TensorMapping *mapping, void *encoded)
+{
+    (void)index;
     SimTensor tensor = {
-        .data_type = mapping.data_type,
-        .rank = mapping.rank,
-        .base = (const void *)(uintptr_t)mapping.base,
-        .swizzle = mapping.swizzle,
-        .l2_promotion = mapping.l2_promotion,
-        .oob_fill = mapping.fill,
+        .data_type = mapping->data_type,
+        .rank = (int)mapping->rank,
+        .base = (const void *)(uintptr_t)mapping->base,
+        .swizzle = mapping->swizzle,
+        .l2_promotion = mapping->l2_promotion,
+        .oob_fill = mapping->fill,
+        .element_strides = {1, 1, 1, 1, 1},
     };
-    memcpy(tensor.extents, mapping.extents, sizeof tensor.extents);
-    memcpy(tensor.strides, mapping.strides, sizeof tensor.strides);
-    memcpy(tensor.box, mapping.box, sizeof tensor.box);
-    memcpy(tensor.element_strides, mapping.steps, sizeof tensor.element_strides);
-    const char *problem = sim_encode_tensor_map(encoded, &tensor);
+    memcpy(tensor.extents, mapping->extents, sizeof tensor.extents);
+    memcpy(tensor.strides, mapping->strides + 1, sizeof tensor.strides);
+    memcpy(tensor.box, mapping->box, sizeof tensor.box);
+    const char *problem = sim_encode_tensor_map(memset(encoded, 0, TMA_MAP_BYTES), &tensor);
     if (problem)
-        fail_as(ctx, FAULT_USAGE, NULL, "cannot encode a tensor map: %s", problem);
+        fail_as((Context *)ctx, FAULT_USAGE, NULL, "cannot encode a tensor map: %s", problem);
+    return 0;
 }
 
 static void add_parameter(Text *params, const void *data, int size, int alignment)
@@ -123,39 +132,37 @@ static void add_parameter(Text *params, const void *data, int size, int alignmen
     text_append(params, data, (size_t)size);
 }
 
-static Text packed_parameters(Context *ctx, const HostLaunch *launch, uint32_t counter)
+/* As the driver lays them out: the arguments, the words of a persistent kernel, and the maps. */
+static Text parameter_space(Context *ctx, const LaunchPlan *plan, const LaunchOrder *order)
 {
-    const LaunchPlan *plan = launch->plan;
-    const uint64_t *words = encoded_arguments(ctx, launch);
     Text params = {.ctx = ctx};
+    void **next = order->parameters;
     for (int i = 0; i < plan->nparameters; i++) {
         int bytes = scalar_bytes(plan->parameters[i].scalar);
-        add_parameter(&params, &words[i], bytes, bytes);
+        add_parameter(&params, *next++, bytes, bytes);
     }
-    Extents programs = program_grid(launch->options);
-    if (plan->residents) {
-        add_parameter(&params, programs.along, sizeof programs.along, sizeof *programs.along);
-        add_parameter(&params, &counter, sizeof counter, sizeof counter);
-    }
-    for (int i = 0; i < plan->nmaps; i++) {
-        char encoded[TENSOR_MAP_BYTES] = {0};
-        encode_map(ctx, derive_mapping(ctx, plan, &plan->maps[i], words), encoded);
-        add_parameter(&params, encoded, TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT);
-    }
+    for (int i = 0; order->recipe->residents && i < PERSISTENT_PARAMETERS; i++)
+        add_parameter(&params, *next++, sizeof(uint32_t), sizeof(uint32_t));
+    for (int i = 0; i < order->recipe->nmaps; i++)
+        add_parameter(&params, *next++, TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT);
     return params;
 }
 
-void host_simulate(Context *ctx, const SimProgram *program, int threads, int shared_bytes, const HostLaunch *launch)
+void host_simulate(Context *ctx, const SimProgram *program, const LaunchRecipe *recipe, const HostLaunch *launch)
 {
     const LaunchPlan *plan = launch->plan;
-    uint32_t counter = needs_counter(plan, launch->options, SIMULATED_MULTIPROCESSORS);
-    Extents blocks = block_grid(plan, launch->options, SIMULATED_MULTIPROCESSORS, counter);
-    Text params = packed_parameters(ctx, launch, counter), profile = {.ctx = ctx};
+    LaunchOrder order = {recipe, encoded_arguments(ctx, launch), launch->options->grid,
+                         .cooperative = launch->options->cooperative,
+                         .parameters = NEW_ARRAY(ctx, void *, plan->nparameters + EXTRA_PARAMETERS)};
+    PackedLaunch packed;
+    if (!pack_launch(&order, &(LaunchSite){SIMULATED_MULTIPROCESSORS, first_counter, encode_map, ctx}, &packed))
+        refuse_map(ctx, plan, &packed.flaw);
+    Text params = parameter_space(ctx, plan, &order), profile = {.ctx = ctx};
     SimBuffer *buffers = NEW_ARRAY(ctx, SimBuffer, plan->nparameters);
     SimLaunch run = {
-        .grid = {blocks.along[0], blocks.along[1], blocks.along[2]},
-        .threads = threads,
-        .shared_bytes = shared_bytes,
+        .grid = {packed.ctas[0], packed.ctas[1], packed.ctas[2]},
+        .threads = recipe->threads,
+        .shared_bytes = recipe->shared_bytes,
         .params = text_string(&params),
         .params_size = params.size,
         .buffers = buffers,

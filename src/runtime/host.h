@@ -21,6 +21,6 @@ typedef struct {
 const naiad_buffer *buffer_of(const HostLaunch *launch, int index);
 
 void host_interpret(Context *ctx, const Kernel *kernel, const HostLaunch *launch);
-void host_simulate(Context *ctx, const SimProgram *program, int threads, int shared_bytes, const HostLaunch *launch);
+void host_simulate(Context *ctx, const SimProgram *program, const LaunchRecipe *recipe, const HostLaunch *launch);
 
 #endif

@@ -6,6 +6,11 @@
 #include "support/bits.h"
 #include "support/floats.h"
 
+_Static_assert(FACT_ONE == 1 && FACT_BY_2 == 2 && FACT_BY_16 == 16, "as facts_of gives them");
+_Static_assert((int)MAX_MAP_RANK == TMA_RANK && (int)TENSOR_MAP_BYTES == TMA_MAP_BYTES &&
+                   (int)MAX_TENSOR_MAPS <= RECIPE_MAPS,
+               "a recipe holds any maps that the compiler plans");
+
 static uint64_t encode_integer(Context *ctx, const Parameter *parameter, int64_t number)
 {
     int bits = scalar_bits(parameter->scalar);
@@ -48,7 +53,7 @@ void check_guards(Context *ctx, const LaunchPlan *plan, const naiad_argument *ar
 {
     for (int i = 0; i < plan->nguards; i++) {
         const Guard *guard = &plan->guards[i];
-        if (guard->hold & ~facts_of(arguments[guard->argument].address))
+        if (!guard_holds(guard, arguments[guard->argument].address))
             refuse(ctx, &plan->parameters[guard->argument], guard, arguments[guard->argument]);
     }
 }
@@ -62,39 +67,9 @@ void encode_arguments(Context *ctx, const LaunchPlan *plan, const naiad_argument
     check_guards(ctx, plan, arguments);
 }
 
-Extents program_grid(const naiad_launch_options *options)
-{
-    return (Extents){{(uint32_t)options->grid[0], (uint32_t)options->grid[1], (uint32_t)options->grid[2]}};
-}
-
-static uint64_t count_programs(const naiad_launch_options *options)
-{
-    return (uint64_t)options->grid[0] * (uint64_t)options->grid[1] * (uint64_t)options->grid[2];
-}
-
-static uint64_t resident_blocks(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors)
-{
-    return naiad_resident_blocks(count_programs(options), (uint64_t)multiprocessors, (uint64_t)plan->residents);
-}
-
-/* Programs that are to run at once need a block each, or else the driver's refusal. */
-bool needs_counter(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors)
-{
-    return plan->residents && !options->cooperative &&
-           naiad_needs_counter(count_programs(options), resident_blocks(plan, options, multiprocessors));
-}
-
-Extents block_grid(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors, uint32_t counter)
-{
-    if (!plan->residents)
-        return program_grid(options);
-    uint64_t residents = resident_blocks(plan, options, multiprocessors);
-    return (Extents){{naiad_persistent_blocks(count_programs(options), residents, counter), 1, 1}};
-}
-
 /* ---- Tensor maps ---- */
 
-enum { MAP_UNIT = 16, PROMOTE_128_BYTES = 2 };
+enum { PROMOTE_128_BYTES = 2 };
 
 /* Every type of one byte is U8. */
 static int data_type_code(Scalar element)
@@ -106,65 +81,52 @@ static int data_type_code(Scalar element)
     return codes[element];
 }
 
-TensorMapping fixed_mapping(const LaunchPlan *plan, const TensorMapPlan *map)
+static MapRecipe map_recipe(Context *ctx, const Parameter *parameters, const TensorMapPlan *map)
 {
-    TensorMapping mapping = {
-        .data_type = data_type_code(plan->parameters[map->base].pointee),
-        .rank = map->rank,
-        .swizzle = map->swizzle_bytes ? trailing_zeros((uint64_t)map->swizzle_bytes / MAP_UNIT) : 0,
+    Scalar element = parameters[map->base].pointee;
+    TensorMapping start = {
+        .rank = (uint32_t)map->rank,
+        .data_type = data_type_code(element),
+        .swizzle = map->swizzle_bytes ? trailing_zeros((uint64_t)map->swizzle_bytes / TMA_ALIGNMENT) : 0,
         .l2_promotion = PROMOTE_128_BYTES,
         .fill = map->nan_fill,
     };
+    VEC(MapFactor) factors = {0};
     for (int axis = 0; axis < map->rank; axis++) {
-        mapping.box[axis] = (uint32_t)map->box[axis];
-        mapping.steps[axis] = 1;
+        start.box[axis] = (uint32_t)map->box[axis];
+        for (int is_stride = 0; is_stride <= (axis > 0); is_stride++) {
+            const HostProduct *product = is_stride ? &map->strides[axis] : &map->extents[axis];
+            (is_stride ? start.strides : start.extents)[axis] = (uint64_t)product->constant;
+            for (int i = 0; i < product->count; i++) {
+                Scalar scalar = parameters[product->parameters[i]].scalar;
+                int sign_shift = scalar_is_signed(scalar) ? 64 - scalar_bits(scalar) : 0;
+                PUSH(ctx, factors, (MapFactor){product->parameters[i], sign_shift, axis, is_stride});
+            }
+        }
     }
-    return mapping;
+    return (MapRecipe){start, factors.items, factors.count, map->base, scalar_bytes(element), map->optional};
 }
 
-static int64_t evaluate(const LaunchPlan *plan, const HostProduct *product, const uint64_t *words)
+const MapRecipe *map_recipes(Context *ctx, const Parameter *parameters, const TensorMapPlan *maps, int count)
 {
-    uint64_t value = (uint64_t)product->constant;
-    for (int i = 0; i < product->count; i++) {
-        int index = product->parameters[i];
-        Scalar scalar = plan->parameters[index].scalar;
-        value *= scalar_is_signed(scalar) ? (uint64_t)sign_extend(words[index], scalar_bits(scalar)) : words[index];
-    }
-    return (int64_t)value;
+    MapRecipe *recipes = NEW_ARRAY(ctx, MapRecipe, count);
+    for (int i = 0; i < count; i++)
+        recipes[i] = map_recipe(ctx, parameters, &maps[i]);
+    return recipes;
 }
 
-TensorMapping derive_mapping(Context *ctx, const LaunchPlan *plan, const TensorMapPlan *map, const uint64_t *words)
+void refuse_map(Context *ctx, const LaunchPlan *plan, const MapFlaw *flaw)
 {
-    const Parameter *base = &plan->parameters[map->base];
-    int64_t size = scalar_bytes(base->pointee);
-    TensorMapping mapping = fixed_mapping(plan, map);
-    mapping.base = words[map->base] || !map->optional ? words[map->base] : MAP_UNIT;
-    if (mapping.base % MAP_UNIT)
-        fail_as(ctx, FAULT_USAGE, NULL, "the base of a tensor descriptor, '%s', must be aligned to 16 bytes",
-                base->name);
-    for (int axis = 0; axis < map->rank; axis++) {
-        int64_t extent = evaluate(plan, &map->extents[axis], words);
-        bool is_describable = extent >= 1 && extent <= (int64_t)1 << 32;
-        if (map->optional && !is_describable)
-            extent = 1;
-        else if (!is_describable)
-            fail_as(ctx, FAULT_USAGE, NULL,
-                    "the tensor descriptor on '%s' has an extent of %" PRId64
-                    " along axis %d; it must be from 1 to 2^32",
-                    base->name, extent, map->rank - 1 - axis);
-        mapping.extents[axis] = (uint64_t)extent;
-    }
-    for (int axis = 1; axis < map->rank; axis++) {
-        int64_t stride = evaluate(plan, &map->strides[axis], words);
-        bool is_describable = stride >= 0 && stride < ((int64_t)1 << 40) / size && stride * size % MAP_UNIT == 0;
-        if (map->optional && (!is_describable || !stride))
-            stride = MAP_UNIT;
-        else if (!is_describable)
-            fail_as(ctx, FAULT_USAGE, NULL,
-                    "the tensor descriptor on '%s' has a stride of %" PRId64
-                    " elements along axis %d; it must be a multiple of 16 bytes, from 0 to below 2^40",
-                    base->name, stride, map->rank - 1 - axis);
-        mapping.strides[axis - 1] = (uint64_t)(stride * size);
-    }
-    return mapping;
+    const char *name = plan->parameters[flaw->map->base].name;
+    int axis = (int)(flaw->map->start.rank - 1 - flaw->axis);
+    if (flaw->kind == FLAW_BASE)
+        fail_as(ctx, FAULT_USAGE, NULL, "the base of a tensor descriptor, '%s', must be aligned to 16 bytes", name);
+    if (flaw->kind == FLAW_EXTENT)
+        fail_as(ctx, FAULT_USAGE, NULL,
+                "the tensor descriptor on '%s' has an extent of %" PRId64 " along axis %d; it must be from 1 to 2^32",
+                name, flaw->value, axis);
+    fail_as(ctx, FAULT_USAGE, NULL,
+            "the tensor descriptor on '%s' has a stride of %" PRId64
+            " elements along axis %d; it must be a multiple of 16 bytes, from 0 to below 2^40",
+            name, flaw->value, axis);
 }

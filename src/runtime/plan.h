@@ -1,10 +1,10 @@
-/* A launch plan: what compiled code expects of its arguments, and how they become its parameters. */
+/* A launch plan: what compiled code for any target expects of its arguments, and how they become words. */
 #ifndef NAIAD_RUNTIME_PLAN_H
 #define NAIAD_RUNTIME_PLAN_H
 
 #include "ir/tensor_map.h"
 #include "naiad.h"
-#include "support/persistent.inc"
+#include "recipe/recipe.h"
 
 typedef struct {
     const char *name;
@@ -13,30 +13,12 @@ typedef struct {
     uint8_t assumed; /* those that stand in for an argument that is not at hand */
 } Parameter;
 
-/* Code suits the arguments that have, of the facts that `matter`, just those that `hold`. It is right, though perhaps
- * slower than need be, for those that have more. */
-typedef struct {
-    int argument;
-    uint8_t matter, hold;
-} Guard;
-
 typedef struct {
     const Parameter *parameters;
     int nparameters;
     const Guard *guards;
     int nguards;
-    const TensorMapPlan *maps;
-    int nmaps;
-    /* If not 0, so many blocks for each multiprocessor loop over the programs. They take the grid and the number
-     * of a counter as four parameters before the maps. */
-    int residents;
 } LaunchPlan;
-
-static inline uint8_t facts_of(uint64_t value)
-{
-    uint64_t capped = value | FACT_BY_16;
-    return (uint8_t)((capped & -capped) * 2 - 2) | (value == 1 ? FACT_ONE : 0);
-}
 
 /* 1 if the facts give none. */
 static inline int largest_divisor(uint8_t facts)
@@ -66,28 +48,9 @@ void check_guards(Context *ctx, const LaunchPlan *plan, const naiad_argument *ar
 /* One word for each parameter, its bits at the low end. Fails for arguments that the code would get wrong. */
 void encode_arguments(Context *ctx, const LaunchPlan *plan, const naiad_argument *arguments, uint64_t *words);
 
-typedef struct {
-    uint32_t along[3];
-} Extents;
-
-Extents program_grid(const naiad_launch_options *options);
-/* On a card with this many multiprocessors: whether the launch can use a counter, and the blocks to launch. */
-bool needs_counter(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors);
-Extents block_grid(const LaunchPlan *plan, const naiad_launch_options *options, int multiprocessors, uint32_t counter);
-
-/* The arguments of cuTensorMapEncodeTiled, with its codes. */
-typedef struct {
-    int data_type, rank;
-    uint64_t base;
-    uint64_t extents[MAX_MAP_RANK];
-    uint64_t strides[MAX_MAP_RANK - 1]; /* of axes 1 and up, in bytes */
-    uint32_t box[MAX_MAP_RANK], steps[MAX_MAP_RANK];
-    int swizzle, l2_promotion, fill;
-} TensorMapping;
-
-/* The part that does not depend on the arguments: all but the base, extents and strides. */
-TensorMapping fixed_mapping(const LaunchPlan *plan, const TensorMapPlan *map);
-/* Fails for arguments that no tensor map can describe. */
-TensorMapping derive_mapping(Context *ctx, const LaunchPlan *plan, const TensorMapPlan *map, const uint64_t *words);
+/* The compiler's plans for tensor maps, in the driver's terms. */
+const MapRecipe *map_recipes(Context *ctx, const Parameter *parameters, const TensorMapPlan *maps, int count);
+/* Fail with the words for a flaw in the arguments: any but FLAW_ENCODING. */
+_Noreturn void refuse_map(Context *ctx, const LaunchPlan *plan, const MapFlaw *flaw);
 
 #endif

@@ -34,7 +34,7 @@ static void record(Context *arena, void *data)
 static Key key_of(Context *ctx, const DeviceCode *code, const char *ptx)
 {
     const Driver *driver = code->device.driver;
-    Key key = {sha256(ptx, strlen(ptx)), 0, code->threads, code->shared_bytes};
+    Key key = {sha256(ptx, strlen(ptx)), 0, code->recipe->threads, code->recipe->shared_bytes};
     driver_check(ctx, driver, driver->context_number(code->device.context, &key.context), "find the CUDA context");
     return key;
 }

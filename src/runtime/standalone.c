@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "support/bits.h"
-
 /* The text of standalone.inc, which the build generates. */
 extern const char gpu_standalone_support[];
 
@@ -51,10 +49,10 @@ static void add_string_literal(Text *out, const char *text)
 }
 
 /* Parameters are numbered, since a kernel's own names (N, K, int) would meet the caller's macros and keywords. */
-static void add_prototype(Text *out, const Standalone *standalone, const char *name, const char *first)
+static void add_prototype(Text *out, const Standalone *standalone, const char *name)
 {
     const Block *body = standalone->kernel->body;
-    text_printf(out, "int %s(%svoid *stream, unsigned grid_x, unsigned grid_y, unsigned grid_z", name, first);
+    text_printf(out, "int %s(void *stream, unsigned grid_x, unsigned grid_y, unsigned grid_z", name);
     for (int i = 0; i < body->nparams; i++) {
         const Type *type = &body->params[i]->type;
         bool is_pointer = type->scalar == TY_PTR;
@@ -70,7 +68,7 @@ static void add_prototype(Text *out, const Standalone *standalone, const char *n
 static void add_declaration(Text *out, const Standalone *standalone, const char *suffix)
 {
     text_add(out, "#ifdef __cplusplus\nextern \"C\"\n#endif\n");
-    add_prototype(out, standalone, format_string(out->ctx, "%s%s", standalone->name, suffix), "");
+    add_prototype(out, standalone, format_string(out->ctx, "%s%s", standalone->name, suffix));
 }
 
 static void add_preamble(Text *out, const Standalone *standalone)
@@ -111,65 +109,81 @@ void write_standalone_header(Text *out, const Standalone *standalone)
     text_add(out, ";\n\n#endif\n");
 }
 
-static void add_products(Text *out, const HostProduct *products, int count, int scale)
+/* A name in the support code may be the function's own, as "transpose" or "load" may. So it goes by another there. */
+static void hide_name(Text *out, const char *name)
 {
-    text_add(out, count ? "{" : "{0");
-    for (int i = 0; i < count; i++) {
-        text_printf(out, "%sUINT64_C(%" PRIu64 ")", i ? ", " : "", (uint64_t)products[i].constant * (uint64_t)scale);
-        for (int j = 0; j < products[i].count; j++)
-            text_printf(out, " * (uint64_t)arg%d", products[i].parameters[j]);
-    }
-    text_add(out, "}, ");
+    text_printf(out, "#define %s naiad_inner_%s\n", name, name);
 }
 
-static void add_map(Text *out, const LaunchPlan *plan, const TensorMapPlan *map)
+/* The start of a function's body. */
+static void add_words(Text *out, int count)
 {
-    TensorMapping fixed = fixed_mapping(plan, map);
-    text_printf(out, "            {arg%d, ", map->base);
-    add_products(out, map->extents, map->rank, 1);
-    add_products(out, map->strides + 1, map->rank - 1, scalar_bytes(plan->parameters[map->base].pointee));
-    for (int axis = 0; axis < map->rank; axis++)
-        text_printf(out, "%s%d", axis ? ", " : "{", map->box[axis]);
-    text_printf(out, "}, %d, %d, %d, %d, %d, %d},\n", fixed.rank, fixed.data_type, fixed.swizzle, fixed.l2_promotion,
-                fixed.fill, map->optional);
-}
-
-static void add_dispatch(Text *out, const StandaloneVariant *variant, int code)
-{
-    const LaunchPlan *plan = variant->plan;
-    Text test = {.ctx = out->ctx};
-    if (variant->needs_apart)
-        text_add(&test, "apart");
-    if (variant->info->max_programs)
-        text_printf(&test, "%sgrid_x <= %d", test.size ? " && " : "", variant->info->max_programs);
-    for (int i = 0; i < plan->nguards; i++) {
-        const Guard *guard = &plan->guards[i];
-        if (guard->hold)
-            text_printf(&test, guard->hold & FACT_ONE ? "%sarg%d == %d" : "%s(uintptr_t)arg%d %% %d == 0",
-                        test.size ? " &&\n        " : "", guard->argument, largest_divisor(guard->hold));
-    }
-    text_printf(out, "    if (%s) {\n", test.size ? text_string(&test) : "1");
-    text_add(out, plan->nmaps ? "        naiad_map maps[] = {\n" : "");
-    for (int i = 0; i < plan->nmaps; i++)
-        add_map(out, plan, &plan->maps[i]);
-    text_add(out, plan->nmaps ? "        };\n" : "");
-    text_printf(out,
-                "        return naiad_run(&naiad_codes[%d], stream, grid_x, grid_y, grid_z, parameters, %s);\n    }\n",
-                code, plan->nmaps ? "maps" : "NULL");
+    text_printf(out, "\n{\n    uint64_t words[%d] = {0};\n", count + 1);
+    for (int i = 0; i < count; i++)
+        text_printf(out, "    memcpy(&words[%d], &arg%d, sizeof arg%d);\n", i, i, i);
 }
 
 static void add_cpu_source(Text *out, const Standalone *standalone)
 {
-    int count = standalone->kernel->body->nparams;
-    const char *name = standalone->name; /* which a routine may have too, as "transpose" does */
-    text_printf(out, "#define OWN(symbol) naiad_%s_##symbol\n#define %s naiad_inner_%s\n", name, name, name);
+    const char *name = standalone->name;
+    text_printf(out, "#define OWN(symbol) naiad_%s_##symbol\n", name);
+    hide_name(out, name);
     text_printf(out, "%s\n%s\n#undef %s\n", cpu_standalone_support, standalone->cpu->source, name);
-    add_prototype(out, standalone, name, "");
-    text_printf(out, "\n{\n    uint64_t arguments[%d] = {0};\n", count + 1);
-    for (int i = 0; i < count; i++)
-        text_printf(out, "    memcpy(&arguments[%d], &arg%d, sizeof arg%d);\n", i, i, i);
-    text_printf(out, "    return naiad_run(arguments, %zu, grid_x, grid_y, grid_z);\n}\n",
-                standalone->cpu->scratch_bytes);
+    add_prototype(out, standalone, name);
+    add_words(out, standalone->kernel->body->nparams);
+    text_printf(out, "    return naiad_run(words, %zu, grid_x, grid_y, grid_z);\n}\n", standalone->cpu->scratch_bytes);
+}
+
+/* ---- Recipes as static data. C++ has no designated initializers, so fields go in their structs' order. ---- */
+
+/* Defines an array of `items`, each of which ends in a comma. Returns the pointer and the count, as initializers. */
+static const char *add_array(Text *out, const char *type, const char *name, Text *items, int count)
+{
+    if (!count)
+        return "NULL, 0";
+    text_printf(out, "static const %s naiad_%s[] = {%s};\n", type, name, text_string(items));
+    return format_string(out->ctx, "naiad_%s, %d", name, count);
+}
+
+static void add_axes(Text *out, const uint64_t *values)
+{
+    for (int axis = 0; axis < TMA_RANK; axis++)
+        text_printf(out, "%s%" PRIu64 "u", axis ? ", " : "{", values[axis]);
+    text_add(out, "}, ");
+}
+
+static void add_map(Text *out, Text *maps, const MapRecipe *map, const char *name)
+{
+    Text factors = {.ctx = out->ctx};
+    for (int i = 0; i < map->nfactors; i++) {
+        const MapFactor *f = &map->factors[i];
+        text_printf(&factors, "{%d, %d, %d, %d}, ", f->argument, f->sign_shift, f->axis, f->is_stride);
+    }
+    const TensorMapping *m = &map->start;
+    text_add(maps, "\n    {{0, ");
+    add_axes(maps, m->extents);
+    add_axes(maps, m->strides);
+    add_axes(maps, (uint64_t[]){m->box[0], m->box[1], m->box[2], m->box[3], m->box[4]});
+    text_printf(maps, "%d, %d, %d, %d, %d}, %s, %d, %d, %d},", (int)m->rank, m->data_type, m->swizzle, m->l2_promotion,
+                m->fill, add_array(out, "MapFactor", name, &factors, map->nfactors), map->base, map->element_bytes,
+                map->optional);
+}
+
+/* Defines the recipe's arrays, and returns its initializer. */
+static const char *add_recipe(Text *out, const LaunchRecipe *recipe, int number)
+{
+    Context *ctx = out->ctx;
+    Text guards = {.ctx = ctx}, maps = {.ctx = ctx};
+    for (int i = 0; i < recipe->nguards; i++) {
+        const Guard *guard = &recipe->guards[i];
+        text_printf(&guards, "{%d, %d, %d}, ", guard->argument, guard->matter, guard->hold);
+    }
+    for (int i = 0; i < recipe->nmaps; i++)
+        add_map(out, &maps, &recipe->maps[i], format_string(ctx, "factors_%d_%d", number, i));
+    const char *all_guards = add_array(out, "Guard", format_string(ctx, "guards_%d", number), &guards, recipe->nguards);
+    const char *all_maps = add_array(out, "MapRecipe", format_string(ctx, "maps_%d", number), &maps, recipe->nmaps);
+    return format_string(ctx, "{%d, %s, %d, %s, %d, %d, %d, %d}", recipe->narguments, all_guards, recipe->max_programs,
+                         all_maps, recipe->residents, recipe->threads, recipe->shared_bytes, recipe->is_dependent);
 }
 
 static void add_code(Text *out, const StandaloneVariant *variant)
@@ -179,8 +193,7 @@ static void add_code(Text *out, const StandaloneVariant *variant)
     add_string_literal(out, info->ptx);
     text_add(out, ",\n     ");
     add_string_literal(out, info->entry);
-    text_printf(out, ", %d, %d, %d, %d, NULL},\n", info->threads, info->shared_bytes, variant->plan->nmaps,
-                variant->plan->residents);
+    text_add(out, ", NULL},\n");
 }
 
 /* Gives each variant's place in the table. Those that came to the same code share one. */
@@ -188,7 +201,7 @@ static const int *add_codes(Text *out, const Standalone *standalone)
 {
     const StandaloneVariant *variants = standalone->variants;
     int *places = NEW_ARRAY(out->ctx, int, standalone->nvariants);
-    text_add(out, "\n#pragma GCC diagnostic ignored \"-Woverlength-strings\"\nstatic naiad_code naiad_codes[] = {\n");
+    text_add(out, "\n#pragma GCC diagnostic ignored \"-Woverlength-strings\"\nstatic Code naiad_codes[] = {\n");
     for (int i = 0, count = 0; i < standalone->nvariants; i++) {
         int first = 0;
         while (strcmp(variants[first].info->ptx, variants[i].info->ptx) != 0)
@@ -201,50 +214,42 @@ static const int *add_codes(Text *out, const Standalone *standalone)
     return places;
 }
 
-static void add_entry_point(Text *out, const Standalone *standalone, const char *suffix, const char *apart)
+/* The driver is asked about overlap only if some variant depends on the answer. */
+static void add_function(Text *out, const Standalone *standalone)
 {
-    text_add(out, "\n");
-    add_declaration(out, standalone, suffix);
-    text_printf(out, "\n{\n%s    return naiad_dispatch(apart, stream, grid_x, grid_y, grid_z", apart);
-    for (int i = 0; i < standalone->kernel->body->nparams; i++)
-        text_printf(out, ", arg%d", i);
-    text_add(out, ");\n}\n");
-}
-
-/* The statements that set `apart`. The driver is asked only if some variant depends on the answer. */
-static const char *overlap_test(Context *ctx, const Standalone *standalone)
-{
-    bool matters = false;
-    for (int i = 0; i < standalone->nvariants; i++)
-        matters |= standalone->variants[i].needs_apart;
-    Text test = {.ctx = ctx};
-    text_add(&test, "    naiad_range ranges[] = {");
-    for (int i = 0; matters && i < standalone->npointers; i++)
-        text_printf(&test, "{(uintptr_t)arg%d, 0}, ", standalone->pointers[i]);
-    text_printf(&test, "{0, 0}};\n    bool apart = naiad_are_apart(ranges, %d, %d);\n",
-                matters ? standalone->npointers : 0, matters ? standalone->nwritten : 0);
-    return text_string(&test);
+    const int *places = add_codes(out, standalone);
+    Text variants = {.ctx = out->ctx}, pointers = {.ctx = out->ctx};
+    int npointers = 0;
+    for (int i = 0; i < standalone->nvariants; i++) {
+        const StandaloneVariant *variant = &standalone->variants[i];
+        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d},", add_recipe(out, &variant->recipe, i), places[i],
+                    variant->needs_apart);
+        npointers = variant->needs_apart ? standalone->npointers : npointers;
+    }
+    for (int i = 0; i < npointers; i++)
+        text_printf(&pointers, "%d, ", standalone->pointers[i]);
+    const char *all_variants = add_array(out, "Variant", "variants", &variants, standalone->nvariants);
+    const char *all_pointers = add_array(out, "int", "pointers", &pointers, npointers);
+    text_printf(out, "static const Function naiad_function = {%s, %s, %d};\n", all_variants, all_pointers,
+                standalone->nwritten);
 }
 
 static void add_gpu_source(Text *out, const Standalone *standalone)
 {
-    int count = standalone->kernel->body->nparams, most_maps = 0;
-    for (int i = 0; i < standalone->nvariants; i++)
-        most_maps = max_int(most_maps, standalone->variants[i].plan->nmaps);
-    text_printf(out, "enum { NAIAD_ARGUMENTS = %d, NAIAD_MAPS = %d };\n\n%s", count, most_maps, gpu_standalone_support);
-    const int *places = add_codes(out, standalone);
-
-    text_add(out, "static ");
-    add_prototype(out, standalone, "naiad_dispatch", "bool apart, ");
-    text_add(out, "\n{\n    (void)apart;\n    void *parameters[NAIAD_ARGUMENTS + 4 + NAIAD_MAPS] = {");
-    for (int i = 0; i < count; i++)
-        text_printf(out, "&arg%d, ", i);
-    text_add(out, "NULL};\n");
-    for (int i = 0; i < standalone->nvariants; i++)
-        add_dispatch(out, &standalone->variants[i], places[i]);
-    text_add(out, "    return NAIAD_INVALID_VALUE;\n}\n");
-    add_entry_point(out, standalone, "", overlap_test(out->ctx, standalone));
-    add_entry_point(out, standalone, "_apart", "    bool apart = true;\n");
+    int count = standalone->kernel->body->nparams;
+    hide_name(out, standalone->name);
+    text_printf(out, "enum { NAIAD_ARGUMENTS = %d };\n\n%s", count, gpu_standalone_support);
+    add_function(out, standalone);
+    text_printf(out, "#undef %s\n", standalone->name);
+    for (int apart = 0; apart < 2; apart++) {
+        text_add(out, "\n");
+        add_declaration(out, standalone, apart ? "_apart" : "");
+        add_words(out, count);
+        text_printf(out,
+                    "    int64_t grid[] = {grid_x, grid_y, grid_z};\n"
+                    "    return naiad_call(&naiad_function, %s, stream, grid, words);\n}\n",
+                    apart ? "true" : "false");
+    }
 }
 
 void write_standalone_source(Text *out, const Standalone *standalone)

@@ -9,6 +9,7 @@
 typedef struct {
     const LaunchPlan *plan;
     const naiad_variant_info *info;
+    LaunchRecipe recipe;
     bool needs_apart; /* it is wrong for arguments that overlap */
 } StandaloneVariant;
 

@@ -67,14 +67,11 @@ typedef struct {
     int (*allocate_managed)(void **address, size_t size, unsigned flags);
     int (*release)(void *address);
     int (*synchronize)(void);
-    int (*encode)(void *map, int type, unsigned rank, const void *base, const uint64_t *extents,
-                  const uint64_t *strides, const uint32_t *box, const uint32_t *element_strides, int interleave,
-                  int swizzle, int promotion, int fill);
 } Card;
 
 static void find_call(Context *ctx, void *field, const char *name)
 {
-    void *address = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+    void *address = dlsym(open_driver(), name);
     ENSURE(ctx, address);
     memcpy(field, &address, sizeof address);
 }
@@ -94,7 +91,6 @@ static void open_card(Context *ctx, void *data)
     find_call(ctx, &card->allocate_managed, "cuMemAllocManaged");
     find_call(ctx, &card->release, "cuMemFree_v2");
     find_call(ctx, &card->synchronize, "cuCtxSynchronize");
-    find_call(ctx, &card->encode, "cuTensorMapEncodeTiled");
     puts("comparing with the card");
 }
 
@@ -122,9 +118,10 @@ static void launch_on_card(Context *ctx, const Card *card, const PtxKernel *kern
     const SimTensor *t = kernel->tensor;
     if (t)
         driver_check(ctx, driver,
-                     card->encode(params->map, t->data_type, (unsigned)t->rank,
-                                  t->base == kernel->in ? params->in : params->out, t->extents, t->strides, t->box,
-                                  t->element_strides, t->interleave, t->swizzle, t->l2_promotion, t->oob_fill),
+                     driver->encode_tensor_map(params->map, t->data_type, (unsigned)t->rank,
+                                               (void *)(t->base == kernel->in ? params->in : params->out), t->extents,
+                                               t->strides, t->box, t->element_strides, t->interleave, t->swizzle,
+                                               t->l2_promotion, t->oob_fill),
                      "encode the tensor map");
     CudaModule *module;
     CudaFunction *function;

@@ -79,15 +79,16 @@ static void add_product(Text *text, const char *label, const HostProduct *produc
         text_printf(text, " * argument %d", product->parameters[i]);
 }
 
-static const char *describe_launch(Context *ctx, const naiad_variant_info *info, const LaunchPlan *plan)
+static const char *describe_launch(Context *ctx, const naiad_variant_info *info, const LaunchPlan *plan,
+                                   const GpuProgram *program)
 {
     Text text = {.ctx = ctx};
     text_printf(&text, "threads %d\nshared bytes %d\nmost programs %d\nresident blocks %d\n", info->threads,
-                info->shared_bytes, info->max_programs, plan->residents);
+                info->shared_bytes, info->max_programs, program->residents);
     for (const Guard *guard = plan->guards; guard < plan->guards + plan->nguards; guard++)
         text_printf(&text, "argument %d: of facts %d, has %d\n", guard->argument, guard->matter, guard->hold);
-    for (int i = 0; i < plan->nmaps; i++) {
-        const TensorMapPlan *map = &plan->maps[i];
+    for (int i = 0; i < program->nmaps; i++) {
+        const TensorMapPlan *map = &program->maps[i];
         text_printf(&text, "map of argument %d: swizzle %d, NaN fill %d, optional %d\n", map->base, map->swizzle_bytes,
                     map->nan_fill, map->optional);
         for (int axis = 0; axis < map->rank; axis++) {
@@ -108,7 +109,7 @@ static void replay(Context *ctx, void *data)
     compile(&c);
     LaunchPlan plan = plan_launch(ctx, &kernel, &c, NULL);
     naiad_variant_info info = describe_program(ctx, &c);
-    job->launch = describe_launch(ctx, &info, &plan);
+    job->launch = describe_launch(ctx, &info, &plan, &c.program);
     job->ptx = info.ptx;
 }
 

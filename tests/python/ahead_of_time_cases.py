@@ -26,19 +26,20 @@ KERNELS = ROOT / "bench/kernels.py"
 MATMUL = ["--kernel", "matmul", "--signature", "*fp16, *fp16, *fp16," + "i32," * 8 + "64, 64, 64"]
 
 
-def build(folder, source, *options):
+def build(folder, source, *options, name="function"):
     """The function, which takes host arrays and copies them to the card and back."""
     if isinstance(source, str):
         (folder / "kernel.py").write_text(source)
         source = "kernel.py"
-    run_tool("compile", source, *options, "--emit", "c", "-o", "./function.c", cwd=folder)
-    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-include", "function.h"]
-    run("cc", "-std=c99", *strict, "-shared", "-fPIC", "function.c", "-o", "function.so", "-ldl", cwd=folder)
-    if shutil.which("c++"):
-        run("c++", "-x", "c++", *strict, "-fsyntax-only", "function.c", cwd=folder)
+    run_tool("compile", source, *options, "--emit", "c", "-o", f"./{name}.c", cwd=folder)
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-include", f"{name}.h"]
+    run("cc", "-std=c99", *strict, "-shared", "-fPIC", f"{name}.c", "-o", "function.so", "-ldl", cwd=folder)
+    for compiler, language in ("c++", "c++"), ("clang", "c"):
+        if shutil.which(compiler):
+            run(compiler, "-x", language, *strict, "-fsyntax-only", f"{name}.c", cwd=folder)
     library = ctypes.CDLL(str(folder / "function.so"))
 
-    def call(grid, *arguments, function="function"):
+    def call(grid, *arguments, function=name):
         copies = CardCopies()
         moved = [ctypes.c_void_p(x.data_ptr()) if hasattr(x, "data_ptr") else x for x in copies.replace(arguments)]
         status = library[function](None, *(*grid, 1, 1)[:3], *moved)
@@ -107,6 +108,14 @@ def test_any_strides(tmp_path):
         x, y = source(whole), destination(np.zeros_like(whole))
         assert move((1,), x, y, *steps(x), *steps(y)) == 0
         assert np.array_equal(x, y)
+
+
+@pytest.mark.parametrize("name", ["load", "driver", "launch", "Guard", "aligned", "words"])
+def test_a_function_named_like_something_in_its_own_launcher(name, tmp_path):
+    move = build(tmp_path, STRIDED_KERNEL, "--kernel", "move", "--signature", "*i32, *i32, 32, 1, 32, 1", name=name)
+    x = np.arange(1024, dtype=np.int32)
+    y = np.zeros_like(x)
+    assert move((1,), x, y) == 0 and np.array_equal(x, y)
 
 
 @pytest.fixture(scope="module", params=TARGETS)

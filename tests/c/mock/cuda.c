@@ -1,7 +1,7 @@
 /* A stand-in for libcuda.so.1 that runs launches in the simulator.
  *
  * It is compiled against NVIDIA's own cuda.h, so it is a test of the names, constants and prototypes in
- * runtime/driver.h. It refuses what a driver refuses: calls with no context, a function of another context, code for
+ * recipe/cuda_calls.h. It refuses what a driver refuses: calls with no context, a function of another context, code for
  * another card, shared memory that was not asked for, and loading while a graph is being captured.
  *
  * MOCK_CUDA_CARDS lists compute capabilities, such as "90,80" (default "90"); MOCK_CUDA_VERSION is as

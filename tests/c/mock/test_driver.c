@@ -7,6 +7,7 @@
 #include "runtime/driver.h"
 
 _Static_assert(DRIVER_INVALID_VALUE == (int)CUDA_ERROR_INVALID_VALUE &&
+                   DRIVER_OUT_OF_MEMORY == (int)CUDA_ERROR_OUT_OF_MEMORY &&
                    DRIVER_OUT_OF_REGISTERS == (int)CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
                "the mock exercises the other constants");
 

@@ -44,7 +44,7 @@ static const Parameter parameters[] = {{"in", TY_PTR, TY_F32, 0, 0},
                                        {"rows", .scalar = TY_I32},
                                        {"quads", .scalar = TY_I16}};
 static TensorMapPlan map = {.base = 0, .rank = 2, .box = {8, 8}, .swizzle_bytes = 32, .nan_fill = true};
-static const LaunchPlan plan = {.parameters = parameters, .nparameters = 4, .maps = &map, .nmaps = 1, .residents = 1};
+static const LaunchPlan plan = {.parameters = parameters, .nparameters = 4};
 static naiad_argument arguments[] = {{.pointer = in}, {.pointer = out}, {.integer = ROWS}, {.integer = QUADS}};
 static const naiad_launch_options options = {.size = sizeof options, .grid = {5, 6, 7}, .trust_pointers = true};
 
@@ -77,10 +77,22 @@ static void check_box(int blocks)
     memset(out, 0, sizeof out);
 }
 
+static const LaunchRecipe *recipe_of(Context *ctx)
+{
+    LaunchRecipe recipe = {.narguments = 4,
+                           .maps = map_recipes(ctx, parameters, &map, 1),
+                           .nmaps = 1,
+                           .residents = 1,
+                           .threads = THREADS,
+                           .shared_bytes = SHARED_BYTES,
+                           .is_dependent = true};
+    return duplicate(ctx, &recipe, sizeof recipe);
+}
+
 static void simulate(Context *ctx, void *given)
 {
     HostLaunch launch = {.plan = &plan, .arguments = given, .options = &options};
-    host_simulate(ctx, sim_parse(ctx, ptx, NULL), THREADS, SHARED_BYTES, &launch);
+    host_simulate(ctx, sim_parse(ctx, ptx, NULL), recipe_of(ctx), &launch);
 }
 
 static void check_refused(Context *ctx, int index, naiad_argument argument, const char *part)
@@ -91,12 +103,11 @@ static void check_refused(Context *ctx, int index, naiad_argument argument, cons
         CHECK_CONTAINS(ctx->message, part);
 }
 
-static void launch_on_card(Context *ctx)
+static void launch_through_driver(Context *ctx)
 {
     Driver driver = driver_load(ctx);
-    DeviceCode code = {device_open(ctx, &driver, &plan, NULL), .threads = THREADS, .shared_bytes = SHARED_BYTES};
-    code.memos = new_map_memos(ctx, &plan);
-    code.function.counters = NEW(ctx, naiad_counters);
+    DeviceCode code = {.device = device_open(ctx, &driver, &plan, NULL)};
+    device_prepare(ctx, &code, recipe_of(ctx));
     device_load(ctx, &code, &(CodeImages){ptx, "copy", NULL});
     /* A map is encoded again only when the array that it describes changes. */
     static const int rows[] = {ROWS, ROWS, ROWS - 3, ROWS - 3, ROWS}, encoded[] = {1, 1, 2, 2, 3};
@@ -114,8 +125,9 @@ static void launch_ahead_of_time(Context *ctx, const Kernel *kernel)
     naiad_variant_info info = {
         .entry = "copy", .ptx = ptx, .arch = 90, .threads = THREADS, .shared_bytes = SHARED_BYTES};
     Text source = {.ctx = ctx};
-    write_standalone_source(&source,
-                            &(Standalone){"copy", kernel, &(StandaloneVariant){&plan, .info = &info}, .nvariants = 1});
+    write_standalone_source(
+        &source,
+        &(Standalone){"copy", kernel, &(StandaloneVariant){&plan, &info, *recipe_of(ctx), false}, .nvariants = 1});
 
     Path directory = temporary_directory(), library = path_in(directory.text, "copy.so");
     setenv("LIBRARY", library.text, true);
@@ -157,9 +169,10 @@ static void run_tests(Context *ctx, void *data)
     const Kernel *kernel = plan_from_ir(ctx);
     simulate(ctx, arguments);
     check_box(3);
-    launch_on_card(ctx);
+    launch_through_driver(ctx);
     launch_ahead_of_time(ctx, kernel);
     check_box(CARD_BLOCKS);
+    CHECK_INT(mock_cuda()->dependent_launches, mock_cuda()->launches);
 
     check_refused(ctx, 0, (naiad_argument){.pointer = in[0] + 1}, "'in', must be aligned to 16 bytes");
     check_refused(ctx, 2, (naiad_argument){.integer = 0}, "an extent of 0 along axis 0");

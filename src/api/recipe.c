@@ -1,0 +1,18 @@
+#include "api/recipe.h"
+
+LaunchRecipe write_recipe(Context *ctx, const LaunchPlan *plan, const Compilation *c)
+{
+    const GpuProgram *program = &c->program;
+    return (LaunchRecipe){
+        .narguments = plan->nparameters,
+        .guards = plan->guards,
+        .nguards = plan->nguards,
+        .max_programs = c->max_programs,
+        .maps = map_recipes(ctx, plan->parameters, program->maps, program->nmaps),
+        .nmaps = program->nmaps,
+        .residents = program->residents,
+        .threads = program->threads,
+        .shared_bytes = program->shared_bytes,
+        .is_dependent = c->gpu->is_dependent && has(&c->target, HAS_DEPENDENT_LAUNCH),
+    };
+}

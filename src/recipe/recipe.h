@@ -1,0 +1,207 @@
+/* A LaunchRecipe is all that a launcher must know of compiled code, and pack_launch is its one interpreter. The JIT,
+ * the simulator and ahead-of-time C all go through it. A persistent matmul with two TMA operands comes out as
+ *
+ *     parameters:  A B C M N K | grid_x grid_y grid_z counter | map of A, map of B
+ *     CTAs:        `residents` for each SM, along x
+ *
+ * Ahead-of-time C contains the text of this folder. So it is all headers, uses nothing of the library, and compiles as
+ * C99 and as C++. An argument is a word here: 64 bits, with its own at the low end and the rest zero. */
+#ifndef NAIAD_RECIPE_RECIPE_H
+#define NAIAD_RECIPE_RECIPE_H
+
+#include "support/persistent.inc"
+
+enum { TMA_RANK = 5, TMA_MAP_BYTES = 128, TMA_ALIGNMENT = 16, RECIPE_MAPS = 16 };
+
+/* Code suits the arguments that have, of the facts that `matter`, just those that `hold`. It is right, though perhaps
+ * slower than need be, for those that have more. */
+typedef struct {
+    int argument;
+    uint8_t matter, hold;
+} Guard;
+
+/* The arguments of cuTensorMapEncodeTiled, with its codes. Axis 0 is the innermost. */
+typedef struct {
+    uint64_t base;
+    uint64_t extents[TMA_RANK], strides[TMA_RANK]; /* the strides are in bytes, from axis 1 on */
+    uint32_t box[TMA_RANK], rank;
+    int data_type, swizzle, l2_promotion, fill;
+} TensorMapping;
+
+/* An integer argument that multiplies one extent or stride. */
+typedef struct {
+    int argument;
+    int sign_shift; /* the word's bits above the argument's, if it is signed */
+    int axis;
+    bool is_stride;
+} MapFactor;
+
+typedef struct {
+    TensorMapping start; /* with no base, and the constant factor of each extent and stride, in elements */
+    const MapFactor *factors;
+    int nfactors;
+    int base, element_bytes; /* the first is a pointer argument */
+    bool optional; /* the kernel tests the base, extents and strides itself, and does without the map if they fail */
+} MapRecipe;
+
+typedef struct {
+    int narguments;
+    const Guard *guards;
+    int nguards;
+    int max_programs; /* along x, or 0 for no limit */
+    const MapRecipe *maps;
+    int nmaps;
+    int residents; /* if not 0, so many persistent CTAs for each SM loop over the programs */
+    int threads, shared_bytes;
+    bool is_dependent; /* programmatic dependent launch: the code waits by itself for the kernel ahead of it */
+} LaunchRecipe;
+
+/* ---- Whether a launch may use the code ---- */
+
+/* Bit 0 says that the value is 1, and each of the bits 2, 4, 8 and 16 that it divides the value. */
+static inline uint8_t facts_of(uint64_t value)
+{
+    uint64_t capped = value | 16;
+    return (uint8_t)(((capped & -capped) * 2 - 2) | (value == 1));
+}
+
+static inline bool guard_holds(const Guard *guard, uint64_t value)
+{
+    return !(guard->hold & ~facts_of(value));
+}
+
+static inline bool is_empty_grid(const int64_t *grid)
+{
+    return grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0;
+}
+
+/* A card's, on the programs along one axis. */
+static inline int grid_limit(int axis)
+{
+    return axis ? UINT16_MAX : INT32_MAX;
+}
+
+static inline bool takes_grid(const LaunchRecipe *recipe, const int64_t *grid)
+{
+    return !recipe->max_programs || grid[0] <= recipe->max_programs;
+}
+
+/* ---- Tensor maps ---- */
+
+typedef enum { FLAW_NONE, FLAW_BASE, FLAW_EXTENT, FLAW_STRIDE, FLAW_ENCODING } FlawKind;
+
+/* Why no tensor map describes an array. */
+typedef struct {
+    FlawKind kind;
+    const MapRecipe *map;
+    uint32_t axis;
+    int64_t value; /* the extent, the stride in elements, or the encoder's status */
+} MapFlaw;
+
+static inline bool note_flaw(MapFlaw *flaw, FlawKind kind, const MapRecipe *map, uint32_t axis, int64_t value)
+{
+    MapFlaw found = {kind, map, axis, value};
+    *flaw = found;
+    return false;
+}
+
+/* Where an optional map has a flaw, any valid value stands in. */
+static inline bool derive_mapping(const MapRecipe *map, const uint64_t *words, TensorMapping *m, MapFlaw *flaw)
+{
+    *m = map->start;
+    for (int i = 0; i < map->nfactors; i++) {
+        const MapFactor *f = &map->factors[i];
+        int64_t value = (int64_t)(words[f->argument] << f->sign_shift) >> f->sign_shift;
+        (f->is_stride ? m->strides : m->extents)[f->axis] *= (uint64_t)value;
+    }
+    m->base = words[map->base] || !map->optional ? words[map->base] : (uint64_t)TMA_ALIGNMENT;
+    if (m->base % TMA_ALIGNMENT)
+        return note_flaw(flaw, FLAW_BASE, map, 0, 0);
+    for (uint32_t axis = 0; axis < m->rank; axis++) {
+        bool fits = m->extents[axis] - 1 < UINT64_C(1) << 32;
+        if (!fits && !map->optional)
+            return note_flaw(flaw, FLAW_EXTENT, map, axis, (int64_t)m->extents[axis]);
+        m->extents[axis] = fits ? m->extents[axis] : 1;
+    }
+    for (uint32_t axis = 1; axis < m->rank; axis++) {
+        uint64_t stride = m->strides[axis], size = (uint64_t)map->element_bytes;
+        bool fits = !((stride | stride * size) >> 40) && stride * size % TMA_ALIGNMENT == 0;
+        if (!fits && !map->optional)
+            return note_flaw(flaw, FLAW_STRIDE, map, axis, (int64_t)stride);
+        m->strides[axis] = (fits && (stride || !map->optional) ? stride : (uint64_t)TMA_ALIGNMENT) * size;
+    }
+    return true;
+}
+
+/* ---- The interpreter ---- */
+
+/* One launch. Its grid is not empty, and is within the limits. */
+typedef struct {
+    const LaunchRecipe *recipe;
+    uint64_t *words;
+    const int64_t *grid;
+    void *stream;
+    bool cooperative;
+    void **parameters; /* room for the arguments and EXTRA_PARAMETERS more, which pack_launch fills */
+} LaunchOrder;
+
+enum { PERSISTENT_PARAMETERS = 4, EXTRA_PARAMETERS = PERSISTENT_PARAMETERS + (int)RECIPE_MAPS };
+
+/* What differs between a card and the simulator. */
+typedef struct {
+    int multiprocessors;
+    uint32_t (*choose_counter)(const void *data, void *stream); /* 0 if there is none to be had */
+    int (*encode_map)(const void *data, int index, const TensorMapping *mapping, void *encoded); /* 0 if it could */
+    const void *data;
+} LaunchSite;
+
+/* The grid of CTAs, and the values of the parameters that are not arguments. */
+typedef struct {
+    __attribute__((__aligned__(TMA_MAP_BYTES))) char maps[RECIPE_MAPS][TMA_MAP_BYTES];
+    uint32_t persistent[PERSISTENT_PARAMETERS]; /* the grid of programs, and the number of a counter */
+    uint32_t ctas[3];
+    MapFlaw flaw; /* if packing failed */
+} PackedLaunch;
+
+static inline void pack_persistent(const LaunchOrder *order, const LaunchSite *site, PackedLaunch *packed)
+{
+    uint64_t programs = (uint64_t)order->grid[0] * (uint64_t)order->grid[1] * (uint64_t)order->grid[2];
+    uint64_t residents =
+        naiad_resident_blocks(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->residents);
+    /* Programs that are to run at once need a CTA each, or else the driver's refusal. */
+    bool counts = !order->cooperative && naiad_needs_counter(programs, residents);
+    uint32_t counter = counts ? site->choose_counter(site->data, order->stream) : 0;
+    for (int axis = 0; axis < 3; axis++) {
+        packed->persistent[axis] = packed->ctas[axis];
+        packed->ctas[axis] = axis ? 1 : naiad_persistent_blocks(programs, residents, counter);
+    }
+    packed->persistent[3] = counter;
+}
+
+/* Points the order's parameters at their values, in its words and in `packed`. False if a tensor map has a flaw. */
+static inline bool pack_launch(const LaunchOrder *order, const LaunchSite *site, PackedLaunch *packed)
+{
+    const LaunchRecipe *recipe = order->recipe;
+    void **next = order->parameters;
+    for (int i = 0; i < recipe->narguments; i++)
+        *next++ = &order->words[i];
+    for (int axis = 0; axis < 3; axis++)
+        packed->ctas[axis] = (uint32_t)order->grid[axis];
+    if (recipe->residents) {
+        pack_persistent(order, site, packed);
+        for (int i = 0; i < PERSISTENT_PARAMETERS; i++)
+            *next++ = &packed->persistent[i];
+    }
+    for (int i = 0; i < recipe->nmaps; i++) {
+        TensorMapping mapping;
+        if (!derive_mapping(&recipe->maps[i], order->words, &mapping, &packed->flaw))
+            return false;
+        int status = site->encode_map(site->data, i, &mapping, packed->maps[i]);
+        if (status)
+            return note_flaw(&packed->flaw, FLAW_ENCODING, &recipe->maps[i], 0, status);
+        *next++ = packed->maps[i];
+    }
+    return true;
+}
+
+#endif
