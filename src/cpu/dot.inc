@@ -4,11 +4,18 @@
 
 /* ---- Micro-kernels ---- */
 
+/* A block of rows of a. */
+typedef struct {
+    Rows rows, ahead;       /* the second will be needed next */
+    const void *ends;       /* if not NULL, the last step of each row, side by side */
+    const uint32_t *excess; /* in each row's sums, for a kernel that makes one */
+} Factors;
+
 typedef struct {
     char *out;
     const char *c;   /* NULL for zeros */
     ptrdiff_t pitch; /* of both */
-    Rows a, ahead;   /* the second will be needed next */
+    Factors a;
     ptrdiff_t depth; /* in steps */
     const void *panel;
     const void *start; /* one row, with which the sums of each begin; or NULL */
@@ -23,7 +30,7 @@ static const char zero_row[PIECE_DEPTH * sizeof(double)] = {0};
 #define Sums Floats
 #define ADD_PRODUCT ADD_PRODUCT_F32
 #define Results Floats
-#define RESULTS(sums) (sums)
+#define RESULTS(sums, excess) (sums)
 #define NEUTRAL (-0.0F)
 #define NAMED(name) name##_f32
 #include "cpu/dot_kernel.inc"
@@ -33,18 +40,18 @@ static const char zero_row[PIECE_DEPTH * sizeof(double)] = {0};
 #define Sums Doubles
 #define ADD_PRODUCT ADD_PRODUCT_F64
 #define Results Doubles
-#define RESULTS(sums) (sums)
+#define RESULTS(sums, excess) (sums)
 #define NEUTRAL (-0.0)
 #define NAMED(name) name##_f64
 #include "cpu/dot_kernel.inc"
 
-_Static_assert(PIECE_DEPTH * INT8_MIN * INT8_MIN <= 1 << 24, "fp32 sums a piece's products of bytes exactly");
+_Static_assert(PIECE_DEPTH *INT8_MIN *INT8_MIN <= 1 << 24, "fp32 sums a piece's products of bytes exactly");
 #define Element float
 #define Vector Floats
 #define Sums Floats
 #define ADD_PRODUCT ADD_PRODUCT_F32
 #define Results Unsigneds
-#define RESULTS(sums) ((Unsigneds) __builtin_convertvector(sums, Words))
+#define RESULTS(sums, excess) ((Unsigneds) __builtin_convertvector(sums, Words))
 #define NEUTRAL 0.0F
 #define NAMED(name) name##_widened_bytes
 #include "cpu/dot_kernel.inc"
@@ -90,10 +97,9 @@ static TARGET void multiply_edge(MicroKernel *multiply, RowBlock block, ptrdiff_
 }
 
 /* One block of the piece's rows, from `top` on, which lie at `a`. */
-TARGET_INLINE void multiply_panels(const Piece *piece, const Panels *b, Rows a, Rows ahead, ptrdiff_t top,
-                                   ptrdiff_t rows)
+TARGET_INLINE void multiply_panels(const Piece *piece, const Panels *b, Factors a, ptrdiff_t top, ptrdiff_t rows)
 {
-    RowBlock block = {.pitch = piece->pitch, .a = a, .ahead = ahead, .depth = b->depth};
+    RowBlock block = {.pitch = piece->pitch, .a = a, .depth = b->depth};
     for (ptrdiff_t left = 0, width; left < b->width; left += width) {
         width = panel_width(b->width - left);
         block.out = (char *)piece->dot.out + top * piece->pitch + left;
@@ -113,17 +119,17 @@ static TARGET void multiply_zeros(const Piece *piece, Panels b)
 {
     const CpuDot *dot = &piece->dot;
     char product[WIDEST_PIECE] = {0};
-    const Rows zeros = {zero_row, 0};
+    const Factors zeros = {{zero_row, 0}, {zero_row, 0}, NULL, (const uint32_t[BLOCK_ROWS]){0}};
     if (dot->a.element != CPU_INT8) {
         int size = (int)sum_bytes(dot->a.element);
         copy_strided(product, size, size == 8 ? (void *)&(double){-0.0} : &(float){-0.0F}, 0, dot->n, size);
-        multiply_panels(&(Piece){{.out = product, .c = product}, 0}, &b, zeros, zeros, 0, 1);
+        multiply_panels(&(Piece){{.out = product, .c = product}, 0}, &b, zeros, 0, 1);
     }
     b.start = product;
     b.depth = 0;
     for (ptrdiff_t top = dot->rows, rows; top < dot->m; top += rows) {
         rows = block_height(dot->m - top);
-        multiply_panels(piece, &b, zeros, zeros, top, rows);
+        multiply_panels(piece, &b, zeros, top, rows);
     }
 }
 
@@ -146,7 +152,8 @@ TARGET_INLINE Piece columns_of(const Piece *whole, ptrdiff_t first, ptrdiff_t en
     return piece;
 }
 
-TARGET_INLINE void multiply_pieces(const Piece *whole, ptrdiff_t depth, ptrdiff_t width, void (*multiply)(const Piece *piece))
+TARGET_INLINE void multiply_pieces(const Piece *whole, ptrdiff_t depth, ptrdiff_t width,
+                                   void (*multiply)(const Piece *piece))
 {
     const CpuDot *dot = &whole->dot;
     ptrdiff_t most_columns = dot->a.element == CPU_FP64 ? width / 8 : width / 4;
@@ -215,7 +222,8 @@ TARGET_INLINE void multiply_floats(const Piece *piece, MicroKernel *multiply, pt
             a = stage_band(dot->workspace, a, rows, dot->k);
         for (ptrdiff_t done = 0, height; done < rows; done += height) {
             height = block_height(rows - done);
-            multiply_panels(piece, &b, rows_of(a, done), rows_of(a, done + height), top + done, height);
+            multiply_panels(piece, &b, (Factors){rows_of(a, done), rows_of(a, done + height), NULL, NULL}, top + done,
+                            height);
         }
     }
     if (dot->rows < dot->m)
@@ -250,7 +258,8 @@ static TARGET bool has_nan(const CpuDot *dot, ptrdiff_t column)
 {
     bool found = false;
     for (ptrdiff_t at = column; at < (ptrdiff_t)dot->m * dot->n && dot->a.element != CPU_INT8; at += dot->n)
-        found |= dot->a.element == CPU_FP64 ? isnan(((const double *)dot->out)[at]) : isnan(((const float *)dot->out)[at]);
+        found |=
+            dot->a.element == CPU_FP64 ? isnan(((const double *)dot->out)[at]) : isnan(((const float *)dot->out)[at]);
     return found;
 }
 

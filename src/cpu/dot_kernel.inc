@@ -2,7 +2,8 @@
  *   Element, Vector         of both operands. An Element may be a word that holds several terms.
  *   Sums                    the vectors in registers
  *   ADD_PRODUCT(sums, x, y)
- *   Results, RESULTS(sums)  the vectors in memory
+ *   Results                 the vectors in memory
+ *   RESULTS(sums, excess)
  *   NEUTRAL                 the sum of nothing
  *   NAMED(name)             since each inclusion has functions of its own */
 #define WIDTH ((ptrdiff_t)(VECTOR_BYTES / sizeof(Element)))
@@ -23,18 +24,18 @@ TARGET_INLINE void NAMED(multiply_step)(Sums sums[][BLOCK_VECTORS], const Elemen
 TARGET_INLINE void NAMED(multiply)(const RowBlock *block, int rows, int vectors)
 {
     const Element *a[BLOCK_ROWS], *b = block->panel;
-    ptrdiff_t left = block->depth;
-    Rows ahead = block->ahead;
+    ptrdiff_t left = block->depth - (block->a.ends != NULL);
+    Rows ahead = block->a.ahead;
     Sums sums[BLOCK_ROWS][BLOCK_VECTORS];
-    UNROLLED(v, vectors) {
-        Sums start = NEUTRAL - (Sums){0};
-        if (block->start)
-            start = ((const Sums *)block->start)[v];
-        UNROLLED(r, rows)
-            sums[r][v] = start;
+    UNROLLED(r, rows) {
+        a[r] = (const Element *)(block->a.rows.data + r * block->a.rows.down);
+        UNROLLED(v, vectors)
+            sums[r][v] = NEUTRAL - (Sums){0};
     }
-    UNROLLED(r, rows)
-        a[r] = (const Element *)(block->a.data + r * block->a.down);
+    if (block->start)
+        UNROLLED(r, rows)
+            UNROLLED(v, vectors)
+                sums[r][v] = ((const Sums *)block->start)[v];
     for (size_t trip = 0; left >= UNROLLED_STEPS; left -= UNROLLED_STEPS, b += UNROLLED_STEPS * vectors * WIDTH) {
         if (rows == BLOCK_ROWS)
             prefetch_share(ahead, trip++, UNROLLED_STEPS * sizeof(Element));
@@ -48,12 +49,17 @@ TARGET_INLINE void NAMED(multiply)(const RowBlock *block, int rows, int vectors)
         UNROLLED(r, rows)
             ADVANCE(a[r], 1);
     }
+    if (block->a.ends) {
+        UNROLLED(r, rows)
+            a[r] = (const Element *)block->a.ends + r;
+        NAMED(multiply_step)(sums, a, 0, b, rows, vectors);
+    }
     char *out = block->out;
     const char *c = block->c ? block->c : zero_row;
     ptrdiff_t pitch = block->pitch, c_pitch = block->c ? pitch : 0;
     UNROLLED(r, rows)
         UNROLLED(v, vectors)
-            ((Results *)(out + r * pitch))[v] = RESULTS(sums[r][v]) + ((const Results *)(c + r * c_pitch))[v];
+            ((Results *)(out + r * pitch))[v] = RESULTS(sums[r][v], block->a.excess[r]) + ((const Results *)(c + r * c_pitch))[v];
 }
 
 TARGET_INLINE void NAMED(multiply_rows)(const RowBlock *block, ptrdiff_t rows, int vectors)

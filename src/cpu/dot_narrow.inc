@@ -1,8 +1,8 @@
 /* Dots of bf16 and of int8 with the instructions that AVX-512 may have for them, for dot.inc. Each lane of those takes
  * a word from either operand, and sums the products of its two or four terms. So a row of a panel holds a word of each
- * column of b, and a block of a is copied to rows of whole words. */
+ * column of b, and a is read as words where it lies. */
 
-typedef int32_t Word __attribute__((may_alias));
+typedef int32_t Word __attribute__((aligned(1), may_alias));
 
 /* vdpbf16ps rounds each sum to nearest, but takes subnormals for zero, which a GPU's dot does not. So it only gets
  * operands that cannot make one, and c is added afterwards. */
@@ -11,19 +11,19 @@ typedef int32_t Word __attribute__((may_alias));
 #define Sums Floats
 #define ADD_PRODUCT(sums, x, y) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(x), "v"(y))
 #define Results Floats
-#define RESULTS(sums) (sums)
+#define RESULTS(sums, excess) (sums)
 #define NEUTRAL (-0.0F)
 #define NAMED(name) name##_bf16
 #include "cpu/dot_kernel.inc"
 
-/* vpdpbusd wraps. Its first factors are unsigned, so a is raised by 128, and the sums start that much of b lower. */
-#define ADD_BYTE_PRODUCTS(sums, x, y) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(x), "v"(y))
+/* vpdpbusd wraps. One of its factors is unsigned, so b is raised by 128, and that much of a is taken off the sums. */
+#define ADD_BYTE_PRODUCTS(sums, x, y) __asm__("vpdpbusd %1, %2, %0" : "+v"(sums) : "v"(x), "v"(y))
 #define Element Word
 #define Vector Words
 #define Sums Unsigneds
 #define ADD_PRODUCT ADD_BYTE_PRODUCTS
 #define Results Unsigneds
-#define RESULTS(sums) (sums)
+#define RESULTS(sums, excess) ((sums) - (excess))
 #define NEUTRAL 0
 #define NAMED(name) name##_int8
 #include "cpu/dot_kernel.inc"
@@ -60,6 +60,17 @@ TARGET_INLINE __m512i load_bytes(const char *in, ptrdiff_t count)
     return _mm512_maskz_loadu_epi8(count > 0 ? ((uint64_t)1 << count) - 1 : 0, in);
 }
 
+TARGET_INLINE __m512i raise_for(ptrdiff_t size)
+{
+    return _mm512_set1_epi8(size == 1 ? INT8_MIN : 0);
+}
+
+TARGET_INLINE __m512i put_words(char *place, __m512i words, __m512i keys, int size)
+{
+    _mm512_storeu_si512(place, words ^ raise_for(size));
+    return size == 2 ? least_keys(keys, words) : keys;
+}
+
 /* The words of a vector's worth of columns, from as many of `rows` as go into one. Unpacking works within quarters of a
  * vector, so each row is first dealt out to those. */
 TARGET_INLINE void interleave(__m512i *words, const char *in, ptrdiff_t down, ptrdiff_t rows, ptrdiff_t bytes, int size)
@@ -83,7 +94,9 @@ TARGET_INLINE void interleave(__m512i *words, const char *in, ptrdiff_t down, pt
     }
 }
 
-TARGET_INLINE void pack_by_rows(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns, int size)
+/* Both ways of packing go on from some least keys, and give the new ones. */
+TARGET_INLINE __m512i pack_by_rows(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns,
+                                   __m512i keys, int size)
 {
     const char *row = b.data;
     for (ptrdiff_t k = 0; k < depth; k += 4 / size, row += 4 * b.down, panel += width) {
@@ -93,8 +106,9 @@ TARGET_INLINE void pack_by_rows(char *panel, ptrdiff_t width, CpuMatrix b, ptrdi
                        columns * size - part * VECTOR_BYTES, size);
         UNROLLED(v, BLOCK_VECTORS)
             if (v * VECTOR_BYTES < width)
-                _mm512_storeu_si512(panel + v * VECTOR_BYTES, words[v]);
+                keys = put_words(panel + v * VECTOR_BYTES, words[v], keys, size);
     }
+    return keys;
 }
 
 /* Interleaving the two halves of 16 rows, four times, transposes them. */
@@ -114,9 +128,10 @@ TARGET_INLINE void transpose_words(__m512i *rows)
 }
 
 /* Where the columns of b are contiguous, they are words already. */
-static TARGET void pack_by_columns(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns)
+TARGET_INLINE __m512i pack_by_columns(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns,
+                                      __m512i keys, int size)
 {
-    ptrdiff_t bytes = depth * element_bytes(b.element), across = b.across * element_bytes(b.element);
+    ptrdiff_t bytes = depth * size, across = b.across * size;
     for (ptrdiff_t j = 0; j * 4 < width; j += LANES) {
         for (ptrdiff_t at = 0; at < bytes; at += VECTOR_BYTES) {
             __m512i words[LANES];
@@ -129,9 +144,10 @@ static TARGET void pack_by_columns(char *panel, ptrdiff_t width, CpuMatrix b, pt
             transpose_words(words);
             UNROLLED(r, LANES)
                 if (at + 4 * r < bytes)
-                    _mm512_storeu_si512(panel + (at / 4 + r) * width + j * 4, words[r]);
+                    keys = put_words(panel + (at / 4 + r) * width + j * 4, words[r], keys, size);
         }
     }
+    return keys;
 }
 
 /* A copy with contiguous rows, unless they are so already. */
@@ -147,62 +163,75 @@ static TARGET CpuMatrix with_contiguous_rows(char *room, CpuMatrix in, ptrdiff_t
     return (CpuMatrix){room, columns, 1, in.element, CPU_TILE};
 }
 
-/* The panels are followed by a summary: for int8 the row with which sums start, and for bf16 the least exponent. */
-TARGET_INLINE void pack_words(char *packed, char *summary, const CpuDot *dot, ptrdiff_t depth, int size)
+/* Panels of bf16 are followed by their least exponent. */
+TARGET_INLINE void pack_words(char *packed, const CpuDot *dot, ptrdiff_t depth, int size)
 {
     CpuMatrix b = dot->b;
     if (b.down != 1)
         b = with_contiguous_rows(((Workspace *)dot->workspace)->widened, b, dot->k, dot->columns);
-    __m512i keys = _mm512_set1_epi16(-1), raise = _mm512_set1_epi8(INT8_MIN);
-    for (ptrdiff_t left = 0, width; left < dot->n * 4; left += width) {
-        width = panel_width(dot->n * 4 - left);
-        char *panel = packed + left * depth;
-        if (b.across == 1)
-            pack_by_rows(panel, width, submatrix(b, 0, left / 4), dot->k, dot->columns - left / 4, size);
-        else
-            pack_by_columns(panel, width, submatrix(b, 0, left / 4), dot->k, dot->columns - left / 4);
-        Unsigneds sums[BLOCK_VECTORS] = {0};
-        for (ptrdiff_t k = 0; k < depth; k++, panel += width) {
-            UNROLLED(v, BLOCK_VECTORS) {
-                __m512i words = _mm512_loadu_si512(panel + (v * VECTOR_BYTES & (width - 1)));
-                if (size == 1)
-                    ADD_BYTE_PRODUCTS(sums[v], raise, words);
-                else
-                    sums[v] = (Unsigneds)least_keys(k ? (__m512i)sums[v] : keys, words);
-            }
-        }
-        UNROLLED(v, BLOCK_VECTORS) {
-            keys = _mm512_min_epu16(keys, (__m512i)sums[v]);
-            *(Unsigneds *)(summary + left + (v * VECTOR_BYTES & (width - 1))) = -sums[v];
-        }
+    __m512i keys = _mm512_set1_epi16(-1);
+    for (ptrdiff_t first = 0, width; first < dot->n; first += width / 4, packed += width * depth) {
+        width = panel_width((dot->n - first) * 4);
+        keys = b.across == 1
+                   ? pack_by_rows(packed, width, submatrix(b, 0, first), dot->k, dot->columns - first, keys, size)
+                   : pack_by_columns(packed, width, submatrix(b, 0, first), dot->k, dot->columns - first, keys, size);
     }
     if (size == 2)
-        *(Word *)summary = least_exponent(keys);
+        *(Word *)packed = least_exponent(keys);
 }
 
 /* ---- Multiplying ---- */
 
-enum { BLOCK_PITCH = PIECE_DEPTH * sizeof(Word) + CACHE_LINE, BAND_ROWS = PIECE_ROW_BYTES / sizeof(Word) };
+enum { BAND_ROWS = PIECE_ROW_BYTES / sizeof(Word) };
 
-/* Gives the least exponent, if they are bf16. */
-TARGET_INLINE int copy_block(char *room, Rows a, ptrdiff_t rows, ptrdiff_t bytes, int size)
+typedef struct {
+    int exponent;                /* the least, of bf16 */
+    uint32_t excess[8]; /* of int8 */
+    uint32_t ends[BLOCK_ROWS];   /* what follows the whole words of each row */
+} Survey;
+
+/* The sums of neighbours in x, and then those in y. */
+TARGET_INLINE __m512i add_pairs(__m512i x, __m512i y)
 {
-    __m512i keys[BLOCK_ROWS], raise = _mm512_set1_epi8(size == 1 ? INT8_MIN : 0);
+    const Words even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_add_epi32(_mm512_permutex2var_epi32(x, (__m512i)even, y), _mm512_permutex2var_epi32(x, (__m512i)(even + 1), y));
+}
+
+/* Of BLOCK_ROWS vectors. */
+TARGET_INLINE __m256i sum_each(const __m512i *x)
+{
+    __m512i last = add_pairs(x[4], x[5]);
+    __m512i all = add_pairs(add_pairs(add_pairs(x[0], x[1]), add_pairs(x[2], x[3])), add_pairs(last, last));
+    return _mm512_castsi512_si256(add_pairs(all, all));
+}
+
+TARGET_INLINE void survey_block(Survey *survey, Rows a, ptrdiff_t rows, ptrdiff_t bytes, int size)
+{
+    __m512i totals[BLOCK_ROWS];
     const char *row[BLOCK_ROWS];
     UNROLLED(r, BLOCK_ROWS) {
-        keys[r] = _mm512_set1_epi16(-1);
+        totals[r] = _mm512_set1_epi16(size == 2 ? -1 : 0);
         row[r] = a.data + (r < rows ? r : 0) * a.down;
     }
     for (ptrdiff_t at = 0; at < bytes; at += VECTOR_BYTES) {
         UNROLLED(r, BLOCK_ROWS) {
             __m512i terms = load_bytes(row[r] + at, bytes - at);
-            _mm512_storeu_si512(room + r * BLOCK_PITCH + at, terms ^ raise);
-            keys[r] = least_keys(keys[r], terms);
+            if (size == 2)
+                totals[r] = least_keys(totals[r], terms);
+            else
+                ADD_BYTE_PRODUCTS(totals[r], terms, raise_for(size));
         }
     }
-    UNROLLED(r, BLOCK_ROWS)
-        keys[0] = _mm512_min_epu16(keys[0], keys[r]);
-    return size == 2 ? least_exponent(keys[0]) : 0;
+    UNROLLED(r, BLOCK_ROWS) {
+        if (size == 2)
+            totals[0] = _mm512_min_epu16(totals[0], totals[r]);
+        if (bytes % 4)
+            survey->ends[r] = (uint32_t)_mm512_cvtsi512_si32(load_bytes(row[r] + bytes - bytes % 4, bytes % 4));
+    }
+    if (size == 2)
+        survey->exponent = least_exponent(totals[0]);
+    else
+        _mm256_storeu_si256((__m256i *)survey->excess, sum_each(totals));
 }
 
 /* The rest of a piece, from the row `top` on. */
@@ -224,21 +253,24 @@ TARGET_INLINE void multiply_words(const Piece *piece, MicroKernel *multiply, int
     ptrdiff_t bytes = (ptrdiff_t)dot->k * size, depth = (bytes + 3) / 4, width = (ptrdiff_t)dot->n * 4;
     bool is_packed;
     char *packed = place_piece(dot, 4 / size, (uint64_t)((depth + 1) * round_up(width, VECTOR_BYTES)), &is_packed);
-    char *summary = packed + depth * round_up(width, VECTOR_BYTES);
+    const Word *exponent = (const Word *)(packed + depth * round_up(width, VECTOR_BYTES));
     if (!is_packed)
-        pack_words(packed, summary, dot, depth, size);
-    Panels b = {multiply, packed, size == 1 ? summary : NULL, depth, width};
+        pack_words(packed, dot, depth, size);
+    Panels b = {multiply, packed, NULL, depth, width};
     for (ptrdiff_t top = 0, rows; top < dot->rows; top += rows) {
         rows = dot->a.across == 1 ? dot->rows : lesser(dot->rows - top, BAND_ROWS);
         CpuMatrix a = with_contiguous_rows(w->turned, submatrix(dot->a, top, 0), rows, dot->k);
         for (ptrdiff_t done = 0, height; done < rows; done += height) {
             height = block_height(rows - done);
-            int exponent = copy_block(w->widened, rows_of(a, done), height, bytes, size);
-            if (size == 2 && !makes_no_subnormals(exponent, *(const Word *)summary)) {
+            Survey survey;
+            survey_block(&survey, rows_of(a, done), height, bytes, size);
+            if (size == 2 && !makes_no_subnormals(survey.exponent, *exponent)) {
                 widen_instead(*piece, top + done);
                 return;
             }
-            multiply_panels(piece, &b, (Rows){w->widened, BLOCK_PITCH}, rows_of(a, done + height), top + done, height);
+            Factors factors = {rows_of(a, done), rows_of(a, done + height), bytes % 4 ? survey.ends : NULL,
+                               survey.excess};
+            multiply_panels(piece, &b, factors, top + done, height);
         }
     }
     if (dot->rows < dot->m)

@@ -7,7 +7,7 @@ enum {
     /* b is packed a piece at a time, and a piece stays in the second-level cache while all of a passes it. */
     PIECE_DEPTH = 512,
     PIECE_ROW_BYTES = 256,
-    WIDEST_PIECE = 2 * PIECE_ROW_BYTES, /* where a must be copied for each piece */
+    WIDEST_PIECE = 2 * PIECE_ROW_BYTES, /* where a must be surveyed for each piece */
     PIECE_BYTES = (PIECE_DEPTH + 1) * WIDEST_PIECE,
     CACHE_LINE = 64,
 };
@@ -69,7 +69,8 @@ TARGET_INLINE void prefetch_share(Rows rows, size_t trip, size_t bytes)
 {
     size_t trips = CACHE_LINE / bytes, each = (BLOCK_ROWS + trips - 1) / trips;
     UNROLLED(r, (int)each)
-        prefetch(rows.data, (ptrdiff_t)((trip % trips * each + (size_t)r) * (size_t)rows.down + trip / trips * CACHE_LINE));
+        prefetch(rows.data,
+                 (ptrdiff_t)((trip % trips * each + (size_t)r) * (size_t)rows.down + trip / trips * CACHE_LINE));
 }
 
 /* ---- The shelf. The programs that one thread runs often multiply by the same b, and then pack it only once. ---- */

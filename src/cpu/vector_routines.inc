@@ -156,7 +156,8 @@ TARGET_INLINE Floats last_lanes(const float *end, int count, float sign, float n
     UNROLLED(lane, LANES)
         is_new[lane] = LANES - lane;
     is_new = is_new <= count;
-    return (Floats)(((Words)(sign * *(const Floats *)(end - LANES)) & is_new) | ((Words)(neutral - (Floats){0}) & ~is_new));
+    return (Floats)(((Words)(sign * *(const Floats *)(end - LANES)) & is_new) |
+                    ((Words)(neutral - (Floats){0}) & ~is_new));
 }
 
 /* `count` is at least LANES. */
