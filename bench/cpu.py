@@ -99,10 +99,10 @@ def rows():
     for dtype in ("fp32", "bf16"):
         yield row(attention, dtype, 2, 1024, 64)
         for spelling in ("whole", "saving", "passes", "rows"):
-            for shape in ((4096, 64), (512, 768), (256, 4096), (1024, 5120)):
+            for shape in ((4096, 49), (4096, 64), (512, 768), (256, 4096), (1024, 5120)):
                 yield row(layer_norm, dtype, spelling, *shape)
         for spelling in ("whole", "online"):
-            for shape in ((4096, 10), (512, 1000), (32, 32000), (64, 50257)):
+            for shape in ((4096, 10), (4096, 100), (512, 1000), (32, 32000), (64, 50257)):
                 yield row(cross_entropy, dtype, spelling, *shape)
     for dtype, how in (("fp32", "sum"), ("fp32", "amax"), ("fp32", "argmax"), ("int32", "sum"), ("bf16", "sum")):
         for shape in ((32768, 4, 128), (16384, 16, 64), (4096, 49, 1), (4096, 64, 16), (512, 600, 1)):

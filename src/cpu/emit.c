@@ -239,7 +239,7 @@ CpuProgram cpu_emit(const Kernel *kernel)
     e->homes = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
     e->pending_dots = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
     e->paddings = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
-    e->uses = count_uses(kernel);
+    e->uses = e->fusion.uses;
     e->program.written = written_roots(kernel->body);
     if (has_dots(kernel))
         PUSH(e->ctx, e->leases, (Lease){0, CPU_WORKSPACE_BYTES, INT_MAX});

@@ -19,6 +19,7 @@ typedef enum { ANY_COURSE, STEADY, COUNTING } Course;
 typedef struct {
     int nest;      /* its position */
     bool is_inner; /* some use is in a block within the tile's own */
+    bool is_kept;  /* some nest that uses it keeps its results in a tile */
     int effects;   /* how many follow the latest use */
     int last;
 } Use;
@@ -83,20 +84,20 @@ bool is_transposition(const Fusion *fusion, const Inst *inst)
     return true;
 }
 
-static bool has_many_short_rows(const Inst *reduce)
+/* One short sum, or many tiny rows. */
+static bool is_quicker_inline(const Inst *reduce)
 {
-    enum { LONGEST = 8, FEWEST = 16 };
-    int extent = reduce->args[0]->type.shape[reduce->attr.axis];
-    return extent <= LONGEST && is_power_of_two((uint64_t)extent) && type_elements(&reduce->results[0]->type) >= FEWEST;
+    enum { LONGEST_SUM = 128, LONGEST_OF_MANY = 8, MANY = 16 };
+    int extent = reduce->args[0]->type.shape[reduce->attr.axis], rows = type_elements(&reduce->results[0]->type);
+    int longest = rows >= MANY ? LONGEST_OF_MANY : rows == 1 && simple_combiner(reduce)->op == OP_ADD ? LONGEST_SUM : 0;
+    return extent <= longest && is_power_of_two((uint64_t)extent);
 }
 
-bool has_routine(const Inst *combination)
+static bool suits_routine(const Inst *combination)
 {
     const Inst *op = simple_combiner(combination);
     const Type *type = &combination->args[0]->type;
     if (!op || type->scalar != TY_F32 || elements_after(type, combination->attr.axis) > 1)
-        return false;
-    if (combination->op == OP_REDUCE && has_many_short_rows(combination))
         return false;
     if (op->op == OP_ADD)
         return op->attr.rounding <= ROUND_NEAREST && !combination->attr.reverse &&
@@ -104,20 +105,43 @@ bool has_routine(const Inst *combination)
     return combination->op == OP_REDUCE && (op->op == OP_MAX || op->op == OP_MIN) && !op->attr.propagate_nan;
 }
 
-bool is_long_row(int extent, bool has_others)
+bool has_routine(const Inst *combination)
 {
-    return extent >= (has_others ? LONG_ROW : LONG_ONLY_ROW);
+    return suits_routine(combination) && (combination->op == OP_SCAN || !is_quicker_inline(combination));
 }
 
-bool reduces_runs(const Inst *combination)
+static int row_length(const Type *type)
 {
-    const Inst *op = simple_combiner(combination);
-    const Type *type = &combination->args[0]->type;
-    int axis = combination->attr.axis, extent = type->shape[axis];
-    if (combination->op != OP_REDUCE || !op || elements_after(type, axis) > 1 ||
-        !is_long_row(extent, extent < type_elements(type)))
+    return type->rank ? type->shape[type->rank - 1] : 1;
+}
+
+bool has_whole_rows(const Fusion *fusion, const Type *type)
+{
+    enum { LEAST_OF_MANY = 16 };
+    int length = row_length(type);
+    return length > 1 && length <= LONGEST_SHORT_ROW && fusion->is_reduced[length] &&
+           (length >= LEAST_OF_MANY || length == type_elements(type));
+}
+
+bool loads_whole_rows(const Fusion *fusion, const Inst *inst)
+{
+    return inst->op == OP_LOAD && has_whole_rows(fusion, &inst->results[0]->type) &&
+           !is_constant(inst->args[ARG_MASK], 1);
+}
+
+bool reduces_runs(const Fusion *fusion, const Inst *inst)
+{
+    enum { LEAST_LOADED_ROW = 64 };
+    const Inst *op = inst->op == OP_REDUCE ? simple_combiner(inst) : NULL;
+    if (!op || elements_after(&inst->args[0]->type, inst->attr.axis) > 1)
         return false;
-    return has_routine(combination) || (scalar_is_int(type->scalar) && reduction_operator(op));
+    const Value *tile = inst->args[0];
+    int extent = tile->type.shape[inst->attr.axis];
+    bool is_only_loaded =
+        defined_by(tile, OP_LOAD) && fusion->uses[tile->id] == 1 && extent == type_elements(&tile->type);
+    if (scalar_is_int(tile->type.scalar))
+        return extent > LONGEST_SHORT_ROW && reduction_operator(op);
+    return suits_routine(inst) && (extent > LONGEST_SHORT_ROW || (is_only_loaded && extent >= LEAST_LOADED_ROW));
 }
 
 const char *reduction_operator(const Inst *op)
@@ -156,6 +180,9 @@ static void number_block(Planner *p, const Block *block)
 {
     FOR_INSTS(inst, block) {
         *map_slot(p->ctx, &p->fusion.positions, &inst, sizeof inst) = (void *)(intptr_t)++p->position;
+        const Type *reduced = inst->op == OP_REDUCE ? &inst->args[0]->type : NULL;
+        if (reduced && inst->attr.axis == reduced->rank - 1 && row_length(reduced) <= LONGEST_SHORT_ROW)
+            p->fusion.is_reduced[row_length(reduced)] = true;
         for (int i = 0; i < inst->nblocks; i++)
             number_block(p, inst->blocks[i]);
     }
@@ -187,14 +214,9 @@ static void choose_if_recomputed(Planner *p, const Inst *inst)
     p->ops[result->id] = plan->recomputed ? ops : 0;
 }
 
-static int row_length(const Value *value)
-{
-    return value->type.rank ? value->type.shape[value->type.rank - 1] : 1;
-}
-
 static Course course_of(const Planner *p, const Value *value)
 {
-    return row_length(value) == 1 ? STEADY : p->courses[value->id];
+    return row_length(&value->type) == 1 ? STEADY : p->courses[value->id];
 }
 
 static Course result_course(const Planner *p, const Inst *inst)
@@ -207,7 +229,8 @@ static Course result_course(const Planner *p, const Inst *inst)
         steady += course_of(p, inst->args[i]) == STEADY;
         counting += course_of(p, inst->args[i]) == COUNTING;
     }
-    if (inst->op == OP_BROADCAST || (inst->op == OP_RESHAPE && row_length(result) == row_length(inst->args[0])))
+    if (inst->op == OP_BROADCAST ||
+        (inst->op == OP_RESHAPE && row_length(&result->type) == row_length(&inst->args[0]->type)))
         return course_of(p, inst->args[0]);
     if (!has_flag(inst, LANEWISE) || steady + counting < inst->nargs || counting > 1)
         return ANY_COURSE;
@@ -261,7 +284,7 @@ static void choose_recomputed(Planner *p, const Block *block)
             const Value *result = inst->results[0];
             choose_if_recomputed(p, inst);
             p->courses[result->id] = result_course(p, inst);
-            p->costs[result->id] = row_length(result) >= LONG_ROW ? repeated_cost(p, inst) : 0;
+            p->costs[result->id] = row_length(&result->type) > LONGEST_SHORT_ROW ? repeated_cost(p, inst) : 0;
         }
         for (int i = 0; i < inst->nblocks; i++)
             choose_recomputed(p, inst->blocks[i]);
@@ -275,7 +298,7 @@ static bool reads_from_memory(const Planner *p, const Inst *user, int operand)
     case OP_GATHER: return operand == 0;
     case OP_RESHAPE: return !only_splits_axes(user);
     case OP_PERMUTE: return is_transposition(&p->fusion, user);
-    case OP_REDUCE: return has_routine(user) && !reduces_runs(user);
+    case OP_REDUCE: return has_routine(user) && !reduces_runs(&p->fusion, user);
     default: return false;
     }
 }
@@ -299,7 +322,7 @@ static void note_use(Planner *p, const Inst *user, int operand, Use use)
     Use *known = &p->uses[value->id];
     if (known->nest != NO_NEST && known->nest != use.nest)
         use.nest = SEVERAL_NESTS;
-    *known = (Use){use.nest, known->is_inner || use.is_inner,
+    *known = (Use){use.nest, known->is_inner || use.is_inner, known->is_kept || use.is_kept,
                    known->nest ? min_int(known->effects, use.effects) : use.effects, max_int(known->last, use.last)};
 
     TilePlan *plan = plan_of(p, value);
@@ -316,10 +339,11 @@ static Use place(Planner *p, const Inst *inst, Use here)
     TilePlan *plan = plan_of(p, inst->results[0]);
     Use use = p->uses[inst->results[0]->id];
     if (plan->recomputed)
-        return plan->stored ? (Use){SEVERAL_NESTS, use.is_inner, use.effects, use.last} : use;
+        return plan->stored ? (Use){SEVERAL_NESTS, use.is_inner, true, use.effects, use.last} : use;
     bool may_repeat = p->costs[inst->results[0]->id] && !use.is_inner;
     plan->stored |=
         (use.nest == SEVERAL_NESTS && !may_repeat) || plan->rearranged || is_transposition(&p->fusion, inst);
+    plan->stored |= use.is_kept && loads_whole_rows(&p->fusion, inst);
     if (!plan->stored && inst->op == OP_LOAD && use.effects != here.effects) {
         plan->deferred = may_repeat && !p->may_signal;
         plan->stored = !plan->deferred;
@@ -346,7 +370,7 @@ static void place_block(Planner *p, const Block *block)
         if (is_loop(inst))
             store_successors(p, inst);
         int position = position_of(&p->fusion, inst);
-        Use use = {position, false, p->effects, position};
+        Use use = {position, false, inst->op != OP_STORE && !reduces_runs(&p->fusion, inst), p->effects, position};
         for (int i = inst->nblocks - 1; i >= 0; i--)
             place_block(p, inst->blocks[i]);
         p->effects += has_flag(inst, EFFECT);
@@ -383,7 +407,7 @@ Fusion plan_fusion(const Kernel *kernel)
 {
     Context *ctx = kernel->ctx;
     Planner p = {.ctx = ctx,
-                 .fusion = {.tiles = NEW_ARRAY(ctx, TilePlan, kernel->nvalues)},
+                 .fusion = {.tiles = NEW_ARRAY(ctx, TilePlan, kernel->nvalues), .uses = count_uses(kernel)},
                  .uses = NEW_ARRAY(ctx, Use, kernel->nvalues),
                  .ops = NEW_ARRAY(ctx, int, kernel->nvalues),
                  .chains = NEW_ARRAY(ctx, int, kernel->nvalues),

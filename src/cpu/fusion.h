@@ -15,9 +15,14 @@ typedef struct {
     int last_use;    /* the position of the last instruction that needs it; one in a loop needs it to the loop's end */
 } TilePlan;
 
+/* Only in longer rows does it pay to skip padding, or to reduce run by run. */
+enum { LONGEST_SHORT_ROW = 256 };
+
 typedef struct {
     TilePlan *tiles; /* by value id */
+    const int *uses; /* by value id */
     Map positions;
+    bool is_reduced[LONGEST_SHORT_ROW + 1]; /* by the length of a row */
 } Fusion;
 
 Fusion plan_fusion(const Kernel *kernel);
@@ -34,13 +39,15 @@ int enclosing_axis(const Inst *reshape, int axis);
 bool only_splits_axes(const Inst *reshape);
 /* Whether a PERMUTE swaps the last two axes of a tile in memory, which a routine does faster than a loop. */
 bool is_transposition(const Fusion *fusion, const Inst *inst);
-/* Shorter rows are quicker to compute whole, padding and all, than run by run. */
-enum { LONG_ROW = 128, LONG_ONLY_ROW = 32 };
-bool is_long_row(int extent, bool has_others);
+/* Whether the rows of such a tile are short, and of a length that the kernel reduces. They are computed whole, padding
+ * and all: a loop that ended inside a vector would stall the next one that reads it. */
+bool has_whole_rows(const Fusion *fusion, const Type *type);
+/* Whether it is a masked LOAD of such rows. */
+bool loads_whole_rows(const Fusion *fusion, const Inst *inst);
 /* Whether a routine does a SCAN or a REDUCE. */
 bool has_routine(const Inst *combination);
 /* Whether a REDUCE takes its operand run by run, as that is computed. Otherwise a routine needs it stored. */
-bool reduces_runs(const Inst *combination);
+bool reduces_runs(const Fusion *fusion, const Inst *combination);
 /* OpenMP's name for a combining op on integers, or NULL. */
 const char *reduction_operator(const Inst *op);
 

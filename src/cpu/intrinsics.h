@@ -78,6 +78,22 @@ INLINE void fill_vectors(void *tile, u64 bits, int count, int size)
         ((Vector *)tile)[i] = (bits & ones) * (UINT64_MAX / ones) + (Vector){0};
 }
 
+/* From an array to a tile in scratch memory, from its byte `first` on. The tile is written in whole vectors, since the
+ * processor cannot forward a part of one from a store to a load. */
+INLINE void merge_run(void *tile, u64 first, u64 address, u64 bytes)
+{
+#ifdef __AVX512BW__
+    typedef char Vector ALIASING __attribute__((vector_size(64)));
+    Vector *at = (Vector *)tile + first / 64;
+    u64 live = UINT64_MAX << first % 64, left = first % 64 + bytes;
+    for (address -= first % 64; left > 64; left -= 64, address += 64, at++, live = UINT64_MAX)
+        *at = __builtin_ia32_loaddquqi512_mask((void *)address, *at, live);
+    *at = __builtin_ia32_loaddquqi512_mask((void *)address, *at, live & UINT64_MAX >> (64 - left));
+#else
+    __builtin_memcpy((char *)tile + first, (const char *)address, bytes);
+#endif
+}
+
 /* `x`, of which the compiler then knows nothing. */
 INLINE i32 opaque(i32 x)
 {

@@ -1,6 +1,7 @@
 /* The nests that write: to scratch memory, and to the kernel's arrays. */
 #include "analysis/roots.h"
 #include "cpu/nest.h"
+#include "support/bits.h"
 
 static void assign_lanes(Nest *nest, const char *out, const char *offset, Term term, Scalar scalar)
 {
@@ -25,7 +26,7 @@ void write_run(Nest *nest, const char *out, Term term, Scalar scalar)
 
 static void write_padded_run(Nest *nest, const char *out, Term term, Scalar scalar)
 {
-    const char *length = shorten_flat_run(nest, term);
+    const char *length = nest->extent > LONGEST_SHORT_ROW ? shorten_flat_run(nest, term) : NULL;
     int size = scalar_bytes(scalar);
     write_run(nest, out, term, scalar);
     if (!length)
@@ -48,16 +49,54 @@ void write_tile(Emitter *e, const char *out, const Type *layout, const Value *ti
 {
     Nest nest;
     open_nest(&nest, e, &tile->type);
+    nest.keeps_rows_whole = has_whole_rows(&e->fusion, &tile->type);
     write_elements(&nest, out, layout, element_of(&nest, tile));
+}
+
+/* Returns whether it could. */
+static bool load_whole_rows(Nest *nest, const Inst *load)
+{
+    Emitter *e = nest->e;
+    const Value *tile = load->results[0];
+    uint64_t other;
+    if (!loads_whole_rows(&e->fusion, load) || !constant_bits(load->args[ARG_VALUE], &other))
+        return false;
+    Term address = element_of(nest, load->args[ARG_POINTER]), mask = element_of(nest, load->args[ARG_MASK]);
+    if (address.kind != LINEAR || mask.kind != UNIFORM)
+        return false;
+    Scalar scalar = tile->type.scalar;
+    int size = scalar_bytes(scalar);
+    int filled = nest->loops ? nest->extent : (int)round_up(nest->extent, CPU_TILE_ALIGNMENT / size);
+    const char *home = e->homes[tile->id], *offset = run_offset(nest, &tile->type);
+    write_in(nest, &nest->setup);
+    const char *out = new_variable(e, TEXT(e, "%s *", c_memory_type(scalar)), TEXT(e, "%s + %s", home, offset));
+    c_line(e, "if (n == %d && %s && %s == %d) {", nest->extent, mask.text, address.step, size);
+    copy_tile(e, out, TEXT(e, "(const %s *)%s", c_memory_type(scalar), address.text), nest->extent);
+    c_line(e, "break;");
+    c_line(e, "}");
+    c_line(e, "if (!j) {");
+    c_line(e, "#pragma omp simd");
+    c_line(e, "for (long k = 0; k < %d; k++) %s[k] = %s;", filled, out, constant_text(e, scalar, other));
+    c_line(e, "}");
+    c_line(e, "if (!%s) continue;", mask.text);
+    c_line(e, "if (%s == %d) merge_run(%s, (%s) * %d, %s, n * %d);", address.step, size, home, offset, size,
+           address.text, size);
+    c_line(e, "else routines->copy(%s, %d, (void *)%s, %s, n, %d);", out, size, address.text, address.step, size);
+    close_nest(nest);
+    return true;
 }
 
 void fill_tile(Emitter *e, const Value *tile)
 {
+    bool overwrites = e->homes[tile->id]; /* a carried tile, from which an address may come */
     const char *out = home_of(e, tile);
     Nest nest;
     open_nest(&nest, e, &tile->type);
+    if (!overwrites && load_whole_rows(&nest, tile->def))
+        return;
+    nest.keeps_rows_whole = has_whole_rows(&e->fusion, &tile->type);
     Term term = computed_element(&nest, tile);
-    if (term.flat && !nest.loops && nest.extent >= LONG_ROW) {
+    if (term.flat && !nest.loops && nest.extent > LONGEST_SHORT_ROW) {
         write_in(&nest, nest.outside);
         e->paddings[tile->id] = new_variable(e, "int", "0");
         write_in(&nest, &nest.head);

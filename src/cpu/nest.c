@@ -76,7 +76,7 @@ bool has_long_runs(const Nest *nest)
 
 const char *shorten_flat_run(Nest *nest, Term term)
 {
-    if (term.kind != VARYING || !term.flat || !is_long_row(nest->extent, nest->loops))
+    if (term.kind != VARYING || !term.flat)
         return NULL;
     write_in(nest, &nest->head);
     const char *length = new_variable(nest->e, "int", "n");
@@ -345,6 +345,7 @@ static Term compute(Nest *nest, const Inst *inst, const Index *index)
     if (inst->op == OP_GATHER)
         return compute_gather(nest, inst, index);
     Term operands[3] = {0};
+    nest->keeps_rows_whole &= inst->op != OP_LOAD;
     for (int i = 0; i < inst->nargs; i++)
         operands[i] = evaluate(nest, inst->args[i], index);
     return inst->op == OP_LOAD ? compute_load(nest, inst, operands, index) : compute_lanewise(nest, inst, operands);

@@ -53,6 +53,7 @@ typedef struct {
     uint64_t roots;      /* of the loads */
     /* For the user to set. Without a `guard`, the lanes always run. */
     bool in_order;
+    bool keeps_rows_whole; /* until it meets a load */
     const char *guard;
     const char *clause; /* of the lanes' `omp simd` */
 } Nest;

@@ -123,7 +123,9 @@ static const char *result_step(Nest *nest, const Inst *inst, const Term *operand
         if (scalar_bits(result->type.scalar) <= scalar_bits(inst->args[0]->type.scalar))
             return x.step;
         /* fall through */
-    default: return e->fusion.tiles[result->id].addressing ? piecewise_step(nest, inst, x, y) : NULL;
+    default:
+        return e->fusion.tiles[result->id].addressing && !nest->keeps_rows_whole ? piecewise_step(nest, inst, x, y)
+                                                                                 : NULL;
     }
 }
 

@@ -71,8 +71,11 @@ static void reduce_by_routine(Emitter *e, const Combination *c)
 {
     const Value *result = c->inst->results[0];
     const char *out = begin_result(e, result);
-    c_line(e, "routines->reduce_rows(%s, %s, %s, %d, %d);", reduction_name(simple_combiner(c->inst)), out,
-           e->homes[c->inst->args[0]->id], c->outer, c->extent);
+    const char *name = reduction_name(simple_combiner(c->inst)), *in = e->homes[c->inst->args[0]->id];
+    if (c->outer == 1)
+        c_line(e, "*%s = routines->reduce_run[%s](%s, %d);", out, name, in, c->extent);
+    else
+        c_line(e, "routines->reduce_rows(%s, %s, %s, %d, %d);", name, out, in, c->outer, c->extent);
     finish_result(e, result, out);
 }
 
@@ -218,7 +221,7 @@ static int halves_written_out(const Combination *c)
 {
     enum { WIDEST_VECTOR = 16 };
     bool is_worth = c->inner == 1 && is_power_of_two((uint64_t)c->extent) && has_plain_combiner(c->inst);
-    return is_worth ? min_int(c->extent, WIDEST_VECTOR) : 1;
+    return !is_worth ? 1 : c->extent <= LONGEST_SHORT_ROW ? c->extent : WIDEST_VECTOR;
 }
 
 /* Vectorises along any axis, and rounds as little as a GPU's tree. */
@@ -326,7 +329,7 @@ void emit_combination(Emitter *e, const Inst *inst)
                      inner};
     if (is_sum_of_rows(&c))
         sum_rows(e, inst);
-    else if (reduces_runs(inst))
+    else if (reduces_runs(&e->fusion, inst))
         reduce_runs(e, inst);
     else if (!has_routine(inst))
         combine_in_place(e, &c);

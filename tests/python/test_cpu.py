@@ -388,7 +388,7 @@ def padded_rows(x_ptr, out_ptr, low, high, OTHER: tl.constexpr, ROWS: tl.constex
 
 
 @pytest.mark.usefixtures("toolchain")
-@pytest.mark.parametrize(("other", "rows", "n"), [(3.0, 1, 4096), (-0.0, 2, 128), (-np.inf, 1, 64)])
+@pytest.mark.parametrize(("other", "rows", "n"), [(3.0, 1, 4096), (-0.0, 2, 512), (-np.inf, 1, 64), (2.0, 3, 24)])
 def test_padding_counts_in_reductions_although_it_is_computed_once(other, rows, n, monkeypatch):
     x, out = whole_numbers(np.float32, rows, n), np.zeros((n + 9) * rows, np.float32)
     for low, high in ((0, n), (0, n - 1), (0, n * 5 // 8 + 3), (5, 22), (n - 3, n), (0, 1), (0, 0)):
@@ -397,7 +397,7 @@ def test_padding_counts_in_reductions_although_it_is_computed_once(other, rows, 
 
 @naiad.jit(do_not_specialize=["n"])
 def reuse(x_ptr, first_ptr, second_ptr, n):
-    i = tl.arange(0, 256)
+    i = tl.arange(0, 512)
     x = tl.load(x_ptr + i, i < n, 0) * 2
     tl.store(first_ptr + i, x - tl.sum(x), i < n)
     if second_ptr is not None:
