@@ -51,7 +51,7 @@ ctest = cd $(1) && ctest -j $(JOBS) --output-on-failure --no-tests=error $(2)
 # $(call replay_of,COMMIT,C COMPILER)
 replay_of = $(BUILD)/commits/$(shell git rev-parse --short=12 "$(1)^{commit}")-$(or $(2),cc)/build/replay
 
-.PHONY: all demo test test-packages random random-card corpus ptx-diff sanitize fuzz $(FUZZERS) lint format install clean
+.PHONY: all demo test test-packages cuda-tools random random-card corpus ptx-diff sanitize fuzz $(FUZZERS) lint format install clean
 .NOTPARALLEL:
 
 all: $(NEED_CMAKE)
@@ -67,6 +67,8 @@ test: $(NEED_CMAKE) test-packages
 	NAIAD_TEST_BUILD="$(abspath $(BUILD))" PYTHONPATH="$(CURDIR)/python" "$(TEST_PYTHON)" -m pytest tests/python
 
 test-packages: $(NEED_TEST_PACKAGES)
+
+cuda-tools: $(VENV)/cuda/installed
 
 random-card: RANDOM_OPTIONS = --card --seconds $(CARD_SECONDS)
 random random-card: $(NEED_CMAKE) test-packages
@@ -137,3 +139,7 @@ $(VENV)/test-packages: tests/requirements.txt | $(VENV)/bin/pip
 
 $(VENV)/lint-packages: .ci/requirements.txt | $(VENV)/bin/pip
 	$(VENV)/bin/pip install -q -r $< && touch $@
+
+# In a folder of their own, since PyTorch asks for other versions.
+$(VENV)/cuda/installed: .ci/cuda-requirements.txt | $(VENV)/bin/pip
+	rm -rf $(@D) && $(VENV)/bin/pip install -q --no-deps --target $(@D) -r $< && touch $@

@@ -7,11 +7,13 @@ The `linalg` fixture sends launches through MLIR instead, in each form, and `any
 
 import functools
 import os
+import shutil
 import tempfile
 
 import mlir
 import pytest
 from harness import CARD_TARGETS, HOST_TARGETS, Assembler, Target, launch_on_card
+from mock_driver import MOCK_FOLDER
 
 import naiad
 from naiad import _cuda, _kernel, _native
@@ -20,6 +22,14 @@ _cache = tempfile.TemporaryDirectory(prefix="naiad-tests-")
 os.environ.update(NAIAD_VERIFY="1", NAIAD_TARGET="check", NAIAD_CACHE_DIR=_cache.name)
 for _name in ("NAIAD_ARCH", "TRITON_INTERPRET", "TRITON_DEBUG"):
     os.environ.pop(_name, None)
+
+
+def pytest_configure():
+    """Where the tools are promised, as in CI, no check may be skipped for want of one."""
+    missing = [tool for tool in ("ptxas", "cuobjdump") if not shutil.which(tool)]
+    missing += [] if (MOCK_FOLDER / "libcuda.so.1").exists() else ["the mock driver"]
+    if missing and os.environ.get("NAIAD_TEST_NEEDS_CUDA_TOOLS"):
+        raise pytest.UsageError(f"NAIAD_TEST_NEEDS_CUDA_TOOLS is set, but these are missing: {', '.join(missing)}")
 
 
 def pytest_report_header():
