@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import _native
+from ._native import call_driver
 
 OLDEST_DRIVER = 12, 1
 FLUSH_BYTES = 256 << 20  # writing so many leaves nothing else in the L2 cache
@@ -25,37 +26,6 @@ ATTRIBUTES = {
 }
 
 
-@functools.cache
-def _driver() -> Any:
-    """The library, or None. Loading it does not start it."""
-    import ctypes
-
-    try:
-        return ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-
-
-def _call(name: str, *arguments: Any) -> None:
-    """Integers are passed as 64 bits, which suits handles, sizes and, in a register, plain ints alike."""
-    import ctypes
-
-    if _driver() is None:
-        raise RuntimeError("there is no CUDA driver: libcuda.so.1 cannot be loaded")
-    status = getattr(_driver(), name)(*(ctypes.c_uint64(x) if isinstance(x, int) else x for x in arguments))
-    if status:
-        raise RuntimeError(f"{name} failed with CUDA error {status}")
-
-
-def _query(name: str, result_type: str, *arguments: Any) -> Any:
-    """Call a function that stores its result through its first parameter."""
-    import ctypes
-
-    result = getattr(ctypes, result_type)()
-    _call(name, ctypes.byref(result), *arguments)
-    return result.value
-
-
 def active_torch() -> Any:
     """PyTorch if the program is using it on a card, else None."""
     torch = sys.modules.get("torch")
@@ -64,30 +34,36 @@ def active_torch() -> Any:
 
 @functools.cache
 def available() -> bool:
-    if _driver() is None:
+    if driver_version() is None:
         return False
     # PyTorch can often tell without starting the driver, after which a forked child could not use it.
     torch = sys.modules.get("torch")
-    return bool(torch and torch.cuda.is_available()) or _driver().cuInit(0) == 0
+    try:
+        if not (torch and torch.cuda.is_available()):
+            call_driver("init")
+    except RuntimeError:
+        return False
+    return True
 
 
 def driver_version() -> tuple[int, int] | None:
     """Of the CUDA that the driver implements, such as (13, 0). None if there is no driver."""
-    if _driver() is None:
+    try:
+        number = call_driver("version")
+    except RuntimeError:
         return None
-    number = _query("cuDriverGetVersion", "c_int")
     return number // 1000, number % 1000 // 10
 
 
 def device_count() -> int:
-    return int(_query("cuDeviceGetCount", "c_int"))
+    return int(call_driver("card_count"))
 
 
 def context_device() -> int | None:
     """The card of this thread's context, if it has one."""
     try:
         # compute-sanitizer would report the error of asking with no context.
-        return int(_query("cuCtxGetDevice", "c_int")) if _query("cuCtxGetCurrent", "c_void_p") else None
+        return int(call_driver("current_card")) if call_driver("current_context") else None
     except RuntimeError:
         return None
 
@@ -98,15 +74,8 @@ def in_use() -> bool:
 
 def only_device_in_use() -> int | None:
     """The card that the process works on, if there is just one. Any thread may ask, and the driver is not started."""
-    import ctypes
-
-    def is_active(device: int) -> bool:
-        active = ctypes.c_int()
-        _call("cuDevicePrimaryCtxGetState", device, ctypes.byref(ctypes.c_uint()), ctypes.byref(active))
-        return bool(active.value)
-
     try:
-        devices = [device for device in range(device_count()) if is_active(device)]
+        devices = [device for device in range(device_count()) if call_driver("is_card_active", device)]
     except RuntimeError:
         return None
     return devices[0] if len(devices) == 1 else None
@@ -129,18 +98,18 @@ def cupy_stream(device: int) -> int:
 
 @functools.cache
 def properties(device: int) -> dict[str, int]:
-    _call("cuInit", 0)
-    handle = _query("cuDeviceGet", "c_int", device)
-    return {name: _query("cuDeviceGetAttribute", "c_int", number, handle) for name, number in ATTRIBUTES.items()}
+    call_driver("init")
+    handle = call_driver("card", device)
+    return {name: call_driver("card_attribute", number, handle) for name, number in ATTRIBUTES.items()}
 
 
 def device_of(address: int) -> int:
     device_ordinal = 9  # of CUpointer_attribute
-    return int(_query("cuPointerGetAttribute", "c_int", device_ordinal, address)) if address else current_device()
+    return int(call_driver("pointer_attribute", device_ordinal, address)) if address else current_device()
 
 
 def synchronize(stream: int) -> None:
-    _call("cuStreamSynchronize", stream)
+    call_driver("wait_for_stream", stream)
 
 
 def queue_wait(device: int, stream: int, other_device: int, other: int) -> None:
@@ -150,9 +119,9 @@ def queue_wait(device: int, stream: int, other_device: int, other: int) -> None:
         event = record_event(other, without_timing)
     try:
         with on_device(device):
-            _call("cuStreamWaitEvent", stream, event, 0)
+            call_driver("queue_wait", stream, event)
     finally:
-        _call("cuEventDestroy_v2", event)
+        call_driver("destroy_event", event)
 
 
 @contextlib.contextmanager
@@ -176,50 +145,46 @@ def _scratch(size: int, device: int) -> Iterator[int]:
         tensor = torch.empty(size, dtype=torch.int8, device=f"cuda:{device}")
         yield tensor.data_ptr()
         return
-    address = _query("cuMemAlloc_v2", "c_uint64", size)
+    address = call_driver("allocate", size)
     try:
         yield address
     finally:
-        _call("cuMemFree_v2", address)
+        call_driver("release", address)
 
 
 def is_capturing(stream: int) -> bool:
-    import ctypes
-
-    status = ctypes.c_int()
-    _call("cuStreamIsCapturing", stream, ctypes.byref(status))
-    return bool(status.value)
+    return bool(call_driver("capture_status", stream))
 
 
 def record_event(stream: int, flags: int = 0) -> int:
-    event = int(_query("cuEventCreate", "c_uint64", flags))
-    _call("cuEventRecord", event, stream)
+    event = int(call_driver("create_event", flags))
+    call_driver("record_event", event, stream)
     return event
 
 
 def take_interval(start: int, end: int) -> float:
     """Wait for two recorded events, destroy them, and return the milliseconds between them."""
     try:
-        _call("cuEventSynchronize", end)
-        return float(_query("cuEventElapsedTime", "c_float", start, end))
+        call_driver("wait_for_event", end)
+        return float(call_driver("elapsed_time", start, end))
     finally:
-        _call("cuEventDestroy_v2", start)
-        _call("cuEventDestroy_v2", end)
+        call_driver("destroy_event", start)
+        call_driver("destroy_event", end)
 
 
 def time_calls(function: Callable[[], object], count: int, prepare: Callable[[], object]) -> list[float]:
     """The card's time for each of `count` calls, in milliseconds, each begun with a cold L2 cache."""
     with on_current_device() as device, _scratch(FLUSH_BYTES, device) as flush, contextlib.ExitStack() as cleanup:
         stream = current_stream(device)
-        events = [_query("cuEventCreate", "c_uint64", 0) for _ in range(2 * count)]
+        events = [call_driver("create_event", 0) for _ in range(2 * count)]
         for event in events:
-            cleanup.callback(_call, "cuEventDestroy_v2", event)
+            cleanup.callback(call_driver, "destroy_event", event)
         pairs = list(zip(events[::2], events[1::2], strict=True))
         for start, end in pairs:
             prepare()
-            _call("cuMemsetD32Async", flush, 0, FLUSH_BYTES // 4, stream)
-            _call("cuEventRecord", start, stream)
+            call_driver("fill", flush, 0, FLUSH_BYTES // 4, stream)
+            call_driver("record_event", start, stream)
             function()
-            _call("cuEventRecord", end, stream)
-        _call("cuCtxSynchronize")
-        return [_query("cuEventElapsedTime", "c_float", start, end) for start, end in pairs]
+            call_driver("record_event", end, stream)
+        call_driver("wait_for_context")
+        return [call_driver("elapsed_time", start, end) for start, end in pairs]

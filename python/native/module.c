@@ -209,6 +209,7 @@ static PyMethodDef functions[] = {
     {"cache_directory", cache_directory, METH_NOARGS, "The folder of the disk cache, or '' if it is off."},
     {"cache_keep", cache_keep, METH_VARARGS, "Keep a text in the disk cache, under a key."},
     {"cache_recall", cache_recall, METH_VARARGS, "The text kept under a key, or None."},
+    {"call_driver", call_driver, METH_VARARGS, "Make a named call of the CUDA driver on integers, and give its result."},
     {"extent", array_extent, METH_VARARGS,
      "extent(address, shape, strides, item_size, stride_unit=1): an array's lowest address and its bytes."},
     {"invalidate", invalidate, METH_NOARGS, "Translate every kernel afresh at its next launch."},

@@ -128,6 +128,10 @@ bool read_extent(uint64_t address, PyObject *shape, PyObject *strides, int64_t u
                  naiad_buffer *extent);
 PyObject *array_extent(PyObject *module, PyObject *args);
 
+/* ---- driver.c ---- */
+
+PyObject *call_driver(PyObject *module, PyObject *args);
+
 /* ---- foreign.c ---- */
 
 enum { ON_HOST = -1, NOWHERE = -2 }; /* in place of a card's index */

@@ -92,7 +92,22 @@ typedef struct {
                                                       unsigned block_z, unsigned shared_bytes, void *stream, \
                                                       void **parameters, void **extra) \
     X(launch_configured,  "cuLaunchKernelEx",         const LaunchConfig *config, CudaFunction *function, \
-                                                      void **parameters, void **extra)
+                                                      void **parameters, void **extra) \
+    /* For the Python package's timing, and its ordering of streams. */ \
+    X(card_count,         "cuDeviceGetCount",         int *count) \
+    X(is_card_active,     "cuDevicePrimaryCtxGetState", int card, unsigned *flags, int *is_active) \
+    X(wait_for_context,   "cuCtxSynchronize",         void) \
+    X(allocate,           "cuMemAlloc_v2",            unsigned long long *address, size_t bytes) \
+    X(release,            "cuMemFree_v2",             unsigned long long address) \
+    X(fill,               "cuMemsetD32Async",         unsigned long long address, unsigned word, size_t count, \
+                                                      void *stream) \
+    X(wait_for_stream,    "cuStreamSynchronize",      void *stream) \
+    X(queue_wait,         "cuStreamWaitEvent",        void *stream, void *event, unsigned flags) \
+    X(create_event,       "cuEventCreate",            void **event, unsigned flags) \
+    X(destroy_event,      "cuEventDestroy_v2",        void *event) \
+    X(record_event,       "cuEventRecord",            void *event, void *stream) \
+    X(wait_for_event,     "cuEventSynchronize",       void *event) \
+    X(elapsed_time,       "cuEventElapsedTime",       float *milliseconds, void *start, void *end)
 /* clang-format on */
 
 typedef struct {
@@ -109,7 +124,7 @@ static inline void *open_driver(void)
     return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
 }
 
-/* Fills in the calls. Returns the name of the first that the library lacks, or NULL. */
+/* Fills in the calls that the library has. Returns the name of the first that it lacks, or NULL. */
 static inline const char *bind_driver(Driver *driver, void *library)
 {
     static const struct {
@@ -120,13 +135,13 @@ static inline const char *bind_driver(Driver *driver, void *library)
         DRIVER_CALLS(AS_SYMBOL)
 #undef AS_SYMBOL
     };
+    const char *missing = NULL;
     for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
         void *function = dlsym(library, symbols[i].name);
-        if (!function)
-            return symbols[i].name;
+        missing = missing || function ? missing : symbols[i].name;
         memcpy((char *)driver + symbols[i].offset, &function, sizeof function);
     }
-    return NULL;
+    return missing;
 }
 
 #endif

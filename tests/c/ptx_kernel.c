@@ -65,8 +65,6 @@ const char *simulate_ptx(Context *ctx, const PtxKernel *kernel)
 typedef struct {
     Driver driver;
     int (*allocate_managed)(void **address, size_t size, unsigned flags);
-    int (*release)(void *address);
-    int (*synchronize)(void);
 } Card;
 
 static void find_call(Context *ctx, void *field, const char *name)
@@ -89,8 +87,6 @@ static void open_card(Context *ctx, void *data)
     driver_check(ctx, driver, driver->primary_context(&context, number), "make a context");
     driver_check(ctx, driver, driver->set_context(context), "enter the context");
     find_call(ctx, &card->allocate_managed, "cuMemAllocManaged");
-    find_call(ctx, &card->release, "cuMemFree_v2");
-    find_call(ctx, &card->synchronize, "cuCtxSynchronize");
     puts("comparing with the card");
 }
 
@@ -132,7 +128,7 @@ static void launch_on_card(Context *ctx, const Card *card, const PtxKernel *kern
                                 kernel->threads ? (unsigned)kernel->threads : 32, 1, 1, (unsigned)kernel->shared_bytes,
                                 NULL, (void *[]){&params->in, &params->out, params->map}, NULL),
                  "launch");
-    driver_check(ctx, driver, card->synchronize(), "finish the kernel");
+    driver_check(ctx, driver, driver->wait_for_context(), "finish the kernel");
     driver->unload_module(module);
 }
 
@@ -160,8 +156,8 @@ static void compare(Context *ctx, void *data)
     simulate(ctx, data);
     launch_on_card(ctx, card, kernel, &params);
     const char *difference = describe_difference(ctx, params.out, kernel->out, kernel->out_size);
-    card->release((void *)params.in);
-    card->release(params.out);
+    card->driver.release((uintptr_t)params.in);
+    card->driver.release((uintptr_t)params.out);
     if (difference)
         fail(ctx, NULL, "%s", difference);
 }

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from harness import ROOT, CardCopies, run, run_tool
+from harness import ROOT, CardCopies, cuda, cuda_handle, run, run_tool
 from mock_driver import mock_state
 
 import naiad
@@ -20,7 +20,7 @@ sys.modules.update({"triton": naiad, "triton.language": tl})
 mock = mock_state()
 needs_mock = pytest.mark.skipif(mock is None, reason="only the mock tells what was launched")
 _native.select_device(0)
-TARGETS = ["sm_80", "sm_90"] if _cuda._query("cuDeviceGetAttribute", "c_int", 75, 0) == 9 else ["sm_80"]
+TARGETS = ["sm_80", "sm_90"] if _cuda.properties(0)["major"] == 9 else ["sm_80"]
 INVALID_VALUE = 1
 KERNELS = ROOT / "bench/kernels.py"
 MATMUL = ["--kernel", "matmul", "--signature", "*fp16, *fp16, *fp16," + "i32," * 8 + "64, 64, 64"]
@@ -218,5 +218,5 @@ def test_after_the_card_is_reset(tmp_path):
         x = np.arange(1024, dtype=np.int32)
         y = np.zeros_like(x)
         assert move((1,), x, y) == 0 and np.array_equal(x, y)
-        _cuda._call("cuDevicePrimaryCtxReset_v2", 0)
-        _cuda._call("cuCtxSetCurrent", _cuda._query("cuDevicePrimaryCtxRetain", "c_void_p", 0))
+        cuda("cuDevicePrimaryCtxReset_v2", 0)
+        cuda("cuCtxSetCurrent", cuda_handle("cuDevicePrimaryCtxRetain", 0))

@@ -96,6 +96,20 @@ class Assembler:
         return complaints
 
 
+def cuda(name, *arguments):
+    """Call the driver as a user's program would, apart from Naiad's binding. Integers are passed as 64 bits."""
+    status = ctypes.CDLL("libcuda.so.1")[name](*(ctypes.c_uint64(x) if isinstance(x, int) else x for x in arguments))
+    if status:
+        raise RuntimeError(f"{name} failed with CUDA error {status}")
+
+
+def cuda_handle(name, *arguments):
+    """The address or handle that a call stores through its first parameter."""
+    result = ctypes.c_uint64()
+    cuda(name, ctypes.byref(result), *arguments)
+    return result.value
+
+
 class CardCopies:
     """Copies of host storages on the card. Each keeps its alignment, and ends where its allocation does."""
 
@@ -114,21 +128,21 @@ class CardCopies:
             return value
         if array.begin not in self.copies:
             skew = array.begin % 16
-            allocation = _cuda._query("cuMemAlloc_v2", "c_uint64", max(skew + array.size, 1))
-            _cuda._call("cuMemcpyHtoD_v2", allocation + skew, array.begin, array.size)
+            allocation = cuda_handle("cuMemAlloc_v2", max(skew + array.size, 1))
+            cuda("cuMemcpyHtoD_v2", allocation + skew, array.begin, array.size)
             self.copies[array.begin] = allocation, allocation + skew, array.size
         address = self.copies[array.begin][1] + array.address - array.begin
         device = SimpleNamespace(type="cuda", index=_cuda.current_device())
         return SimpleNamespace(data_ptr=lambda: address, dtype=from_signature(array.type).element_ty, device=device)
 
     def copy_back(self):
-        _cuda._call("cuCtxSynchronize")
+        cuda("cuCtxSynchronize")
         for begin, (allocation, address, size) in self.copies.items():
             result = ctypes.create_string_buffer(size)
-            _cuda._call("cuMemcpyDtoH_v2", result, address, size)
+            cuda("cuMemcpyDtoH_v2", result, address, size)
             if result.raw != ctypes.string_at(begin, size):  # which may be read-only
                 ctypes.memmove(begin, result, size)
-            _cuda._call("cuMemFree_v2", allocation)
+            cuda("cuMemFree_v2", allocation)
 
 
 def launch_on_card(function, *args, **kwargs):

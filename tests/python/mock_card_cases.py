@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from harness import cuda_handle
 from mock_driver import mock_state
 
 import naiad
@@ -29,7 +30,7 @@ class CardArray:
 
     def __init__(self, card=0):
         _native.select_device(card)
-        self.card, self.address = card, _cuda._query(self.allocator, "c_uint64", 32)
+        self.card, self.address = card, cuda_handle(self.allocator, 32)
         _native.select_device(0)
         self.values = np.ctypeslib.as_array((ctypes.c_float * 8).from_address(self.address))
         self.values[:] = range(8)

@@ -22,9 +22,10 @@ def put(out: tl.pointer_type(tl.int32)):
     tl.store(out, 7)
 
 with _cuda.on_current_device():
-    out, result = _cuda._query("cuMemAlloc_v2", "c_uint64", 4), ctypes.c_int()
+    out, result = _cuda.call_driver("allocate", 4), ctypes.c_int()
     put[(1,)](out)
-    _cuda._call("cuMemcpyDtoH_v2", ctypes.byref(result), out, 4)
+    download = ctypes.CDLL("libcuda.so.1").cuMemcpyDtoH_v2
+    assert not download(ctypes.byref(result), ctypes.c_uint64(out), ctypes.c_size_t(4))
 print(result.value)
 """
 # The mock driver takes its output for a cubin.

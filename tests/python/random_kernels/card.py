@@ -5,6 +5,7 @@ import functools
 from types import SimpleNamespace
 
 import numpy as np
+from harness import cuda, cuda_handle
 
 from naiad import _cuda, _native
 from naiad.tools.tensor_descriptor import TensorDescriptor
@@ -18,7 +19,7 @@ LEAST_BLOCK = 32 << 20
 @functools.cache
 def _block(size):
     """Kept, because allocating on a card that other processes use is slow."""
-    return _cuda._query("cuMemAlloc_v2", "c_uint64", size)
+    return cuda_handle("cuMemAlloc_v2", size)
 
 
 def _moved(argument, addresses):
@@ -52,10 +53,10 @@ def launches_on_card(case, on_launch):
         addresses = {key: block + span.start for key, span in spans.items()}
         moved = {name: _moved(argument, addresses) for name, argument in arguments.items()}
         for _ in range(case.launches):
-            _cuda._call("cuMemcpyHtoD_v2", block, before.ctypes.data, size)
+            cuda("cuMemcpyHtoD_v2", block, before.ctypes.data, size)
             _native.Launcher.run(case.kernel, grid=case.grid, warmup=False, **moved, **case.options)
             on_launch()
-            _cuda._call("cuMemcpyDtoH_v2", after.ctypes.data, block, size)
+            cuda("cuMemcpyDtoH_v2", after.ctypes.data, block, size)
             for key, storage in storages.items():
                 storage[:], after[spans[key]] = after[spans[key]], FILLER
             if (after != FILLER).any():
