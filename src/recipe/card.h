@@ -2,6 +2,7 @@
 #ifndef NAIAD_RECIPE_CARD_H
 #define NAIAD_RECIPE_CARD_H
 
+#include "recipe/counters.h"
 #include "recipe/cuda_calls.h"
 #include "recipe/recipe.h"
 
@@ -20,8 +21,8 @@ typedef struct {
     const Driver *driver;
     CudaFunction *function;
     int multiprocessors;
-    naiad_counters *counters; /* of a persistent kernel: who has each of those in its module */
-    MapMemo *memos;           /* zeroed at first */
+    Counters *counters; /* of a persistent kernel: who has each of those in its module */
+    MapMemo *memos;     /* zeroed at first */
 } CardCode;
 
 static inline uint32_t counter_on_card(const void *data, void *stream)
@@ -32,8 +33,8 @@ static inline uint32_t counter_on_card(const void *data, void *stream)
     if (code->driver->capture_status(stream, &is_capturing))
         return 0;
     if (is_capturing)
-        return naiad_captured_counter(code->counters);
-    return code->driver->stream_number(stream, &id) ? 0 : naiad_stream_counter(code->counters, id);
+        return captured_counter(code->counters);
+    return code->driver->stream_number(stream, &id) ? 0 : stream_counter(code->counters, id);
 }
 
 /* No launch waits for another: a thread that finds the memo in use does without. */

@@ -9,7 +9,8 @@
 #ifndef NAIAD_RECIPE_RECIPE_H
 #define NAIAD_RECIPE_RECIPE_H
 
-#include "support/persistent.inc"
+#include <stdbool.h>
+#include <stdint.h>
 
 enum { TMA_RANK = 5, TMA_MAP_BYTES = 128, TMA_ALIGNMENT = 16, RECIPE_MAPS = 16 };
 
@@ -163,19 +164,27 @@ typedef struct {
     MapFlaw flaw; /* if packing failed */
 } PackedLaunch;
 
+/* Neighbouring SMs that read the same tile at the same time share one trip to L2. They go on doing so round after round
+ * if the CTAs are a round number, which is worth 4% of the card. */
+static inline uint64_t resident_ctas(uint64_t programs, uint64_t multiprocessors, uint64_t residents)
+{
+    uint64_t all = multiprocessors * residents, even = multiprocessors / 16 * 16 * residents;
+    return even && 25 * ((programs + even - 1) / even) <= 26 * ((programs + all - 1) / all) ? even : all;
+}
+
+/* With no counter, each program gets a CTA if it can, and the card deals them out. Programs that are to run at once
+ * need that, or else the driver's refusal. */
 static inline void pack_persistent(const LaunchOrder *order, const LaunchSite *site, PackedLaunch *packed)
 {
     uint64_t programs = (uint64_t)order->grid[0] * (uint64_t)order->grid[1] * (uint64_t)order->grid[2];
-    uint64_t residents =
-        naiad_resident_blocks(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->residents);
-    /* Programs that are to run at once need a CTA each, or else the driver's refusal. */
-    bool counts = !order->cooperative && naiad_needs_counter(programs, residents);
+    uint64_t residents = resident_ctas(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->residents);
+    bool counts = !order->cooperative && programs > residents && programs <= INT32_MAX;
     uint32_t counter = counts ? site->choose_counter(site->data, order->stream) : 0;
-    for (int axis = 0; axis < 3; axis++) {
-        packed->persistent[axis] = packed->ctas[axis];
-        packed->ctas[axis] = axis ? 1 : naiad_persistent_blocks(programs, residents, counter);
-    }
+    for (int axis = 0; axis < 3; axis++)
+        packed->persistent[axis] = (uint32_t)order->grid[axis];
     packed->persistent[3] = counter;
+    packed->ctas[0] = (uint32_t)(counter ? residents : programs < INT32_MAX ? programs : INT32_MAX);
+    packed->ctas[1] = packed->ctas[2] = 1;
 }
 
 /* Points the order's parameters at their values, in its words and in `packed`. False if a tensor map has a flaw. */

@@ -23,7 +23,7 @@ void device_enter(Context *ctx, const Device *device);
 typedef struct {
     CudaFunction *handle;
     int registers, local_bytes;
-    naiad_counters *counters; /* of a persistent kernel: who has each of those in its module */
+    Counters *counters; /* of a persistent kernel: who has each of those in its module */
 } LoadedFunction;
 
 typedef struct {

@@ -26,7 +26,7 @@ static void record(Context *arena, void *data)
 {
     const Arrival *arrival = data;
     if (arrival->function->counters)
-        arrival->function->counters = NEW(arena, naiad_counters);
+        arrival->function->counters = NEW(arena, Counters);
     LoadedFunction *function = duplicate(arena, arrival->function, sizeof *function);
     *map_slot(arena, &arrival->residents->functions, &arrival->key, sizeof arrival->key) = function;
 }

@@ -10,7 +10,7 @@ typedef struct Loaded {
     struct Loaded *next;
     unsigned long long context;
     CardCode code;
-    naiad_counters counters;
+    Counters counters;
 } Loaded;
 
 typedef struct {

@@ -8,7 +8,7 @@
  * asked for its second program. Whoever makes the last request of the launch clears it. One thread of the producer
  * asks, and tells the others through shared memory. */
 #include "gpu/lower/sync.h"
-#include "support/persistent.inc"
+#include "recipe/counters.h"
 
 #define ALL_RESIDENT 0x80000000U
 

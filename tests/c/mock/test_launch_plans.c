@@ -117,6 +117,10 @@ static void launch_through_driver(Context *ctx)
         check_box(CARD_BLOCKS);
         CHECK_INT(mock_cuda()->encoded_maps, encoded[i]);
     }
+    /* When the counters have run out, each program gets a CTA. */
+    memset(code.function.counters->streams, 0xff, sizeof code.function.counters->streams);
+    device_launch(ctx, &code, &plan, arguments, &options);
+    check_box(5 * 6 * 7);
     device_unload(&code);
 }
 
@@ -145,12 +149,12 @@ static void launch_ahead_of_time(Context *ctx, const Kernel *kernel)
 /* Launches that may run at once never share one, even when they run out. */
 static void check_counters(Context *ctx)
 {
-    naiad_counters *counters = NEW(ctx, naiad_counters);
+    Counters *counters = NEW(ctx, Counters);
     bool *is_taken = NEW_ARRAY(ctx, bool, NAIAD_COUNTERS);
     int given = 0;
     for (uint64_t i = 0; i < NAIAD_COUNTERS; i++) {
-        const uint32_t numbers[] = {naiad_stream_counter(counters, 7 * i), naiad_captured_counter(counters)};
-        CHECK_INT(naiad_stream_counter(counters, 7 * i), numbers[0]);
+        const uint32_t numbers[] = {stream_counter(counters, 7 * i), captured_counter(counters)};
+        CHECK_INT(stream_counter(counters, 7 * i), numbers[0]);
         for (int j = 0; j < COUNT_OF(numbers); j++) {
             REQUIRE(numbers[j] < NAIAD_COUNTERS && !is_taken[numbers[j]]);
             is_taken[numbers[j]] = numbers[j];
@@ -158,7 +162,6 @@ static void check_counters(Context *ctx)
         }
     }
     CHECK_INT(given, NAIAD_COUNTERS - 1);
-    CHECK_INT(naiad_persistent_blocks(210, CARD_BLOCKS, 0), 210);
 }
 
 static void run_tests(Context *ctx, void *data)
