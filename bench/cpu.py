@@ -45,7 +45,7 @@ def attention(dtype, heads, S, D):
 def layer_norm(dtype, spelling, rows, n):
     x, w, b, y = (sample(dtype, *shape) for shape in ((rows, n), (n,), (n,), (rows, n)))
     kernel = getattr(cpu_kernels, f"layer_norm_{spelling}")[(rows // 8 if spelling == "rows" else rows,)]
-    block = min(next_power_of_2(n), 1024 if spelling == "passes" else 1 << 16)
+    block = next_power_of_2(n)
     saved = [torch.empty(rows, 2)] if spelling == "saving" else []
     return lambda: kernel(x, w, b, y, *saved, n, block), y, lambda: F.layer_norm(x, (n,), w, b)
 

@@ -79,6 +79,7 @@ static const Stage cpu_stages[] = {
     {"simplify",             .pass = simplify},
     {"carry-scalars",        .pass = carry_scalars},
     {"mirror",               .pass = cpu_mirror},
+    {"drop-accumulators",    .pass = cpu_drop_accumulators},
     {"legalize",             .pass = cpu_legalize},
     {"hoist",                .pass = hoist_invariants},
     {"dce-2",                .pass = remove_dead_code},

@@ -27,6 +27,8 @@ typedef struct {
 
 /* Reverse the axes of every tile, if more accesses are then contiguous along their last. */
 void cpu_mirror(Kernel *kernel);
+/* Where a loop only accumulates a tile that is then reduced along its rows, reduce on each trip instead. */
+void cpu_drop_accumulators(Kernel *kernel);
 /* Leave only dots of int8, bf16, fp32 or fp64, no common arithmetic on tiles of fp16, and accesses whose contiguous
  * axis is their last. Fails for inline assembly. */
 void cpu_legalize(Kernel *kernel);

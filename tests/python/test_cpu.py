@@ -396,6 +396,31 @@ def test_padding_counts_in_reductions_although_it_is_computed_once(other, rows, 
 
 
 @naiad.jit(do_not_specialize=["n"])
+def accumulate(x_ptr, out_ptr, n, START: tl.constexpr):
+    r, i = tl.arange(0, 2), tl.arange(0, 512)[None, :]
+    plain = masked = peak = kept = watched = fed = tl.full((2, 512), START, tl.float32)
+    for first in range(0, n, 512):
+        inside = first + i < n
+        x = tl.load(x_ptr + r[:, None] * 1100 + first + i, inside, 1)
+        plain += x
+        masked = tl.where(inside, x + masked, masked)
+        peak = tl.where(inside, tl.maximum(peak, x - 9), peak)
+        kept = tl.where(inside, kept, kept + x)
+        fed += watched
+        watched += x
+    results = tl.sum(plain, 1), tl.sum(masked, 1), tl.max(peak, 1), tl.sum(kept, 1), tl.sum(watched, 1), tl.max(fed, 1)
+    for k in tl.static_range(len(results)):
+        tl.store(out_ptr + 2 * k + r, results[k])
+
+
+@pytest.mark.parametrize("start", [0, -7])
+def test_an_accumulator_goes_only_if_nothing_but_its_reduction_sees_it(start, monkeypatch):
+    x = whole_numbers(np.float32, 2, 1100)
+    for n in (0, 5, 512, 1100):
+        run_beside_interpreter(accumulate, monkeypatch, x, np.zeros(12, np.float32), n, start)
+
+
+@naiad.jit(do_not_specialize=["n"])
 def reuse(x_ptr, first_ptr, second_ptr, n):
     i = tl.arange(0, 512)
     x = tl.load(x_ptr + i, i < n, 0) * 2
