@@ -317,6 +317,17 @@ typedef enum {
     /* MLIR, which only naiad_emit gives. An access with no structure is a scalar loop, or else an indirect access. */
     NAIAD_TARGET_LINALG,        /* "linalg" */
     NAIAD_TARGET_LINALG_GATHER, /* "linalg:gather" */
+    /* More cards, as PTX only ("sm_86") and simulated ("sim:sm_86"). docs/cards.md says what each has. */
+    NAIAD_TARGET_SM_86,
+    NAIAD_TARGET_SIM_86,
+    NAIAD_TARGET_SM_89,
+    NAIAD_TARGET_SIM_89,
+    NAIAD_TARGET_SM_90_PLAIN,
+    NAIAD_TARGET_SIM_90_PLAIN,
+    NAIAD_TARGET_SM_100,
+    NAIAD_TARGET_SIM_100,
+    NAIAD_TARGET_SM_120,
+    NAIAD_TARGET_SIM_120,
 } naiad_target;
 
 NAIAD_API bool naiad_target_parse(const char *name, naiad_target *target, naiad_error **error);
@@ -359,7 +370,7 @@ NAIAD_API naiad_variant *naiad_variant_find(naiad_kernel *kernel, naiad_target t
 typedef struct {
     const char *entry; /* the function's name in the PTX */
     const char *ptx;
-    int arch; /* 80 or 90: what the PTX was written for */
+    int arch; /* the compute capability that the PTX was written for, such as 90 */
     int threads;
     int shared_bytes;
     /* If not 0, this code is for at most so many programs along axis 0, whose indices then fit in 31 bits.
@@ -371,6 +382,8 @@ typedef struct {
     int local_bytes;     /* per thread: spilled registers and stack */
     /* For any target: */
     bool was_cached; /* the code came from the disk cache */
+    /* For a GPU, real or not: the name of the target that gives such code with no card, as "sm_90". */
+    const char *target;
 } naiad_variant_info;
 
 NAIAD_API const naiad_variant_info *naiad_variant_describe(const naiad_variant *variant); /* belongs to the variant */

@@ -161,10 +161,10 @@ static PyObject *wrap_variant(Kernel *kernel, const naiad_kernel *handle, naiad_
                               const naiad_argument *arguments, const naiad_variant *variant)
 {
     const naiad_variant_info *info = naiad_variant_describe(variant);
-    return PyObject_CallMethod((PyObject *)kernel, "wrap", "iN(zziiiKiii)", (int)target,
+    return PyObject_CallMethod((PyObject *)kernel, "wrap", "iN(zziiiKiiiz)", (int)target,
                                pack_arguments(handle, arguments), info->entry, info->ptx, info->arch, info->threads,
                                info->shared_bytes, (unsigned long long)(uintptr_t)info->cuda_function, info->registers,
-                               info->local_bytes, (int)info->was_cached);
+                               info->local_bytes, (int)info->was_cached, info->target);
 }
 
 /* Returns a borrowed reference. */

@@ -40,11 +40,12 @@ static bool read_host_target(naiad_target *target)
     *target = interprets ? NAIAD_TARGET_CHECK : NAIAD_TARGET_CPU;
     if (!name || !*name || interprets)
         return true;
-    if (naiad_target_parse(name, target, NULL) && *target != NAIAD_TARGET_GPU && *target != NAIAD_TARGET_SM_90 &&
-        *target != NAIAD_TARGET_SM_80)
+    if (naiad_target_parse(name, target, NULL) && *target != NAIAD_TARGET_GPU && strncmp(name, "sm_", 3) != 0)
         return true;
-    PyErr_Format(PyExc_ValueError,
-                 "NAIAD_TARGET is '%s', but arrays in host memory run on cpu, check, sim or sim:sm_80", name);
+    PyErr_Format(
+        PyExc_ValueError,
+        "NAIAD_TARGET is '%s', but arrays in host memory run on cpu, check, sim, or a simulated card such as sim:sm_80",
+        name);
     return false;
 }
 

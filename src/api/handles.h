@@ -18,7 +18,8 @@ struct naiad_runtime {
     Context arena;
     void (*on_message)(void *data, naiad_message_kind kind, const char *text);
     void *message_data;
-    bool verify, check_hints, profile, portable_code;
+    bool verify, check_hints, profile;
+    const Target *wanted_target; /* by NAIAD_ARCH, or NULL */
     uint32_t sim_seed;
     Overrides overrides;
     const char *record_directory; /* or NULL */

@@ -79,16 +79,13 @@ static uint32_t read_sim_seed(Context *ctx)
 /* NAIAD_ARCH holds either the card or the processor back to older instructions. */
 static const char *read_arch(Context *ctx)
 {
-    static const char *const known[] = {"sm_80", "sm_90", "avx2", "portable"};
     const char *arch = setting("NAIAD_ARCH");
-    for (int i = 0; arch && i < COUNT_OF(known); i++)
-        if (!strcmp(arch, known[i]))
-            return arch;
-    if (arch)
-        fail_as(ctx, FAULT_USAGE, NULL,
-                "NAIAD_ARCH is '%s', and should be sm_80 or sm_90 for a card, or avx2 or portable for the processor",
-                arch);
-    return "";
+    if (arch && !target_named(arch) && strcmp(arch, "avx2") != 0 && strcmp(arch, "portable") != 0)
+        fail_as(
+            ctx, FAULT_USAGE, NULL,
+            "NAIAD_ARCH is '%s', and should be a card such as sm_80 or sm_90, or avx2 or portable for the processor",
+            arch);
+    return arch ? arch : "";
 }
 
 static void set_up_processor(Context *ctx, Processor *processor, const char *arch)
@@ -141,7 +138,7 @@ static void set_up(Context *ctx, void *data)
     const char *records = setting("NAIAD_RECORD");
     runtime->record_directory = records ? absolute_path(ctx, records) : NULL;
     const char *arch = read_arch(ctx);
-    runtime->portable_code = !strcmp(arch, "sm_80");
+    runtime->wanted_target = target_named(arch);
     set_up_processor(ctx, &runtime->processor, arch);
     list_assemblers(ctx, &runtime->assemblers, options.assemblers);
     runtime->keeps_code = options.keep_code;

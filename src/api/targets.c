@@ -7,15 +7,25 @@
 #include "support/bits.h"
 
 static const TargetInfo targets[] = {
-    [NAIAD_TARGET_GPU] = {"gpu", FOR_GPU, RUNS_ON_CARD, 0},
-    [NAIAD_TARGET_CHECK] = {"check", FOR_CHECK, RUNS_INTERPRETED, 0},
-    [NAIAD_TARGET_SIM_90] = {"sim:sm_90", FOR_GPU, RUNS_SIMULATED, 90},
-    [NAIAD_TARGET_SIM_80] = {"sim:sm_80", FOR_GPU, RUNS_SIMULATED, 80},
-    [NAIAD_TARGET_SM_90] = {"sm_90", FOR_GPU, RUNS_NOWHERE, 90},
-    [NAIAD_TARGET_SM_80] = {"sm_80", FOR_GPU, RUNS_NOWHERE, 80},
-    [NAIAD_TARGET_CPU] = {"cpu", FOR_CPU, RUNS_NATIVELY, 0},
-    [NAIAD_TARGET_LINALG] = {"linalg", FOR_LINALG, RUNS_NOWHERE, 0},
-    [NAIAD_TARGET_LINALG_GATHER] = {"linalg:gather", FOR_LINALG, RUNS_NOWHERE, 0},
+    [NAIAD_TARGET_GPU] = {"gpu", FOR_GPU, RUNS_ON_CARD, NULL},
+    [NAIAD_TARGET_CHECK] = {"check", FOR_CHECK, RUNS_INTERPRETED, NULL},
+    [NAIAD_TARGET_SIM_90] = {"sim:sm_90", FOR_GPU, RUNS_SIMULATED, "sm_90"},
+    [NAIAD_TARGET_SIM_80] = {"sim:sm_80", FOR_GPU, RUNS_SIMULATED, "sm_80"},
+    [NAIAD_TARGET_SM_90] = {"sm_90", FOR_GPU, RUNS_NOWHERE, "sm_90"},
+    [NAIAD_TARGET_SM_80] = {"sm_80", FOR_GPU, RUNS_NOWHERE, "sm_80"},
+    [NAIAD_TARGET_CPU] = {"cpu", FOR_CPU, RUNS_NATIVELY, NULL},
+    [NAIAD_TARGET_LINALG] = {"linalg", FOR_LINALG, RUNS_NOWHERE, NULL},
+    [NAIAD_TARGET_LINALG_GATHER] = {"linalg:gather", FOR_LINALG, RUNS_NOWHERE, NULL},
+    [NAIAD_TARGET_SM_86] = {"sm_86", FOR_GPU, RUNS_NOWHERE, "sm_86"},
+    [NAIAD_TARGET_SIM_86] = {"sim:sm_86", FOR_GPU, RUNS_SIMULATED, "sm_86"},
+    [NAIAD_TARGET_SM_89] = {"sm_89", FOR_GPU, RUNS_NOWHERE, "sm_89"},
+    [NAIAD_TARGET_SIM_89] = {"sim:sm_89", FOR_GPU, RUNS_SIMULATED, "sm_89"},
+    [NAIAD_TARGET_SM_90_PLAIN] = {"sm_90_plain", FOR_GPU, RUNS_NOWHERE, "sm_90_plain"},
+    [NAIAD_TARGET_SIM_90_PLAIN] = {"sim:sm_90_plain", FOR_GPU, RUNS_SIMULATED, "sm_90_plain"},
+    [NAIAD_TARGET_SM_100] = {"sm_100", FOR_GPU, RUNS_NOWHERE, "sm_100"},
+    [NAIAD_TARGET_SIM_100] = {"sim:sm_100", FOR_GPU, RUNS_SIMULATED, "sm_100"},
+    [NAIAD_TARGET_SM_120] = {"sm_120", FOR_GPU, RUNS_NOWHERE, "sm_120"},
+    [NAIAD_TARGET_SIM_120] = {"sim:sm_120", FOR_GPU, RUNS_SIMULATED, "sm_120"},
 };
 
 static bool is_target(naiad_target target)
@@ -39,6 +49,10 @@ static void find_target(Context *ctx, void *data)
 {
     const Naming *naming = data;
     const char *name = strcmp(naming->name, "sim") ? naming->name : targets[NAIAD_TARGET_SIM_90].name;
+    int prefix = strncmp(name, "sim:", 4) ? 0 : 4;
+    const Target *row = target_named(name + prefix);
+    if (row)
+        name = format_string(ctx, "%.*s%s", prefix, name, row->name);
     for (naiad_target target = NAIAD_TARGET_GPU; is_target(target); target++) {
         if (!strcmp(name, targets[target].name)) {
             *naming->target = target;
@@ -92,10 +106,10 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
         LaunchPlan plan = {.parameters = kernel->parameters, .nparameters = kernel->nparameters};
         *device = device_open(ctx, runtime_driver(ctx, kernel->runtime), &plan, arguments);
         Card card = {device->capability, device->shared_limit, device->driver->cuda_version,
-                     kernel->runtime->portable_code};
+                     kernel->runtime->wanted_target};
         c.target = target_for_card(&card, any_inst(c.kernel->body, is_inline_ptx));
     } else {
-        c.target = *target_row(info->arch);
+        c.target = *target_named(info->row);
     }
     /* Only where naiad_launch is there to see to larger grids. */
     if (!any_grid && info->runner != RUNS_NOWHERE)
@@ -131,5 +145,6 @@ naiad_variant_info describe_program(Context *ctx, const Compilation *c)
         .threads = program->threads,
         .shared_bytes = program->shared_bytes,
         .max_programs = c->max_programs,
+        .target = c->target.name,
     };
 }

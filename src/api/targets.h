@@ -11,7 +11,7 @@ typedef struct {
     const char *name;
     Backend backend;
     Runner runner;
-    int arch; /* of a fixed GPU */
+    const char *row; /* in the table of cards, for a fixed GPU */
 } TargetInfo;
 
 /* Fails for a number that is no target. */

@@ -3,7 +3,11 @@
 
 #include "sim/memory.h"
 
-enum { SHARED_LIMIT_80 = 163 << 10, SHARED_LIMIT_90 = 227 << 10 };
+static int shared_limit_of(int arch)
+{
+    bool is_small = arch == 86 || arch == 89 || arch / 10 == 12;
+    return (is_small ? 99 : arch < 90 ? 163 : 227) << 10;
+}
 
 const char *sim_describe_step(const Machine *machine, const Step *step)
 {
@@ -86,7 +90,7 @@ static void check_launch(Context *ctx, const SimProgram *program, const SimLaunc
             fail(ctx, NULL, "%s has clusters of %u blocks along axis %d, which do not divide the grid's %u",
                  program->name, program->cluster[axis], axis, launch->grid[axis]);
     long long shared = (long long)launch->shared_bytes + program->dynamic_begin - SHARED_BEGIN;
-    int limit = launch->shared_limit ? launch->shared_limit : program->arch < 90 ? SHARED_LIMIT_80 : SHARED_LIMIT_90;
+    int limit = launch->shared_limit ? launch->shared_limit : shared_limit_of(program->arch);
     if (launch->shared_bytes < 0 || shared > limit)
         fail_as(ctx, FAULT_RESOURCES, NULL, "%s needs %lld bytes of shared memory, but sm_%d has %d", program->name,
                 shared, program->arch, limit);

@@ -29,10 +29,14 @@ OPTIMIZATIONS = re.findall(r'X\(\w+, +"(.+)"\)', (ROOT / "src/gpu/schedule/optio
 needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")
 
 
+def is_on_card(target):
+    return target.partition(":")[0] == "gpu"
+
+
 class Target:
     def __init__(self, name):
         self.name = name
-        self.on_card = name in CARD_TARGETS
+        self.on_card = is_on_card(name)
         self.torch_device = "cuda" if self.on_card else "cpu"
 
 

@@ -31,7 +31,10 @@ def compile_add(arch=90, attrs=ALIGNED, **options):
     return naiad.compile(source, GPUTarget("cuda", arch, 32), options)
 
 
-@pytest.mark.parametrize(("arch", "written_for"), [(90, "sm_90"), (80, "sm_80"), (89, "sm_80")])
+@pytest.mark.parametrize(
+    ("arch", "written_for"),
+    [(90, "sm_90a"), (80, "sm_80"), (87, "sm_86"), (89, "sm_89"), (103, "sm_100"), (130, "sm_120")],
+)
 def test_compile_needs_no_card(arch, written_for):
     compiled = compile_add(arch, num_warps=2)
     assert f".target {written_for}" in compiled.asm["ptx"]

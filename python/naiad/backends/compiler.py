@@ -19,8 +19,7 @@ class BaseBackend:
         if not self.supports_target(target):
             raise ValueError(f"Naiad compiles for the CPU and for CUDA capability 8.0 and up, not for {target}")
         self.target = target
-        # Every other card takes the portable code.
-        self._target_name = "cpu" if target.backend == "cpu" else "sm_90" if int(target.arch) == 90 else "sm_80"
+        self._target_name = "cpu" if target.backend == "cpu" else f"sm_{target.arch}"
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:

@@ -1,6 +1,7 @@
 """The current card, its stream and its limits."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -8,12 +9,9 @@ from typing import Any
 from .. import _cuda, _native, knobs
 from .compiler import GPUTarget
 
-# What the host targets model: an H100 and an A100.
-_COMMON = {"warpSize": 32, "max_num_regs": 65536, "minor": 0}
-SIMULATED = {
-    90: _COMMON | {"major": 9, "multiprocessor_count": 132, "max_shared_mem": 232448},
-    80: _COMMON | {"major": 8, "multiprocessor_count": 108, "max_shared_mem": 166912},
-}
+# What the host targets model, by capability: the SMs and a CTA's KiB of shared memory, of an A100, an A40, an L40S, an
+# H100, a B200 and an RTX 5090.
+SIMULATED = {80: (108, 163), 86: (84, 99), 89: (142, 99), 90: (132, 227), 100: (148, 227), 120: (170, 99)}
 
 
 def _host_target() -> str:
@@ -25,7 +23,17 @@ class Utilities:
     def get_device_properties(device: Any) -> dict[str, int]:
         if _cuda.available():
             return dict(_cuda.properties(device if isinstance(device, int) else device.index or 0))
-        return dict(SIMULATED[80 if _host_target() == "sim:sm_80" else 90])
+        named = re.match(r"sim:sm_(\d+)", _host_target())
+        capability = max(int(named[1]), min(SIMULATED)) if named else 90
+        multiprocessors, shared = SIMULATED[max(known for known in SIMULATED if known <= capability)]
+        return {
+            "warpSize": 32,
+            "max_num_regs": 65536,
+            "major": capability // 10,
+            "minor": capability % 10,
+            "multiprocessor_count": multiprocessors,
+            "max_shared_mem": shared << 10,
+        }
 
 
 class CudaDriver:

@@ -28,6 +28,7 @@ class VariantInfo(NamedTuple):
     registers: int
     local_bytes: int
     was_cached: int
+    target: str | None
 
 
 class KernelMetadata(NamedTuple):
@@ -134,7 +135,7 @@ class CompiledKernel:
 
     @property
     def _ptx_target(self) -> int:
-        return _native.parse_target(f"sm_{self._info.arch or 90}")
+        return _native.parse_target(self._info.target or "sm_90")
 
     @property
     def asm(self) -> Mapping[str, Any]:

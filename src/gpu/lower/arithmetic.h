@@ -14,5 +14,7 @@ Reg *extended(Lowering *l, Reg *x, Scalar scalar);
 /* `op` is OP_EQ, OP_NE, OP_LT or OP_LE. */
 Reg *lower_comparison(Lowering *l, Op op, Scalar scalar, Reg *x, Reg *y);
 void lower_asm(Lowering *l, const Inst *inst);
+/* From 16 bits to a word of two fp16. */
+Reg *widen_fp8_pair(Code *c, Scalar from, Reg *bytes);
 
 #endif

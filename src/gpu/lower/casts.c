@@ -42,14 +42,17 @@ static Reg *cast_element(Lowering *l, const Inst *inst, Scalar from, Scalar to, 
     return resize(c, scalar_bits(to) > 8 ? extended(l, x, from) : x, width_of(to), scalar_is_signed(from));
 }
 
+Reg *widen_fp8_pair(Code *c, Scalar from, Reg *bytes)
+{
+    return compute(c, B32, spell(c, "cvt.rn.f16x2.%sx2", type_suffix(from)), bytes, NULL, NULL);
+}
+
 /* Conversions that the hardware does two at a time. The first operand goes to the high half. */
 static Reg *cast_pair(Lowering *l, const Inst *inst, Scalar from, Scalar to, Reg *const *pair)
 {
     Code *c = l->code;
-    if (to == TY_F16 && from != TY_F32) {
-        Reg *bytes = resize(c, pack(c, 1, 2, pair), B16, false);
-        return compute(c, B32, spell(c, "cvt.rn.f16x2.%sx2", type_suffix(from)), bytes, NULL, NULL);
-    }
+    if (to == TY_F16 && from != TY_F32)
+        return widen_fp8_pair(c, from, resize(c, pack(c, 1, 2, pair), B16, false));
     if (scalar_bits(to) == 16)
         return compute(c, B32, spell(c, "cvt%s.%sx2.f32", rounding_of(inst), type_suffix(to)), pair[1], pair[0], NULL);
     Reg *bytes = compute(c, B16, spell(c, "cvt.rn.satfinite.%sx2.f32", type_suffix(to)), pair[1], pair[0], NULL);

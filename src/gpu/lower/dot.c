@@ -1,4 +1,6 @@
 /* DOT: bringing operands to shared memory, and the two portable ways to multiply. */
+#include <string.h>
+
 #include "gpu/lower/arithmetic.h"
 #include "gpu/lower/banks.h"
 #include "gpu/lower/mma.h"
@@ -225,18 +227,75 @@ static Tile operand_for_step(Lowering *l, const Inst *dot, int operand, int step
     return read_shared(l, &shared, &layout);
 }
 
+/* The words of one mma.sync. */
+typedef struct {
+    Reg *a[4], *b[2];
+} Fragments;
+
+static void add_mma(Code *c, int depth, const char *types, Scalar scalar, const Fragments *f, Reg **sums)
+{
+    int count = scalar_bytes(scalar);
+    const char *vector = vector_text(c, count);
+    const char *text = spell(c, "mma.sync.aligned.m16n8k%d.row.col.%s.%s %s, {$, $, $, $}, {$, $}, %s", depth, types,
+                             type_suffix(scalar), vector, vector);
+    Reg *operands[14], **sources = operands + count;
+    memcpy((void *)sources, (const void *)f->a, sizeof f->a);
+    memcpy((void *)(sources + COUNT_OF(f->a)), (const void *)f->b, sizeof f->b);
+    for (int i = count - 1; i >= 0; i--) {
+        sources[6 + i] = sums[i];
+        sums[i] = operands[i] = variable(c, B32);
+    }
+    add_step(c, STEP_VALUE, NULL, text, count, 6 + 2 * count, operands);
+}
+
+/* Half a step of fp8, as a whole step of fp16. That reorders K, but alike in A and B, so nothing moves between lanes.
+ */
+static Fragments widen_half(Code *c, const Inst *dot, const Fragments *f, int half)
+{
+    Scalar a = dot->args[DOT_A]->type.scalar, b = dot->args[DOT_B]->type.scalar;
+    Fragments wide;
+    for (int i = 0; i < 4; i++)
+        wide.a[i] = widen_fp8_pair(c, a, unpack(c, 2, f->a[2 * half + i % 2], i / 2));
+    for (int i = 0; i < 2; i++)
+        wide.b[i] = widen_fp8_pair(c, b, unpack(c, 2, f->b[half], i));
+    return wide;
+}
+
+static void multiply_fragments(Lowering *l, const Inst *dot, const Fragments *f, Reg **sums)
+{
+    Code *c = l->code;
+    Scalar scalar = dot->args[DOT_A]->type.scalar;
+    int depth = DOT_STEP_BYTES / scalar_bytes(scalar);
+    if (!scalar_is_fp8(scalar)) {
+        add_mma(c, depth, dot_types(l, dot), dot->args[DOT_C]->type.scalar, f, sums);
+        return;
+    }
+    if (!has(l->schedule->target, HAS_FP8_MMA)) {
+        for (int half = 0; half < 2; half++) {
+            Fragments wide = widen_half(c, dot, f, half);
+            add_mma(c, depth / 2, "f32.f16.f16", TY_F32, &wide, sums);
+        }
+        return;
+    }
+    c->version = max_int(c->version, FP8_MMA_PTX);
+    /* The tensor cores keep few bits of a sum of fp8. Adding each step outside them meets any span, in few registers.
+     */
+    Reg *parts[4];
+    for (int i = 0; i < 4; i++)
+        parts[i] = dot->attr.span ? constant(c, B32, 0) : sums[i];
+    add_mma(c, depth, dot_types(l, dot), TY_F32, f, parts);
+    for (int i = 0; i < 4; i++)
+        sums[i] = dot->attr.span ? compute(c, B32, "add.f32", sums[i], parts[i], NULL) : parts[i];
+}
+
 static void lower_mma(Lowering *l, const Inst *dot, const Tile *sum)
 {
-    const Type *a_type = &dot->args[DOT_A]->type, *b_type = &dot->args[DOT_B]->type, *type = &dot->args[DOT_C]->type;
+    const Type *b_type = &dot->args[DOT_B]->type, *type = &dot->args[DOT_C]->type;
     uint32_t column = axis_bit(type, type->rank - 1, 0), row = fragment_row_bit(dot, type, 3);
     const uint32_t of_elements[] = {0, column, row, row | column}, of_pairs[] = {0, row};
     const uint32_t *corner = type->scalar == TY_F16 ? of_pairs : of_elements;
     int count = scalar_bytes(type->scalar);
     IndexMap to_a = operand_map(dot, DOT_A), to_b = operand_map(dot, DOT_B);
-    const char *sums = vector_text(l->code, count);
-    const char *text =
-        spell(l->code, "mma.sync.aligned.m16n8k%d.row.col.%s.%s %s, {$, $, $, $}, {$, $}, %s",
-              DOT_STEP_BYTES / scalar_bytes(a_type->scalar), dot_types(l, dot), type_suffix(type->scalar), sums, sums);
     Tile a = {0}, b = {0};
     for (int step = 0; step < step_count(dot); step++) {
         a = operand_for_step(l, dot, DOT_A, step, &a);
@@ -244,17 +303,18 @@ static void lower_mma(Lowering *l, const Inst *dot, const Tile *sum)
         b = operand_for_step(l, dot, DOT_B, step, &b);
         l->shared->fetches_b = false;
         FOR_SUBSETS(first, sum->layout.registers & ~(row | column)) {
-            Reg *operands[14], **sources = operands + count;
-            a_fragment(l, dot, &a, map_bits(&to_a, first) | step_index(dot, DOT_A, step), sources);
+            Fragments f;
+            a_fragment(l, dot, &a, map_bits(&to_a, first) | step_index(dot, DOT_A, step), f.a);
             for (int i = 0; i < 2; i++)
-                sources[4 + i] = fragment_word(l, &b, b_type, type->rank - 2,
-                                               map_bits(&to_b, first) | step_index(dot, DOT_B, step), i);
+                f.b[i] = fragment_word(l, &b, b_type, type->rank - 2,
+                                       map_bits(&to_b, first) | step_index(dot, DOT_B, step), i);
+            Reg *sums[4] = {0};
             for (int i = 0; i < count; i++)
-                sources[6 + i] = *element(sum, first | corner[i]);
+                sums[i] = *element(sum, first | corner[i]);
+            multiply_fragments(l, dot, &f, sums);
             /* In a tile smaller than a fragment, corners coincide and hold the same. */
             for (int i = count - 1; i >= 0; i--)
-                *element(sum, first | corner[i]) = operands[i] = variable(l->code, B32);
-            add_step(l->code, STEP_VALUE, NULL, text, count, 6 + 2 * count, operands);
+                *element(sum, first | corner[i]) = sums[i];
         }
     }
 }

@@ -46,4 +46,6 @@ void lower_box_store(Lowering *l, const Inst *inst);
 /* Wait until TMA has read all that this thread gave it to store. */
 void finish_box_stores(Lowering *l);
 
+const char *tma_load_opcode(Lowering *l, int rank);
+
 #endif

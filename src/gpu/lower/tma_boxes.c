@@ -125,16 +125,24 @@ static Reg *suits_tma(Lowering *l, const BoxCopy *b)
     return both(c, holds, either(c, ends_on_unit, is_inside));
 }
 
+const char *tma_load_opcode(Lowering *l, int rank)
+{
+    bool is_local = has(l->schedule->target, HAS_LOCAL_TMA);
+    if (is_local)
+        l->code->version = max_int(l->code->version, LOCAL_TMA_PTX);
+    return spell(l->code, "cp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes", rank,
+                 is_local ? "cta" : "cluster");
+}
+
 /* `barrier` is NULL for a store. */
 static void issue_boxes(Lowering *l, const BoxCopy *b, uint32_t round, Reg *map, Reg *barrier)
 {
     Code *c = l->code;
     int rank = b->array.plan->rank;
+    const char *place_in_map = vector_text(c, rank);
     const char *text =
-        spell(c,
-              barrier ? "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes [$], [$, %s], [$]"
-                      : "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$, %s], [$]",
-              rank, vector_text(c, rank));
+        barrier ? spell(c, "%s [$], [$, %s], [$]", tma_load_opcode(l, rank), place_in_map)
+                : spell(c, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$, %s], [$]", rank, place_in_map);
     FOR_SUBSETS(box, b->boxes) {
         Reg *operands[MAX_MAP_RANK + 3], *place = add_constant(c, b->shared.base, map_bits(&b->shared.offsets, box));
         int count = 0;

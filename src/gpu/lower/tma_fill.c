@@ -74,10 +74,8 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
             Reg *place = add_constant(c, slot->base, map_bits(&slot->offsets, index));
             Reg *first_row = add_constant(c, cut_rows, row);
             Reg *operands[] = {place, map, cut, first_row, position, filling_barrier(l)};
-            add_step(c, STEP_EFFECT, NULL,
-                     "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [$], [$, {$, $, 0, "
-                     "$}], [$]",
-                     0, COUNT_OF(operands), operands);
+            add_step(c, STEP_EFFECT, NULL, spell(c, "%s [$], [$, {$, $, 0, $}], [$]", tma_load_opcode(l, 4)), 0,
+                     COUNT_OF(operands), operands);
         }
     }
 }

@@ -61,7 +61,9 @@ static Value *legal_dot(Builder *b, const Inst *inst, Value **args, const Schedu
     Attr attr = inst->attr;
     Inst trial = *inst;
     trial.args = args;
-    for (int i = DOT_A; i <= DOT_B && is_fp8(inst->args[i]->type.scalar) && best_unit(s, inst) != DOT_WGMMA; i++)
+    DotUnit unit = best_unit(s, inst);
+    bool takes_fp8 = has(s->target, HAS_WGMMA) ? unit == DOT_WGMMA : unit == DOT_MMA && has(s->target, HAS_FP8_CVT);
+    for (int i = DOT_A; i <= DOT_B && is_fp8(inst->args[i]->type.scalar) && !takes_fp8; i++)
         args[i] = fp8_to_fp16(b, args[i], s->target);
     if (sum == TY_F16 && (args[DOT_A]->type.scalar != TY_F16 || best_unit(s, &trial) == DOT_FMA))
         sum = TY_F32;

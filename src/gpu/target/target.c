@@ -1,6 +1,8 @@
 #include "gpu/target/target.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "support/bits.h"
 #include "support/context.h"
@@ -59,35 +61,53 @@ static const Tuning hopper_tuning = {
     .heavy_loop_bytes = 65536, /* in each trip: enough for one CTA to keep memory busy */
 };
 
-static const Target rows[] = {
-    {
-        .arch = 80,
-        .ptx_target = "sm_80", /* runs on every later card */
-        .smem_per_sm = 164 << 10,
-        .smem_per_cta = 163 << 10,
-        .smem_reserved = 1024,
-        .registers_per_sm = 65536,
-        .tuning = &hopper_tuning,
-    },
-    {
-        .arch = 90,
-        .ptx_target = "sm_90a", /* runs on no other card, later ones included */
-        .features = HAS_TMA | HAS_DEVICE_MAPS | HAS_WGMMA | HAS_SETMAXNREG | HAS_STMATRIX | HAS_FP8_CVT |
-                    HAS_BF16_ARITHMETIC | HAS_VECTOR_ATOMICS | HAS_DEPENDENT_LAUNCH,
-        .smem_per_sm = 228 << 10,
-        .smem_per_cta = 227 << 10,
-        .smem_reserved = 1024,
-        .registers_per_sm = 65536,
-        .tuning = &hopper_tuning,
-    },
+enum {
+    ADA_FEATURES = HAS_FP8_CVT | HAS_FP8_MMA,
+    /* What Hopper brought and later cards kept. */
+    LASTING_FEATURES =
+        HAS_TMA | HAS_STMATRIX | HAS_FP8_CVT | HAS_BF16_ARITHMETIC | HAS_VECTOR_ATOMICS | HAS_DEPENDENT_LAUNCH,
+    HOPPER_FEATURES = LASTING_FEATURES | HAS_DEVICE_MAPS | HAS_WGMMA | HAS_SETMAXNREG,
+    PLAIN_FEATURES = LASTING_FEATURES | HAS_LOCAL_TMA,
 };
 
-const Target *target_row(int arch)
+#define RESOURCES(kib) \
+    .smem_per_sm = ((kib) + 1) << 10, .smem_per_cta = (kib) << 10, .smem_reserved = 1024, .registers_per_sm = 65536, \
+    .tuning = &hopper_tuning
+
+/* A card takes the last row that is not for a later one, and whose instructions it has. */
+/* clang-format off */
+static const Target rows[] = {
+    /* name         arch oldest newest  PTX        version */
+    {"sm_80",        80,    80,     0,  "sm_80",   0,  0,               RESOURCES(163)},
+    {"sm_86",        86,    80,     0,  "sm_86",   0,  0,               RESOURCES(99)},
+    {"sm_89",        89,    89,     0,  "sm_89",   0,  ADA_FEATURES,    RESOURCES(99)},
+    {"sm_90_plain",  90,    90,     0,  "sm_90",   0,  PLAIN_FEATURES,  RESOURCES(227)},
+    {"sm_90",        90,    90,    90,  "sm_90a",  0,  HOPPER_FEATURES, RESOURCES(227)},
+    {"sm_100",      100,    90,     0,  "sm_100",  86, PLAIN_FEATURES,  RESOURCES(227)},
+    {"sm_120",      120,    90,     0,  "sm_120",  87, PLAIN_FEATURES | HAS_FP8_MMA, RESOURCES(99)},
+};
+/* clang-format on */
+
+static bool runs_on(const Target *row, int capability)
 {
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        if (rows[i].arch == arch)
+    return capability >= row->oldest && (!row->newest || capability <= row->newest);
+}
+
+const Target *target_row(int capability)
+{
+    for (int i = COUNT_OF(rows) - 1; i >= 0; i--)
+        if (rows[i].arch <= capability && runs_on(&rows[i], capability))
             return &rows[i];
     return NULL;
+}
+
+const Target *target_named(const char *name)
+{
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (!strcmp(name, rows[i].name))
+            return &rows[i];
+    size_t digits = strncmp(name, "sm_", 3) ? 0 : strspn(name + 3, "0123456789");
+    return digits && digits <= 3 && !name[3 + digits] ? target_row((int)strtol(name + 3, NULL, 10)) : NULL;
 }
 
 bool is_supported_card(int capability)
@@ -105,17 +125,27 @@ static int newest_ptx_version(int cuda_version)
 Target target_for_card(const Card *card, bool has_inline_ptx)
 {
     enum { DEVICE_MAPS_PTX = 85, FIRST_WITH_OWN_INSTRUCTIONS = 90 };
-    const Target *row = card->is_held_back ? NULL : target_row(card->capability);
-    Target target = row ? *row : rows[0];
+    const Target *own = target_row(card->capability);
+    own = has(own, HAS_WGMMA) ? own : rows;
+    bool is_held_back = card->wanted && card->wanted != own && runs_on(card->wanted, card->capability);
+    Target target = is_held_back ? *card->wanted : *own;
     int version = newest_ptx_version(card->cuda_version);
-    target.smem_per_cta = card->smem_per_cta;
+    target.smem_per_cta = is_held_back ? min_int(target.smem_per_cta, card->smem_per_cta) : card->smem_per_cta;
     if (version < DEVICE_MAPS_PTX)
         target.features &= ~HAS_DEVICE_MAPS;
+    if (version < FP8_MMA_PTX)
+        target.features &= ~HAS_FP8_MMA;
+    if (version < LOCAL_TMA_PTX)
+        target.features &= ~HAS_LOCAL_TMA;
     if (version >= ACQUIRE_FENCE_PTX && target.arch >= FIRST_WITH_OWN_INSTRUCTIONS)
         target.features |= HAS_ACQUIRE_FENCE;
+    if (target.arch > card->capability || target.ptx_version > version) {
+        snprintf(target.ptx_target, sizeof target.ptx_target, "sm_%u", (uint16_t)target.oldest);
+        target.ptx_version = 0;
+    }
     if (has_inline_ptx)
         target.ptx_version = version;
-    if (has_inline_ptx && !card->is_held_back)
+    if (has_inline_ptx && !is_held_back)
         snprintf(target.ptx_target, sizeof target.ptx_target, "sm_%u%s", (uint16_t)card->capability,
                  card->capability >= FIRST_WITH_OWN_INSTRUCTIONS ? "a" : "");
     return target;

@@ -16,9 +16,11 @@ typedef enum {
     HAS_VECTOR_ATOMICS = 1 << 7,
     HAS_DEPENDENT_LAUNCH = 1 << 8,
     HAS_ACQUIRE_FENCE = 1 << 9, /* one that does not also release */
+    HAS_FP8_MMA = 1 << 10,      /* mma.sync multiplies fp8; for sm_90 and sm_100, ptxas only emulates that, slowly */
+    HAS_LOCAL_TMA = 1 << 11,    /* a load can name the CTA's own memory, for want of which sm_120 calls a subroutine */
 } Feature;
 
-enum { ACQUIRE_FENCE_PTX = 86 }; /* the version that has it */
+enum { FP8_MMA_PTX = 84, ACQUIRE_FENCE_PTX = 86, LOCAL_TMA_PTX = 86 }; /* the versions that have them */
 
 /* What was measured. target.c gives the reason for each. Registers are for one thread. */
 typedef struct {
@@ -47,7 +49,9 @@ typedef struct {
 } Tuning;
 
 typedef struct {
-    int arch;            /* of the row: 80 or 90 */
+    const char *name;    /* of the row, as users write it */
+    int arch;            /* the capability that the row is for, */
+    int oldest, newest;  /* and those that have its instructions; the latter is 0 if all later ones do */
     char ptx_target[12]; /* such as "sm_90a" */
     int ptx_version;     /* to claim even if the code needs less, 86 for 8.6; or 0 */
     uint32_t features;
@@ -61,14 +65,16 @@ static inline bool has(const Target *target, Feature feature)
     return target->features & feature;
 }
 
-/* The row for code that is compiled with no card at hand. NULL if there is no such row. */
-const Target *target_row(int arch);
+/* The row of a card with this capability, known or not. NULL if it is too old. */
+const Target *target_row(int capability);
+/* By a row's name, or by any card's, such as "sm_121". NULL if it is neither. */
+const Target *target_named(const char *name);
 
 typedef struct {
     int capability; /* 86 for compute capability 8.6 */
     int smem_per_cta;
-    int cuda_version;  /* of its driver: 12010 for 12.1 */
-    bool is_held_back; /* to the code that runs on every card */
+    int cuda_version;     /* of its driver: 12010 for 12.1 */
+    const Target *wanted; /* or NULL: in place of its own row, if it has the instructions */
 } Card;
 
 bool is_supported_card(int capability);

@@ -31,9 +31,8 @@ def parse_options():
     parser.add_argument("--modest", action="store_true", help="no large dots, which take long to assemble")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no kernel after this long")
     parser.add_argument("--failures", type=int, default=math.inf, help="start no kernel after so many have failed")
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument("--targets", nargs="*", help="see docs/random-kernels.md; by default, all for a GPU")
-    where.add_argument("--card", action="store_true", help="only on the card, a quarter of the kernels as sm_80 code")
+    parser.add_argument("--targets", nargs="*", help="see docs/random-kernels.md; by default, all for a GPU")
+    parser.add_argument("--card", action="store_true", help="only on the card, each kernel on one of the targets")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--save", type=Path, default=Path("build/random-kernels"), help="where failures go")
     parser.add_argument("--shrink", type=int, help="how many failures of each kind to shrink: 2, or none with --card")
@@ -42,8 +41,11 @@ def parse_options():
         parser.error("--card needs a card")
     if options.shrink is None:
         options.shrink = 0 if options.card else 2
-    if options.targets is None:
-        options.targets = [PASSES, "sim", "sim:sm_80"] * (not options.card) + [*CARD_TARGETS] * _cuda.available()
+    if options.card:
+        options.turns = options.targets or ["gpu:sm_80", "gpu", "gpu", "gpu"]
+        options.targets = sorted(set(options.turns))
+    elif options.targets is None:
+        options.targets = [PASSES, "sim", "sim:sm_80"] + [*CARD_TARGETS] * _cuda.available()
     return options
 
 
@@ -99,7 +101,7 @@ class Run:
         if not self.goes_on() or self.kinds.total() >= options.failures:
             return
         program = generate(seed, options.modest, options.card, options.families)
-        targets = ["gpu" if seed // 2 % 4 else "gpu:sm_80"] if options.card else options.targets
+        targets = [options.turns[seed // 2 % len(options.turns)]] if options.card else options.targets
         failure, times = self.attempt(program.text(), targets)
         if not failure:
             return

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import mlir
 import numpy as np
-from harness import BUILD, CARD_TARGETS
+from harness import BUILD, is_on_card
 
 import naiad
 from naiad import _native
@@ -154,8 +154,8 @@ def check_target(case, target, want, on_launch=lambda: None):
             check_passes(case, want)
         elif target == ASSEMBLER:
             check_assembly(case)
-        elif target in CARD_TARGETS:
-            choose_arch("sm_80" if target == "gpu:sm_80" else None)
+        elif is_on_card(target):
+            choose_arch(target.partition(":")[2] or None)
             for got in launches_on_card(case, on_launch):
                 require_same(got, want)
         else:

@@ -4,7 +4,7 @@ import contextlib
 import multiprocessing
 import time
 
-from harness import CARD_TARGETS
+from harness import is_on_card
 
 from .compare import Failure, Step, compare
 
@@ -59,6 +59,6 @@ class Worker:
             self.start()
         self.connection.send((text, targets))
         failure, agreed = self.answer()
-        if self.process and failure and failure.target in CARD_TARGETS and "wrong answer" not in failure.message:
+        if self.process and failure and is_on_card(failure.target) and "wrong answer" not in failure.message:
             self.stop()  # a fault on a card spoils its context
         return failure, agreed
