@@ -233,6 +233,36 @@ static Facts product_facts(const Premises *p, const Inst *inst, int width)
     return facts;
 }
 
+/* The bits along which `x` is proved to step by multiples of a power of two, without wrapping. */
+static uint32_t multiple_bits(const Premises *p, const Value *x, int64_t divisor)
+{
+    const ValueFacts *known = &p->values[x->id];
+    int width = scalar_bits(x->type.scalar);
+    if (divisor <= 0 || !is_power_of_two((uint64_t)divisor))
+        return 0;
+    uint32_t bits = 0;
+    FOR_BITS(bit, known->range.low >= 0 && !(known->range.high >> (width - 1)) ? known->proved.known
+                                                                               : window_bits(&known->proved, width - 1))
+        if (known->proved.step[trailing_zeros(bit)] % divisor == 0)
+            bits |= bit;
+    return bits;
+}
+
+/* The quotient is constant along `steady`, and along `whole` its steps are the dividend's, divided. */
+static Facts quotient_facts(const Premises *p, const Value *x, int64_t divisor, uint32_t steady, uint32_t whole)
+{
+    const Facts *dividend = &p->values[x->id].proved;
+    Facts facts = constant_facts(steady | whole);
+    FOR_BITS(bit, whole)
+        facts.step[trailing_zeros(bit)] = dividend->step[trailing_zeros(bit)] / divisor;
+    if (!whole)
+        return facts;
+    int shift = trailing_zeros((uint64_t)divisor);
+    uint32_t proved = whole | (steady & window_bits(dividend, shift));
+    facts.zeros = max_int(alignment_zeros(dividend, proved) - shift, 0);
+    return facts;
+}
+
 /* DIV and REM, and SHR and AND where they divide by a power of two. The quotient is constant, and the remainder has
  * the dividend's steps, wherever no multiple of the divisor is crossed. */
 static Facts division_facts(const Premises *p, const Inst *inst)
@@ -261,10 +291,12 @@ static Facts division_facts(const Premises *p, const Inst *inst)
         bits &= gentle_bits(dividend, MAX_HOPED_STEP) | constant_along(dividend);
     }
     bits &= constant_along(facts_of(p, n));
+    uint32_t whole = is_constant && rounds_down ? multiple_bits(p, x, divisor) & ~bits : 0;
     if (inst->op == OP_DIV || inst->op == OP_SHR)
-        return constant_facts(bits);
+        return quotient_facts(p, x, divisor, bits, whole);
     Facts facts = keep_only(*dividend, bits);
     facts.zeros = min_int(facts.zeros, divisor_zeros);
+    facts.known |= whole;
     return facts;
 }
 

@@ -31,6 +31,18 @@ static Range product(Range a, Range b)
     return corner;
 }
 
+/* By a positive divisor. */
+static Range quotient(Range a, Range b)
+{
+    return (Range){a.low / (a.low < 0 ? b.low : b.high), a.high / (a.high < 0 ? b.high : b.low)};
+}
+
+/* By `least` bits or more. */
+static Range shifted_right(Range a, int64_t least)
+{
+    return (Range){a.low < 0 ? ~(~a.low >> least) : 0, a.high < 0 ? -1 : a.high >> least};
+}
+
 static Range binary_range(Op op, Range a, Range b, bool is_signed)
 {
     Range r;
@@ -45,10 +57,13 @@ static Range binary_range(Op op, Range a, Range b, bool is_signed)
             return UNKNOWN;
         return r;
     case OP_MUL: return is_small(a) && is_small(b) ? product(a, b) : UNKNOWN;
-    case OP_DIV: return natural && b.low > 0 ? (Range){a.low / b.high, a.high / b.low} : UNKNOWN;
-    case OP_REM: return natural && b.low > 0 ? (Range){0, b.high - 1} : UNKNOWN;
-    case OP_SHR: return natural && b.low < 63 ? (Range){0, a.high >> b.low} : UNKNOWN;
+    case OP_DIV: return (is_signed || natural) && b.low > 0 ? quotient(a, b) : UNKNOWN;
+    case OP_REM: return b.low > 0 && (is_signed || natural) ? (Range){natural ? 0 : 1 - b.high, b.high - 1} : UNKNOWN;
+    case OP_SHR: return (is_signed || natural) && b.low >= 0 && b.low < 63 ? shifted_right(a, b.low) : UNKNOWN;
     case OP_AND: return b.low >= 0 ? (Range){0, b.high} : UNKNOWN;
+    case OP_OR:
+    case OP_XOR: return natural ? (Range){0, (int64_t)low_mask(bit_length((uint64_t)(a.high | b.high)))} : UNKNOWN;
+    case OP_CONCAT: return hull(a, b);
     case OP_MIN: return is_signed || natural ? (Range){hull(a, b).low, a.high < b.high ? a.high : b.high} : UNKNOWN;
     case OP_MAX: return is_signed || natural ? (Range){a.low > b.low ? a.low : b.low, hull(a, b).high} : UNKNOWN;
     default: return UNKNOWN;

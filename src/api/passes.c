@@ -49,6 +49,7 @@ static const Stage gpu_stages[] = {
     {"unroll",               .gpu_pass = unroll_loops},
     {"decide-comparisons",   .pass = decide_comparisons},
     {"thin-loads",           .gpu_pass = thin_packed_loads},
+    {"decode-integers",      .gpu_pass = decode_small_integers},
     {"scale-maxima",         .gpu_pass = scale_maxima},
     {"legalize",             .gpu_pass = legalize_for_gpu},
     {"simplify-2",           .pass = simplify},

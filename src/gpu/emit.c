@@ -5,6 +5,7 @@
 
 #include "gpu/explain/remarks.h"
 #include "gpu/gpu.h"
+#include "gpu/lower/arithmetic.h"
 #include "gpu/lower/copies.h"
 #include "gpu/lower/debug.h"
 #include "gpu/lower/global.h"
@@ -120,6 +121,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                   .schedule = s,
                   .plan = layouts,
                   .uses = count_uses(kernel),
+                  .pairs = choose_pairs(kernel, layouts),
                   .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues),
                   .shared = &(SharedState){0},
                   .global = &(GlobalState){.notes_vectors = explains},

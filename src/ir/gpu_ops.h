@@ -2,6 +2,7 @@
  * all that gpu/lower is to do. No other back end meets them.
  *
  *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
+ *                           With attr.decodes_b, each warp computes the elements of B that it needs.
  *     BOX_LOAD, BOX_STORE,  attr.by_tma
  *       STORE
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless

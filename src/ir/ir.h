@@ -48,7 +48,7 @@ typedef struct {
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted;
 
     /* Set by the GPU back end: see gpu_ops.h. */
-    bool divergent, by_tma, transposed, in_place, for_wgmma, fences_proxy, unaligned;
+    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, unaligned;
     DotUnit unit;
     Turn turn;
     int prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;

@@ -124,7 +124,20 @@ Reg *and_constant(Code *c, Reg *x, uint64_t mask)
     bool rounds_down = is_power_of_two((~mask & all_ones(x)) + 1) && !(x->addend & ~mask);
     if (x->base && (rounds_down || !(x->addend & x->base->ones)))
         return add_constant(c, and_constant(c, x->base, mask), (int64_t)(x->addend & mask));
-    return binary(c, BY_WIDTH("and.b"), x, literal(c, x->width, mask), x->ones & mask);
+    Reg *masked = binary(c, BY_WIDTH("and.b"), x, literal(c, x->width, mask), x->ones & mask);
+    masked->unmasked = x;
+    return masked;
+}
+
+Reg *or_constant(Code *c, Reg *x, uint64_t bits)
+{
+    if (x->is_constant)
+        return constant(c, x->width, x->bits | bits);
+    if (!x->unmasked || x->width != B32)
+        return binary(c, BY_WIDTH("or.b"), x, literal(c, x->width, bits), x->ones | bits);
+    /* ptxas does not join two steps that each have an immediate. */
+    Reg *mask = literal(c, B32, x->ones);
+    return compute(c, B32, "lop3.b32 $, $, $, $, 0xEA", x->unmasked, mask, constant(c, B32, bits));
 }
 
 Reg *xor_constant(Code *c, Reg *x, uint64_t mask)

@@ -11,6 +11,7 @@ Reg *int_mul(Code *c, Reg *x, Reg *y);
 Reg *add_constant(Code *c, Reg *x, int64_t number);
 Reg *mul_constant(Code *c, Reg *x, int64_t number);
 Reg *and_constant(Code *c, Reg *x, uint64_t mask);
+Reg *or_constant(Code *c, Reg *x, uint64_t bits);
 Reg *xor_constant(Code *c, Reg *x, uint64_t mask);
 /* Left, or logically right if `count` is negative. */
 Reg *shift_by(Code *c, Reg *x, int count);

@@ -34,6 +34,7 @@ struct Reg {
     uint64_t addend;
     Reg *terms[2];     /* of a sum */
     Reg *factors[2];   /* of a product of two variables */
+    Reg *unmasked;     /* it is this AND `ones` */
     Reg *multiplicand; /* its low bits are this times `factor`, a power of two */
     uint64_t factor;
     /* If not NULL, it is field `part` of `whole`, so packing the fields again costs nothing. */

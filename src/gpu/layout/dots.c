@@ -50,12 +50,13 @@ static bool is_chained(const Inst *dot)
     return false;
 }
 
-static uint32_t next_warp_bit(Spare *spare, DotUnit unit, bool prefer_rows)
+static uint32_t next_warp_bit(Spare *spare, DotUnit unit, bool prefer_rows, bool decodes_b)
 {
     if (spare->batch)
         return take(&spare->batch, lowest_bit(spare->batch));
-    /* A warp's share should be as square as may be. A fragment is 16 by 8. */
-    if (spare->rows && (unit == DOT_WGMMA || prefer_rows || count_ones(spare->rows) + 1 >= count_ones(spare->columns)))
+    /* A warp's share should be as square as may be. A fragment is 16 by 8, but costs far more if it is decoded. */
+    bool is_tall = !spare->columns || count_ones(spare->rows) + (decodes_b ? -2 : 1) >= count_ones(spare->columns);
+    if (spare->rows && (unit == DOT_WGMMA || prefer_rows || is_tall))
         return take(&spare->rows, lowest_bit(spare->rows));
     return take(&spare->columns, highest_bit(spare->columns));
 }
@@ -105,7 +106,7 @@ Layout accumulator_layout(const Inst *dot, int nthread_bits)
     Spare spare = {m ? axis_mask(type, 0) : 0, axis_mask(type, m) & ~in_fragment, above(axis_mask(type, n), 3)};
     bool prefer_rows = unit == DOT_MMA && is_chained(dot);
     for (int i = LANE_BITS; i < nthread_bits; i++)
-        layout.thread[i] = next_warp_bit(&spare, unit, prefer_rows);
+        layout.thread[i] = next_warp_bit(&spare, unit, prefer_rows, dot->attr.decodes_b);
     layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, nthread_bits);
     /* With no fragments to respect, a small tile is better spread over all the threads. */
     return unit == DOT_FMA && copying_threads(&layout, nthread_bits) ? blocked_layout(type, 1, nthread_bits) : layout;

@@ -95,13 +95,24 @@ static Layout write_layout(const Plan *plan, const Inst *inst)
     return wish.pull && (is_small || (fills_sectors && !widens)) ? wish.layout : best;
 }
 
+/* Less than a word cannot be copied asynchronously, so a small tile leaves some threads idle instead. */
+static Layout copy_layout(const Plan *plan, const Inst *copy)
+{
+    const Value *pointer = copy->args[ARG_POINTER];
+    Chain chain = address_chain(plan, pointer);
+    int bits = widest_vector_bits(plan, copy, &chain), word_zeros = trailing_zeros(MIN_COPY_BYTES);
+    int word_bits = word_zeros - trailing_zeros((uint64_t)scalar_bytes(pointer->type.pointee));
+    int word_threads = size_bits(&pointer->type) - word_bits;
+    if (word_bits > 0 && bits >= word_bits && word_threads < plan->nthread_bits &&
+        known_zeros(plan->facts, pointer, chain_mask(&chain, word_bits)) >= word_zeros)
+        return coalesced_layout(&pointer->type, &chain, word_bits, 0, word_threads);
+    return coalesced(plan, pointer, bits);
+}
+
 Layout access_layout(const Plan *plan, const Inst *access)
 {
-    const Value *pointer = access->args[ARG_POINTER];
-    if (is_copy(access)) {
-        Chain chain = address_chain(plan, pointer);
-        return coalesced(plan, pointer, widest_vector_bits(plan, access, &chain));
-    }
+    if (is_copy(access))
+        return copy_layout(plan, access);
     return access->op == OP_LOAD ? natural_layout(plan, access->results[0]) : write_layout(plan, access);
 }
 

@@ -1,5 +1,5 @@
 /* Integer DIV and REM. ptxas makes nothing of a constant divisor or of an operand that cannot be negative, and
- * is slow to expand a division. So it is left only those of 16 bits, and of 64 by a variable. */
+ * is slow to expand a division. So it is left only those of 16 bits, and those by a variable that need 64. */
 #include <limits.h>
 
 #include "gpu/lower/arithmetic.h"
@@ -106,6 +106,34 @@ static Reg *divide(Code *c, Op op, Reg *x, int x_bits, Reg *y, int y_bits)
     return by_hardware(c, op, max_int(x_bits, y_bits) == INT_MAX, x, y);
 }
 
+/* Of a signed 64-bit operand, such as an int32 that was widened and then added to. */
+static bool has_narrow_magnitude(const Lowering *l, const Value *value, int bits)
+{
+    Range range = l->plan->facts[value->id].range;
+    return bits <= 32 || (range.low >= -(int64_t)UINT32_MAX && range.high <= UINT32_MAX);
+}
+
+static Reg *narrow_magnitude(Code *c, Reg *x, Reg *is_negative)
+{
+    Reg *word = resize(c, x, B32, false);
+    return is_truth(is_negative, false) ? word : choose(c, is_negative, negative(c, word), word);
+}
+
+static Reg *sign_of(Code *c, Reg *x, int bits)
+{
+    return bits == INT_MAX ? compare(c, "lt.s", x, constant(c, x->width, 0)) : truth(c, false);
+}
+
+static Reg *by_narrow_magnitudes(Code *c, Op op, Reg *x, int x_bits, Reg *y, int y_bits)
+{
+    Reg *x_sign = sign_of(c, x, x_bits), *y_sign = sign_of(c, y, y_bits);
+    Reg *dividend = narrow_magnitude(c, x, x_sign), *divisor = narrow_magnitude(c, y, y_sign);
+    Reg *result = resize(c, by_reciprocal(c, op, dividend, divisor), B64, false);
+    Reg *sign = op == OP_DIV ? compute(c, PRED, "xor.pred", x_sign, y_sign, NULL) : x_sign;
+    result = choose(c, sign, compute(c, B64, "neg.s64", result, NULL, NULL), result);
+    return op == OP_REM ? result : choose(c, no_bit_of(c, divisor, UINT32_MAX), constant(c, B64, UINT64_MAX), result);
+}
+
 Reg *lower_division(Lowering *l, const Inst *inst, Reg *x, Reg *y)
 {
     Code *c = l->code;
@@ -115,7 +143,11 @@ Reg *lower_division(Lowering *l, const Inst *inst, Reg *x, Reg *y)
     /* A narrow quotient by zero needs its top bit free, to be widened as a sign. */
     bool may_be_all_ones =
         inst->op == OP_DIV && !(y->is_constant && y->bits) && l->plan->facts[inst->args[1]->id].range.low <= 0;
-    if (x->width != B64 || x_bits > 32 - may_be_all_ones || y_bits > 32)
+    bool fits_words = x_bits <= 32 - may_be_all_ones && y_bits <= 32;
+    if (x->width == B64 && !fits_words && !y->is_constant && has_narrow_magnitude(l, inst->args[0], x_bits) &&
+        has_narrow_magnitude(l, inst->args[1], y_bits))
+        return by_narrow_magnitudes(c, inst->op, x, x_bits, y, y_bits);
+    if (x->width != B64 || !fits_words)
         return divide(c, inst->op, x, x_bits, y, y_bits);
     Reg *x_word = resize(c, x, B32, false), *y_word = resize(c, y, B32, false);
     return resize(c, divide(c, inst->op, x_word, x_bits, y_word, y_bits), B64, may_be_all_ones);

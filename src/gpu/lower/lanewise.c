@@ -120,11 +120,15 @@ static Reg *packed_integer_op(Lowering *l, Op op, Scalar scalar, const Tile *ope
         !(is_shift || op == OP_AND || op == OP_OR || op == OP_XOR))
         return NULL;
     Reg *const *xs = operands[0].regs + first, *const *ys = operands[1].regs + first;
-    if (!xs[0]->whole || !fills_word(xs, count) || !fills_word(ys, count))
+    bool is_packed = xs[0]->whole && fills_word(xs, count);
+    bool masks_halves = bits == 16 && !is_shift && ys[0]->is_constant;
+    if (!(is_packed || masks_halves) || !fills_word(ys, count))
         return NULL;
     Reg *y = pack(c, bits / 8, count, ys);
+    if (op == OP_OR && y->is_constant)
+        return or_constant(c, pack(c, bits / 8, count, xs), y->bits);
     if (!is_shift)
-        return bitwise(l, op, xs[0]->whole, y);
+        return bitwise(l, op, pack(c, bits / 8, count, xs), y);
     uint64_t each = UINT32_MAX / low_mask(bits), distance = y->bits & low_mask(bits);
     if (!y->is_constant || y->bits != distance * each || distance >= (uint64_t)bits)
         return NULL;
@@ -309,12 +313,16 @@ static Tile with_distances_swapped(Lowering *l, const Tile *tile, int a, int b)
 }
 
 /* Narrow elements are worked on a word of neighbours at a time. Where an operand came packed along another axis, as a
- * transposed one does, its words are made the neighbours for a while. */
+ * transposed one does, its words are made the neighbours for a while. Failing that, the pairs that a dot wants are. */
 static Tile apply_by_words(Lowering *l, const Inst *inst, const Layout *layout, Tile *operands, int part)
 {
+    const Value *value = inst->results[0];
+    uint32_t pair = part == 1 && scalar_bits(value->type.scalar) == 16 ? l->pairs[value->id] & layout->registers : 0;
     int distance = 0;
     for (int i = 0; i < inst->nargs && !distance; i++)
-        distance = distance_in_word(&operands[i], part);
+        if (!pair || *element(&operands[i], pair) != operands[i].regs[0])
+            distance = distance_in_word(&operands[i], part);
+    distance = distance ? distance : (int)gather_bits(pair, layout->registers);
     if (distance < part)
         return apply(l, inst, layout, operands);
     for (int i = 0; i < inst->nargs; i++)

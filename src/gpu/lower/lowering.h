@@ -57,6 +57,7 @@ typedef struct {
     const Schedule *schedule;
     const Plan *plan;
     const int *uses;
+    const uint32_t *pairs; /* by value: the index bit along which its halves should share a register, or 0 */
     Lowered *values;
     Reg *thread, *warp; /* numbers within the partition; ptxas knows that `warp` is the same in all lanes */
     Reg *counter;       /* of the rolled loop being written, if any */

@@ -4,8 +4,6 @@
 #include "gpu/prepare/prepare.h"
 #include "ir/rewrite.h"
 
-enum { EXACT_IN_FP32 = 1 << 24 };
-
 typedef struct {
     Schedule *s;
     const ValueFacts *facts;
@@ -66,24 +64,25 @@ static bool load_once(Rewriter *r, const Inst *load)
     return true;
 }
 
-/* An arbitrary int32 takes several more steps, so as to be rounded only once. */
-static bool convert_small_integer(Rewriter *r, const Inst *cast)
+/* Pipelining carries the loop's index in a variable, whose sign is not known. A shift steps evenly regardless. */
+static bool divide_by_shifting(Rewriter *r, const Inst *quotient)
 {
-    Range range = ((const Thinner *)r->data)->facts[cast->args[0]->id].range;
-    Value *x = rewritten(r, cast->args[0]);
-    if (cast->results[0]->type.scalar != TY_BF16 || !scalar_is_int(x->type.scalar) || range.low < -EXACT_IN_FP32 ||
-        range.high > EXACT_IN_FP32)
+    const Thinner *t = r->data;
+    const Value *x = quotient->args[0];
+    int64_t divisor;
+    if (!x->type.rank || !scalar_is_int(x->type.scalar) || t->facts[x->id].range.low < 0 ||
+        !constant_int(quotient->args[1], &divisor) || divisor <= 0 || !is_power_of_two((uint64_t)divisor))
         return false;
-    x = build_cast(&r->b, x, TY_F32);
-    rewrite_as(r, cast->results[0], build(&r->b, OP_CAST, cast->results[0]->type, 1, &x, &cast->attr));
+    rewrite_as(r, quotient->results[0],
+               build_with_int(&r->b, OP_SHR, rewritten(r, x), trailing_zeros((uint64_t)divisor)));
     return true;
 }
 
-static bool unpack_inst(Rewriter *r, Inst *inst)
+static bool thin_inst(Rewriter *r, Inst *inst)
 {
-    if (inst->op == OP_LOAD)
-        return inst->parent->owner && load_once(r, inst);
-    return inst->op == OP_CAST && convert_small_integer(r, inst);
+    if (inst->op == OP_DIV)
+        return is_in_loop(inst) && divide_by_shifting(r, inst);
+    return inst->op == OP_LOAD && inst->parent->owner && load_once(r, inst);
 }
 
 typedef struct {
@@ -106,5 +105,5 @@ void thin_packed_loads(Kernel *kernel, Schedule *s)
     Survey survey = {0};
     survey_block(&survey, kernel->body);
     if (survey.has_dot && survey.divides)
-        rewrite_kernel(kernel, unpack_inst, &(Thinner){s, analyze_facts(kernel)});
+        rewrite_kernel(kernel, thin_inst, &(Thinner){s, analyze_facts(kernel)});
 }

@@ -5,6 +5,7 @@
 #include "gpu/schedule/schedule.h"
 
 void thin_packed_loads(Kernel *kernel, Schedule *s);
+void decode_small_integers(Kernel *kernel, Schedule *s);
 void scale_maxima(Kernel *kernel, Schedule *s);
 void legalize_for_gpu(Kernel *kernel, Schedule *s);
 void agree_on_scalars(Kernel *kernel);

@@ -4,7 +4,7 @@
 
 #include "gpu/schedule/misaligned.h"
 
-enum { MAX_DECODING_DEPTH = 12 };
+enum { MAX_DECODING_DEPTH = 20 };
 
 KernelFacts gather_facts(Kernel *kernel)
 {
@@ -71,6 +71,25 @@ DotUnit best_unit(const Schedule *s, const Inst *dot)
     return obstacle_to_wgmma(s, dot, false).cause ? DOT_MMA : DOT_WGMMA;
 }
 
+/* Whether the tile is computed element by element, on each trip, from what is loaded. */
+static bool is_decoded(const Value *value, const Block *body, int depth)
+{
+    const Inst *def = value->def;
+    if (value->block != body || !value->type.rank || defined_by(value, OP_LOAD) || defined_by(value, OP_IOTA))
+        return true;
+    bool decoded = def && depth && (has_flag(def, LANEWISE | VIEW) || def->op == OP_CONCAT);
+    for (int i = 0; decoded && i < def->nargs; i++)
+        decoded = (i && def->args[i] == def->args[0]) || is_decoded(def->args[i], body, depth - 1);
+    return decoded;
+}
+
+static bool is_decoded_operand(const Inst *dot, int operand)
+{
+    const Value *value = under_permutes(dot->args[operand], &(int){0});
+    return value->block == dot->parent && !defined_by(value, OP_LOAD) &&
+           is_decoded(value, dot->parent, MAX_DECODING_DEPTH);
+}
+
 static void choose_in_block(Schedule *s, const Block *block)
 {
     FOR_INSTS(inst, block) {
@@ -79,6 +98,7 @@ static void choose_in_block(Schedule *s, const Block *block)
         if (inst->op != OP_DOT)
             continue;
         DotUnit unit = inst->attr.unit = best_unit(s, inst);
+        inst->attr.decodes_b = unit == DOT_MMA && is_decoded_operand(inst, DOT_B) && !is_decoded_operand(inst, DOT_A);
         if (unit == DOT_MMA && !has(s->target, HAS_WGMMA))
             continue;
         Obstacle obstacle = unit == DOT_FMA ? obstacle_to_tensor_cores(s, inst) : obstacle_to_wgmma(s, inst, false);
@@ -112,30 +132,11 @@ static bool is_loaded(const KernelFacts *known, const Inst *dot, int operand, bo
     return axis != NO_AXIS && (axis == k) == along_k;
 }
 
-/* Whether the tile is computed element by element, on each trip, from what is loaded. */
-static bool is_decoded(const Value *value, const Block *body, int depth)
-{
-    const Inst *def = value->def;
-    if (value->block != body || !value->type.rank || defined_by(value, OP_LOAD) || defined_by(value, OP_IOTA))
-        return true;
-    bool decoded = def && depth && has_flag(def, LANEWISE | VIEW);
-    for (int i = 0; decoded && i < def->nargs; i++)
-        decoded = is_decoded(def->args[i], body, depth - 1);
-    return decoded;
-}
-
 /* Whether B may as well come in registers: each warpgroup needs rows of its own. */
 static bool can_share_out_b(const Schedule *s, const Inst *dot)
 {
     int columns = dot->results[0]->type.shape[1], warpgroups = s->candidate.warps / WARPGROUP_WARPS;
     return is_only_dot(dot) && best_unit(s, dot) == DOT_WGMMA && columns >= WGMMA_ROWS * warpgroups;
-}
-
-static bool decodes_b(const Schedule *s, const Inst *dot)
-{
-    const Value *b = under_permutes(dot->args[DOT_B], &(int){0});
-    return b->block == dot->parent && !defined_by(b, OP_LOAD) && is_decoded(b, dot->parent, MAX_DECODING_DEPTH) &&
-           can_share_out_b(s, dot);
 }
 
 /* Whether B would get unaligned staging, and A needs none. A lone warpgroup does better with cp.async of words. */
@@ -163,7 +164,7 @@ static const char *why_b_needs_registers(const Schedule *s, const KernelFacts *k
         return NULL;
     if (needs_contiguous_k(dot) && is_loaded(known, dot, DOT_B, false))
         return "B is not contiguous along K";
-    return decodes_b(s, dot) ? "B is decoded on each trip" : NULL;
+    return is_decoded_operand(dot, DOT_B) && can_share_out_b(s, dot) ? "B is decoded on each trip" : NULL;
 }
 
 bool choose_transposition(Schedule *s, const KernelFacts *known, const Inst *dot)

@@ -328,6 +328,26 @@ static bool plan_loop(Planner *p, LoopPlan *plan)
     return plan->stages >= 2;
 }
 
+/* A trip over small tiles is over long before its successor's loads have landed. */
+static void deepen_small_rings(Schedule *s, LoopPlan *plan)
+{
+    const Tuning *tuning = tuning_of(s);
+    int stages = min_int(tuning->small_rings.bytes / plan->stage_bytes, tuning->small_rings.stages);
+    stages = min_int(stages, s->candidate.most_stages);
+    if (stages > plan->stages && !plan->is_preloaded && !plan->is_ragged && !plan->loop->attr.stages &&
+        !is_in_loop(plan->loop) && most_trips(plan->loop) > 2 * (uint64_t)stages &&
+        allows(s, USE_SPARE_SHARED_MEMORY) && decide(s, USE_DEEP_RINGS, plan->loop->loc, NULL, NULL))
+        plan->stages = stages;
+}
+
+/* A trip that waits for its own product can at least start the next loads while the tensor cores work. */
+static void choose_late_fills(Schedule *s, LoopPlan *plan)
+{
+    if (plan->first_wgmma && !plan->release_after && is_only_dot(plan->first_wgmma) && !plan->is_preloaded &&
+        decide(s, USE_LATE_FILLS, plan->loop->loc, NULL, NULL))
+        plan->release_after = plan->first_wgmma;
+}
+
 typedef VEC(Inst *) Loops;
 
 static void list_candidates(Schedule *s, const Block *block, Loops *loops)
@@ -366,6 +386,10 @@ void choose_pipelining(Kernel *kernel, Schedule *s)
         choose_partitions(&p);
     for (int i = 0; i < s->loops.count; i++) {
         LoopPlan *plan = s->loops.items[i];
+        if (!s->partitions.has_producer) {
+            deepen_small_rings(s, plan);
+            choose_late_fills(s, plan);
+        }
         decide(s, USE_PIPELINING, plan->loop->loc, NULL, NULL);
         last_decision(s)->detail = format_string(s->ctx, "%d stages of %d bytes", plan->stages, plan->stage_bytes);
         settle_staging(&p, plan);

@@ -9,11 +9,13 @@
 #define OPTIMIZATIONS(X) \
     X(UNROLLING,           "unrolling") \
     X(THIN_LOADS,          "thin-loads") \
+    X(PACKED_DECODING,     "packed-decoding") \
     X(SCALED_MAXIMA,       "scaled-maxima") \
     X(WGMMA,               "wgmma") \
     X(TRANSPOSITION,       "transposition") \
     X(PIPELINING,          "pipelining") \
     X(PRELOADING,          "preloading") \
+    X(LATE_FILLS,          "late-fills") \
     X(TMA_LOADS,           "tma-loads") \
     X(TMA_BOXES,           "tma-boxes") \
     X(TMA_STORES,          "tma-stores") \

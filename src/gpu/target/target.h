@@ -40,6 +40,9 @@ typedef struct {
         int stages, epilogue_bytes, crowding, crowding_if_misaligned;
     } producer;
     struct {
+        int stages, bytes;
+    } small_rings;
+    struct {
         int producer, consumer;
     } two_ctas, two_small_ctas;
     struct {

@@ -1,0 +1,171 @@
+"""Packed weights and their decoding, in each of the usual spellings, against NumPy."""
+
+import re
+
+import numpy as np
+import pytest
+
+import naiad
+import naiad.language as tl
+
+RNG = np.random.default_rng(18)
+HALVES = [tl.float16, tl.bfloat16]
+
+
+def rounded(x, half):
+    """To the nearest value of that type, as fp32."""
+    x = np.asarray(x, np.float32)
+    if half == tl.float16:
+        with np.errstate(over="ignore"):
+            return x.astype(np.float16).astype(np.float32)
+    bits = x.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
+@naiad.jit
+def decode(W, Z, S, Out, HALF: tl.constexpr, FORM: tl.constexpr, N: tl.constexpr):
+    i = tl.arange(0, N)
+    w, z, scale = tl.load(W + i), tl.load(Z + i), tl.load(S + i).to(HALF)
+    nibble, zero = w >> i % 8 * 4 & 15, z & 15
+    if FORM == "offset":
+        out = (nibble - 8).to(HALF) * scale
+    elif FORM == "zero point":
+        out = (nibble - (zero + 1)).to(HALF) * scale
+    elif FORM == "in halves":
+        out = (nibble.to(HALF) - zero.to(HALF)) * scale
+    elif FORM == "in fp32":
+        out = (scale.to(tl.float32) * (nibble.to(tl.float32) - 8)).to(HALF)
+    elif FORM == "signed":
+        out = (w << 28 >> 28).to(HALF) * scale
+    elif FORM == "wrapped":
+        out = (nibble.to(tl.uint8) - zero.to(tl.uint8)).to(HALF) * scale
+    elif FORM == "byte":
+        out = ((w.to(tl.uint8).to(tl.float32) - 128) * scale.to(tl.float32)).to(HALF)
+    else:
+        out = (w & 2047).to(HALF) * scale
+    tl.store(Out + i, out)
+
+
+FORMS = {
+    "offset": lambda w, nibble, zero: nibble - 8,
+    "zero point": lambda w, nibble, zero: nibble - zero - 1,
+    "in halves": lambda w, nibble, zero: nibble - zero,
+    "in fp32": lambda w, nibble, zero: nibble - 8,
+    "signed": lambda w, nibble, zero: w << 28 >> 28,
+    "wrapped": lambda w, nibble, zero: (nibble - zero) % 256,
+    "byte": lambda w, nibble, zero: w % 256 - 128,
+    "too wide": lambda w, nibble, zero: w & 2047,
+}
+
+
+@pytest.mark.parametrize("half", HALVES, ids=str)
+@pytest.mark.parametrize("form", FORMS)
+def test_decoding_is_exact_to_the_sign_of_zero(ptx_target, form, half):
+    for n in (32, 2048):
+        w, z = RNG.integers(-(2**31), 2**31, (2, n)).astype(np.int32)
+        scale = rounded(RNG.standard_normal(n) * 2.0 ** RNG.integers(-24, 13, n), half)
+        out = np.empty(n, np.float32)
+        decode[(1,)](w, z, scale, out, half, form, n)
+        whole = FORMS[form](w, w >> np.arange(n) % 8 * 4 & 15, z & 15)
+        expected = rounded(rounded(whole, half) * scale, half)
+        np.testing.assert_array_equal(out.view(np.uint32), expected.view(np.uint32))
+
+
+@naiad.jit
+def packed_matmul(A, W, S, C, K, HALF: tl.constexpr, FORM: tl.constexpr, M: tl.constexpr, N: tl.constexpr):
+    BK: tl.constexpr = 32
+    m, n, k = tl.arange(0, M), tl.arange(0, N), tl.arange(0, BK)
+    total = tl.zeros((M, N), tl.float32)
+    for step in range(tl.cdiv(K, BK)):
+        ks = step * BK + k
+        if FORM == "bytes along k":
+            w = tl.load(W + (ks // 2)[:, None] + n[None, :] * (K // 32 * 16)) >> (k % 2 * 4)[:, None] & 15
+        elif FORM == "interleaved":
+            pairs = tl.load(W + n[:, None] * (K // 32 * 16) + (step * BK // 2 + tl.arange(0, BK // 2))[None, :])
+            w = tl.interleave(pairs & 15, pairs >> 4).T
+        elif FORM == "words along k":
+            w = tl.load(W + (ks >> 3)[:, None] * N + n[None, :]) >> (ks % 8 * 4)[:, None] & 15
+        else:
+            w = tl.load(W + ks[:, None] * (N // 8) + (n // 8)[None, :]) >> (n % 8 * 4)[None, :] & 15
+        scale = tl.load(S + step * N + n).to(HALF)
+        b = ((w.to(tl.float32) - 8) * scale.to(tl.float32)[None, :]).to(HALF)
+        total = tl.dot(tl.load(A + m[:, None] * K + ks[None, :]).to(HALF), b, total)
+    tl.store(C + m[:, None] * N + n[None, :], total)
+
+
+def packed(nibbles, dtype):
+    """Along the last axis."""
+    return np.ascontiguousarray(nibbles[:, ::2] | nibbles[:, 1::2] << 4).view(dtype)
+
+
+PACKINGS = {
+    "bytes along k": lambda w: packed(w.T, np.uint8),
+    "interleaved": lambda w: packed(w.T, np.uint8),
+    "words along k": lambda w: np.ascontiguousarray(packed(w.T, np.int32).T),
+    "words along n": lambda w: packed(w, np.int32),
+}
+
+
+def multiply_packed(form, rows, half, columns=64, depth=480):
+    a = RNG.integers(-4, 5, (rows, depth)).astype(np.float16)
+    w = RNG.integers(0, 16, (depth, columns)).astype(np.uint8)
+    scales = (RNG.integers(1, 9, (depth // 32, columns)) / 4).astype(np.float16)
+    c = np.empty((rows, columns), np.float32)
+    compiled = packed_matmul[(1,)](a, PACKINGS[form](w), scales, c, depth, half, form, rows, columns)
+    np.testing.assert_array_equal(c, a.astype(float) @ ((w - 8.0) * scales.repeat(32, 0)))
+    return compiled
+
+
+@pytest.mark.parametrize(("rows", "half"), [(16, tl.float16), (32, tl.bfloat16), (64, tl.float16)], ids=str)
+@pytest.mark.parametrize("form", PACKINGS)
+def test_products_of_packed_weights(ptx_target, form, rows, half):
+    multiply_packed(form, rows, half)
+
+
+@pytest.mark.parametrize("form", PACKINGS)
+def test_packed_weights_are_decoded_once_and_two_at_a_time(monkeypatch, form):
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    ptx = multiply_packed(form, 32, tl.float16).asm["ptx"]
+    assert not re.search(r"cvt\.rn\.\w+\.[suf]\d", ptx)
+    assert ptx.count("mul.rn.f16x2") == 32 * 64 // 128 // 2
+    # The activations, the weights and the scales, in front of the loop and in it.
+    assert len(re.findall(r"cp\.async\.c[ag]", ptx)) >= 2 * 3
+
+
+@naiad.jit
+def divide_widened(Starts, Divisors, Quotients, Remainders):
+    p, i = tl.program_id(0), tl.arange(0, 64)
+    x = tl.load(Starts + p).to(tl.int64) + i.to(tl.int64) - 32
+    y = tl.load(Divisors + p).to(tl.int64)
+    tl.store(Quotients + p * 64 + i, x // y)
+    tl.store(Remainders + p * 64 + i, x % y)
+
+
+def test_widened_integers_are_divided_in_words(ptx_target):
+    edges = [-(2**31), -(2**31) + 1, -1000, -3, -1, 1, 2, 7, 1536, 2**31 - 1]
+    starts, divisors = (np.array(grid, np.int32).ravel() for grid in np.meshgrid([0, *edges], edges))
+    quotients, remainders = np.empty((2, len(starts), 64), np.int64)
+    compiled = divide_widened[(len(starts),)](starts, divisors, quotients, remainders)
+    x, y = starts.astype(np.int64)[:, None] + np.arange(-32, 32), divisors.astype(np.int64)[:, None]
+    np.testing.assert_array_equal(remainders, np.fmod(x, y))
+    np.testing.assert_array_equal(quotients, (x - np.fmod(x, y)) // y)
+    if ptx_target.name != "check":
+        assert not re.search(r"(div|rem)\.[su]64", compiled.asm["ptx"])
+
+
+@naiad.jit
+def divide_steps(Out, start, STEP: tl.constexpr, BY: tl.constexpr, MASK: tl.constexpr):
+    i = tl.arange(0, 1024)
+    x = (start & MASK) + i * STEP
+    tl.store(Out + i, x // BY)
+    tl.store(Out + 1024 + i, x % BY)
+
+
+@pytest.mark.parametrize("mask", [0xFFF, 0xFFC, 0x7FFFFFFF, -1024])
+@pytest.mark.parametrize(("step", "by"), [(1, 2), (2, 8), (3, 4), (-2, 2), (8, 4)])
+def test_quotients_that_step_evenly(ptx_target, step, by, mask):
+    for start in (5, 4095, -1023, 2**31 - 3):
+        out = np.empty((2, 1024), np.int32)
+        divide_steps[(1,)](out, start, step, by, mask, num_warps=1)
+        x = ((start & mask) + np.arange(1024) * step).astype(np.int32).astype(np.int64)
+        np.testing.assert_array_equal(out, [(x - np.fmod(x, by)) // by, np.fmod(x, by)])
