@@ -41,7 +41,8 @@ typedef struct {
 /* Compiled once with the library, and not again with each kernel. Tiles are dense and row-major. */
 typedef struct {
     void (*dot)(const CpuDot *dot);
-    /* `pending` is a dot into the same place that is still to be done. Join `dot` to it, or do it and keep `dot`. */
+    /* `pending` is a dot into the same place that is still to be done. Join `dot` to it, or do it and keep `dot`.
+     * At first it has only a `c`, which the first dot takes in place of its own. */
     void (*defer_dot)(CpuDot *pending, const CpuDot *dot);
     void (*widen_fp16s)(float *out, const uint16_t *in, int count);
     void (*narrow_fp16s)(uint16_t *out, const float *in, int count);

@@ -290,8 +290,10 @@ static TARGET void defer_dot(CpuDot *pending, const CpuDot *dot)
         pending->k += dot->k;
         return;
     }
+    const void *c = pending->out ? pending->out : pending->c;
     multiply_any(pending);
     *pending = *dot;
+    pending->c = c;
     if (!can_wait) {
         multiply_any(pending);
         pending->k = 0;

@@ -106,18 +106,29 @@ static bool may_defer(const Emitter *e, const Inst *loop, const Inst *dot)
            borrowed_box(dot->args[1]->def);
 }
 
-void begin_deferring_dots(Emitter *e, const Inst *loop)
+/* Sums that start at zero are first written by the first dot, or behind the loop if it had no trip. */
+bool begin_deferring_dots(Emitter *e, const Inst *loop, int index)
 {
     Carried carried = loop_carried(loop);
-    for (int i = 0; i < carried.count; i++)
-        if (may_defer(e, loop, defined_by(carried.next[i], OP_DOT)))
-            e->pending_dots[carried.next[i]->id] = new_variable(e, "CpuDot", "{0}");
+    const Inst *dot = defined_by(carried.next[index], OP_DOT);
+    if (!may_defer(e, loop, dot) || dot->args[2] != carried.param[index])
+        return false;
+    bool starts_at_zero = is_constant(carried.init[index], 0);
+    const char *start = TEXT(e, "{.c = %s}", starts_at_zero ? "0" : e->homes[dot->args[2]->id]);
+    e->pending_dots[dot->results[0]->id] = new_variable(e, "CpuDot", start);
+    return starts_at_zero;
 }
 
 void finish_deferred_dots(Emitter *e, const Inst *loop)
 {
     Carried carried = loop_carried(loop);
-    for (int i = 0; i < carried.count; i++)
-        if (e->pending_dots[carried.next[i]->id])
-            c_line(e, "routines->dot(&%s);", e->pending_dots[carried.next[i]->id]);
+    for (int i = 0; i < carried.count; i++) {
+        const char *pending = e->pending_dots[carried.next[i]->id];
+        if (!pending)
+            continue;
+        c_line(e, "routines->dot(&%s);", pending);
+        if (is_constant(carried.init[i], 0))
+            c_line(e, "if (!%s.out) fill_vectors(%s, 0, %d, %d);", pending, e->homes[carried.param[i]->id],
+                   type_elements(&carried.init[i]->type), scalar_bytes(carried.init[i]->type.scalar));
+    }
 }

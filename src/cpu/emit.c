@@ -75,12 +75,12 @@ static void begin_carrying(Emitter *e, const Inst *loop)
     Carried carried = loop_carried(loop);
     declare_results(e, loop);
     for (int i = 0; i < carried.count; i++) {
-        e->homes[carried.param[i]->id] = e->homes[loop->results[i]->id];
-        assign(e, e->homes[carried.param[i]->id], carried.init[i]);
-    }
-    for (int i = 0; i < carried.count; i++)
+        const char *home = e->homes[carried.param[i]->id] = e->homes[loop->results[i]->id];
         if (may_overwrite(e, loop->blocks[loop->nblocks - 1], carried.param[i], carried.next[i]))
-            e->homes[carried.next[i]->id] = e->homes[carried.param[i]->id];
+            e->homes[carried.next[i]->id] = home;
+        if (!begin_deferring_dots(e, loop, i))
+            assign(e, home, carried.init[i]);
+    }
 }
 
 /* Through copies, since a next value may depend on any of the present ones. */
@@ -142,7 +142,6 @@ static const char *open_while(Emitter *e, const Inst *loop)
 static void emit_loop(Emitter *e, const Inst *loop)
 {
     begin_carrying(e, loop);
-    begin_deferring_dots(e, loop);
     uint64_t trips = e->trips, work = e->program.work;
     e->trips *= trips < MOST_TRIPS ? GUESSED_TRIPS : 1;
     const char *run = (loop->op == OP_FOR ? open_for : open_while)(e, loop);

@@ -98,8 +98,8 @@ void emit_single_accesses(Emitter *e, const Inst *inst);
 const Inst *borrowed_box(const Inst *inst);
 void emit_borrowing(Emitter *e, const Inst *choice);
 void emit_dot(Emitter *e, const Inst *dot);
-/* In front of a loop whose carried values have their homes, and behind it. */
-void begin_deferring_dots(Emitter *e, const Inst *loop);
+/* In front of a loop, for a carried value that has its home. Returns whether that needs no first value. */
+bool begin_deferring_dots(Emitter *e, const Inst *loop, int index);
 void finish_deferred_dots(Emitter *e, const Inst *loop);
 
 /* ---- tiles.c ---- */
