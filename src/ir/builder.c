@@ -67,6 +67,13 @@ static Value *share(Builder *b, Op op, const Type *type, int nargs, Value *const
     return *slot;
 }
 
+/* So that matchers see one spelling: a constant goes second, and so does a float scalar beside a tile. */
+static bool belongs_second(Value *x, Value *other)
+{
+    uint64_t bits;
+    return constant_bits(x, &bits) || (scalar_is_float(x->type.scalar) && uniform_source(x) && !uniform_source(other));
+}
+
 Value *build(Builder *b, Op op, Type type, int nargs, Value *const *args, const Attr *attr)
 {
     static const Attr no_attr;
@@ -76,9 +83,8 @@ Value *build(Builder *b, Op op, Type type, int nargs, Value *const *args, const 
     ENSURE(b->kernel->ctx, nargs == op_info[op].nargs);
     attr = attr ? attr : &no_attr;
 
-    uint64_t bits;
     Value *swapped[2];
-    if (nargs == 2 && (flags & COMMUTES) && constant_bits(args[0], &bits)) {
+    if (nargs == 2 && (flags & COMMUTES) && belongs_second(args[0], args[1])) {
         swapped[0] = args[1];
         swapped[1] = args[0];
         args = swapped;

@@ -1,30 +1,12 @@
 """The benchmark's workloads at their tiny size, against PyTorch."""
 
-import importlib
-import sys
-
 import pytest
-from harness import CARD_TARGETS, HOST_TARGETS, ROOT
+from benchmarks import alias, torch
+from benchmarks import run as benchmark
+from harness import CARD_TARGETS, HOST_TARGETS
 
 import naiad
-import naiad.tools.tensor_descriptor
 from naiad import _cuda
-
-torch = pytest.importorskip("torch")
-
-# The benchmark is ordinary Triton code. Only it gets Naiad under that name: PyTorch keeps whatever it finds there.
-ALIASES = {"triton" + name: sys.modules["naiad" + name] for name in ("", ".language", ".tools.tensor_descriptor")}
-
-
-def alias(patch):
-    for name, module in ALIASES.items():
-        patch.setitem(sys.modules, name, module)
-
-
-with pytest.MonkeyPatch.context() as patch:
-    alias(patch)
-    patch.syspath_prepend(ROOT / "bench")
-    benchmark = importlib.import_module("run")
 
 
 @pytest.mark.parametrize("name", benchmark.WORKLOADS)

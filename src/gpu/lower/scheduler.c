@@ -1,10 +1,10 @@
-/* The tile scheduler of a persistent kernel: which program a block runs after its first.
+/* The tile scheduler of a persistent kernel: which program a CTA runs after its first.
  *
- * On a card of its own, block b of B runs programs b, b + B, b + 2B and so on, which keeps neighbours in step and lets
- * them share reads of L2. If another kernel holds some SMs, the last blocks start only when others end,
- * and then all take programs from a counter instead.
+ * On a card of its own, CTA b of B runs programs b, b + B, b + 2B and so on, which keeps neighbours in step and lets
+ * them share reads of L2. If another kernel holds some SMs, the last CTAs start only when others end,
+ * and then all take programs from a counter instead. So they do anyway if programs differ in their work.
  *
- * One word settles which, and is the counter. The last block marks it as it starts, unless some block has already
+ * One word settles which, and is the counter. The last CTA marks it as it starts, unless some CTA has already
  * asked for its second program. Whoever makes the last request of the launch clears it. One thread of the producer
  * asks, and tells the others through shared memory. */
 #include "gpu/lower/sync.h"
@@ -25,7 +25,7 @@ static Reg *read_special(Code *c, const char *text)
     return compute(c, B32, text, NULL, NULL, NULL);
 }
 
-static Reg *count_blocks(Code *c)
+static Reg *count_ctas(Code *c)
 {
     return read_special(c, "mov.u32 $, %nctaid.x");
 }
@@ -57,32 +57,33 @@ void create_scheduler(Lowering *l)
     Reg *is_first = compare(c, "eq.b", l->thread, literal(c, B32, WARP_SIZE)),
         *sets_up = both(c, is_first, has_counter);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
-    int threads = l->schedule->candidate.warps * WARP_SIZE + WARPGROUP_SIZE;
+    int threads = cta_threads(l->schedule);
     on_barrier(c, NULL, "mbarrier.init.shared::cta.b64 [$+$], 1", s->full);
     on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", threads), s->empty);
     Reg *following = add_constant(c, read_special(c, "mov.u32 $, %ctaid.x"), 1);
-    Reg *is_last = compare(c, "eq.b", following, count_blocks(c));
+    Reg *is_last = compare(c, "eq.b", following, count_ctas(c));
     Reg *old = variable(c, B32);
+    if (l->schedule->programs == PROGRAMS_DEALT)
     add_step(c, STEP_EFFECT, is_last, "atom.relaxed.gpu.global.cas.b32 $, [$], 0, $", 1, 3,
              (Reg *[]){old, s->word, literal(c, B32, ALL_RESIDENT)});
     add_if(c, sets_up, close_scope(c), NULL);
     end_access(c, (Access){.region = region, .kind = ACCESS_WRITE});
 }
 
-/* Each block asks once if all are resident. Otherwise there is a request after every program. */
+/* Each CTA asks once if all are resident. Otherwise there is a request after every program. */
 static void ask(Lowering *l, Reg *parity)
 {
     Code *c = l->code;
     const Scheduler *s = l->sync->scheduler;
     Reg *asks = no_bit_of(c, l->thread, UINT32_MAX);
     open_scope(c, SCOPE_DIVERGENT);
-    Reg *before = variable(c, B32), *blocks = count_blocks(c), *programs = count_programs(c);
+    Reg *before = variable(c, B32), *ctas = count_ctas(c), *programs = count_programs(c);
     add_step(c, STEP_EFFECT, NULL, "atom.relaxed.gpu.global.add.u32 $, [$], 1", 1, 2, (Reg *[]){before, s->word});
     Reg *all_resident = any_bit_of(c, before, ALL_RESIDENT);
-    Reg *requests = choose(c, all_resident, add_constant(c, blocks, ALL_RESIDENT), programs);
+    Reg *requests = choose(c, all_resident, add_constant(c, ctas, ALL_RESIDENT), programs);
     Reg *is_last = compare(c, "eq.b", add_constant(c, before, 1), requests);
     add_step(c, STEP_EFFECT, is_last, "st.relaxed.gpu.global.b32 [$], 0", 0, 1, &s->word);
-    Reg *next = int_add(c, blocks, before), *answer = choose(c, all_resident, constant(c, B32, 0), next);
+    Reg *next = int_add(c, ctas, before), *answer = choose(c, all_resident, constant(c, B32, 0), next);
     wait_for_phase(l, s->empty, xor_constant(c, parity, 1));
     add_step(c, STEP_EFFECT, NULL, "st.shared.b32 [$], $", 0, 2, (Reg *[]){s->answer, answer});
     on_barrier(c, NULL, "mbarrier.arrive.shared::cta.b64 _, [$+$]", s->full);

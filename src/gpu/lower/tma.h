@@ -13,7 +13,6 @@ typedef struct TmaState {
     int tables;
     bool has_lingering_store;
     SharedTile staging; /* of the last such store */
-    Type staging_type;
 } TmaState;
 
 typedef struct {

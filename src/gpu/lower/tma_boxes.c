@@ -53,16 +53,17 @@ static bool lingers(const Lowering *l, const BoxCopy *b)
 /* Lingering stores take turns in one buffer, where they can. */
 static SharedTile panels_for(Lowering *l, const BoxCopy *b, const Type *part)
 {
-    if (lingers(l, b) && l->tma->staging.region && type_equal(&l->tma->staging_type, part)) {
-        SharedTile shared = l->tma->staging;
+    const SharedTile *staging = &l->tma->staging;
+    if (lingers(l, b) && staging->region && staging->region->bytes == type_bytes(part)) {
+        SharedTile shared = swizzled_panels(part, part->rank - 1);
+        shared.region = staging->region;
+        shared.remark = staging->remark;
         shared.base = compute(l->code, B32, "add.s32", l->shared_base, shared.region->offset, NULL);
         return shared;
     }
     SharedTile shared = new_operand_tile(l, part, part->rank - 1, 1);
-    if (lingers(l, b)) {
+    if (lingers(l, b))
         l->tma->staging = shared;
-        l->tma->staging_type = *part;
-    }
     return shared;
 }
 

@@ -13,14 +13,24 @@ Candidate first_candidate(const GpuOptions *options)
     return (Candidate){.warps = options->num_warps, .most_stages = INT_MAX};
 }
 
-/* ---- Less shared memory ---- */
+/* ---- Fewer resources ---- */
+
+static bool lacks_registers(const Schedule *s)
+{
+    int budget = s->partitions.consumer_registers;
+    return budget && s->registers > budget + tuning_of(s)->register_margin;
+}
 
 bool thriftier_candidate(const Schedule *failed, Candidate *next)
 {
     static const uint32_t producer = 1U << USE_WARP_SPECIALIZATION | 1U << USE_SPARE_SHARED_MEMORY;
     *next = failed->candidate;
-    next->why = "the kernel did not fit with it";
-    if (is_used(failed, USE_TMA_STORES)) {
+    next->why = lacks_registers(failed)
+                    ? format_string(failed->ctx, "with it, a thread needed %d registers", failed->registers)
+                    : format_string(failed->ctx, "with it, a CTA needed %d bytes of shared memory", failed->shared_bytes);
+    if (lacks_registers(failed) && failed->partitions.ctas_per_sm == 1 && !next->has_lean_producer) {
+        next->has_lean_producer = true;
+    } else if (!lacks_registers(failed) && is_used(failed, USE_TMA_STORES)) {
         next->given_up |= 1U << USE_TMA_STORES;
     } else if (producer & ~next->given_up) {
         next->given_up |= producer;
@@ -112,8 +122,9 @@ static void require_ctas(Schedule *s, int ctas, const char *detail)
 
 void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shared_bytes)
 {
-    int budget = s->partitions.consumer_registers;
-    if (budget && registers > budget + tuning_of(s)->register_margin)
+    s->registers = registers;
+    s->shared_bytes = shared_bytes;
+    if (lacks_registers(s))
         fail_as(s->ctx, FAULT_RESOURCES, NULL, "%s has no registers to spare for a producer", kernel->name);
     if (shared_bytes > smem_budget(s))
         fail_as(s->ctx, FAULT_RESOURCES, NULL,

@@ -7,21 +7,32 @@
 
 enum { MAX_BOUND_DEPTH = 8, REGISTER_STEP = 8 };
 
+/* Dots that add to one another's results make one product. */
 typedef struct {
     int count;
-    const Inst *last;
+    const Inst *first_end; /* the last dot of the first product */
+    const Inst *last;      /* the first dot of the last */
     int registers, widest; /* for all their results and for the largest, in each thread */
-} Dots;
+} Products;
 
-static Dots dots_of(const Schedule *s, const LoopPlan *plan)
+static Products products_of(const Schedule *s, const LoopPlan *plan)
 {
-    Dots dots = {0};
+    Products products = {0};
     FOR_INSTS(inst, plan->body) {
-        int registers = inst->op == OP_DOT ? type_elements(&inst->results[0]->type) >> thread_bit_count(s) : 0;
-        if (inst->op == OP_DOT)
-            dots = (Dots){dots.count + 1, inst, dots.registers + registers, max_int(dots.widest, registers)};
+        if (inst->op != OP_DOT)
+            continue;
+        const Inst *earlier = defined_by(inst->args[DOT_C], OP_DOT);
+        if (!products.count || earlier == products.first_end)
+            products.first_end = inst;
+        if (earlier && earlier->parent == plan->body)
+            continue;
+        int registers = type_elements(&inst->results[0]->type) >> thread_bit_count(s);
+        products.count++;
+        products.last = inst;
+        products.registers += registers;
+        products.widest = max_int(products.widest, registers);
     }
-    return dots;
+    return products;
 }
 
 static bool any_load(const LoopPlan *plan, bool (*test)(const LoadPlan *load))
@@ -139,18 +150,18 @@ static bool is_alone(const Schedule *s)
     int crowding =
         any_load(first, is_seen_misaligned) ? tuning->producer.crowding_if_misaligned : tuning->producer.crowding;
     return 2 * cta_bytes(s, first) > s->target->smem_per_sm ||
-           (!has_one_warpgroup(s) && dots_of(s, first).registers >= crowding);
+           (!has_one_warpgroup(s) && products_of(s, first).registers >= crowding);
 }
 
 /* ptxas wants each wgmma to fit in the registers that a thread starts with. */
 static bool fits_twice(const Schedule *s, const LoopPlan *plan)
 {
-    Dots dots = dots_of(s, plan);
-    bool is_recurrence = dots.count == 1 && !plan->release_after; /* its few CTAs gain nothing */
+    Products products = products_of(s, plan);
+    bool is_recurrence = products.count == 1 && !plan->release_after; /* its few CTAs gain nothing */
     if (!has_one_warpgroup(s))
-        return dots.count <= 2 && !is_recurrence && dots.registers <= 64 && dots.widest <= 32 &&
+        return products.count <= 2 && !is_recurrence && products.registers <= 64 && products.widest <= 32 &&
                !any_load(plan, keeps_addresses);
-    return dots.count == 1 && dots.registers <= 128 && dots.last->results[0]->type.shape[1] <= 128 &&
+    return products.count == 1 && products.registers <= 128 && products.last->results[0]->type.shape[1] <= 128 &&
            !any_load(plan, is_large_copy_by_threads) && 3 * cta_bytes(s, plan) > s->target->smem_per_sm;
 }
 
@@ -173,23 +184,25 @@ static bool differs_by_program(const Value *value, int depth)
     return differs;
 }
 
-static bool has_uneven_trips(const LoopPlan *plan)
+static bool has_uneven_programs(const Schedule *s)
 {
     bool differs = false;
-    for (int i = 0; i < FOR_CARRIED; i++)
-        differs |= differs_by_program(plan->loop->args[i], MAX_BOUND_DEPTH);
+    for (int i = 0; i < s->loops.count; i++) {
+        const Inst *loop = s->loops.items[i]->loop;
+        differs |= loop->parent->owner != NULL;
+        for (int j = 0; j < FOR_CARRIED; j++)
+            differs |= differs_by_program(loop->args[j], MAX_BOUND_DEPTH);
+    }
     return differs;
 }
 
 static const char *drawback_of_persistence(const Schedule *s, int ctas)
 {
     const LoopPlan *plan = s->loops.items[0];
-    if (s->loops.count > 1 || dots_of(s, plan).count > 1)
+    if (s->loops.count > 1 || products_of(s, plan).count > 1)
         return "it pays only for one loop of one product";
-    if (plan->loop->parent->owner)
-        return "the loop is inside other control flow";
-    if (has_uneven_trips(plan))
-        return "programs make different numbers of trips";
+    if (is_in_loop(plan->loop))
+        return "the kernel has a loop over tiles of its own";
     if (ctas > 1 && !has_one_warpgroup(s))
         return "two CTAs of 8 warps overlap unaided";
     if (plan->stages * plan->stage_bytes + plan->other_bytes > spare_bytes(s, ctas, true))
@@ -203,8 +216,8 @@ static const char *drawback_of_two_ctas(const Schedule *s)
         if (!fits_twice(s, s->loops.items[i]))
             return "its registers would cost the SM another CTA, which overlaps as well";
     /* Such CTAs gain only by keeping in step with their neighbours, whose reads of L2 are then merged. */
-    if (has_one_warpgroup(s) && objection(s, USE_PERSISTENCE, NULL, drawback_of_persistence(s, 2)))
-        return "two CTAs of 4 warps gain from it only if they are persistent";
+    if (has_one_warpgroup(s) && (has_uneven_programs(s) || objection(s, USE_PERSISTENCE, NULL, drawback_of_persistence(s, 2))))
+        return "two CTAs of 4 warps gain from it only if they are persistent, and keep in step";
     return objection(s, USE_TWO_CTAS, NULL, NULL);
 }
 
@@ -247,11 +260,11 @@ static bool is_fetched_by_pointers(const LoadPlan *load)
 static int registers_for_producer(const Schedule *s)
 {
     const Tuning *tuning = tuning_of(s);
-    bool has_addresses = false, has_pointers = false, is_light = true;
+    bool has_addresses = false, has_pointers = false, is_light = !s->candidate.has_lean_producer;
     for (int i = 0; i < s->loops.count; i++) {
         const LoopPlan *plan = s->loops.items[i];
-        Dots dots = dots_of(s, plan);
-        is_light &= dots.count == 1 && dots.registers <= 128;
+        Products products = products_of(s, plan);
+        is_light &= products.count == 1 && products.registers <= 128;
         has_addresses |= any_load(plan, keeps_addresses);
         has_pointers |= any_load(plan, is_fetched_by_pointers);
     }
@@ -275,6 +288,14 @@ static void divide_registers(Schedule *s)
     }
 }
 
+static bool comes_before(const Inst *inst, const Inst *later)
+{
+    do
+        inst = inst->next;
+    while (inst && inst != later);
+    return inst;
+}
+
 /* Ping-pong. Two consumer warpgroups alternate on the tensor cores, so that one's softmax overlaps the other's wgmma:
  *
  *     warpgroup 0:   PV QK   | softmax |  PV QK
@@ -283,11 +304,12 @@ static void divide_registers(Schedule *s)
  * A named barrier passes the turn. It affects only speed, so it is dropped where it could deadlock. */
 static void choose_ping_pong(Schedule *s, LoopPlan *plan)
 {
-    Dots dots = dots_of(s, plan);
-    if (dots.count < 2)
+    Products products = products_of(s, plan);
+    if (products.count < 2)
         return;
-    Value *a = dots.last->args[DOT_A];
-    bool is_chained = dots.count == 2 && dots.last != plan->first_wgmma && a->block == plan->body &&
+    Value *a = products.last->args[DOT_A];
+    bool is_chained = products.count == 2 && comes_before(plan->first_wgmma, products.last) &&
+                      comes_before(products.first_end, products.last) && a->block == plan->body &&
                       !plan_of_load(plan, under_permutes(a, &(int){0}));
     const char *obstacle = has_one_warpgroup(s) ? "it needs 8 warps"
                            : !is_chained        ? "the loop is not two products with work between them"
@@ -295,8 +317,8 @@ static void choose_ping_pong(Schedule *s, LoopPlan *plan)
     const char *drawback = s->partitions.ctas_per_sm > 1 ? "the four warpgroups of two CTAs overlap unaided" : NULL;
     if (!decide(s, USE_PING_PONG, plan->loop->loc, obstacle, drawback))
         return;
-    plan->pass_after = plan->first_wgmma;
-    plan->take_before = dots.last;
+    plan->pass_after = products.first_end;
+    plan->take_before = products.last;
 }
 
 void choose_partitions(const Planner *p)
@@ -310,14 +332,14 @@ void choose_partitions(const Planner *p)
     int ctas = !is_alone(s) && !drawback_of_two_ctas(s) && decide(s, USE_TWO_CTAS, NULL, NULL, NULL) ? 2 : 1;
     s->partitions = (Partitions){.has_producer = true, .ctas_per_sm = ctas};
     if (decide(s, USE_PERSISTENCE, NULL, NULL, drawback_of_persistence(s, ctas)))
-        s->programs = PROGRAMS_DEALT;
+        s->programs = has_uneven_programs(s) ? PROGRAMS_ON_DEMAND : PROGRAMS_DEALT;
     divide_registers(s);
     share_stages(s);
     for (int i = 0; i < s->loops.count; i++) {
         LoopPlan *plan = s->loops.items[i];
         choose_ping_pong(s, plan);
         /* Finishing the last trip's dots first frees the registers of their operands. */
-        if (ctas > 1 && dots_of(s, plan).count > 1)
+        if (ctas > 1 && products_of(s, plan).count > 1)
             plan->release_after = NULL;
     }
 }

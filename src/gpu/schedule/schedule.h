@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     int warps;
     int most_stages;
+    bool has_lean_producer; /* which leaves the consumers all the registers that it can */
     uint32_t given_up; /* a bit for each Optimization */
     const char *why;   /* the last of those was given up */
 } Candidate;
@@ -53,6 +54,8 @@ typedef struct {
     VEC(LoopPlan *) loops;   /* that are pipelined */
     VEC(StorePlan *) stores; /* through pointers, that TMA makes */
     VEC(Decision) decisions;
+
+    int registers, shared_bytes; /* once it is lowered: about what a consumer needs, and what a CTA does */
 } Schedule;
 
 Schedule *new_schedule(Context *ctx, const Target *target, const GpuOptions *options, Candidate candidate);

@@ -140,13 +140,14 @@ static bool lies_after(const Inst *store, const Inst *earlier)
            distance >= type->shape[type->rank - 1];
 }
 
+/* A STORE has its array to itself. */
 bool avoids_earlier_stores(const Inst *store)
 {
     bool has_any = false;
     for (const Inst *inst = store->prev; inst && !inst->nblocks; inst = inst->prev) {
-        if (inst->op != OP_BOX_STORE)
+        if (!inst->attr.by_tma || inst->op != store->op)
             continue;
-        if (store->op != OP_BOX_STORE || !lies_after(store, inst))
+        if (store->op == OP_BOX_STORE && !lies_after(store, inst))
             return false;
         has_any = true;
     }

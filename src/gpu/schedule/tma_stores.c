@@ -84,23 +84,23 @@ static StorePlan *describe_store(Kernel *kernel, const Accesses *accesses, Inst 
     return plan;
 }
 
-static bool is_tile_store(const Inst *inst)
-{
-    return inst->op == OP_BOX_STORE || (inst->op == OP_STORE && inst->args[ARG_VALUE]->type.rank > 1);
-}
-
-static const char *obstacle_in_order(const EffectAnalysis *analysis, const Insts *accesses, const Inst *store)
+/* Loads that come first have ended by the barrier in front of TMA's store. Other programs are not ordered with it. */
+static const char *obstacle_in_order(const Schedule *s, const EffectAnalysis *analysis, const Insts *accesses,
+                                     const Inst *store)
 {
     if (analysis->whole.flags & SYNCHRONIZES)
         return "the kernel synchronizes with other programs";
+    int loops = 0;
+    for (const Inst *around = store->parent->owner; around; around = around->parent->owner)
+        loops += is_loop(around);
+    bool comes_first = loops == is_persistent(s);
     for (int i = 0; i < accesses->count; i++) {
         const Inst *other = accesses->items[i];
-        if (other != store && may_clash(analysis, store, other))
+        comes_first &= other != store;
+        if (other != store && may_clash(analysis, store, other) && !(comes_first && is_load(other)))
             return "the threads may access the same array";
-        if (other != store && is_tile_store(other))
-            return "the kernel has other stores of tiles";
     }
-    return store->attr.cache || store->attr.eviction ? "it has a cache modifier" : NULL;
+    return NULL;
 }
 
 void propose_tma_stores(Kernel *kernel, Schedule *s)
@@ -109,13 +109,16 @@ void propose_tma_stores(Kernel *kernel, Schedule *s)
         return;
     const EffectAnalysis *analysis = analyze_effects(kernel);
     Insts accesses = list_accesses(analysis), candidates = {0};
+    int spare_maps = MAX_BOX_MAPS;
+    for (int i = 0; i < accesses.count; i++)
+        spare_maps -= accesses.items[i]->attr.by_tma;
     for (int i = 0; i < accesses.count; i++) {
         Inst *store = accesses.items[i];
-        if (store->op != OP_STORE || !is_tile_store(store))
+        if (store->op != OP_STORE || store->args[ARG_VALUE]->type.rank < 2)
             continue;
-        const char *obstacle = has_box_shape(s, &store->args[ARG_VALUE]->type)
-                                   ? obstacle_in_order(analysis, &accesses, store)
-                                   : "its tile is too small";
+        const char *obstacle = !has_box_shape(s, &store->args[ARG_VALUE]->type) ? "its tile is too small"
+                               : candidates.count == spare_maps ? "the kernel has too many tensor maps"
+                                                                : obstacle_in_order(s, analysis, &accesses, store);
         const char *drawback = is_in_loop(store) ? NULL : "no work follows for it to overlap";
         const char *cause = objection(s, USE_TMA_STORES, obstacle, drawback);
         if (cause)
