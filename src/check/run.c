@@ -186,6 +186,7 @@ static void execute(Machine *m, const Inst *inst)
         break;
     case OP_NEXT_PROGRAM:
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
+    case OP_PREFETCH:
     case OP_SCHEDULER:
     case OP_PING_PONG:
     case OP_BARRIER:

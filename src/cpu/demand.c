@@ -37,13 +37,6 @@ const Value *summed_result(const Inst *dot, const int *uses)
     return NULL;
 }
 
-static bool is_at_or_after(const Inst *inst, const Inst *point)
-{
-    while (point && point != inst)
-        point = point->next;
-    return point;
-}
-
 /* Returns whether the scalar is now known in front of `point`. Its user lies behind that, in the same block. */
 static bool move_in_front(const Value *value, Inst *point, int depth)
 {

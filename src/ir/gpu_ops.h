@@ -18,6 +18,8 @@
 #define GPU_OPS(X) \
     /* Its operand, which each thread has fetched for itself: all get one thread's copy. */ \
     X(AGREE,        "agree",        1,        READS) \
+    /* Pointer, mask: asks L2 for what a LOAD of them will want. It is contiguous along attr.axis. */ \
+    X(PREFETCH,     "prefetch",     2,        EFFECT) \
     /* A copy means a LOAD and a BUFFER_STORE; a drain follows a buffer's last use. */ \
     X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) /* pointer, mask, zeros */ \
     X(BUFFER_DRAIN, "buffer_drain", 1,        EFFECT) \

@@ -221,6 +221,13 @@ bool block_within(const Block *block, const Block *ancestor)
     return block != NULL;
 }
 
+bool is_at_or_after(const Inst *inst, const Inst *first)
+{
+    while (inst && inst != first)
+        inst = inst->prev;
+    return inst;
+}
+
 bool is_load(const Inst *inst)
 {
     return inst->op == OP_LOAD;

@@ -151,6 +151,8 @@ bool constant_int(const Value *value, int64_t *number);
 bool is_constant(const Value *value, uint64_t bits);
 /* Whether `test` holds of an instruction of the block, at any depth. */
 bool any_inst(const Block *block, bool (*test)(const Inst *inst));
+/* Whether `inst` is `first`, or comes later in the same block. */
+bool is_at_or_after(const Inst *inst, const Inst *first);
 /* Whether `block` is `ancestor` or reaches it through `outer`. */
 bool block_within(const Block *block, const Block *ancestor);
 

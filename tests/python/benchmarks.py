@@ -26,17 +26,20 @@ with pytest.MonkeyPatch.context() as patch:
     run, workloads, spellings = map(importlib.import_module, ("run", "workloads", "spellings"))
 
 
-def compiled_at_full_size(build, **options):
-    """For an H100. Nothing runs, so the large arrays are never touched."""
-    launch = naiad.JITFunction.run
-
-    def compile_only(*args, **named):
-        return launch(*args, **named | options | {"warmup": True})
-
+def compiled_at_full_size(build):
+    """A function from options to the row's kernel, compiled for an H100. Nothing runs, so no array is filled."""
+    calls = []
     with pytest.MonkeyPatch.context() as patch:
         alias(patch)
-        patch.setenv("NAIAD_TARGET", "sim")
-        patch.setattr(naiad.JITFunction, "run", compile_only)
+        patch.setattr(naiad.JITFunction, "run", lambda *args, **named: calls.append((args, named)))
         for module in workloads, spellings:
             patch.setattr(module, "randn", lambda device, dtype, *shape: torch.empty(shape, dtype=dtype))
-        return build("cpu", "gpu").launch()
+        build("cpu", "gpu").launch()
+    ((args, named),) = calls
+
+    def compile_with(**options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("NAIAD_TARGET", "sim")
+            return naiad.JITFunction.run(*args, **named | options | {"warmup": True})
+
+    return compile_with

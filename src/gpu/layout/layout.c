@@ -144,3 +144,11 @@ void print_layout(Text *out, const Layout *layout, const Type *type, int nthread
         print_bit(out, type, layout->thread[i]);
     }
 }
+
+Layout dealt_layout(uint32_t bits, int nthread_bits)
+{
+    Layout layout = {.registers = bits};
+    for (int i = 0; i < nthread_bits; i++)
+        layout.registers ^= layout.thread[i] = lowest_bit(layout.registers);
+    return layout;
+}

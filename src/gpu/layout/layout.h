@@ -72,4 +72,7 @@ int warp_run_bits(const Layout *layout, const Chain *chain);
 
 void print_layout(Text *out, const Layout *layout, const Type *type, int nthread_bits);
 
+/* The elements along these index bits go to the threads in turn. */
+Layout dealt_layout(uint32_t bits, int nthread_bits);
+
 #endif

@@ -96,7 +96,7 @@ SharedTile choose_operand_tile(Lowering *l, const Type *type, int inner_axis, in
     int bytes = contest->best.element_bytes, interval = max_int(type->shape[inner_axis] * bytes, BANK_ROW_BYTES);
     /* Rings may have been sized to fill the memory, and a stage is worth more than a conflict. */
     bool has_room = l->schedule->options->shared_layout == SHARED_PADDED ||
-                    (!l->schedule->partitions.has_producer && allows(l->schedule, USE_SPARE_SHARED_MEMORY));
+                    (!l->schedule->partitions.has_producer && !l->schedule->candidate.is_frugal);
     if (has_room && wants_padding(l, contest) && interval < type_elements(type) * bytes * copies) {
         SharedTile rows = {.element_bytes = bytes, .inner_axis = inner_axis};
         const uint32_t groups[] = {axis_mask(type, inner_axis), tile_mask(type) & ~axis_mask(type, inner_axis)};
@@ -188,7 +188,7 @@ const Arrangement *choose_arrangement(const Lowering *l, const Inst *allocation)
     int bytes = scalar_bytes(type.scalar), row = type.shape[type.rank - 1] * bytes;
     int interval = min_int(max_int(row & -row, BANK_ROW_BYTES) / bytes, MAX_TILE_ELEMENTS);
     bool has_room = l->schedule->options->shared_layout == SHARED_ANY
-                        ? allows(l->schedule, USE_SPARE_SHARED_MEMORY)
+                        ? !l->schedule->candidate.is_frugal
                         : l->schedule->options->shared_layout == SHARED_PADDED;
     for (int gap = max_int(bytes, BANK_BYTES); has_room && gap < BANK_ROW_BYTES; gap *= 2)
         offer_arrangement(l, &contest, format_string(l->ctx, "%d:+%d", interval, gap / bytes));

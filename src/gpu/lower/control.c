@@ -273,6 +273,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_SCAN: lower_scan(l, inst); break;
     case OP_HISTOGRAM: lower_histogram(l, inst); break;
     case OP_LOAD: lower_load(l, inst); break;
+    case OP_PREFETCH: lower_prefetch(l, inst); break;
     case OP_AGREE: lower_agreement(l, inst); break;
     case OP_STORE: lower_store(l, inst); break;
     case OP_BOX_LOAD: lower_box_load(l, inst); break;
@@ -321,6 +322,8 @@ static void lower_inst(Lowering *l, const Inst *inst)
 
 void lower_block(Lowering *l, const Block *block)
 {
+    if (has_lingering_store(l, block))
+        l->tma->epilogue = l->code->scope;
     FOR_INSTS(inst, block) {
         if (l->combines && inst->nresults && inst->results[0]->type.rank > 0)
             fail(l->ctx, inst->loc, "on a GPU, the function of a reduction or scan must work on scalars only");

@@ -3,6 +3,7 @@
 
 #include "gpu/lower/banks.h"
 #include "gpu/lower/shared.h"
+#include "gpu/lower/tma.h"
 
 enum { MAX_SHUFFLES_PER_WORD = 4 };
 
@@ -213,7 +214,11 @@ static SharedTile new_exchange_tile(Lowering *l, const Exchange *e)
     }
     if (wants_padding(l, &contest))
         offer_padded_exchanges(l, e, &banks, &contest);
-    return give_memory(l, contest.best, bytes_needed(&contest.best, e->bits, 1), "conversion");
+    /* Beside a producer's rings there is room for only one buffer of that size. */
+    int bytes = bytes_needed(&contest.best, e->bits, 1);
+    if (l->code->scope == l->tma->epilogue && bytes == round_bytes(l) && !contest.best.arrangement)
+        return borrow_staging(l, contest.best, bytes);
+    return give_memory(l, contest.best, bytes, "conversion");
 }
 
 static Tile part_of(Lowering *l, const Tile *tile, uint32_t fixed, uint32_t index)

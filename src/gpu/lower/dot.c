@@ -191,7 +191,7 @@ static int words_held(const Layout *layout, Scalar scalar)
 static bool stays_in_shared(const Lowering *l, const Inst *dot, int operand)
 {
     const Value *value = dot->args[operand];
-    if (!allows(l->schedule, USE_SPARE_SHARED_MEMORY) || l->plan->values[value->id].home.pull != PULL_LOOSE)
+    if (l->schedule->candidate.is_frugal || l->plan->values[value->id].home.pull != PULL_LOOSE)
         return false;
     Layout layout = operand_layout(dot, operand, l->plan->nthread_bits);
     int words = words_held(&layout, value->type.scalar), sums = 0;

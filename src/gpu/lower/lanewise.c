@@ -263,10 +263,24 @@ static Reg *divide_elements(Lowering *l, const Inst *inst, Reg *x, Reg *y)
     return lower_division(l, inst, dividend, divisor);
 }
 
+/* Widened all at once, a large tile would take half of a thread's registers. So each element waits for its use. */
+static Tile cast_when_needed(Lowering *l, const Inst *inst, const Tile *operand)
+{
+    int count = register_count(&operand->layout);
+    Scalar from = inst->args[0]->type.scalar;
+    if (2 * count < THREAD_REGISTERS || !scalar_is_float(from) || scalar_bytes(from) != 2 ||
+        inst->results[0]->type.scalar != TY_F32 || l->plan->values[inst->results[0]->id].is_anchored)
+        return lower_cast(l, inst, operand);
+    Tile late = blank_tile(l, &operand->layout);
+    for (int i = 0; i < count; i++)
+        late.regs[i] = unhurried(l->code, operand->regs[i]);
+    return lower_cast(l, inst, &late);
+}
+
 static Tile apply(Lowering *l, const Inst *inst, const Layout *layout, const Tile *operands)
 {
     if (inst->op == OP_CAST)
-        return lower_cast(l, inst, &operands[0]);
+        return cast_when_needed(l, inst, &operands[0]);
 
     Tile result = blank_tile(l, layout);
     const Type *type = &inst->args[0]->type;

@@ -2,6 +2,13 @@
 #include "gpu/lower/arithmetic.h"
 #include "gpu/lower/global.h"
 
+static void prefetch(Code *c, Reg *guard, Reg *address)
+{
+    Reg *operands[2];
+    split_address(c, address, operands);
+    add_step(c, STEP_EFFECT, guard, "prefetch.global.L2 [$+$]", 0, 2, operands);
+}
+
 static Reg *has_at_most(Lowering *l, int most_programs)
 {
     Code *c = l->code;
@@ -45,8 +52,21 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
     Reg *starved = programs ? has_at_most(l, programs) : truth(c, true),
         *guard = both(c, starved, is_midway(l, loop, trips));
     FOR_SUBSETS(first, v->address.layout.registers) {
-        Reg *operands[2];
-        split_address(c, int_add(c, *element(&v->address, first), distance), operands);
-        add_step(c, STEP_EFFECT, both(c, guard, *element(&v->mask, first)), "prefetch.global.L2 [$+$]", 0, 2, operands);
+        Reg *address = int_add(c, *element(&v->address, first), distance);
+        prefetch(c, both(c, guard, *element(&v->mask, first)), address);
     }
+}
+
+/* L2 fetches sectors in pairs, so one element of each pair asks. */
+void lower_prefetch(Lowering *l, const Inst *inst)
+{
+    const Type *type = &inst->args[ARG_POINTER]->type;
+    int in_pair = trailing_zeros((uint64_t)(2 * SECTOR_BYTES / scalar_bytes(type->pointee)));
+    Layout layout = dealt_layout(tile_mask(type) & ~lowest_bits(axis_mask(type, inst->attr.axis), in_pair), l->plan->nthread_bits);
+    /* What it computes must not stay in registers through the loop. */
+    open_scope(l->code, SCOPE_COLD);
+    Tile addresses = request(l, inst->args[ARG_POINTER], &layout), mask = request(l, inst->args[ARG_MASK], &layout);
+    for (int i = 0; i < register_count(&layout); i++)
+        prefetch(l->code, mask.regs[i], addresses.regs[i]);
+    add_if(l->code, truth(l->code, true), close_scope(l->code), NULL);
 }

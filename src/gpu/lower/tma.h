@@ -13,6 +13,7 @@ typedef struct TmaState {
     int tables;
     bool has_lingering_store;
     SharedTile staging; /* of the last such store */
+    const Scope *epilogue; /* that has one */
 } TmaState;
 
 typedef struct {
@@ -42,6 +43,10 @@ void lower_tma_fill(Lowering *l, const Inst *inst);
 void lower_tma_store(Lowering *l, const Inst *inst);
 void lower_box_load(Lowering *l, const Inst *inst);
 void lower_box_store(Lowering *l, const Inst *inst);
+/* Whether a store of the block's own drains while the next tile is computed. */
+bool has_lingering_store(const Lowering *l, const Block *block);
+/* Gives a tile the memory of such stores, once the last has drained. */
+SharedTile borrow_staging(Lowering *l, SharedTile shared, int bytes);
 /* Wait until TMA has read all that this thread gave it to store. */
 void finish_box_stores(Lowering *l);
 

@@ -45,26 +45,44 @@ static Type cut_into_rounds(const Lowering *l, BoxCopy *b, const Layout *layout)
 
 /* Where a producer keeps the rings busy, a store needs memory of its own anyway, and may as well drain from it while
  * the next tile is computed. */
-static bool lingers(const Lowering *l, const BoxCopy *b)
+static bool lingers(const Lowering *l, const Inst *inst)
 {
-    return b->is_store && l->schedule->partitions.has_producer && is_in_loop(b->inst);
+    return inst->attr.by_tma && inst->op != OP_BOX_LOAD && l->schedule->partitions.has_producer && is_in_loop(inst);
 }
 
-/* Lingering stores take turns in one buffer, where they can. */
-static SharedTile panels_for(Lowering *l, const BoxCopy *b, const Type *part)
+bool has_lingering_store(const Lowering *l, const Block *block)
+{
+    FOR_INSTS(inst, block)
+        if (lingers(l, inst))
+            return true;
+    return false;
+}
+
+/* All that are of its size take turns in one staging buffer. */
+static SharedTile in_staging(Lowering *l, SharedTile shared, int bytes)
 {
     const SharedTile *staging = &l->tma->staging;
-    if (lingers(l, b) && staging->region && staging->region->bytes == type_bytes(part)) {
-        SharedTile shared = swizzled_panels(part, part->rank - 1);
-        shared.region = staging->region;
-        shared.remark = staging->remark;
-        shared.base = compute(l->code, B32, "add.s32", l->shared_base, shared.region->offset, NULL);
-        return shared;
-    }
-    SharedTile shared = new_operand_tile(l, part, part->rank - 1, 1);
-    if (lingers(l, b))
-        l->tma->staging = shared;
+    if (!staging->region || staging->region->bytes != bytes)
+        return l->tma->staging = give_memory(l, shared, bytes, "operand");
+    shared.region = staging->region;
+    shared.remark = staging->remark;
+    shared.origin = staging->origin;
+    shared.base = compute(l->code, B32, "add.s32", l->shared_base, shared.region->offset, NULL);
     return shared;
+}
+
+SharedTile borrow_staging(Lowering *l, SharedTile shared, int bytes)
+{
+    shared = in_staging(l, shared, bytes);
+    finish_box_stores(l);
+    end_access(l->code, (Access){.region = shared.region, .kind = ACCESS_READ});
+    return shared;
+}
+
+static SharedTile panels_for(Lowering *l, const BoxCopy *b, const Type *part)
+{
+    return lingers(l, b->inst) ? in_staging(l, swizzled_panels(part, part->rank - 1), type_bytes(part))
+                               : new_operand_tile(l, part, part->rank - 1, 1);
 }
 
 /* A box must be contiguous in shared memory: a panel, or as many whole axes of a plain tile as fit. */
@@ -229,9 +247,8 @@ static void copy_by_threads(Lowering *l, const BoxCopy *b, uint32_t round)
 /* A STORE falls back on its own pointers and mask, which hold even where its description does not. */
 static void store_by_pointers(Lowering *l, const BoxCopy *b, uint32_t round)
 {
-    Layout layout = {.registers = tile_mask(b->type) & ~b->rounds, .offset = round};
-    for (int i = 0; i < l->plan->nthread_bits; i++)
-        layout.registers ^= layout.thread[i] = lowest_bit(layout.registers);
+    Layout layout = dealt_layout(tile_mask(b->type) & ~b->rounds, l->plan->nthread_bits);
+    layout.offset = round;
     layout = roll_registers(layout, layout.registers);
     RolledLoop loop = open_rolled_loop(l, &layout, SCOPE_DIVERGENT);
     Vectors v = cut_into_vectors(l, b->inst, &layout, 0);
@@ -333,7 +350,7 @@ static void store_rounds(Lowering *l, const BoxCopy *b, const Value *value)
     Code *c = l->code;
     Layout layout = natural_layout(l->plan, value);
     Access read = {.region = b->shared.region, .kind = ACCESS_READ};
-    bool stays = lingers(l, b);
+    bool stays = lingers(l, b->inst);
     read.region->async_reader = true;
     read.region->is_permanent = stays;
     l->tma->has_lingering_store |= stays;

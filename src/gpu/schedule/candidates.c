@@ -23,7 +23,6 @@ static bool lacks_registers(const Schedule *s)
 
 bool thriftier_candidate(const Schedule *failed, Candidate *next)
 {
-    static const uint32_t producer = 1U << USE_WARP_SPECIALIZATION | 1U << USE_SPARE_SHARED_MEMORY;
     *next = failed->candidate;
     next->why = lacks_registers(failed)
                     ? format_string(failed->ctx, "with it, a thread needed %d registers", failed->registers)
@@ -32,8 +31,9 @@ bool thriftier_candidate(const Schedule *failed, Candidate *next)
         next->has_lean_producer = true;
     } else if (!lacks_registers(failed) && is_used(failed, USE_TMA_STORES)) {
         next->given_up |= 1U << USE_TMA_STORES;
-    } else if (producer & ~next->given_up) {
-        next->given_up |= producer;
+    } else if (!next->is_frugal) {
+        next->is_frugal = true;
+        next->given_up |= 1U << USE_WARP_SPECIALIZATION;
     } else {
         next->given_up |= 1U << USE_TMA_BOXES;
         next->most_stages = min_int(next->most_stages - 1, 2);

@@ -28,8 +28,8 @@
     X(PING_PONG,           "ping-pong") \
     X(ASYNC_COPIES,        "async-copies") \
     X(IN_PLACE_OPERANDS,   "in-place-operands") \
-    X(SPARE_SHARED_MEMORY, "spare-shared-memory") \
     X(PREFETCHING,         "prefetching") \
+    X(EPILOGUE_PREFETCH,   "epilogue-prefetch") \
     X(MORE_WARPS,          "more-warps") \
     X(OCCUPANCY,           "occupancy")
 /* clang-format on */

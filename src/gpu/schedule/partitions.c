@@ -288,14 +288,6 @@ static void divide_registers(Schedule *s)
     }
 }
 
-static bool comes_before(const Inst *inst, const Inst *later)
-{
-    do
-        inst = inst->next;
-    while (inst && inst != later);
-    return inst;
-}
-
 /* Ping-pong. Two consumer warpgroups alternate on the tensor cores, so that one's softmax overlaps the other's wgmma:
  *
  *     warpgroup 0:   PV QK   | softmax |  PV QK
@@ -308,8 +300,8 @@ static void choose_ping_pong(Schedule *s, LoopPlan *plan)
     if (products.count < 2)
         return;
     Value *a = products.last->args[DOT_A];
-    bool is_chained = products.count == 2 && comes_before(plan->first_wgmma, products.last) &&
-                      comes_before(products.first_end, products.last) && a->block == plan->body &&
+    bool is_chained = products.count == 2 && is_at_or_after(products.last, plan->first_wgmma->next) &&
+                      is_at_or_after(products.last, products.first_end->next) && a->block == plan->body &&
                       !plan_of_load(plan, under_permutes(a, &(int){0}));
     const char *obstacle = has_one_warpgroup(s) ? "it needs 8 warps"
                            : !is_chained        ? "the loop is not two products with work between them"

@@ -1,4 +1,4 @@
-/* Which loads prefetch. That depends on their layouts, and so is chosen last. */
+/* Which loads are prefetched into L2. */
 #ifndef NAIAD_GPU_SCHEDULE_PREFETCHES_H
 #define NAIAD_GPU_SCHEDULE_PREFETCHES_H
 
@@ -7,7 +7,9 @@
 
 /* That a FOR loads outside its rings: at least 1, and counted only as far as matters. */
 int bytes_per_trip(const Schedule *s, const Inst *loop);
-/* Sets attr.prefetch_trips and attr.prefetch_programs. */
+/* Sets attr.prefetch_trips and attr.prefetch_programs, which depend on the layouts. */
 void choose_prefetches(Schedule *s, const Plan *layouts, const Block *block);
+/* Whether to prefetch, in front of the loop, a load that follows it. Its operands can then be computed there. */
+bool choose_epilogue_prefetch(Schedule *s, const Inst *loop, const Inst *load);
 
 #endif

@@ -120,7 +120,11 @@ void choose_tma_boxes(Kernel *kernel, Schedule *s)
     }
     for (int i = 0; i < boxes.count; i++) {
         const char *obstacle = maps > MAX_BOX_MAPS ? "the kernel has too many tensor maps" : obstacles.items[i];
-        boxes.items[i]->attr.by_tma = decide(s, USE_TMA_BOXES, boxes.items[i]->loc, obstacle, NULL);
+        Inst *box = boxes.items[i];
+        TensorMapPlan plan = {0};
+        box->attr.by_tma = decide(s, USE_TMA_BOXES, box->loc, obstacle, NULL);
+        if (box->attr.by_tma && describe_box_array(kernel, box, &plan) && plan.base == MADE_BY_KERNEL)
+            decide(s, USE_DEVICE_MAPS, box->loc, NULL, NULL);
     }
 }
 
