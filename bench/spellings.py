@@ -12,8 +12,9 @@ from workloads import Job, randn, shrink, tiles
 
 
 @triton.jit
-def spelt_matmul(A, B, C, Second, Greatest, Rows, M, N, K, HOW: tl.constexpr,
-                 BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def spelt_matmul(
+    A, B, C, Second, Greatest, Rows, M, N, K, HOW: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+):
     tm, tn = tile_of(tl.program_id(0), M, N, BM, BN)
     if HOW == "early_return" and tm * BM >= tl.load(Rows):
         return
@@ -71,7 +72,7 @@ def matmul(device, size, how):
 
     def expected():
         product = a.float() @ b.float() + before
-        return [product, product.relu()][:len(outputs)]
+        return [product, product.relu()][: len(outputs)]
 
     def launch():
         outputs[:1] = [c]
@@ -85,9 +86,15 @@ def attention(device, size, how):
     q, k, v, out = (randn(device, torch.float16, 1, heads, S, D) for _ in range(4))
     t = tiles(size, (128, 128, 0, 8, 3))
     del t["BK"]
-    return Job(lambda: spelt_attention[(S // t["BM"], heads)](q, k, v, out, S, D**-0.5, how, D, **t),
-               [out], lambda: [F.scaled_dot_product_attention(q.float(), k.float(), v.float())],
-               lambda: F.scaled_dot_product_attention(q, k, v), 4 * heads * S * S * D, "TFLOP/s", 5e-3)
+    return Job(
+        lambda: spelt_attention[(S // t["BM"], heads)](q, k, v, out, S, D**-0.5, how, D, **t),
+        [out],
+        lambda: [F.scaled_dot_product_attention(q.float(), k.float(), v.float())],
+        lambda: F.scaled_dot_product_attention(q, k, v),
+        4 * heads * S * S * D,
+        "TFLOP/s",
+        5e-3,
+    )
 
 
 WAYS = {

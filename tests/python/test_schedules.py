@@ -138,9 +138,7 @@ def test_an_unknown_name_is_refused_with_the_known_ones():
 
 
 def test_a_kernels_own_list_applies_after_that_of_the_environment():
-    program = (
-        "from test_schedules import schedule_of\nprint(schedule_of('matmul_2048', naiad_schedule='+tma-stores'))"
-    )
+    program = "from test_schedules import schedule_of\nprint(schedule_of('matmul_2048', naiad_schedule='+tma-stores'))"
     done = run_python("-c", program, extra_path=Path(__file__).parent, NAIAD_SCHEDULE="-tma-stores,-persistence")
     assert re.search("persistence +no: it is switched off", done.stdout)
     assert re.search("tma-stores +yes", done.stdout)

@@ -12,7 +12,7 @@ typedef struct TmaState {
     MapStore *map_store;     /* of those that this partition makes, if any */
     int tables;
     bool has_lingering_store;
-    SharedTile staging; /* of the last such store */
+    SharedTile staging;    /* of the last such store */
     const Scope *epilogue; /* that has one */
 } TmaState;
 

@@ -24,9 +24,10 @@ static bool lacks_registers(const Schedule *s)
 bool thriftier_candidate(const Schedule *failed, Candidate *next)
 {
     *next = failed->candidate;
-    next->why = lacks_registers(failed)
-                    ? format_string(failed->ctx, "with it, a thread needed %d registers", failed->registers)
-                    : format_string(failed->ctx, "with it, a CTA needed %d bytes of shared memory", failed->shared_bytes);
+    next->why =
+        lacks_registers(failed)
+            ? format_string(failed->ctx, "with it, a thread needed %d registers", failed->registers)
+            : format_string(failed->ctx, "with it, a CTA needed %d bytes of shared memory", failed->shared_bytes);
     if (lacks_registers(failed) && failed->partitions.ctas_per_sm == 1 && !next->has_lean_producer) {
         next->has_lean_producer = true;
     } else if (!lacks_registers(failed) && is_used(failed, USE_TMA_STORES)) {

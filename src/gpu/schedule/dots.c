@@ -13,6 +13,14 @@ KernelFacts gather_facts(Kernel *kernel)
     return known;
 }
 
+const Inst *end_of_product(const Inst *dot)
+{
+    for (const Inst *inst = dot; inst; inst = inst->next)
+        if (is_dot(inst) && inst->args[DOT_C]->def == dot)
+            dot = inst;
+    return dot;
+}
+
 /* ---- The instruction ---- */
 
 typedef struct {

@@ -11,6 +11,9 @@ DotUnit best_unit(const Schedule *s, const Inst *dot);
 /* Sets attr.unit, once the dots have their last form. */
 void choose_dot_units(Kernel *kernel, Schedule *s);
 
+/* Dots of one block that add to one another's results make one product. */
+const Inst *end_of_product(const Inst *dot);
+
 typedef struct {
     const Kernel *kernel;
     const ValueFacts *facts;

@@ -275,7 +275,9 @@ static void plan_rings(Planner *p, LoopPlan *plan)
         drop_staging(plan);
         size_rings(p, plan, operand_bytes);
     }
-    plan->release_after = inst_before_release(plan);
+    /* ptxas would serialise the wgmmas of a product that had a wait in its midst. */
+    const Inst *first = inst_before_release(plan);
+    plan->release_after = first ? end_of_product(first) : NULL;
 }
 
 static bool refuse(Schedule *s, const Inst *loop, const char *cause, const char *remedy)

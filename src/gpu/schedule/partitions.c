@@ -7,10 +7,8 @@
 
 enum { MAX_BOUND_DEPTH = 8, REGISTER_STEP = 8 };
 
-/* Dots that add to one another's results make one product. */
 typedef struct {
     int count;
-    const Inst *first_end; /* the last dot of the first product */
     const Inst *last;      /* the first dot of the last */
     int registers, widest; /* for all their results and for the largest, in each thread */
 } Products;
@@ -22,8 +20,6 @@ static Products products_of(const Schedule *s, const LoopPlan *plan)
         if (inst->op != OP_DOT)
             continue;
         const Inst *earlier = defined_by(inst->args[DOT_C], OP_DOT);
-        if (!products.count || earlier == products.first_end)
-            products.first_end = inst;
         if (earlier && earlier->parent == plan->body)
             continue;
         int registers = type_elements(&inst->results[0]->type) >> thread_bit_count(s);
@@ -216,7 +212,8 @@ static const char *drawback_of_two_ctas(const Schedule *s)
         if (!fits_twice(s, s->loops.items[i]))
             return "its registers would cost the SM another CTA, which overlaps as well";
     /* Such CTAs gain only by keeping in step with their neighbours, whose reads of L2 are then merged. */
-    if (has_one_warpgroup(s) && (has_uneven_programs(s) || objection(s, USE_PERSISTENCE, NULL, drawback_of_persistence(s, 2))))
+    if (has_one_warpgroup(s) &&
+        (has_uneven_programs(s) || objection(s, USE_PERSISTENCE, NULL, drawback_of_persistence(s, 2))))
         return "two CTAs of 4 warps gain from it only if they are persistent, and keep in step";
     return objection(s, USE_TWO_CTAS, NULL, NULL);
 }
@@ -300,8 +297,8 @@ static void choose_ping_pong(Schedule *s, LoopPlan *plan)
     if (products.count < 2)
         return;
     Value *a = products.last->args[DOT_A];
-    bool is_chained = products.count == 2 && is_at_or_after(products.last, plan->first_wgmma->next) &&
-                      is_at_or_after(products.last, products.first_end->next) && a->block == plan->body &&
+    const Inst *first_end = end_of_product(plan->first_wgmma);
+    bool is_chained = products.count == 2 && is_at_or_after(products.last, first_end->next) && a->block == plan->body &&
                       !plan_of_load(plan, under_permutes(a, &(int){0}));
     const char *obstacle = has_one_warpgroup(s) ? "it needs 8 warps"
                            : !is_chained        ? "the loop is not two products with work between them"
@@ -309,7 +306,7 @@ static void choose_ping_pong(Schedule *s, LoopPlan *plan)
     const char *drawback = s->partitions.ctas_per_sm > 1 ? "the four warpgroups of two CTAs overlap unaided" : NULL;
     if (!decide(s, USE_PING_PONG, plan->loop->loc, obstacle, drawback))
         return;
-    plan->pass_after = products.first_end;
+    plan->pass_after = first_end;
     plan->take_before = products.last;
 }
 

@@ -111,5 +111,6 @@ bool choose_epilogue_prefetch(Schedule *s, const Inst *loop, const Inst *load)
         return false;
     bool is_known =
         is_known_before(load->args[ARG_POINTER], loop, &fuel) && is_known_before(load->args[ARG_MASK], loop, &fuel);
-    return decide(s, USE_EPILOGUE_PREFETCH, load->loc, is_known ? NULL : "its pointers are not known before the loop", NULL);
+    return decide(s, USE_EPILOGUE_PREFETCH, load->loc, is_known ? NULL : "its pointers are not known before the loop",
+                  NULL);
 }

@@ -22,9 +22,9 @@ typedef struct {
     int warps;
     int most_stages;
     bool has_lean_producer; /* which leaves the consumers all the registers that it can */
-    bool is_frugal; /* it spends no shared memory on padding, or on operands that several warps need */
-    uint32_t given_up; /* a bit for each Optimization */
-    const char *why;   /* the last of those was given up */
+    bool is_frugal;         /* it spends no shared memory on padding, or on operands that several warps need */
+    uint32_t given_up;      /* a bit for each Optimization */
+    const char *why;        /* the last of those was given up */
 } Candidate;
 
 /* Of a warp-specialized CTA: one producer warpgroup fills the rings, and the other warps consume them. */

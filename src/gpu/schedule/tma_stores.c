@@ -117,7 +117,7 @@ void propose_tma_stores(Kernel *kernel, Schedule *s)
         if (store->op != OP_STORE || store->args[ARG_VALUE]->type.rank < 2)
             continue;
         const char *obstacle = !has_box_shape(s, &store->args[ARG_VALUE]->type) ? "its tile is too small"
-                               : candidates.count == spare_maps ? "the kernel has too many tensor maps"
+                               : candidates.count == spare_maps                 ? "the kernel has too many tensor maps"
                                                                 : obstacle_in_order(s, analysis, &accesses, store);
         const char *drawback = is_in_loop(store) ? NULL : "no work follows for it to overlap";
         const char *cause = objection(s, USE_TMA_STORES, obstacle, drawback);
