@@ -337,8 +337,8 @@ static void deepen_small_rings(Schedule *s, LoopPlan *plan)
     int stages = min_int(tuning->small_rings.bytes / plan->stage_bytes, tuning->small_rings.stages);
     stages = min_int(stages, s->candidate.most_stages);
     if (stages > plan->stages && !plan->is_preloaded && !plan->is_ragged && !plan->loop->attr.stages &&
-        !is_in_loop(plan->loop) && most_trips(plan->loop) > 2 * (uint64_t)stages &&
-        allows(s, USE_SPARE_SHARED_MEMORY) && decide(s, USE_DEEP_RINGS, plan->loop->loc, NULL, NULL))
+        !is_in_loop(plan->loop) && most_trips(plan->loop) > 2 * (uint64_t)stages && !s->candidate.is_frugal &&
+        decide(s, USE_DEEP_RINGS, plan->loop->loc, NULL, NULL))
         plan->stages = stages;
 }
 
