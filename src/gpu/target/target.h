@@ -48,7 +48,7 @@ typedef struct {
     struct {
         int light, light_with_addresses, heavy, heavy_with_addresses;
     } producer_registers;
-    int scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;
+    int decoding_groups, scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;
 } Tuning;
 
 typedef struct {
