@@ -61,6 +61,7 @@ typedef struct {
     naiad_target target;
     const naiad_argument *arguments;
     bool any_grid, is_trial;
+    bool for_small_cards; /* those that run the target's code, with less shared memory */
     Compilation result;
 } Order;
 
@@ -73,17 +74,21 @@ static void compile_order(Context *ctx, void *data)
     c->explains = order->is_trial;
     if (order->is_trial)
         c->target.smem_per_cta = INT_MAX;
+    if (order->for_small_cards)
+        c->target = on_smallest_card(&c->target);
     compile(c);
 }
 
-/* The result lasts until the next call. */
+/* The result lasts until the next call. It has no PTX if it is for small cards, and does not fit them. */
 static Compilation compile_aside(Context *ctx, Export *export, Order order)
 {
     Context *scratch = &export->scratch;
     context_free(scratch);
-    if (!context_run(scratch, compile_order, &order))
+    if (context_run(scratch, compile_order, &order))
+        return order.result;
+    if (!order.for_small_cards || scratch->fault != FAULT_RESOURCES)
         fail_as(ctx, scratch->fault, scratch->fault_at, "%s", scratch->message);
-    return order.result;
+    return (Compilation){0};
 }
 
 /* How one access was compiled. */
@@ -109,14 +114,17 @@ static Outcomes try_premises(Context *ctx, Export *export, const Premise *premis
     return outcomes;
 }
 
-static StandaloneVariant make_variant(Context *ctx, Export *export, const naiad_kernel *kernel,
-                                      const naiad_argument *arguments, bool any_grid)
+static StandaloneVariant make_variant(Context *ctx, Export *export, Order order)
 {
-    Compilation c = compile_aside(ctx, export, (Order){kernel, export->target, arguments, .any_grid = any_grid});
+    Compilation c = compile_aside(ctx, export, order);
+    if (!c.program.ptx)
+        return (StandaloneVariant){0};
+    const naiad_argument *arguments = order.arguments;
+    bool is_large = c.program.shared_bytes > on_smallest_card(&c.target).smem_per_cta;
     LaunchPlan plan = plan_launch(ctx, export->kernel, &c, arguments);
     naiad_variant_info info = describe_program(ctx, &c);
     return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info),
-                               write_recipe(ctx, &plan, &c), false};
+                               write_recipe(ctx, &plan, &c), false, is_large};
 }
 
 /* ---- Guessing the strides ---- */
@@ -218,21 +226,33 @@ static const int *group_arguments(Context *ctx, Export *export, const LaunchPlan
 
 /* ---- The variants ---- */
 
-static void add_variant(Context *ctx, Export *export, const Premise *premises, bool any_grid)
+static void add_order(Context *ctx, Export *export, Order order)
 {
-    const naiad_argument *arguments = arguments_for(ctx, export->kernel, premises);
     for (int i = 0; i < export->variants.count; i++) {
         const StandaloneVariant *earlier = &export->variants.items[i];
-        if (plan_suits(earlier->plan, arguments) && !(any_grid && earlier->info->max_programs))
+        if (plan_suits(earlier->plan, order.arguments) && !(order.any_grid && earlier->info->max_programs) &&
+            !(order.for_small_cards && earlier->is_large))
             return;
     }
-    StandaloneVariant variant = make_variant(ctx, export, export->kernel, arguments, any_grid), twin = variant;
+    StandaloneVariant variant = make_variant(ctx, export, order), twin = variant;
+    order.kernel = export->twin;
     if (export->twin != export->kernel)
-        twin = make_variant(ctx, export, export->twin, arguments, any_grid);
+        twin = make_variant(ctx, export, order);
+    if (!variant.info || !twin.info)
+        return;
     variant.needs_apart = strcmp(variant.info->ptx, twin.info->ptx) != 0;
+    variant.is_large |= twin.is_large; /* else small cards would get no twin */
     PUSH(ctx, export->variants, variant);
     if (variant.needs_apart)
         PUSH(ctx, export->variants, twin);
+}
+
+static void add_variant(Context *ctx, Export *export, const Premise *premises, bool any_grid)
+{
+    Order order = {export->kernel, export->target, arguments_for(ctx, export->kernel, premises), .any_grid = any_grid};
+    add_order(ctx, export, order);
+    order.for_small_cards = true;
+    add_order(ctx, export, order);
 }
 
 /* Lowers one group, or all if `group` is 0. An argument that is in none is always at the bottom. */
@@ -264,8 +284,8 @@ static void choose_variants(Context *ctx, Export *export)
     Premise *nothing = NEW_ARRAY(ctx, Premise, export->kernel->nparameters);
     for (int i = 0; i < export->kernel->nparameters; i++)
         nothing[i].rung = LAST_RUNG;
-    const LaunchPlan *plan =
-        make_variant(ctx, export, export->kernel, arguments_for(ctx, export->kernel, nothing), true).plan;
+    Order order = {export->kernel, export->target, arguments_for(ctx, export->kernel, nothing), .any_grid = true};
+    const LaunchPlan *plan = make_variant(ctx, export, order).plan;
     Guesses guesses = guess_strides(ctx, export, plan);
     for (int i = 0; i < guesses.count; i++)
         add_ladder(ctx, export, plan, guesses.items[i]);
@@ -305,7 +325,8 @@ static void export_to_c(Context *ctx, void *data)
         return;
     }
     if (target->backend != FOR_GPU || target->runner != RUNS_NOWHERE)
-        fail_as(ctx, FAULT_USAGE, NULL, "C can be written for sm_90, sm_80 or cpu, not for %s", target->name);
+        fail_as(ctx, FAULT_USAGE, NULL, "C can be written for a card such as sm_90, or for cpu, not for %s",
+                target->name);
     choose_variants(ctx, export);
     write_texts(ctx, export, NULL);
 }

@@ -136,7 +136,7 @@ static void describe_shared(Text *out, const SharedRemark *remark)
 void explain_as_text(Text *out, const Explanation *e)
 {
     const Compilation *c = e->compilation;
-    text_printf(out, "%s for sm_%d: %d threads, %d bytes of shared memory", c->kernel->name, c->target.arch,
+    text_printf(out, "%s for %s: %d threads, %d bytes of shared memory", c->kernel->name, c->target.name,
                 c->program.threads, c->program.shared_bytes);
     if (e->use.registers)
         text_printf(out, ", %d registers, %d bytes spilled", e->use.registers, e->use.local_bytes);
@@ -235,7 +235,7 @@ void explain_as_json(Text *out, const Explanation *e)
     const Compilation *c = e->compilation;
     text_add(out, "{");
     add_string(out, "kernel", c->kernel->name);
-    add_string(out, "target", format_string(out->ctx, "sm_%d", c->target.arch));
+    add_string(out, "target", c->target.name);
     add_number(out, "threads", c->program.threads, true);
     add_number(out, "shared_bytes", c->program.shared_bytes, true);
     add_key(out, "persistent");

@@ -80,7 +80,7 @@ static void add_preamble(Text *out, const Standalone *standalone)
         text_add(out,
                  ", for the processor.\n * Build it with -O2 -march=native -fopenmp, and with clang -fwrapv too. */\n");
     else
-        text_printf(out, ", for sm_%d. */\n", standalone->variants[0].info->arch);
+        text_printf(out, ", for %s. */\n", standalone->variants[0].info->target);
 }
 
 void write_standalone_header(Text *out, const Standalone *standalone)
@@ -222,8 +222,8 @@ static void add_function(Text *out, const Standalone *standalone)
     int npointers = 0;
     for (int i = 0; i < standalone->nvariants; i++) {
         const StandaloneVariant *variant = &standalone->variants[i];
-        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d},", add_recipe(out, &variant->recipe, i), places[i],
-                    variant->needs_apart);
+        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d},", add_recipe(out, &variant->recipe, i), places[i],
+                    variant->needs_apart, variant->is_large);
         npointers = variant->needs_apart ? standalone->npointers : npointers;
     }
     for (int i = 0; i < npointers; i++)

@@ -11,6 +11,7 @@ typedef struct {
     const naiad_variant_info *info;
     LaunchRecipe recipe;
     bool needs_apart; /* it is wrong for arguments that overlap */
+    bool is_large;    /* some cards that run such code may lack the shared memory */
 } StandaloneVariant;
 
 /* A call takes the first variant that is right for its arguments. */

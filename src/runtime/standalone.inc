@@ -22,6 +22,7 @@ typedef struct {
     LaunchRecipe recipe;
     Code *code;
     bool needs_apart; /* it is wrong for arguments that overlap */
+    bool is_large;    /* some cards that run such code may lack the shared memory */
 } Variant;
 
 typedef struct {
@@ -128,6 +129,15 @@ static int enter_context(unsigned long long *number)
     return status ? status : driver.context_number(context, number);
 }
 
+/* If the driver cannot tell, loading the code will say why. */
+static bool fits_card(const Variant *variant)
+{
+    unsigned long long context = 0;
+    int card = 0, limit = 0;
+    return !variant->is_large || enter_context(&context) || driver.current_card(&card) ||
+           driver.card_attribute(&limit, CARD_SHARED_LIMIT, card) || variant->recipe.shared_bytes <= limit;
+}
+
 static int find_loaded(const Variant *variant, Loaded **found)
 {
     unsigned long long context = 0;
@@ -144,12 +154,12 @@ static int find_loaded(const Variant *variant, Loaded **found)
     return status;
 }
 
-/* Launch the first variant that is right for the arguments. */
+/* Launch the first variant that is right for the arguments and the card. */
 static int naiad_call(const Function *function, bool known_apart, void *stream, const int64_t *grid, uint64_t *words)
 {
     bool apart = known_apart || are_apart(function, words);
     const Variant *variant = function->variants, *end = variant + function->nvariants;
-    while (variant < end && !is_right(variant, words, grid, apart))
+    while (variant < end && !(is_right(variant, words, grid, apart) && fits_card(variant)))
         variant++;
     if (variant == end || grid[0] > grid_limit(0) || grid[1] > grid_limit(1) || grid[2] > grid_limit(2))
         return DRIVER_INVALID_VALUE;

@@ -67,6 +67,13 @@ void sim_require_arch(const Decoder *d, int arch)
         sim_refuse(d->lexer, "this instruction needs sm_%d, but the target is sm_%d", arch, d->program->arch);
 }
 
+void sim_require_suffix(const Decoder *d)
+{
+    sim_require_arch(d, 90);
+    if (!d->program->has_suffix)
+        sim_refuse(d->lexer, "this instruction needs a target such as sm_90a, but it is plain sm_%d", d->program->arch);
+}
+
 static void remove_modifier(Decoder *d, int index)
 {
     d->modifier_count--;

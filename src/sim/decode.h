@@ -78,6 +78,8 @@ Slot sim_constant(Decoder *d, uint64_t value);
 /* The register that `*slot` names, which is created if that is still 0. */
 Slot sim_register(Decoder *d, Slot *slot, int bits);
 void sim_require_arch(const Decoder *d, int arch);
+/* For what sm_90a brought, and plain targets lack. */
+void sim_require_suffix(const Decoder *d);
 
 /* Modifiers. `words` and `types` are lists that single spaces separate. */
 bool sim_take(Decoder *d, const char *word);

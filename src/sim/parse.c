@@ -355,6 +355,8 @@ static void parse_target(PtxParser *p)
         p->program->arch = 0;
         for (int i = 3; i < min_int(name.size, 6) && name.text[i] >= '0' && name.text[i] <= '9'; i++)
             p->program->arch = 10 * p->program->arch + name.text[i] - '0';
+        char last = name.text[name.size - 1];
+        p->program->has_suffix = last == 'a' || last == 'f';
     } while (sim_accept_mark(&p->lexer, ','));
 }
 

@@ -142,6 +142,7 @@ typedef struct {
 struct SimProgram {
     const char *name;
     int arch;
+    bool has_suffix; /* as in sm_90a or sm_100f */
     VEC(Step) steps; /* the last one ends the thread */
     VEC(Register) registers;
     VEC(Param) params;

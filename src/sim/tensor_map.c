@@ -182,6 +182,7 @@ static void decode_tensormap(Decoder *d)
         decode_publish(d);
         return;
     }
+    sim_require_suffix(d);
     sim_take_one(d, "tile");
     sim_take_one(d, "b1024");
     step->mode = (uint8_t)sim_take_one(d, "box_dim global_dim element_stride global_stride global_address rank "

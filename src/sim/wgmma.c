@@ -332,7 +332,9 @@ static void decode_mma(Decoder *d)
 static void decode_wgmma(Decoder *d)
 {
     static Run *const runs[] = {run_mma, run_fence, run_commit, run_wait};
-    sim_require_arch(d, 90);
+    sim_require_suffix(d);
+    if (d->program->arch != 90)
+        sim_refuse(d->lexer, "only sm_90a has wgmma, but the target is sm_%d", d->program->arch);
     sim_take_aligned(d);
     d->step->run = runs[sim_take_one(d, "mma_async fence commit_group wait_group")];
     if (d->step->run == run_mma)
@@ -343,7 +345,7 @@ static void decode_wgmma(Decoder *d)
 
 static void decode_setmaxnreg(Decoder *d)
 {
-    sim_require_arch(d, 90);
+    sim_require_suffix(d);
     sim_take_aligned(d);
     sim_take_one(d, "inc dec");
     sim_take_type(d, "u32");

@@ -146,6 +146,26 @@ def test_matmul_of_any_shape_and_alignment(matmul, transposed):
         assert np.array_equal(c, a.astype(np.float32) @ b), (shape, skews)
 
 
+@needs_mock
+@pytest.mark.parametrize(("target", "cards"), [("sm_80", (0, 1, 2, 3)), ("sm_90_plain", (0, 3))])
+def test_cards_with_less_shared_memory_get_code_that_fits(target, cards, tmp_path):
+    """The cards are an sm_90, an sm_80, an sm_86 and an sm_120. Three stages take 144 KB, and the last two have 99."""
+    signature = "*fp16:16, *fp16:16, *fp16:16, 128, 256, i32:16, 256, 1, 256, 1, 256, 128, 256, 64"
+    call = build(tmp_path, KERNELS, *MATMUL[:3], signature, "--num-warps", "8", "--target", target)
+    _, a, b, c, *_ = matmul_arguments(128, 256, 256)
+    ran = []
+    try:
+        for card in cards:
+            _native.select_device(card)
+            c[:] = 0
+            assert call((1,), a, b, c, 256) == 0
+            assert np.array_equal(c, a.astype(np.float32) @ b)
+            ran.append(mock.last_ptx)
+    finally:
+        _native.select_device(0)
+    assert [ptx == ran[0] for ptx in ran] == [card < 2 for card in cards]
+
+
 def launched_by_python(kernel, grid, *arguments):
     copies = CardCopies()
     ptx = kernel[grid](*copies.replace(arguments)).asm["ptx"]

@@ -99,7 +99,7 @@ def _launching_on(chosen, monkeypatch):
     if chosen.name == "gpu":
         yield chosen
         return
-    monkeypatch.setenv("NAIAD_ARCH", "sm_80")
+    monkeypatch.setenv("NAIAD_ARCH", chosen.name.removeprefix("gpu:"))
     _native.restart()
     yield chosen
     monkeypatch.delenv("NAIAD_ARCH")

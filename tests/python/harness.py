@@ -24,6 +24,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("NAIAD_TEST_BUILD", ROOT / "build"))
 HOST_TARGETS = ("check", "sim", "sim:sm_80", "cpu")
 CARD_TARGETS = ("gpu", "gpu:sm_80")
+# Between them, they have all that Ada and Blackwell get and the targets above lack. A card runs what it can of them.
+LATER_ARCHES = ("sm_89", "sm_90_plain", "sm_120")
+LATER_TARGETS = [f"{where}:{arch}" for where in ["sim"] + ["gpu"] * _cuda.available() for arch in LATER_ARCHES]
 OPTIMIZATIONS = re.findall(r'X\(\w+, +"(.+)"\)', (ROOT / "src/gpu/schedule/options.h").read_text())
 
 needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")

@@ -21,7 +21,7 @@ def test_against_the_mock_driver():
 
 @pytest.mark.parametrize("driver", [pytest.param("mock", marks=needs_mock), pytest.param("gpu", marks=needs_card)])
 def test_ahead_of_time(driver):
-    environment = {"LD_LIBRARY_PATH": str(MOCK_FOLDER)} if driver == "mock" else {}
+    environment = {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "MOCK_CUDA_CARDS": "90,80,86,120"} if driver == "mock" else {}
     run_cases(Path(__file__).with_name("ahead_of_time_cases.py"), NAIAD_VERIFY="0", **environment)
 
 

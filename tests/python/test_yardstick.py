@@ -3,7 +3,7 @@
 import pytest
 from benchmarks import alias, torch
 from benchmarks import run as benchmark
-from harness import CARD_TARGETS, HOST_TARGETS
+from harness import CARD_TARGETS, HOST_TARGETS, LATER_TARGETS
 
 import naiad
 from naiad import _cuda
@@ -25,6 +25,12 @@ def test_row_is_right_with_padding(name, target, monkeypatch):
     monkeypatch.setattr(
         naiad.JITFunction, "run", lambda *args, **kwargs: launch(*args, **kwargs, shared_layout="padded")
     )
+    test_row_is_right(name, target, monkeypatch)
+
+
+@pytest.mark.parametrize("name", benchmark.WORKLOADS)
+@pytest.mark.parametrize("target", LATER_TARGETS, indirect=True)
+def test_row_is_right_for_later_cards(name, target, monkeypatch):
     test_row_is_right(name, target, monkeypatch)
 
 

@@ -117,6 +117,21 @@ const Target *target_named(const char *name)
     return digits && digits <= 3 && !name[3 + digits] ? target_row((int)strtol(name + 3, NULL, 10)) : NULL;
 }
 
+static void set_shared_memory(Target *target, int per_cta)
+{
+    target->smem_per_cta = per_cta;
+    target->smem_per_sm = per_cta + target->smem_reserved;
+}
+
+Target on_smallest_card(const Target *target)
+{
+    Target smallest = *target;
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].arch >= target->arch && runs_on(target, rows[i].arch))
+            set_shared_memory(&smallest, min_int(smallest.smem_per_cta, rows[i].smem_per_cta));
+    return smallest;
+}
+
 bool is_supported_card(int capability)
 {
     return capability >= rows[0].arch;
@@ -137,7 +152,7 @@ Target target_for_card(const Card *card, bool has_inline_ptx)
     bool is_held_back = card->wanted && card->wanted != own && runs_on(card->wanted, card->capability);
     Target target = is_held_back ? *card->wanted : *own;
     int version = newest_ptx_version(card->cuda_version);
-    target.smem_per_cta = is_held_back ? min_int(target.smem_per_cta, card->smem_per_cta) : card->smem_per_cta;
+    set_shared_memory(&target, is_held_back ? min_int(target.smem_per_cta, card->smem_per_cta) : card->smem_per_cta);
     if (version < DEVICE_MAPS_PTX)
         target.features &= ~HAS_DEVICE_MAPS;
     if (version < FP8_MMA_PTX)

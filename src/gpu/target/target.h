@@ -72,6 +72,8 @@ static inline bool has(const Target *target, Feature feature)
 const Target *target_row(int capability);
 /* By a row's name, or by any card's, such as "sm_121". NULL if it is neither. */
 const Target *target_named(const char *name);
+/* The same, with the least shared memory of the cards that run its PTX. */
+Target on_smallest_card(const Target *target);
 
 typedef struct {
     int capability; /* 86 for compute capability 8.6 */

@@ -81,7 +81,7 @@ static int capability(int card)
 
 static int shared_limit(int card)
 {
-    return (capability(card) == 90 ? 227 : capability(card) == 80 ? 163 : 99) << 10;
+    return (capability(card) / 10 == 9 || capability(card) / 10 == 10 ? 227 : capability(card) == 80 ? 163 : 99) << 10;
 }
 
 CUresult cuInit(unsigned flags)
@@ -401,8 +401,13 @@ static void assemble(Context *ctx, void *data)
     cuDriverGetVersion(&version);
     if (strstr(module->ptx, ".version 8.5") && version < 12050)
         fail(ctx, NULL, "Unsupported .version 8.5");
-    if (strstr(module->ptx, ".target sm_90a") && capability(contexts[depth]->card) != 90)
-        fail(ctx, NULL, "PTX for sm_90a cannot be assembled for this card");
+    static const char directive[] = ".target sm_";
+    const char *target = strstr(module->ptx, directive);
+    char *suffix = NULL;
+    long wanted = target ? strtol(target + strlen(directive), &suffix, 10) : 0,
+         card = capability(contexts[depth]->card);
+    if (wanted > card || (suffix && *suffix == 'a' && wanted != card))
+        fail(ctx, NULL, "PTX for sm_%ld%s cannot be assembled for this card", wanted, *suffix == 'a' ? "a" : "");
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *result, const void *image, unsigned count, CUjit_option *options, void **values)

@@ -139,10 +139,12 @@ def check_passes(case, want):
         require_same(case.interpret(text), want)
 
 
-def check_assembly(case):
-    for arch, name in (("sm_90", "sm_90a"), ("sm_80", "sm_80")):
+def check_assembly(case, arches):
+    for arch in arches:
+        ptx = case.stages(arch)["ptx"]
+        name = re.search(r"\.target (\w+)", ptx)[1]
         command = [ASSEMBLER, "-O0", f"--gpu-name={name}", "--output-file", os.devnull, "-"]
-        run = subprocess.run(command, input=case.stages(arch)["ptx"], capture_output=True, text=True)
+        run = subprocess.run(command, input=ptx, capture_output=True, text=True)
         if run.returncode:
             raise AssertionError(run.stderr.partition("; ")[2] or run.stderr)
 
@@ -152,8 +154,8 @@ def check_target(case, target, want, on_launch=lambda: None):
     try:
         if target == PASSES:
             check_passes(case, want)
-        elif target == ASSEMBLER:
-            check_assembly(case)
+        elif target.startswith(ASSEMBLER):
+            check_assembly(case, target.split(":")[1:] or ("sm_90", "sm_80"))
         elif is_on_card(target):
             choose_arch(target.partition(":")[2] or None)
             for got in launches_on_card(case, on_launch):
