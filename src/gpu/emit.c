@@ -81,7 +81,7 @@ static void order_launches(Lowering *l)
 static const Plan *place_tiles(Kernel *kernel, Schedule *s)
 {
     propose_tma_stores(kernel, s);
-    const Plan *layouts = plan_layouts(kernel, thread_bit_count(s));
+    const Plan *layouts = plan_layouts(kernel, s->target->tuning, thread_bit_count(s));
     confirm_tma_stores(s, layouts);
     choose_prefetches(s, layouts, kernel->body);
     return layouts;

@@ -59,7 +59,7 @@ static Blame blame_width(const Lowering *l, const Vectors *v)
     if (!chain.count)
         return blame_scattering(l->kernel, pointer);
 
-    int bits = widest_vector_bits(l->plan, v->inst, &chain), widest = v->element_bytes << bits;
+    int bits = widest_vector_bits(l->plan->facts, v->inst, &chain), widest = v->element_bytes << bits;
     uint32_t run = chain_mask(&chain, bits);
     if (v->alignment < v->bytes)
         return blame_alignment(l->kernel, facts, pointer, v->run, v->bytes);
@@ -72,6 +72,28 @@ static Blame blame_width(const Lowering *l, const Vectors *v)
                        "mask by comparing the index with a bound, and select by the rest with tl.where"};
     return (Blame){format_string(l->ctx, "only %d elements at a time are adjacent", 1 << chain.count),
                    format_string(l->ctx, "make runs of %d", VECTOR_BYTES / v->element_bytes)};
+}
+
+/* Adds to the remark, and to the blame if that is empty, where a warp's instruction uses only part of each sector. */
+static void describe_sectors(const Lowering *l, const Vectors *v, Remark *remark, Blame *blame)
+{
+    const Value *pointer = v->inst->args[ARG_POINTER];
+    Chain chain = address_chain(l->plan, pointer);
+    Layout one = drop_registers(v->layout, ~v->run);
+    int bits = warp_run_bits(&one, &chain), used = v->element_bytes << bits;
+    uint32_t varying = tile_mask(&pointer->type) & ~constant_along(&l->plan->facts[pointer->id].hoped);
+    if (!chain.count || used >= SECTOR_BYTES || chain_mask(&chain, bits) == varying)
+        return;
+    remark->detail =
+        format_string(l->ctx, "%s%swastes sectors: an instruction uses %d of their %d bytes",
+                      remark->detail ? remark->detail : "", remark->detail ? "; " : "", used, SECTOR_BYTES);
+    if (blame->cause)
+        return;
+    if (bits == chain.count)
+        *blame = (Blame){format_string(l->ctx, "only %d bytes at a time are adjacent", used),
+                         format_string(l->ctx, "make runs of %d elements", SECTOR_BYTES / v->element_bytes)};
+    else
+        *blame = (Blame){"the tile keeps the layout of the tiles that it meets, which saves a conversion", NULL};
 }
 
 static Basis basis_of(const Vectors *v)
@@ -157,7 +179,9 @@ static void report_access(Reporter *r, const Inst *inst)
         report_tma_copy(r, inst);
         remark.detail = "for the tiles that TMA cannot take";
     }
-    add_remark(r, inst, remark, blame_width(l, v));
+    Blame blame = blame_width(l, v);
+    describe_sectors(l, v, &remark, &blame);
+    add_remark(r, inst, remark, blame);
 }
 
 /* ---- Dots ---- */

@@ -1,5 +1,7 @@
 #include "gpu/layout/placement.h"
 
+#include <string.h>
+
 enum {
     MAX_FLOATING_DEPTH = 96, /* bounds the recursion of the lowering */
     MAX_FLOATING_COST = 12,
@@ -7,7 +9,8 @@ enum {
     PATCH_WIDTH_BITS = 2,
     MAX_RING_SEARCH = 5,
     MAX_SIBLING_SEARCH = 64,
-    FORWARD_SWEEPS = 3, /* enough for a pull to get round two nested loops */
+    MAX_SHORTENINGS = 8, /* each places the whole kernel again */
+    FORWARD_SWEEPS = 3,  /* enough for a pull to get round two nested loops */
 };
 
 static Placement *place_of(const Plan *plan, const Value *value)
@@ -42,16 +45,6 @@ Chain address_chain(const Plan *plan, const Value *pointer)
     return contiguous_chain(&plan->facts[pointer->id].hoped, scalar_bytes(pointer->type.pointee));
 }
 
-int widest_vector_bits(const Plan *plan, const Inst *access, const Chain *chain)
-{
-    uint32_t steady = constant_along(&plan->facts[access->args[ARG_MASK]->id].hoped);
-    int limit = trailing_zeros(VECTOR_BYTES / (uint64_t)scalar_bytes(access->args[ARG_POINTER]->type.pointee)),
-        bits = 0;
-    while (bits < min_int(chain->count, limit) && chain->bit[bits] & steady)
-        bits++;
-    return bits;
-}
-
 static Layout default_layout(const Plan *plan, const Type *type)
 {
     return blocked_layout(type, default_vector_bits(plan->widths, type), plan->nthread_bits);
@@ -73,6 +66,24 @@ Layout natural_layout(const Plan *plan, const Value *value)
     return place->demand.pull && is_whole ? place->demand.layout : default_layout(plan, &value->type);
 }
 
+/* A run of more than a vector would be stored by half sectors. Shuffles give every other vector to the next lane. */
+static Layout with_whole_sectors(const Plan *plan, const Inst *store, const Chain *chain, Layout layout)
+{
+    int bits = widest_vector_bits(plan->facts, store, chain);
+    if (vector_bits_of(&layout, chain) <= bits ||
+        scalar_bytes(store->args[ARG_POINTER]->type.pointee) << bits < VECTOR_BYTES)
+        return layout;
+    uint32_t bit = chain->bit[bits];
+    layout.registers ^= bit;
+    for (int lane = 0; lane < LANE_BITS && bit; lane++) {
+        uint32_t displaced = layout.thread[lane];
+        layout.thread[lane] = bit;
+        bit = displaced;
+    }
+    layout.registers |= bit;
+    return layout;
+}
+
 /* A write stays in its value's layout if that fills whole sectors. A dot's layout scatters a warp over eight
  * rows, so a store also leaves that for wider vectors. */
 static Layout write_layout(const Plan *plan, const Inst *inst)
@@ -88,11 +99,12 @@ static Layout write_layout(const Plan *plan, const Inst *inst)
     bool is_small = size_bits(&pointer->type) <= plan->nthread_bits;
     bool fills_sectors = warp_run_bits(&wish.layout, &chain) >= min_int(sector_bits, chain.count);
     Layout best = coalesced(plan, pointer,
-                            wish.pull == PULL_FIRM ? widest_vector_bits(plan, inst, &chain)
+                            wish.pull == PULL_FIRM ? widest_vector_bits(plan->facts, inst, &chain)
                                                    : access_vector_bits(plan->widths, inst));
     bool widens = wish.pull == PULL_FIRM && inst->op == OP_STORE &&
                   vector_bits_of(&best, &chain) > vector_bits_of(&wish.layout, &chain);
-    return wish.pull && (is_small || (fills_sectors && !widens)) ? wish.layout : best;
+    Layout layout = wish.pull && (is_small || (fills_sectors && !widens)) ? wish.layout : best;
+    return inst->op == OP_STORE ? with_whole_sectors(plan, inst, &chain, layout) : layout;
 }
 
 /* Less than a word cannot be copied asynchronously, so a small tile leaves some threads idle instead. */
@@ -100,7 +112,7 @@ static Layout copy_layout(const Plan *plan, const Inst *copy)
 {
     const Value *pointer = copy->args[ARG_POINTER];
     Chain chain = address_chain(plan, pointer);
-    int bits = widest_vector_bits(plan, copy, &chain), word_zeros = trailing_zeros(MIN_COPY_BYTES);
+    int bits = widest_vector_bits(plan->facts, copy, &chain), word_zeros = trailing_zeros(MIN_COPY_BYTES);
     int word_bits = word_zeros - trailing_zeros((uint64_t)scalar_bytes(pointer->type.pointee));
     int word_threads = size_bits(&pointer->type) - word_bits;
     if (word_bits > 0 && bits >= word_bits && word_threads < plan->nthread_bits &&
@@ -165,7 +177,7 @@ static Wish strongest_operand(const Plan *plan, const Inst *inst)
 
 static Wish or_default(const Plan *plan, Wish wish, const Type *type)
 {
-    return wish.pull ? wish : (Wish){PULL_LOOSE, default_layout(plan, type)};
+    return wish.pull ? wish : (Wish){.pull = PULL_LOOSE, .layout = default_layout(plan, type)};
 }
 
 /* A reduction that is spread over its axis again is at home where it was made. */
@@ -176,7 +188,7 @@ static Wish spread_reduction(const Plan *plan, const Inst *broadcast)
     if (!reduce || !same_shape(&reduce->args[0]->type, &broadcast->results[0]->type) ||
         broadcast->args[0]->type.shape[reduce->attr.axis] != 1)
         return (Wish){0};
-    return (Wish){PULL_LOOSE, combining_layout_of(plan, reduce)};
+    return (Wish){.pull = PULL_LOOSE, .layout = combining_layout_of(plan, reduce)};
 }
 
 /* A slice along a thread's bit would leave half of the threads with copies, and each further one half of the rest, as
@@ -250,7 +262,9 @@ static void place_load(const Plan *plan, const Inst *inst)
     bool is_vector = type->rank == 0 || axis_mask(type, axis_of_bit(type, 1)) == tile_mask(type);
     Wish home = place_of(plan, pointer)->home;
     if (address_chain(plan, pointer).count)
-        home = (Wish){PULL_LOOSE, coalesced(plan, pointer, access_vector_bits(plan->widths, inst))};
+        home = (Wish){.pull = PULL_LOOSE,
+                      .layout = coalesced(plan, pointer, access_vector_bits(plan->widths, inst)),
+                      .load = inst};
     else if (!is_vector)
         home = or_default(plan, home, type);
     if (size_bits(type) <= plan->nthread_bits + (is_vector ? 1 : -2))
@@ -302,9 +316,9 @@ static Wish combining_layout(const Plan *plan, const Inst *inst)
     const Value *first = inst->args[0];
     Wish wish = strongest_operand(plan, inst);
     if (!wish.pull && sibling_of(inst))
-        return (Wish){PULL_LOOSE, combining_layout_of(plan, sibling_of(inst))};
+        return (Wish){.pull = PULL_LOOSE, .layout = combining_layout_of(plan, sibling_of(inst))};
     if (!wish.pull && first->type.rank > 1 && !reads_ring(first, MAX_RING_SEARCH))
-        return (Wish){PULL_LOOSE, patch_layout(plan, &first->type)};
+        return (Wish){.pull = PULL_LOOSE, .layout = patch_layout(plan, &first->type)};
     return or_default(plan, wish, &first->type);
 }
 
@@ -357,10 +371,10 @@ static void place_control(const Plan *plan, const Inst *inst)
 static Wish result_wish(const Plan *plan, const Inst *inst)
 {
     switch (inst->op) {
-    case OP_DOT: return (Wish){PULL_FIRM, accumulator_layout(inst, plan->nthread_bits)};
+    case OP_DOT: return (Wish){.pull = PULL_FIRM, .layout = accumulator_layout(inst, plan->nthread_bits)};
     case OP_SCAN: return combining_layout(plan, inst);
     case OP_ATOMIC:
-    case OP_ATOMIC_CAS: return (Wish){PULL_LOOSE, write_layout(plan, inst)};
+    case OP_ATOMIC_CAS: return (Wish){.pull = PULL_LOOSE, .layout = write_layout(plan, inst)};
     case OP_GATHER: return place_of(plan, inst->args[1])->home;
     case OP_AGREE: return place_of(plan, inst->args[0])->home;
     case OP_ASM: {
@@ -372,7 +386,7 @@ static Wish result_wish(const Plan *plan, const Inst *inst)
         if (!(pack & ~wish.layout.registers))
             return wish;
         int nthread_bits = max_int(0, min_int(plan->nthread_bits, size_bits(type) - pack_bits));
-        return (Wish){PULL_LOOSE, blocked_layout(type, pack_bits, nthread_bits)};
+        return (Wish){.pull = PULL_LOOSE, .layout = blocked_layout(type, pack_bits, nthread_bits)};
     }
     default: return (Wish){0};
     }
@@ -406,6 +420,28 @@ static void place_block(const Plan *plan, const Block *block)
     }
 }
 
+/* Whether any load was given a shorter run, for the sake of a store that it reaches. */
+static bool shorten_runs(const Plan *plan, const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            if (shorten_runs(plan, inst->blocks[i]))
+                return true;
+        Wish home = inst->op == OP_STORE ? place_of(plan, inst->args[ARG_VALUE])->home : (Wish){0};
+        if (!home.pull || !home.load)
+            continue;
+        Chain stored = address_chain(plan, inst->args[ARG_POINTER]),
+              loaded = address_chain(plan, home.load->args[ARG_POINTER]);
+        int bits = vector_bits_of(&home.layout, &stored);
+        int loaded_bits = min_int(access_vector_bits(plan->widths, home.load),
+                                  vector_bits_of(&place_of(plan, home.load->results[0])->home.layout, &loaded));
+        if (bits > widest_vector_bits(plan->facts, inst, &stored) &&
+            shorten_run(plan->widths, home.load, loaded_bits, inst, bits))
+            return true;
+    }
+    return false;
+}
+
 /* ---- Backwards ---- */
 
 static void demand(const Plan *plan, const Value *value, Wish wish)
@@ -428,7 +464,7 @@ static void demand_for_dot(const Plan *plan, const Inst *dot)
     demand(plan, dot->args[DOT_C], place_of(plan, dot->results[0])->home);
     for (int i = DOT_A; i <= DOT_B; i++) {
         if (unit == DOT_MMA || (unit == DOT_WGMMA && i == DOT_A && takes_registers(plan, dot)))
-            demand(plan, dot->args[i], (Wish){PULL_FIRM, operand_layout(dot, i, plan->nthread_bits)});
+            demand(plan, dot->args[i], (Wish){.pull = PULL_FIRM, .layout = operand_layout(dot, i, plan->nthread_bits)});
         else if (unit == DOT_WGMMA && dot->args[i]->block == dot->parent)
             place_of(plan, dot->args[i])->staged_for = dot;
     }
@@ -466,7 +502,7 @@ static void demand_in_block(const Plan *plan, const Block *block)
         } else if (inst->op == OP_LOAD || inst->op == OP_AGREE || has_flag(inst, LANEWISE)) {
             wish = inst->nresults ? intended(plan, inst->results[0]) : wish;
         } else if (is_access(inst) || is_copy(inst)) {
-            wish = (Wish){PULL_LOOSE, access_layout(plan, inst)};
+            wish = (Wish){.pull = PULL_LOOSE, .layout = access_layout(plan, inst)};
             count = is_copy(inst) ? ARG_RING : count;
         } else if (has_flag(inst, VIEW) || inst->op == OP_CONCAT) {
             IndexMap map = view_map(inst);
@@ -486,25 +522,29 @@ static void unify_results(const Plan *plan, const Block *block)
             unify_results(plan_within(plan, inst, i), inst->blocks[i]);
         for (int i = 0; i < inst->nresults && (is_loop(inst) || inst->op == OP_ASM); i++) {
             const Value *leader = is_loop(inst) ? loop_carried(inst).param[i] : inst->results[0];
-            Wish settled = {PULL_LOOSE, natural_layout(plan, leader)};
+            Wish settled = {.pull = PULL_LOOSE, .layout = natural_layout(plan, leader)};
             place_of(plan, inst->results[i])->home = stronger(settled, place_of(plan, leader)->home);
         }
     }
 }
 
-const Plan *plan_layouts(const Kernel *kernel, int nthread_bits)
+const Plan *plan_layouts(const Kernel *kernel, const Tuning *tuning, int nthread_bits)
 {
     Plan *plan = NEW(kernel->ctx, Plan);
     *plan = (Plan){.ctx = kernel->ctx,
                    .nthread_bits = nthread_bits,
                    .facts = analyze_facts(kernel),
                    .values = NEW_ARRAY(kernel->ctx, Placement, kernel->nvalues)};
-    plan->widths = survey_widths(kernel, plan->facts);
+    plan->widths = survey_widths(kernel, plan->facts, tuning);
     Plan *producer = duplicate(kernel->ctx, plan, sizeof *plan);
     producer->nthread_bits = WARPGROUP_BITS;
     plan->producer = producer;
-    for (int i = 0; i < FORWARD_SWEEPS; i++)
-        place_block(plan, kernel->body);
+    int shortenings = 0;
+    do {
+        memset(plan->values, 0, sizeof(Placement) * (size_t)kernel->nvalues);
+        for (int i = 0; i < FORWARD_SWEEPS; i++)
+            place_block(plan, kernel->body);
+    } while (shortenings++ < MAX_SHORTENINGS && shorten_runs(plan, kernel->body));
     /* The second sweep takes what a loop's body demands of a carried value round to what the body yields. */
     for (int i = 0; i < 2; i++)
         demand_in_block(plan, kernel->body);

@@ -16,6 +16,7 @@ typedef enum { PULL_NONE, PULL_LOOSE, PULL_FIRM /* a dot's */ } Pull;
 typedef struct {
     Pull pull;
     Layout layout;
+    const Inst *load; /* whose coalescing it follows from, or NULL */
 } Wish;
 
 typedef struct {
@@ -36,10 +37,10 @@ typedef struct Plan {
     int nthread_bits;
     const ValueFacts *facts;
     Placement *values;
-    const Widths *widths;
+    Widths *widths;
 } Plan;
 
-const Plan *plan_layouts(const Kernel *kernel, int nthread_bits);
+const Plan *plan_layouts(const Kernel *kernel, const Tuning *tuning, int nthread_bits);
 
 /* Whether it is the IF whose first block is run by a producer warpgroup, and its second by the others. */
 bool splits_partitions(const Inst *inst);
@@ -53,8 +54,6 @@ Layout access_layout(const Plan *plan, const Inst *access);
 /* The layout in which a REDUCE or SCAN takes its operands. */
 Layout combining_layout_of(const Plan *plan, const Inst *inst);
 Chain address_chain(const Plan *plan, const Value *pointer);
-/* How many leading bits of the chain can make one vector, at best: its mask must be constant over it. */
-int widest_vector_bits(const Plan *plan, const Inst *access, const Chain *chain);
 /* Whether the A of a wgmma is given in registers. */
 bool takes_registers(const Plan *plan, const Inst *dot);
 /* Whether its result is left in shared memory, and read from there in whatever layout is asked for. */

@@ -4,7 +4,7 @@ VectorShape vector_shape(const Plan *plan, const Inst *access, const Layout *lay
 {
     const Value *pointer = access->args[ARG_POINTER];
     Chain chain = address_chain(plan, pointer);
-    max_bits = min_int(max_bits, widest_vector_bits(plan, access, &chain));
+    max_bits = min_int(max_bits, widest_vector_bits(plan->facts, access, &chain));
     chain.count = min_int(max_bits, vector_bits_of(layout, &chain));
     int element_bytes = scalar_bytes(pointer->type.pointee), bytes = element_bytes << chain.count;
     int zeros = known_zeros(plan->facts, pointer, chain_mask(&chain, chain.count));

@@ -2,21 +2,53 @@
 
 #include "gpu/layout/dots.h"
 
-enum { SHORT_ROW_BITS = 6, SHORT_ROW_BYTES = 128 };
+enum { SHORT_ROW_BITS = 6, SHORT_ROW_BYTES = 128, MIN_SHIFTED_BYTES = 8, MAX_RUN_BITS = 4, MAX_WEIGHT = 4096 };
+
+/* A load or store of neighbouring elements. */
+typedef struct Member {
+    struct Member *next;
+    const Inst *access;
+    Chain chain;
+    int weight; /* how often it is taken to run */
+} Member;
 
 /* Tiles that meet, with the narrowest and widest elements, in bytes, of their contiguous accesses. */
 typedef struct Group {
     struct Group *merged_into;
     int narrowest, widest;
     int longest; /* if not 0, the most elements that one of those accesses can take at once */
+    Member *members;
+    bool is_settled;
+    int bits; /* of the run, once it is settled */
 } Group;
 
 struct Widths {
     Context *ctx;
     const ValueFacts *facts;
+    const Tuning *tuning;
+    int weight;     /* of the block being surveyed */
     Group **groups; /* by value; NULL for one that holds no data */
     Group by_size[MAX_TILE_BITS + 1];
 };
+
+int widest_vector_bits(const ValueFacts *facts, const Inst *access, const Chain *chain)
+{
+    uint32_t steady = constant_along(&facts[access->args[ARG_MASK]->id].hoped);
+    int limit = trailing_zeros(VECTOR_BYTES / (uint64_t)scalar_bytes(access->args[ARG_POINTER]->type.pointee)),
+        bits = 0;
+    while (bits < min_int(chain->count, limit) && chain->bit[bits] & steady)
+        bits++;
+    return bits;
+}
+
+/* Shifting pays only for vectors of several words made of narrow elements. */
+bool can_shift(const Inst *access, int bytes)
+{
+    return bytes >= MIN_SHIFTED_BYTES && scalar_bytes(access->args[ARG_POINTER]->type.pointee) < 8 &&
+           !access->attr.is_volatile;
+}
+
+/* ---- Groups ---- */
 
 static void include(Group *group, Group other)
 {
@@ -26,6 +58,11 @@ static void include(Group *group, Group other)
     group->widest = max_int(group->widest, other.widest);
     if (other.longest)
         group->longest = group->longest ? min_int(group->longest, other.longest) : other.longest;
+    Member **end = &other.members;
+    while (*end)
+        end = &(*end)->next;
+    *end = group->members;
+    group->members = other.members;
 }
 
 static Group *group_of(const Widths *w, const Value *value)
@@ -94,7 +131,12 @@ static void survey_access(Widths *w, const Inst *access)
     Chain chain = contiguous_chain(&w->facts[pointer->id].hoped, own.widest);
     if (!chain.count)
         return;
-    include(group, without_shifting(w, access, &chain, own));
+    Group joining = without_shifting(w, access, &chain, own);
+    if (access->op == OP_LOAD || access->op == OP_STORE)
+        joining.members =
+            duplicate(w->ctx, &(Member){.access = access, .chain = chain, .weight = w->weight}, sizeof(Member));
+    own.members = joining.members ? duplicate(w->ctx, joining.members, sizeof(Member)) : NULL;
+    include(group, joining);
     include(&w->by_size[size_bits(&pointer->type)], own);
 }
 
@@ -108,11 +150,15 @@ static void survey_control(Widths *w, const Inst *inst)
             ensure_group(w, carried.param[i]);
         flow(w, carried.init[i], carried.param[i]);
     }
+    int outer_weight = w->weight;
+    if (is_loop(inst))
+        w->weight = min_int(w->weight * w->tuning->access_cost.trips, MAX_WEIGHT);
     for (int b = 0; b < inst->nblocks; b++) {
         survey_block(w, inst->blocks[b]);
         for (int i = 0; inst->op == OP_IF && i < inst->nresults; i++)
             flow(w, inst->blocks[b]->last->args[i], inst->results[i]);
     }
+    w->weight = outer_weight;
     for (int i = 0; i < carried.count; i++) {
         flow(w, carried.next[i], carried.param[i]);
         flow(w, carried.param[i], inst->results[i]);
@@ -139,28 +185,111 @@ static void survey_block(Widths *w, const Block *block)
     }
 }
 
-const Widths *survey_widths(const Kernel *kernel, const ValueFacts *facts)
+Widths *survey_widths(const Kernel *kernel, const ValueFacts *facts, const Tuning *tuning)
 {
     Widths *w = NEW(kernel->ctx, Widths);
-    *w = (Widths){.ctx = kernel->ctx, .facts = facts, .groups = NEW_ARRAY(kernel->ctx, Group *, kernel->nvalues)};
+    *w = (Widths){.ctx = kernel->ctx,
+                  .facts = facts,
+                  .tuning = tuning,
+                  .weight = 1,
+                  .groups = NEW_ARRAY(kernel->ctx, Group *, kernel->nvalues)};
     survey_block(w, kernel->body);
     return w;
 }
 
-static int vector_bits(const Group *group)
+/* ---- Costs ---- */
+
+/* What one instruction moves of a run of 2^`bits` elements. */
+static int piece_bytes(const Widths *w, const Member *m, int bits)
+{
+    const Value *pointer = m->access->args[ARG_POINTER];
+    int element = scalar_bytes(pointer->type.pointee);
+    bits = min_int(bits, widest_vector_bits(w->facts, m->access, &m->chain));
+    int aligned = 1 << min_int(known_zeros(w->facts, pointer, chain_mask(&m->chain, bits)), MAX_RUN_BITS);
+    return can_shift(m->access, element << bits) ? element << bits
+                                                 : max_int(element, min_int(aligned, element << bits));
+}
+
+/* If each thread takes runs of 2^`bits` elements. Sectors that any layout must move are left out. */
+static int64_t access_cost(const Widths *w, const Member *m, int bits)
+{
+    const Inst *access = m->access;
+    const Type *type = &access->args[ARG_POINTER]->type;
+    int element = scalar_bytes(type->pointee), piece = piece_bytes(w, m, bits);
+    int visits = min_int(element << min_int(bits, m->chain.count), SECTOR_BYTES) / piece;
+    bool is_cached = access->op == OP_LOAD && !access->attr.is_volatile && access->attr.cache != CACHE_CG &&
+                     access->attr.cache != CACHE_CV;
+    /* For 16 bytes in each lane of a warp, which are 16 sectors and 4 words. A shuffle keeps one word of two. */
+    int waste = (visits - 1) * VECTOR_BYTES *
+                (is_cached ? w->tuning->access_cost.cached_sector : w->tuning->access_cost.sector);
+    if (access->op == OP_STORE && piece == VECTOR_BYTES)
+        waste = min_int(waste, 2 * 4 * w->tuning->access_cost.shuffle);
+    int issue = VECTOR_BYTES / piece * w->tuning->access_cost.instruction;
+    return (int64_t)(issue + waste) * element * m->weight << size_bits(type);
+}
+
+static int64_t group_cost(const Widths *w, const Group *group, int bits)
+{
+    int64_t cost = 0;
+    for (const Member *m = group->members; m; m = m->next)
+        cost += access_cost(w, m, bits);
+    return cost;
+}
+
+/* Enough for a whole vector of the widest elements, and for the narrowest to be shifted. */
+static int longest_run_bits(const Group *group)
 {
     if (!group->widest)
         return 0;
-    int elements = max_int(VECTOR_BYTES / group->widest, VECTOR_BYTES / 2 / group->narrowest);
+    int elements = max_int(VECTOR_BYTES / group->widest, MIN_SHIFTED_BYTES / group->narrowest);
     return trailing_zeros((uint64_t)(group->longest ? min_int(elements, group->longest) : elements));
+}
+
+static Group *settled_group(const Widths *w, const Inst *access)
+{
+    Group *group = group_of(w, data_of(access));
+    if (group->is_settled)
+        return group;
+    group->is_settled = true;
+    group->bits = longest_run_bits(group);
+    for (int bits = group->bits - 1; bits >= 0; bits--)
+        if (group_cost(w, group, bits) < group_cost(w, group, group->bits))
+            group->bits = bits;
+    return group;
 }
 
 int access_vector_bits(const Widths *widths, const Inst *access)
 {
-    return vector_bits(group_of(widths, data_of(access)));
+    return settled_group(widths, access)->bits;
 }
 
 int default_vector_bits(const Widths *widths, const Type *type)
 {
-    return vector_bits(&widths->by_size[size_bits(type)]);
+    const Group *all = &widths->by_size[size_bits(type)];
+    int bits = -1;
+    for (const Member *m = all->members; m; m = m->next)
+        bits = max_int(bits, access_vector_bits(widths, m->access));
+    return bits < 0 ? longest_run_bits(all) : min_int(bits, longest_run_bits(all));
+}
+
+bool shorten_run(Widths *widths, const Inst *load, int loaded_bits, const Inst *store, int stored_bits)
+{
+    Group *source = settled_group(widths, load), *target = settled_group(widths, store);
+    const Member *member = target->members;
+    while (member && member->access != store)
+        member = member->next;
+    if (!member || source == target)
+        return false;
+    int best = 0;
+    int64_t least = INT64_MAX;
+    for (int cut = 0; cut <= min_int(loaded_bits, stored_bits); cut++) {
+        int64_t cost = group_cost(widths, source, loaded_bits - cut) + access_cost(widths, member, stored_bits - cut);
+        if (cost < least) {
+            best = cut;
+            least = cost;
+        }
+    }
+    if (best)
+        source->bits = loaded_bits - best;
+    return best;
 }

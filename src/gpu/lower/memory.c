@@ -6,7 +6,6 @@
 
 enum {
     ANY_WIDTH = 4,
-    MIN_SHIFTED_BYTES = 8,
     MAX_WORDS = 4, /* of a vector */
     FEW_VECTORS = 2,
     MAX_ROLLED_BITS = 5, /* a word has a bit for each vector */
@@ -56,11 +55,10 @@ void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int 
     add_step(c, kind, guard, text, is_store ? 0 : count, count + 2, operands);
 }
 
-/* Shifting pays only for vectors of several words made of narrow elements. */
 static Vectors cut_for_registers(Lowering *l, const Inst *access, const Layout *layout)
 {
     Vectors v = cut_into_vectors(l, access, layout, ANY_WIDTH);
-    if (v.alignment < v.bytes && (v.bytes < MIN_SHIFTED_BYTES || v.element_bytes == 8 || access->attr.is_volatile))
+    if (v.alignment < v.bytes && !can_shift(access, v.bytes))
         return cut_into_vectors(l, access, layout, trailing_zeros((uint64_t)(v.alignment / v.element_bytes)));
     return v;
 }

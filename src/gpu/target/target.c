@@ -60,7 +60,16 @@ static const Tuning hopper_tuning = {
     .two_small_ctas = {.producer = 80, .consumer = 176}, /* and with one */
     /* By whether the consumers' sums are light, and whether the producer keeps addresses from trip to trip. */
     .producer_registers = {.light = 104, .light_with_addresses = 152, .heavy = 40, .heavy_with_addresses = 72},
-    .decoding_groups = 4,      /* of wgmmas: three keep the tensor cores busy while the operand of one is decoded */
+    .decoding_groups = 4, /* of wgmmas: three keep the tensor cores busy while the operand of one is decoded */
+    /* For a warp, in the time that L1 takes to deliver a sector. */
+    .access_cost =
+        {
+            .instruction = 16,  /* with its address and mask, and its place in the queue */
+            .sector = 4,        /* to or from L2, which takes as long over a part of one as over the whole */
+            .cached_sector = 1, /* that an earlier load has brought to L1 */
+            .shuffle = 4,       /* as 128 bytes from L1 */
+            .trips = 8,         /* that a loop is taken to make */
+        },
     .scratch_bytes = 2048,     /* for mbarriers, reductions and the system's share */
     .small_elements = 256,     /* such as a vector of scales: an element or two for each thread */
     .hopeless_registers = 320, /* by an estimate that ptxas often beats by a fifth */

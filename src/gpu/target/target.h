@@ -48,6 +48,9 @@ typedef struct {
     struct {
         int light, light_with_addresses, heavy, heavy_with_addresses;
     } producer_registers;
+    struct {
+        int instruction, sector, cached_sector, shuffle, trips;
+    } access_cost;
     int decoding_groups, scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;
 } Tuning;
 
