@@ -264,7 +264,7 @@ typedef struct {
 
     int num_warps;     /* a power of two up to 32; default 4 */
     int num_stages;    /* buffers for each pipelined load; default 3, and 1 turns pipelining off */
-    int max_registers; /* per thread; default: the assembler's choice */
+    int max_registers; /* per thread; default: ptxas's choice */
     bool no_fp_fusion; /* never fuse a product into a sum */
     bool no_line_info; /* leave source positions out of the PTX */
     bool debug;        /* keep device_assert */

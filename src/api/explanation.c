@@ -63,6 +63,27 @@ static Remarks distinct_remarks(Context *ctx, const Explanation *e)
     return distinct;
 }
 
+static bool is_same_refusal(const Decision *a, const Decision *b)
+{
+    return a->what == b->what && a->at == b->at && !strcmp(a->cause, b->cause);
+}
+
+/* Those of dots and loops stand at their lines already. */
+static Decisions other_refusals(Context *ctx, const Schedule *s)
+{
+    Decisions refusals = {0};
+    for (int i = 0; i < s->decisions.count; i++) {
+        Decision decision = s->decisions.items[i];
+        decision.at = users_position(decision.at);
+        bool is_new = decision.cause && decision.what != USE_WGMMA && decision.what != USE_PIPELINING;
+        for (int j = 0; is_new && j < refusals.count; j++)
+            is_new = !is_same_refusal(&refusals.items[j], &decision);
+        if (is_new)
+            PUSH(ctx, refusals, decision);
+    }
+    return refusals;
+}
+
 /* ---- Text ---- */
 
 static void describe_guard(Text *out, const LaunchPlan *plan, const Guard *guard)
@@ -133,6 +154,14 @@ static void describe_shared(Text *out, const SharedRemark *remark)
                                    : ", no bank conflicts\n");
 }
 
+static void describe_refusal(Text *out, const Decision *refusal)
+{
+    text_printf(out, "    %s", optimization_names[refusal->what]);
+    if (refusal->at)
+        text_printf(out, " at %s:%d:%d", refusal->at->source->path, refusal->at->line, refusal->at->column);
+    text_printf(out, ", because %s\n", refusal->cause);
+}
+
 void explain_as_text(Text *out, const Explanation *e)
 {
     const Compilation *c = e->compilation;
@@ -145,8 +174,8 @@ void explain_as_text(Text *out, const Explanation *e)
                     c->schedule->candidate.warps);
     if (c->program.residents)
         text_add(out, c->program.residents == 1
-                          ? "\nOne block stays on each multiprocessor, and runs program after program."
-                          : "\nTwo blocks stay on each multiprocessor, and run program after program.");
+                          ? "\nOne CTA stays on each SM, and runs program after program."
+                          : "\nTwo CTAs stay on each SM, and run program after program.");
     text_add(out, e->plan->nguards ? "\n\nThis variant takes it that\n" : "\n");
     for (int i = 0; i < e->plan->nguards; i++)
         describe_guard(out, e->plan, &e->plan->guards[i]);
@@ -158,6 +187,10 @@ void explain_as_text(Text *out, const Explanation *e)
             quote_position(out, at);
         describe_remark(out, &remarks.items[i]);
     }
+    Decisions refusals = other_refusals(out->ctx, c->schedule);
+    text_add(out, refusals.count ? "\nNot used\n" : "");
+    for (int i = 0; i < refusals.count; i++)
+        describe_refusal(out, &refusals.items[i]);
     text_add(out, c->program.shared.count ? "\nShared memory\n" : "");
     for (int i = 0; i < c->program.shared.count; i++)
         describe_shared(out, &c->program.shared.items[i]);
@@ -217,6 +250,16 @@ static void add_remark(Text *out, const Remark *remark)
     add_string(out, "remedy", remark->remedy);
 }
 
+static void add_refusal(Text *out, const Decision *refusal)
+{
+    const Loc *at = refusal->at;
+    add_string(out, "optimization", optimization_names[refusal->what]);
+    add_string(out, "file", at ? at->source->path : NULL);
+    add_number(out, "line", at ? at->line : 0, at);
+    add_number(out, "column", at ? at->column : 0, at);
+    add_string(out, "cause", refusal->cause);
+}
+
 static void add_shared(Text *out, const SharedRemark *remark)
 {
     const Loc *at = users_position(remark->at);
@@ -254,6 +297,13 @@ void explain_as_json(Text *out, const Explanation *e)
     for (int i = 0; i < remarks.count; i++) {
         text_add(out, i ? ",\n  {" : "\n  {");
         add_remark(out, &remarks.items[i]);
+        text_add(out, "}");
+    }
+    text_add(out, "],\n \"refused\": [");
+    Decisions refusals = other_refusals(out->ctx, c->schedule);
+    for (int i = 0; i < refusals.count; i++) {
+        text_add(out, i ? ",\n  {" : "\n  {");
+        add_refusal(out, &refusals.items[i]);
         text_add(out, "}");
     }
     text_add(out, "],\n \"shared\": [");

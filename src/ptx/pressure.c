@@ -61,7 +61,7 @@ static void visit(Survey *s, const Scope *scope)
 int peak_registers(const Code *c, const Scope *scope)
 {
     Survey s = {.lives = NEW_ARRAY(c->ctx, Life, c->registers.count)};
-    /* The thread's number is read at the top, before any role begins. */
+    /* The thread's number is read at the top, before any partition begins. */
     for (const Step *step = c->root->first; scope != c->root && step && !step->inner[0]; step = step->next)
         visit_step(&s, step);
     visit(&s, scope);

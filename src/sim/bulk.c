@@ -1,4 +1,4 @@
-/* The copy engine: cp.async.bulk and cp.reduce.async.bulk, of plain bytes or of a tensor's box, and st.async. A
+/* TMA: cp.async.bulk and cp.reduce.async.bulk, of plain bytes or of a tensor's box, and st.async. A
  * transfer owns its shared memory from when it is issued, and moves its data only when a thread waits for it. A
  * multicast is one transfer for each block. */
 #include "sim/arithmetic.h"

@@ -1,5 +1,5 @@
 /* Counts what each step's accesses would cost on the card: passes over the 32 banks of shared memory, and 32-byte
- * sectors of global memory. wgmma and the copy engine are not counted. */
+ * sectors of global memory. wgmma and TMA are not counted. */
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -8,7 +8,7 @@ typedef struct {
     int programs;
 } Case;
 
-/* Thread 0 (p0) drives the copy engine, and thread 32 (p1) is another warp's. p2 holds in program 0. */
+/* Thread 0 (p0) drives TMA, and thread 32 (p1) is another warp's. p2 holds in program 0. */
 #define PROLOGUE \
     "setp.eq.u32 p0, tid, 0; setp.eq.u32 p1, tid, 32; mov.u32 r9, %ctaid.x; setp.eq.u32 p2, r9, 0; mov.b32 r8, 0;" \
     "@p0 mbarrier.init.shared.b64 [smem+512], 1; @p0 st.shared.v4.b32 [smem+256], {9, 9, 9, 9};" \

@@ -1,4 +1,4 @@
-"""Loads and stores of tensor descriptors that the copy engine makes, and the cases that it must leave to threads."""
+"""Loads and stores of tensor descriptors that TMA makes, and the cases that it must leave to threads."""
 
 import numpy as np
 import pytest

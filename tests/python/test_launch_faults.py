@@ -55,7 +55,7 @@ def stage_then_multiply(X, Work, View, W, Y, K, add, skipped):
 
 @pytest.mark.parametrize(("K", "names"), [(64, "whole"), (512, "whole"), (512, "two first rows")])
 def test_rows_stored_through_one_argument_and_read_through_another(K, names, target):
-    """The loads become the copy engine's, which need a proxy fence after the stores, whatever the argument."""
+    """The loads become TMA's, which need a proxy fence after the stores, whatever the argument."""
     programs, launches = (1056, 100) if target.on_card else (2, 1)
     generator, device = torch.Generator().manual_seed(K), target.torch_device
     x, w = (

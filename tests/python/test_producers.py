@@ -30,8 +30,8 @@ def small_integers(shape, dtype, seed):
 @pytest.mark.parametrize(
     ("dtype", "block", "depth"),
     [
-        (np.float16, (128, 256, 64), 328),  # the copy engine inside, and cp.async at each edge
-        (np.float16, (128, 256, 64), 0),  # no trips: neither role may wait for the other
+        (np.float16, (128, 256, 64), 328),  # TMA inside, and cp.async at each edge
+        (np.float16, (128, 256, 64), 0),  # no trips: neither partition may wait for the other
         (np.float16, (128, 256, 64), 329),  # shifted rows, which the consumers fetch themselves
         (np.float32, (128, 128, 32), 168),  # computed transposed
     ],

@@ -148,3 +148,9 @@ def test_a_stage_shows_the_candidate_that_runs():
     compiled = compiler_of("too_few_warps")()
     assert "warps: 8" in compiled.asm["schedule"]
     assert "unit=wgmma" in compiled.asm["choose-dot-units"]
+
+
+def test_explain_says_why_an_optimization_was_refused():
+    text = compiler_of("matmul_vocab_50257")().explain()
+    assert re.search(r"Not used\n    tma-stores at .*kernels.py:\d+:5, because its rows are not known to start", text)
+    assert "Not used" not in compiler_of("matmul_8192")().explain()

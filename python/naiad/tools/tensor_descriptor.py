@@ -8,7 +8,7 @@ from .. import _arrays
 from ..language._types import from_signature
 
 MAX_RANK = 5
-ALIGNMENT = 16  # in bytes: what the copy engine needs
+ALIGNMENT = 16  # in bytes: what TMA needs
 
 
 class TensorDescriptor:

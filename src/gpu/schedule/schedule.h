@@ -17,6 +17,8 @@ typedef struct {
     const char *detail; /* of one that is used, or NULL */
 } Decision;
 
+typedef VEC(Decision) Decisions;
+
 /* How much a schedule may spend. What does not fit is known only once it is lowered: see candidates.c. */
 typedef struct {
     int warps;
@@ -54,7 +56,7 @@ typedef struct {
     int least_ctas;          /* that ptxas must leave registers for on an SM; 0 leaves it to ptxas */
     VEC(LoopPlan *) loops;   /* that are pipelined */
     VEC(StorePlan *) stores; /* through pointers, that TMA makes */
-    VEC(Decision) decisions;
+    Decisions decisions;
 
     int registers, shared_bytes; /* once it is lowered: about what a consumer needs, and what a CTA does */
 } Schedule;
