@@ -173,9 +173,8 @@ void explain_as_text(Text *out, const Explanation *e)
         text_printf(out, "\nnum_warps is raised from %d to %d, to keep the tiles in registers.", c->gpu->num_warps,
                     c->schedule->candidate.warps);
     if (c->program.residents)
-        text_add(out, c->program.residents == 1
-                          ? "\nOne CTA stays on each SM, and runs program after program."
-                          : "\nTwo CTAs stay on each SM, and run program after program.");
+        text_add(out, c->program.residents == 1 ? "\nOne CTA stays on each SM, and runs program after program."
+                                                : "\nTwo CTAs stay on each SM, and run program after program.");
     text_add(out, e->plan->nguards ? "\n\nThis variant takes it that\n" : "\n");
     for (int i = 0; i < e->plan->nguards; i++)
         describe_guard(out, e->plan, &e->plan->guards[i]);
