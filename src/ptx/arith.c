@@ -178,6 +178,10 @@ Reg *resize(Code *c, Reg *x, Width to, bool is_signed)
     result->ones &= sign == 's' ? (uint64_t)sign_extend(x->ones, from_bits) : x->ones;
     if (to > x->width)
         note_product(result, x, 1);
+    if (to == B16 && x->width == B32) {
+        result->shifted = x->shifted;
+        result->distance = x->distance;
+    }
     return result;
 }
 

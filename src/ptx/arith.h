@@ -42,6 +42,8 @@ Width element_width(int bytes);
 /* Up to four bytes' worth of elements as one register, and back. */
 Reg *pack(Code *c, int bytes, int count, Reg *const *elements);
 Reg *unpack(Code *c, int bytes, Reg *word, int part);
+/* Two halves as one register, of each of which only the bits of `mask` matter. */
+Reg *pack_fields(Code *c, Reg *const *halves, uint64_t mask);
 
 /* The operands for "[$+$]". */
 void split_address(Code *c, Reg *address, Reg **operands);

@@ -32,10 +32,11 @@ struct Reg {
     uint64_t ones;
     Reg *base;
     uint64_t addend;
-    Reg *terms[2];     /* of a sum */
-    Reg *factors[2];   /* of a product of two variables */
-    Reg *unmasked;     /* it is this AND `ones` */
-    Reg *multiplicand; /* its low bits are this times `factor`, a power of two */
+    Reg *terms[2];           /* of a sum */
+    Reg *factors[2];         /* of a product of two variables */
+    Reg *unmasked;           /* it is this AND `ones` */
+    Reg *shifted, *distance; /* it is the one shifted right by the other, with or without its sign, and perhaps cut */
+    Reg *multiplicand;       /* its low bits are this times `factor`, a power of two */
     uint64_t factor;
     /* If not NULL, it is field `part` of `whole`, so packing the fields again costs nothing. */
     Reg *whole;

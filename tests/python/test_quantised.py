@@ -72,6 +72,36 @@ def test_decoding_is_exact_to_the_sign_of_zero(ptx_target, form, half):
 
 
 @naiad.jit
+def unpack_fields(W, Out, MASK: tl.constexpr, RUN: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr):
+    """RUN neighbours share a word. The index's low bit adds FIRST to the shift, and its next three SECOND each."""
+    i = tl.arange(0, 256)
+    shifts = (i & 1) * FIRST + (i >> 1 & 7) * SECOND & 31
+    tl.store(Out + i, (tl.load(W + i // RUN) >> shifts & MASK).to(tl.float16))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.uint8, np.int8], ids=lambda t: t.__name__)
+@pytest.mark.parametrize("mask", [1, 3, 7, 15, 255])
+def test_fields_at_any_place_of_a_word(monkeypatch, mask, dtype):
+    monkeypatch.setenv("NAIAD_TARGET", "sim")
+    w, i = RNG.integers(0, 2**32, 256).astype(dtype), np.arange(256)
+    for run, first, second in [
+        (1, 0, 4),
+        (2, 4, 8),
+        (16, 2, 4),
+        (16, 1, 2),
+        (8, 16, 4),
+        (2, 4, 0),
+        (4, 8, 16),
+        (2, 3, 6),
+    ]:
+        for warps in (1, 4):
+            out = np.empty(256, np.float16)
+            unpack_fields[(1,)](w, out, mask, run, first, second, num_warps=warps)
+            shifts = (i & 1) * first + (i >> 1 & 7) * second & 31
+            np.testing.assert_array_equal(out, w[i // run].astype(np.int64) >> shifts & mask)
+
+
+@naiad.jit
 def packed_matmul(A, W, S, C, K, HALF: tl.constexpr, FORM: tl.constexpr, M: tl.constexpr, N: tl.constexpr):
     BK: tl.constexpr = 32
     m, n, k = tl.arange(0, M), tl.arange(0, N), tl.arange(0, BK)

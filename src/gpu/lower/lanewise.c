@@ -59,7 +59,13 @@ static Reg *integer_shift(Lowering *l, Op op, Scalar scalar, Reg *x, Reg *y)
     if (op == OP_SHL)
         return is_small ? shift_by(c, x, (int)count->bits)
                         : compute(c, x->width, spell(c, "shl.b%d", width_bits(x->width)), x, count, NULL);
-    return compute(c, x->width, spell(c, "shr.%s", type_suffix(scalar)), extended(l, x, scalar), count, NULL);
+    x = extended(l, x, scalar);
+    Reg *result = compute(c, x->width, spell(c, "shr.%s", type_suffix(scalar)), x, count, NULL);
+    if (x->width == B32) {
+        result->shifted = x;
+        result->distance = count;
+    }
+    return result;
 }
 
 static Reg *bitwise(Lowering *l, Op op, Reg *x, Reg *y)
@@ -125,6 +131,8 @@ static Reg *packed_integer_op(Lowering *l, Op op, Scalar scalar, const Tile *ope
     if (!(is_packed || masks_halves) || !fills_word(ys, count))
         return NULL;
     Reg *y = pack(c, bits / 8, count, ys);
+    if (op == OP_AND && !is_packed && y->is_constant)
+        return and_constant(c, pack_fields(c, xs, ys[0]->bits | ys[1]->bits), y->bits);
     if (op == OP_OR && y->is_constant)
         return or_constant(c, pack(c, bits / 8, count, xs), y->bits);
     if (!is_shift)
