@@ -273,7 +273,7 @@ typedef struct {
     /* The input_precision of each fp32 dot that names none; default "tf32" */
     const char *dot_precision;
     /* On sm_90, a launch may begin before the one ahead of it on the stream has ended. The code waits for that one
-     * before it touches memory. */
+     * before it touches memory. This keeps it so even if the schedule switches it off. */
     bool dependent_launch;
     /* With `debug`, also assert that no +, - or * on integers of under 64 bits wraps. */
     bool sanitize_overflow;

@@ -117,6 +117,7 @@ static const char *show_schedule(Compilation *c)
 {
     Text text = {.ctx = c->kernel->ctx};
     emit_ptx(c);
+    text_printf(&text, "kernel: %s\n", c->kernel->name);
     print_schedule(&text, c->schedule);
     return text_string(&text);
 }

@@ -13,6 +13,6 @@ LaunchRecipe write_recipe(Context *ctx, const LaunchPlan *plan, const Compilatio
         .residents = program->residents,
         .threads = program->threads,
         .shared_bytes = program->shared_bytes,
-        .is_dependent = c->gpu->is_dependent && has(&c->target, HAS_DEPENDENT_LAUNCH),
+        .is_dependent = program->is_dependent,
     };
 }

@@ -8,7 +8,7 @@
 extern const char build_identity[];
 
 _Static_assert(sizeof(GpuOptions) == 28, "a new option belongs in compilation_key");
-_Static_assert(sizeof(GpuProgram) == 80, "a new result belongs in pack_results and unpack_results");
+_Static_assert(sizeof(GpuProgram) == 88, "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
 {
@@ -58,13 +58,14 @@ Digest text_key(Context *ctx, const char *key)
 
 /* This, the tensor maps, the facts that matter, the entry's name and the PTX. Remarks are made afresh when wanted. */
 typedef struct {
-    int threads, shared_bytes, residents, nmaps;
+    int threads, shared_bytes, residents, nmaps, is_dependent;
 } Counts;
 
 Bytes pack_results(const Compilation *c)
 {
     const GpuProgram *program = &c->program;
-    Counts counts = {program->threads, program->shared_bytes, program->residents, program->nmaps};
+    Counts counts = {program->threads, program->shared_bytes, program->residents, program->nmaps,
+                     program->is_dependent};
     Text text = {.ctx = c->kernel->ctx};
     text_append(&text, (const char *)&counts, sizeof counts);
     text_append(&text, (const char *)program->maps, (size_t)program->nmaps * sizeof *program->maps);
@@ -104,7 +105,8 @@ bool unpack_results(Compilation *c, Bytes packed)
                               .shared_bytes = counts.shared_bytes,
                               .maps = duplicate(c->kernel->ctx, maps, map_bytes),
                               .nmaps = counts.nmaps,
-                              .residents = counts.residents};
+                              .residents = counts.residents,
+                              .is_dependent = counts.is_dependent};
     c->matter = (const uint8_t *)take(&packed, (size_t)c->kernel->body->nparams);
     c->program.entry = take_string(&packed);
     c->program.ptx = take_string(&packed);

@@ -68,12 +68,10 @@ static void identify_thread(Lowering *l, int threads)
 /* Waiting ahead of every access, wherever the source does, leaves the passes free to move loads. */
 static void order_launches(Lowering *l)
 {
-    const GpuOptions *options = l->schedule->options;
-    if (!has(l->schedule->target, HAS_DEPENDENT_LAUNCH))
-        return;
-    if (options->is_dependent)
+    const Schedule *s = l->schedule;
+    if (s->is_dependent)
         add_effect(l->code, "griddepcontrol.wait");
-    if (options->starts_dependents)
+    if (s->options->starts_dependents && has(s->target, HAS_DEPENDENT_LAUNCH))
         add_effect(l->code, "griddepcontrol.launch_dependents");
 }
 
@@ -115,6 +113,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
     Code code;
     start_code(&code, ctx);
     const Plan *layouts = place_tiles(kernel, s);
+    choose_dependent_launch(s);
     Lowering l = {.code = &code,
                   .ctx = ctx,
                   .kernel = kernel,
@@ -154,6 +153,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                         .maps = l.tma->maps.items,
                         .nmaps = l.tma->maps.count,
                         .residents = is_persistent(s) ? s->partitions.ctas_per_sm : 0,
+                        .is_dependent = s->is_dependent,
                         .shared = shared,
                         .remarks = explains ? make_remarks(&l) : (Remarks){0}};
 }

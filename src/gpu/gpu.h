@@ -21,6 +21,7 @@ typedef struct {
     /* If not 0, so many persistent CTAs stay on each SM. They lie along x alone, and loop over the programs. The
      * grid's three extents and the number of a counter then follow the kernel's own parameters, each as a .u32. */
     int residents;
+    bool is_dependent; /* it waits by itself for the kernel ahead of it */
     Remarks remarks;
     SharedRemarks shared;
 } GpuProgram;

@@ -62,6 +62,8 @@ static inline int encode_on_card(const void *data, int index, const TensorMappin
     return status;
 }
 
+enum { CUDA_WITH_DEPENDENT_GRAPHS = 12030 }; /* and any launch may be captured into one */
+
 /* Queue the launch, in the thread's context. Returns a CUresult; `flaw` is set only if a tensor map was the cause. */
 static inline int launch_on_card(const CardCode *code, const LaunchOrder *order, MapFlaw *flaw)
 {
@@ -73,7 +75,8 @@ static inline int launch_on_card(const CardCode *code, const LaunchOrder *order,
     }
     unsigned x = packed.ctas[0], y = packed.ctas[1], z = packed.ctas[2];
     unsigned threads = (unsigned)order->recipe->threads, shared = (unsigned)order->recipe->shared_bytes;
-    if (!order->cooperative && !order->recipe->is_dependent)
+    bool overlaps = order->recipe->is_dependent && code->driver->cuda_version >= CUDA_WITH_DEPENDENT_GRAPHS;
+    if (!order->cooperative && !overlaps)
         return code->driver->launch(code->function, x, y, z, threads, 1, 1, shared, order->stream, order->parameters,
                                     NULL);
     /* A cooperative launch may need the whole card, and so overlaps nothing. */

@@ -43,6 +43,7 @@ static int start_driver(void)
     if (!is_started) {
         void *library = open_driver();
         status = !library || bind_driver(&driver, library) ? (int)DRIVER_MISSING : driver.init(0);
+        status = status ? status : driver.version(&driver.cuda_version);
         is_started = !status;
     }
     pthread_mutex_unlock(&lock);

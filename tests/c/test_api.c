@@ -264,9 +264,10 @@ static void test_every_stage_has_text(void)
         const char *stage;
         for (size_t index = 0; (stage = naiad_stage_name(target, index)); index++) {
             char *text = naiad_emit(kernel, target, NULL, stage, &error);
-            CHECK_CONTAINS(text, !strcmp(stage, "ptx")    ? "st.global"
-                                 : !strcmp(stage, "mlir") ? "memref.copy"
-                                                          : "store");
+            CHECK_CONTAINS(text, !strcmp(stage, "ptx")        ? "st.global"
+                                 : !strcmp(stage, "mlir")     ? "memref.copy"
+                                 : !strcmp(stage, "schedule") ? "warps: 4"
+                                                              : "store");
             naiad_text_free(text);
         }
     }

@@ -272,10 +272,18 @@ def add_in_a_chain(x):
     tl.store(x, value + 1)
 
 
-@pytest.mark.parametrize(("card", "asked", "overlaps"), [(0, True, True), (0, False, False), (1, True, False)])
-def test_a_launch_overlaps_the_one_before_only_if_its_code_waits(card, asked, overlaps):
+@pytest.mark.parametrize(
+    ("card", "asked", "schedule", "overlaps"),
+    [
+        (0, False, None, True),
+        (0, True, "-dependent-launch", True),
+        (0, False, "-dependent-launch", False),
+        (1, True, None, False),
+    ],
+)
+def test_a_launch_overlaps_the_one_before_only_if_its_code_waits(card, asked, schedule, overlaps):
     x, before = TorchTensor(card), mock.dependent_launches
-    ptx = add_in_a_chain[(1,)](x, launch_pdl=asked).asm["ptx"]
+    ptx = add_in_a_chain[(1,)](x, launch_pdl=asked, naiad_schedule=schedule).asm["ptx"]
     assert (x.values[0], mock.dependent_launches - before) == (1, overlaps)
     assert ("griddepcontrol.wait" in ptx.partition("ld.global")[0]) == overlaps
     assert ("griddepcontrol.launch_dependents" in ptx) == (card == 0)

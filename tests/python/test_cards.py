@@ -146,13 +146,14 @@ def mirror(source, destination, n, BLOCK: tl.constexpr = 256):
 
 
 @needs_card
-def test_gpu_dependent_launches_see_all_that_came_before():
+@pytest.mark.parametrize("asked", [False, True])
+def test_gpu_dependent_launches_see_all_that_came_before(asked):
     torch = pytest.importorskip("torch")
     x, y = torch.zeros(2, 1 << 16, device="cuda")
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for source, destination in [(x, y), (y, x)] * 100:
-            mirror[(len(x) // 256,)](source, destination, len(x), launch_pdl=True)
+            mirror[(len(x) // 256,)](source, destination, len(x), launch_pdl=asked)
     graph.replay()
     assert (x == 200).all()
 

@@ -32,7 +32,8 @@
     X(PREFETCHING,         "prefetching") \
     X(EPILOGUE_PREFETCH,   "epilogue-prefetch") \
     X(MORE_WARPS,          "more-warps") \
-    X(OCCUPANCY,           "occupancy")
+    X(OCCUPANCY,           "occupancy") \
+    X(DEPENDENT_LAUNCH,    "dependent-launch")
 /* clang-format on */
 
 #define AS_ENUM(id, name) USE_##id,
@@ -58,7 +59,7 @@ typedef struct {
     Overrides overrides;
     bool fuse_products; /* whether ROUND_ANY lets a product fuse into a sum */
     bool line_info;
-    bool is_dependent;      /* it may be launched before the kernel ahead of it has ended */
+    bool is_dependent;      /* the user asks for a programmatic dependent launch */
     bool starts_dependents; /* the kernel behind it may be launched early */
 } GpuOptions;
 

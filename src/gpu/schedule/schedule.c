@@ -64,6 +64,14 @@ bool is_used(const Schedule *s, Optimization what)
     return false;
 }
 
+/* It hides a fifth of a small kernel's time. No kernel triggers early unasked: that slows large ones, and could expose
+ * a race in the next. */
+void choose_dependent_launch(Schedule *s)
+{
+    s->is_dependent = has(s->target, HAS_DEPENDENT_LAUNCH) &&
+                      (s->options->is_dependent || decide(s, USE_DEPENDENT_LAUNCH, NULL, NULL, NULL));
+}
+
 /* ---- What follows from it ---- */
 
 int thread_bit_count(const Schedule *s)

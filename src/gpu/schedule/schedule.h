@@ -53,6 +53,7 @@ typedef struct {
 
     Partitions partitions;
     ProgramMap programs;
+    bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits at its entry */
     int least_ctas;          /* that ptxas must leave registers for on an SM; 0 leaves it to ptxas */
     VEC(LoopPlan *) loops;   /* that are pipelined */
     VEC(StorePlan *) stores; /* through pointers, that TMA makes */
@@ -75,6 +76,8 @@ Decision *last_decision(const Schedule *s);
 /* NULL if there is none. */
 const Decision *find_refusal(const Schedule *s, Optimization what, const Loc *at);
 bool is_used(const Schedule *s, Optimization what);
+
+void choose_dependent_launch(Schedule *s);
 
 void print_schedule(Text *out, const Schedule *s);
 
