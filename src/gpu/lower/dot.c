@@ -187,6 +187,15 @@ static int words_held(const Layout *layout, Scalar scalar)
     return register_count(layout) * scalar_bytes(scalar) / 4;
 }
 
+/* Of an operand that each trip fetches through registers, since two stages of two such tiles exceed shared memory. */
+static int words_in_transit(const Lowering *l, const Inst *dot, int operand)
+{
+    const Value *value = under_permutes(dot->args[operand], &(int){0});
+    int bytes = type_bytes(&value->type);
+    bool is_fetched = defined_by(value, OP_LOAD) && value->block == dot->parent;
+    return is_fetched && 4 * bytes > l->schedule->target->smem_per_cta ? bytes / 4 >> l->plan->nthread_bits : 0;
+}
+
 /* Whether an operand that has to pass through shared memory should wait there, for lack of registers. */
 static bool stays_in_shared(const Lowering *l, const Inst *dot, int operand)
 {
@@ -201,7 +210,7 @@ static bool stays_in_shared(const Lowering *l, const Inst *dot, int operand)
             sums += words_held(&layout, other->results[0]->type.scalar);
         }
     }
-    return words >= MAX_OPERAND_WORDS || (sums && words + sums > MAX_LOOP_WORDS);
+    return words >= MAX_OPERAND_WORDS || (sums && words + sums + words_in_transit(l, dot, !operand) > MAX_LOOP_WORDS);
 }
 
 /* From shared memory, a step at a time, so that few registers hold operands at once. */
