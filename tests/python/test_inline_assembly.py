@@ -70,14 +70,13 @@ for value in "tl.inline_asm_elementwise('mov.u32 $0, 7;', '=r', [], tl.int32, Tr
     out = numpy.zeros(1, numpy.int32)
     print(*kernel_from("out", f"tl.store(out, {value})")[(1,)](out).asm["ptx"].splitlines()[1:3], out[0])
 """
-    for card, driver, header in [
-        (89, 12040, ".version 8.4 .target sm_89"),
-        (89, 12060, ".version 8.5 .target sm_89"),
-        (86, 12060, ".version 8.5 .target sm_86"),
-        (90, 12080, ".version 8.7 .target sm_90a"),
-        (120, 13010, ".version 9.1 .target sm_120a"),
+    for card, driver, header, portable in [
+        (89, 12040, ".version 8.4 .target sm_89", ".version 8.1 .target sm_89"),
+        (89, 12060, ".version 8.5 .target sm_89", ".version 8.1 .target sm_89"),
+        (86, 12060, ".version 8.5 .target sm_86", ".version 8.1 .target sm_86"),
+        (90, 12080, ".version 8.7 .target sm_90a", ".version 8.1 .target sm_90a"),
+        (120, 13010, ".version 9.1 .target sm_120a", ".version 8.7 .target sm_120"),
     ]:
         mock = {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "MOCK_CUDA_CARDS": str(card), "MOCK_CUDA_VERSION": str(driver)}
         done = run_python("-c", program, extra_path=Path(__file__).parent, NAIAD_CACHE_DIR=str(tmp_path), **mock)
-        portable = f".version 8.1 .target {'sm_90a' if card == 90 else 'sm_80'}"
         assert done.stdout.splitlines() == [f"{header} 7", f"{portable} 7"], done.stderr

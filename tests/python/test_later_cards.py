@@ -81,7 +81,12 @@ def test_the_code_that_a_card_gets():
         (90, "sm_120"): "sm_90 120",
         (89, "sm_80"): "sm_80 80",
         (80, "sm_89"): "sm_80 80",
-        (120, "sm_120"): "sm_120 120",
+        (86, ""): "sm_86 86",
+        (89, ""): "sm_89 89",
+        (103, ""): "sm_100 100",
+        (120, ""): "sm_120 120",
+        (120, "sm_90"): "sm_120 120",
+        (130, ""): "sm_120 120",
     }
     cards = sorted({card for card, _ in cases})
     program = ON_EACH_CARD.format(cases=[(cards.index(card), arch) for card, arch in cases])

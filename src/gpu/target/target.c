@@ -157,7 +157,6 @@ Target target_for_card(const Card *card, bool has_inline_ptx)
 {
     enum { DEVICE_MAPS_PTX = 85, FIRST_WITH_OWN_INSTRUCTIONS = 90 };
     const Target *own = target_row(card->capability);
-    own = has(own, HAS_WGMMA) ? own : rows;
     bool is_held_back = card->wanted && card->wanted != own && runs_on(card->wanted, card->capability);
     Target target = is_held_back ? *card->wanted : *own;
     int version = newest_ptx_version(card->cuda_version);

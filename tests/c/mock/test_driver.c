@@ -74,7 +74,7 @@ static void test_unusable_drivers(void)
 
 static void test_each_card_gets_its_own_code(void)
 {
-    static const int arches[] = {90, 80, 80};
+    static const int arches[] = {90, 86, 120};
     naiad_kernel *kernel = new_axpy();
     int retains = 0;
     for (int turn = 0; turn < 6; turn++) {
