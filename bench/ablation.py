@@ -26,7 +26,7 @@ def under(schedule, launch):
 def ablate(launch, time, wanted):
     """The speed under each override that changes the code, beside that with none."""
     usual = under("", launch)
-    decisions = re.findall(r"(\S+) +(yes|no)\b", "".join(kernel.asm["schedule"] for kernel in usual))
+    decisions = re.findall(r"([a-z][a-z-]+)  +(yes|no)\b", "".join(kernel.asm["schedule"] for kernel in usual))
     overrides = dict.fromkeys("+-"[outcome == "yes"] + name for name, outcome in decisions)
     times = {}
     for override in ["", *(o for o in overrides if re.search(wanted, o))]:
