@@ -54,9 +54,17 @@ static void decode_program(Decoder *d)
         sim_source(d, U32_TYPE);
 }
 
+/* `//sim: lenient;` is for PTX that takes the order of tcgen05 instructions on trust, as Triton's does. */
+static void decode_lenient(Decoder *d)
+{
+    d->step->run = sim_run_nothing;
+    d->program->is_lenient = true;
+}
+
 const Opcode sim_annotation_opcodes[] = {
     {.name = "forget", .decode = decode_forget},
     {.name = "limit", .decode = decode_limit},
     {.name = "program", .decode = decode_program},
+    {.name = "lenient", .decode = decode_lenient},
     {0},
 };

@@ -50,6 +50,13 @@ static inline float f16_to_float(uint32_t bits)
     return f32_from_bits(scaled | (magnitude >= 0x0F800000 ? 0x7F800000 : 0) | (bits & 0x8000) << 16);
 }
 
+/* Of the low four bits. */
+static inline float e2m1_to_float(uint64_t bits)
+{
+    static const float magnitudes[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+    return bits & 8 ? -magnitudes[bits & 7] : magnitudes[bits & 7];
+}
+
 /* The card has one NaN for all results. */
 static inline uint32_t canonical_bits(float x)
 {

@@ -18,6 +18,8 @@ static uint64_t saturate_integer(DataType to, DataType from, uint64_t a)
 /* .ftz concerns f32 alone. */
 static double read_float(const Step *s, uint64_t a)
 {
+    if (s->from.kind == KIND_E2M1)
+        return e2m1_to_float(a);
     bool flushes = (s->flags & STEP_FTZ) && s->from.format == FLOAT_F32;
     return float_decode(s->from.format, flushes ? sim_flush(FLOAT_F32, a) : a);
 }
@@ -86,6 +88,8 @@ static Compute *choose_conversion(const Step *step)
     DataType to = step->type, from = step->from;
     if (to.kind == KIND_TF32)
         return compute_tf32;
+    if (from.kind == KIND_E2M1)
+        return compute_from_packed;
     if (from.kind != KIND_FLOAT && to.kind != KIND_FLOAT)
         return step->flags & STEP_SATURATE ? compute_saturate : compute_resize;
     if (from.kind != to.kind)
@@ -112,6 +116,10 @@ static void check_conversion(const Decoder *d, bool has_rounding)
         sim_refuse(d->lexer, "a conversion to an 8-bit float needs .satfinite");
     if ((to_float && part_bits(to) == 8) || (from_float && part_bits(from) == 8))
         sim_require_arch(d, 89);
+    if (from.kind == KIND_E2M1) {
+        sim_require_arch(d, 100);
+        sim_require_suffix(d);
+    }
 }
 
 static void decode_cvt(Decoder *d)
@@ -124,7 +132,7 @@ static void decode_cvt(Decoder *d)
         step->rounding = (uint8_t)to_whole;
     }
     step->type = sim_take_type(d, NUMBERS " tf32");
-    step->from = sim_take_type(d, step->type.kind == KIND_TF32 ? "f32" : NUMBERS);
+    step->from = sim_take_type(d, step->type.kind == KIND_TF32 ? "f32" : NUMBERS " e2m1x2");
     if (step->type.kind == KIND_TF32 && sim_take(d, "rna"))
         step->mode = TIES_AWAY;
     sim_take_flag(d, "ftz", STEP_FTZ);

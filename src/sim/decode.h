@@ -62,7 +62,7 @@ struct Opcode {
 extern const Opcode sim_integer_opcodes[], sim_float_opcodes[], sim_convert_opcodes[], sim_memory_opcodes[],
     sim_atomic_opcodes[], sim_control_opcodes[], sim_collective_opcodes[], sim_barrier_opcodes[],
     sim_mbarrier_opcodes[], sim_copy_opcodes[], sim_matrix_opcodes[], sim_wgmma_opcodes[], sim_tensor_map_opcodes[],
-    sim_cluster_opcodes[], sim_annotation_opcodes[];
+    sim_cluster_opcodes[], sim_tensor_memory_opcodes[], sim_annotation_opcodes[];
 
 /* Forms of another family's opcode, once the modifier that tells them apart has been taken. */
 void sim_decode_bulk(Decoder *d, bool reduces);

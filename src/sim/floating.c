@@ -145,8 +145,11 @@ static void finish_decoding(Decoder *d, int op, int sources)
     Step *step = d->step;
     step->type = sim_take_type(d, d->opcode->types);
     sim_take_flag(d, "ftz", STEP_FTZ);
+    if (step->type.bits == 64 && step->type.parts == 2)
+        sim_require_arch(d, 100);
     step->mode = (uint8_t)op;
-    bool is_plain = step->type.format == FLOAT_F32 && !step->flags && !step->rounding && op == d->opcode->variant;
+    bool is_plain = step->type.format == FLOAT_F32 && step->type.parts == 1 && !step->flags && !step->rounding &&
+                    op == d->opcode->variant;
     step->compute = is_plain && d->opcode->compute ? d->opcode->compute : compute_general;
     step->run = sim_run_lanewise;
     sim_result(d, step->type.bits);
@@ -203,6 +206,8 @@ static void decode_sign(Decoder *d)
     finish_decoding(d, d->opcode->variant, d->opcode->variant == COPYSIGN ? 2 : 1);
 }
 
+LANEWISE(compute_extreme_of_three, compute_parts(s, compute_parts(s, a, b, 0), c, 0))
+
 static void decode_extreme(Decoder *d)
 {
     sim_take_flag(d, "NaN", STEP_NAN);
@@ -212,6 +217,11 @@ static void decode_extreme(Decoder *d)
         d->step->flags |= STEP_MAGNITUDES;
     }
     finish_decoding(d, d->opcode->variant, 2);
+    if (sim_peek(d) && d->step->type.format == FLOAT_F32 && !(d->step->flags & STEP_MAGNITUDES)) {
+        sim_require_arch(d, 100);
+        sim_source(d, d->step->type);
+        d->step->compute = compute_extreme_of_three;
+    }
 }
 
 static void decode_comparison(Decoder *d)
@@ -234,10 +244,10 @@ static void decode_testp(Decoder *d)
 }
 
 const Opcode sim_float_opcodes[] = {
-    {"add", decode_arithmetic, FLOATS, FLOAT_ADD, compute_add},
-    {"sub", decode_arithmetic, FLOATS, FLOAT_SUB, compute_sub},
-    {"mul", decode_arithmetic, FLOATS, FLOAT_MUL, compute_mul},
-    {"fma", decode_fma, FLOATS, FLOAT_FMA, compute_fma},
+    {"add", decode_arithmetic, FLOATS " f32x2", FLOAT_ADD, compute_add},
+    {"sub", decode_arithmetic, FLOATS " f32x2", FLOAT_SUB, compute_sub},
+    {"mul", decode_arithmetic, FLOATS " f32x2", FLOAT_MUL, compute_mul},
+    {"fma", decode_fma, FLOATS " f32x2", FLOAT_FMA, compute_fma},
     {"mad", decode_fma, "f32 f64", FLOAT_FMA, compute_fma},
     {"div", decode_div, "f32 f64", FLOAT_DIV, compute_div},
     {"sqrt", decode_root, "f32 f64", FLOAT_SQRT, NULL},

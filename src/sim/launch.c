@@ -137,10 +137,11 @@ Machine *sim_copy_machine(const Machine *model)
                          .traffic = model->traffic};
     machine->block_count = (int)(program->cluster[0] * program->cluster[1] * program->cluster[2]);
     machine->block_warps = (model->launch->threads + WARP_SIZE - 1) / WARP_SIZE;
-    machine->warp_count = machine->agent_count = machine->block_count * machine->block_warps;
-    if (machine->warp_count > MAX_CLUSTER_WARPS)
-        fail(ctx, NULL, "the simulator models at most %d warps in a cluster, but %s has %d", MAX_CLUSTER_WARPS,
-             program->name, machine->warp_count);
+    machine->warp_count = machine->block_count * machine->block_warps;
+    machine->reader_count = machine->agent_count = machine->warp_count << program->has_tensor_memory;
+    if (machine->reader_count > MAX_CLUSTER_WARPS)
+        fail(ctx, NULL, "the simulator models at most %d warps in a cluster, but %s has %d",
+             MAX_CLUSTER_WARPS >> program->has_tensor_memory, program->name, machine->warp_count);
     machine->shared_end = (uint32_t)(program->dynamic_begin + model->launch->shared_bytes);
     machine->shared_span = (uint32_t)round_up(machine->shared_end, SWIZZLE_PERIOD);
     machine->shared = allocate(ctx, (size_t)machine->block_count, machine->shared_span);
@@ -256,6 +257,7 @@ void sim_finish_cluster(Machine *machine)
     for (int i = 0; i < machine->warp_count; i++)
         sim_finish_copies(&machine->warps[i]);
     sim_finish_wgmmas(machine);
+    sim_finish_tensor_memory(machine);
     sim_finish_bulk(machine);
     sim_finish_mbarriers(machine);
 }

@@ -52,6 +52,8 @@ typedef struct ThreadBlock ThreadBlock;
 typedef struct CopyQueue CopyQueue;
 typedef struct BulkQueue BulkQueue;
 typedef struct WgmmaQueue WgmmaQueue;
+typedef struct TensorQueue TensorQueue;
+typedef struct TensorMemory TensorMemory;
 typedef struct Mbarriers Mbarriers;
 typedef struct ShadowUnit ShadowUnit;
 typedef struct ShadowPage ShadowPage;
@@ -87,6 +89,7 @@ struct Warp {
     /* Each is NULL until it is first needed. */
     CopyQueue *copies;
     WgmmaQueue *wgmmas;
+    TensorQueue *tensor_queue;
 };
 
 typedef struct {
@@ -106,6 +109,7 @@ struct ThreadBlock {
     Barrier barriers[BARRIER_COUNT];
     uint32_t shared;                 /* where its memory begins in the machine's */
     Stamp visits[MAX_CLUSTER_WARPS]; /* the last access to that memory by each warp of another block */
+    TensorMemory *tensor_memory;     /* NULL until it is first needed */
 };
 
 typedef struct {
@@ -167,8 +171,8 @@ struct Machine {
     PageCache pages;
 
     ShadowUnit *shadow;
-    int agent_count;
-    uint32_t cluster_start; /* what is no later belongs to earlier clusters */
+    int agent_count, reader_count; /* the readers come first: the warps, and then those for their tcgen05 products */
+    uint32_t cluster_start;        /* what is no later belongs to earlier clusters */
     JunkRead junk_read;
     /* Each is NULL until it is first needed. */
     Author *author;
@@ -274,6 +278,9 @@ bool sim_converge(Warp *warp, Lanes lanes, Lanes members);
 /* The same for a step that needs all 32 lanes. */
 bool sim_converge_whole(Warp *warp, Lanes lanes);
 
+/* A source that must be the same in every lane. */
+uint64_t sim_uniform_source(const Warp *warp, const Step *step, int index);
+
 /* schedule.c */
 void sim_run_clusters(Machine *first, uint64_t clusters);
 /* The step accesses memory that other clusters see, so another warp may run when it is done. */
@@ -299,6 +306,7 @@ const Warp *sim_describe_cluster_barrier(const Machine *machine, Text *text);
 /* What happens to asynchronous operations that are still in flight when a cluster ends. */
 void sim_finish_copies(Warp *warp);
 void sim_finish_wgmmas(Machine *machine);
+void sim_finish_tensor_memory(Machine *machine);
 void sim_finish_bulk(Machine *machine);
 void sim_finish_mbarriers(Machine *machine);
 

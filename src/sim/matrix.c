@@ -92,6 +92,23 @@ static int b_registers(const Step *step)
     return a_registers(step) * BLOCK_COLUMNS / step->shape.m;
 }
 
+/* After C come the scales of A and of B, each a register and its two selectors, of a byte and of a thread. A pair of
+ * threads in each quad has those of A's two rows, and one thread those of B's column. `mode` is 1 for ue4m3. */
+static void read_scales(const Warp *warp, const Step *step, Product *product)
+{
+    for (int side = 0; side < 2; side++) {
+        int source = source_count(step) - 6 + 3 * side;
+        const uint64_t *scales = source_row(warp, step, source);
+        uint64_t byte = sim_uniform_source(warp, step, source + 1), thread = sim_uniform_source(warp, step, source + 2);
+        if (byte > 3 || byte % (uint64_t)step->size || thread > (side ? 3 : 1))
+            sim_fail(warp, SEVERAL_LANES, "the selectors of the scales of %c are out of range", "AB"[side]);
+        for (uint64_t row = 0; row < (side ? BLOCK_COLUMNS : PRODUCT_ROWS); row++)
+            sim_decode_scales(scales[row % 8 * 4 + (side ? thread : 2 * thread + row / 8)] >> 8 * byte, step->mode,
+                              step->size, side ? product->b_scales[row] : product->a_scales[row]);
+    }
+}
+
+/* `size` counts the scales of a row. */
 static void run_mma(Warp *warp, const Step *step, Lanes lanes)
 {
     if (!sim_converge_whole(warp, lanes))
@@ -102,13 +119,16 @@ static void run_mma(Warp *warp, const Step *step, Lanes lanes)
     int per_unit = UNIT * 8 / step->other.bits;
     for (int i = 0; i < b_registers(step); i++) {
         for (int column = 0; column < BLOCK_COLUMNS; column++) {
-            float values[UNIT];
+            float values[MAX_UNIT_ELEMENTS];
             sim_decode_quad(step->other, read_row(warp, b[i]), column, values);
             for (int k = 0; k < per_unit; k++)
                 product->b[0][i * per_unit + k][column] = values[k];
         }
     }
-    sim_multiply(warp, step, product, b + b_registers(step));
+    if (step->size)
+        read_scales(warp, step, product);
+    sim_sum_products(product, step->shape.n, step->shape.k, step->size);
+    sim_write_sums(warp, step, product, b + b_registers(step));
 }
 
 static void run_mma_f64(Warp *warp, const Step *step, Lanes lanes)
@@ -181,6 +201,21 @@ static void check_mma_shape(const Decoder *d)
     sim_require_arch(d, is_f64 && m == 16 ? 90 : !is_integer && step->from.bits == 8 ? 89 : 80);
 }
 
+static void take_block_scaling(Decoder *d)
+{
+    enum { BYTES, NIBBLES, NIBBLES_OF_16 };
+    Step *step = d->step;
+    int kind = sim_take_any(d, "kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4");
+    if ((kind >= NIBBLES) != (step->from.bits == 4) || (kind == BYTES && step->from.bits != 8))
+        sim_refuse(d->lexer, "the simulator models e2m1 only in the packed kinds, and fp8 in the others");
+    if (kind < 0)
+        return;
+    sim_require_arch(d, 120);
+    sim_require_suffix(d);
+    step->size = sim_take_scale_count(d, kind >= NIBBLES, kind == NIBBLES_OF_16);
+    step->mode = (uint8_t)sim_take_one(d, step->size == 4 ? "ue8m0 ue4m3" : "ue8m0");
+}
+
 static void decode_mma(Decoder *d)
 {
     Step *step = d->step;
@@ -193,12 +228,17 @@ static void decode_mma(Decoder *d)
     if (memcmp(&addend, &step->type, sizeof addend) != 0)
         sim_refuse(d->lexer, "the simulator models mma only with C and D of one type");
     check_mma_shape(d);
+    take_block_scaling(d);
     step->run = step->type.bits == 64 ? run_mma_f64 : run_mma;
     int accumulators = step->shape.m * BLOCK_COLUMNS * step->type.bits / (WARP_SIZE * word.bits);
     sim_results(d, accumulators, word.bits);
     sim_sources(d, a_registers(step), word);
     sim_sources(d, b_registers(step), word);
     sim_sources(d, accumulators, word);
+    for (int i = 0; step->size && i < 2; i++) {
+        sim_source(d, U32_TYPE);
+        sim_sources(d, 2, (DataType){KIND_UNSIGNED, 16, 1, 0});
+    }
 }
 
 const Opcode sim_matrix_opcodes[] = {

@@ -62,6 +62,7 @@ static void initialize(Warp *warp, const Step *step, int lane)
     Mbarrier *mbarrier = mbarrier_at(machine, place);
     if (!mbarrier)
         mbarrier = add_mbarrier(warp, lane);
+    sim_retire_commits(warp, lane, mbarrier);
     int count = checked_count(warp, lane, source_row(warp, step, 1)[lane], 1);
     *mbarrier = (Mbarrier){
         .place = place, .agent = mbarrier->agent, .clock = sim_tick(machine), .expected = count, .pending = count};
@@ -127,8 +128,11 @@ static Mbarrier *operand_mbarrier(Warp *warp, const Step *step, int lane)
 static void urge(Warp *warp, int lane, Mbarrier *mbarrier)
 {
     uint32_t phase = mbarrier->phase;
-    for (int i = 0; i < warp->machine->block_warps && mbarrier->phase == phase; i++)
+    for (int i = 0; i < warp->machine->block_warps && mbarrier->phase == phase; i++) {
         sim_land_copies(&warp->block->warps[i], mbarrier);
+        if (mbarrier->phase == phase)
+            sim_land_commits(&warp->block->warps[i], mbarrier);
+    }
     if (mbarrier->phase == phase)
         sim_land_bulk(warp, mbarrier);
     if (mbarrier->phase == phase && sim_poll_is_hopeless(warp, mbarrier->place))
@@ -162,6 +166,7 @@ static void update(Warp *warp, const Step *step, int lane)
 {
     Mbarrier *mbarrier = operand_mbarrier(warp, step, lane);
     if (step->mode == INVALIDATE) {
+        sim_retire_commits(warp, lane, mbarrier);
         sim_note_write(warp, lane, mbarrier->place, MBARRIER_SIZE, NULL);
         store_bytes(warp->machine->shared + mbarrier->place, MBARRIER_SIZE, JUNK);
     } else if (step->mode <= ARRIVE_AND_DROP) {

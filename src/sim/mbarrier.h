@@ -22,6 +22,9 @@ Stamp sim_mbarrier_stamp(const Machine *machine, const Mbarrier *mbarrier, const
 void sim_mbarrier_update(const Warp *warp, Mbarrier *mbarrier, int arrivals, int64_t bytes);
 
 void sim_land_copies(Warp *warp, Mbarrier *mbarrier);
+void sim_land_commits(Warp *warp, Mbarrier *mbarrier);
+/* The mbarrier is about to be invalidated or initialized anew. */
+void sim_retire_commits(Warp *warp, int lane, Mbarrier *mbarrier);
 void sim_land_bulk(Warp *waiter, Mbarrier *mbarrier);
 
 #endif

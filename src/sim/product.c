@@ -2,6 +2,8 @@
  * and rounding are not documented. */
 #include "sim/product.h"
 
+#include <math.h>
+
 #include "sim/arithmetic.h"
 #include "sim/memory.h"
 
@@ -29,7 +31,10 @@ void sim_decode_unit(DataType type, const uint8_t *bytes, float *out)
 {
     uint16_t halves[UNIT / 2];
     uint32_t words[UNIT / 4];
-    if (type.bits == 8) {
+    if (type.bits == 4) {
+        for (int i = 0; i < 2 * UNIT; i++)
+            out[i] = e2m1_to_float(bytes[i / 2] >> i % 2 * 4);
+    } else if (type.bits == 8) {
         decode_bytes(type, bytes, out);
     } else if (type.bits == 32) {
         memcpy(words, bytes, UNIT);
@@ -68,12 +73,12 @@ void sim_read_a_registers(const Warp *warp, const Step *step, const Slot *slots,
 
 typedef float Columns __attribute__((vector_size(4 * sizeof(float)), aligned(sizeof(float)), may_alias));
 
-static void multiply_block(Product *product, int block, int depth)
+static void multiply_block(Product *product, int block, int first, int end)
 {
     enum { ROWS = 4 };
     for (int row = 0; row < PRODUCT_ROWS; row += ROWS) {
         Columns left[ROWS] = {0}, right[ROWS] = {0};
-        for (int k = 0; k < depth; k++) {
+        for (int k = first; k < end; k++) {
             const Columns *b = (const Columns *)product->b[block][k];
 #pragma GCC unroll 4
             for (int i = 0; i < ROWS; i++) {
@@ -89,13 +94,47 @@ static void multiply_block(Product *product, int block, int depth)
     }
 }
 
-static uint64_t add_integer(const Step *step, uint64_t addend, float sum)
+void sim_decode_scales(uint64_t bytes, bool are_e4m3, int count, float *out)
 {
-    uint64_t total = (uint64_t)(sign_extend(addend, 32) + (int64_t)sum);
-    return (uint32_t)(step->flags & STEP_FINITE ? saturate_32(total) : total);
+    for (int i = 0; i < count; i++, bytes >>= 8) {
+        int byte = (uint8_t)bytes;
+        out[i] = are_e4m3 ? (float)float_decode(FLOAT_E4M3, bytes & 0x7F) : byte == 0xFF ? NAN : ldexpf(1, byte - 127);
+    }
 }
 
-static uint64_t add_half(uint64_t addend, float sum)
+/* In doubles, since two scales may cancel where either alone would overflow. */
+static void multiply_scaled_block(Product *product, int block, int depth, int scale_count)
+{
+    double totals[PRODUCT_ROWS][BLOCK_COLUMNS] = {0};
+    for (int i = 0, length = depth / scale_count; i < scale_count; i++) {
+        multiply_block(product, block, i * length, (i + 1) * length);
+        for (int row = 0; row < PRODUCT_ROWS; row++)
+            for (int column = 0; column < BLOCK_COLUMNS; column++)
+                totals[row][column] += (double)product->sums[block][row][column] * product->a_scales[row][i] *
+                                       product->b_scales[block * BLOCK_COLUMNS + column][i];
+    }
+    for (int row = 0; row < PRODUCT_ROWS; row++)
+        for (int column = 0; column < BLOCK_COLUMNS; column++)
+            product->sums[block][row][column] = (float)totals[row][column];
+}
+
+void sim_sum_products(Product *product, int columns, int depth, int scale_count)
+{
+    for (int block = 0; block < columns / BLOCK_COLUMNS; block++) {
+        if (scale_count)
+            multiply_scaled_block(product, block, depth, scale_count);
+        else
+            multiply_block(product, block, 0, depth);
+    }
+}
+
+uint64_t sim_add_integer_sum(uint64_t addend, float sum, bool saturates)
+{
+    uint64_t total = (uint64_t)(sign_extend(addend, 32) + (int64_t)sum);
+    return (uint32_t)(saturates ? saturate_32(total) : total);
+}
+
+uint64_t sim_add_half_sum(uint64_t addend, float sum)
 {
     return float_encode(FLOAT_F16, (double)f16_to_float((uint32_t)addend) + sum, TOWARD_NEAREST, false);
 }
@@ -105,21 +144,19 @@ static void accumulate(const Step *step, uint64_t *out, const uint64_t *addends,
 {
     if (step->type.kind != KIND_FLOAT) {
         for (ptrdiff_t lane = 0; lane < WARP_SIZE; lane++)
-            out[lane] = add_integer(step, addends[lane], sums[2 * lane]);
+            out[lane] = sim_add_integer_sum(addends[lane], sums[2 * lane], step->flags & STEP_FINITE);
     } else if (step->type.bits == 16) {
         for (ptrdiff_t lane = 0; lane < WARP_SIZE; lane++)
-            out[lane] = add_half(addends[lane], sums[2 * lane]) | add_half(addends[lane] >> 16, sums[2 * lane + 1])
-                                                                      << 16;
+            out[lane] = sim_add_half_sum(addends[lane], sums[2 * lane]) |
+                        sim_add_half_sum(addends[lane] >> 16, sums[2 * lane + 1]) << 16;
     } else {
         for (ptrdiff_t lane = 0; lane < WARP_SIZE; lane++)
             out[lane] = canonical_bits(f32_from_bits((uint32_t)addends[lane]) + sums[2 * lane]);
     }
 }
 
-void sim_multiply(Warp *warp, const Step *step, Product *product, const Slot *addends)
+void sim_write_sums(Warp *warp, const Step *step, const Product *product, const Slot *addends)
 {
-    for (int block = 0; block < step->shape.n / BLOCK_COLUMNS; block++)
-        multiply_block(product, block, step->shape.k);
     int per_matrix = step->type.bits / 16;
     const float *sums = &product->sums[0][0][0];
     for (int i = 0; i < step->result_count; i++) {
@@ -151,6 +188,17 @@ void sim_take_shape(Decoder *d)
     sim_refuse(d->lexer, "%s needs a shape", d->opcode->name);
 }
 
+int sim_take_scale_count(Decoder *d, bool is_packed, bool may_have_four)
+{
+    int usual = is_packed ? 2 : 1;
+    const int counts[] = {may_have_four ? 0 : usual, 1, 2, 4, usual, 4};
+    sim_take_one(d, "block_scale");
+    int count = counts[1 + sim_take_any(d, "scale_vec::1X scale_vec::2X scale_vec::4X block32 block16")];
+    if (count != usual && !(count == 4 && may_have_four))
+        sim_refuse(d->lexer, "this kind has no such size of block");
+    return count;
+}
+
 void sim_take_product_types(Decoder *d, const char *accumulators)
 {
     Step *step = d->step;
@@ -158,7 +206,7 @@ void sim_take_product_types(Decoder *d, const char *accumulators)
     const char *operands = type.kind != KIND_FLOAT ? "s8 u8"
                            : type.bits == 64       ? "f64"
                            : type.bits == 16       ? "f16 e4m3 e5m2"
-                                                   : "f16 bf16 tf32 e4m3 e5m2";
+                                                   : "f16 bf16 tf32 e4m3 e5m2 e2m1";
     step->from = sim_take_type(d, operands);
     step->other = sim_take_type(d, operands);
     if (step->from.bits != step->other.bits || (step->from.bits > 8 && step->from.format != step->other.format))

@@ -24,7 +24,7 @@ enum { ZERO_SLOT = -1, SINK_SLOT = 0 };
 /* What was never written: a NaN in every float format of up to 32 bits, and no valid address. */
 #define JUNK 0x7FA77FA77FA77FA7U
 
-typedef enum { KIND_BITS, KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT, KIND_TF32 } Kind;
+typedef enum { KIND_BITS, KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT, KIND_TF32, KIND_E2M1 } Kind;
 
 typedef struct {
     uint8_t kind;
@@ -124,7 +124,7 @@ struct Step {
     struct {
         int16_t m, n, k;
     } shape;
-    int64_t offsets[3]; /* of the address operands, in order */
+    int64_t offsets[4]; /* of the address operands, in order */
     int line;
     const char *text;
     const Loc *at; /* may be NULL */
@@ -152,7 +152,9 @@ struct SimProgram {
     int params_size, local_size;
     int dynamic_begin; /* the address after the static shared variables */
     int required_threads, max_threads;
-    bool has_copies;     /* asynchronous ones */
+    bool has_copies; /* asynchronous ones */
+    bool has_tensor_memory;
+    bool is_lenient;     /* about the order of tcgen05 instructions */
     uint32_t cluster[3]; /* its extents, in blocks */
 };
 

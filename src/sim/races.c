@@ -11,7 +11,7 @@ typedef struct {
     int async_reads, async_writes;
     int async_step;
     uint32_t written_in; /* 1 + the start of the last cluster that gave it a value */
-    Stamp reads[];       /* for each warp */
+    Stamp reads[];       /* for each reader */
 } Cell;
 
 struct ShadowUnit {
@@ -22,7 +22,7 @@ struct ShadowUnit {
 static size_t cell_bytes(const Machine *machine)
 {
     return sizeof(Cell) +
-           (size_t)round_up(machine->warp_count, 2) * sizeof(Stamp); /* an even count keeps cells aligned */
+           (size_t)round_up(machine->reader_count, 2) * sizeof(Stamp); /* an even count keeps cells aligned */
 }
 
 void sim_create_shadow(Machine *machine)
@@ -116,6 +116,9 @@ static _Noreturn void fail_against(const Visit *visit, const char *problem, cons
 static _Noreturn void fail_race(const Visit *visit, const Stamp *other, const char *deed)
 {
     const Machine *machine = visit->warp->machine;
+    if (other->agent >= machine->warp_count && other->agent < machine->reader_count)
+        fail_against(visit, "race", "this thread has not seen the commit of the tcgen05 instruction that read it",
+                     other->step);
     if (other->agent >= machine->warp_count)
         fail_against(visit, "race", "this thread has not seen the mbarrier phase of the copy that wrote it",
                      other->step);
@@ -171,7 +174,8 @@ static inline void record_read(const Machine *machine, Cell *cell, Stamp stamp)
 {
     uint64_t bit = (uint64_t)1 << stamp.agent;
     Stamp *last = &cell->reads[stamp.agent];
-    bool is_concurrent = last->time > machine->warps[stamp.agent].history.ordered[stamp.agent];
+    bool is_concurrent =
+        stamp.agent < machine->warp_count && last->time > machine->warps[stamp.agent].history.ordered[stamp.agent];
     if ((cell->readers & bit) && last->lane != stamp.lane && is_concurrent)
         stamp.lane = SEVERAL_LANES;
     *last = stamp;

@@ -12,10 +12,10 @@ static void index_table(Context *ctx, Map *map, const Opcode *opcode)
 void sim_index_opcodes(PtxParser *p)
 {
     static const Opcode *const tables[] = {
-        sim_integer_opcodes, sim_convert_opcodes,    sim_memory_opcodes,  sim_atomic_opcodes,
-        sim_control_opcodes, sim_collective_opcodes, sim_barrier_opcodes, sim_mbarrier_opcodes,
-        sim_copy_opcodes,    sim_matrix_opcodes,     sim_wgmma_opcodes,   sim_tensor_map_opcodes,
-        sim_cluster_opcodes, sim_annotation_opcodes,
+        sim_integer_opcodes, sim_convert_opcodes,       sim_memory_opcodes,     sim_atomic_opcodes,
+        sim_control_opcodes, sim_collective_opcodes,    sim_barrier_opcodes,    sim_mbarrier_opcodes,
+        sim_copy_opcodes,    sim_matrix_opcodes,        sim_wgmma_opcodes,      sim_tensor_map_opcodes,
+        sim_cluster_opcodes, sim_tensor_memory_opcodes, sim_annotation_opcodes,
     };
     for (int i = 0; i < COUNT_OF(tables); i++)
         index_table(p->lexer.ctx, &p->opcodes, tables[i]);

@@ -120,6 +120,16 @@ bool sim_converge_whole(Warp *warp, Lanes lanes)
     return sim_converge(warp, lanes, ALL_LANES);
 }
 
+uint64_t sim_uniform_source(const Warp *warp, const Step *step, int index)
+{
+    const uint64_t *row = source_row(warp, step, index);
+    for (int lane = 1; lane < WARP_SIZE; lane++)
+        if (row[lane] != row[0])
+            sim_fail(warp, lane, "an operand that must be uniform is 0x%" PRIx64 " here, but 0x%" PRIx64 " in lane 0",
+                     row[lane], row[0]);
+    return row[0];
+}
+
 void sim_write_row(Warp *warp, const Step *step, int index, const uint64_t *values, Lanes lanes)
 {
     uint64_t *restrict row = result_row(warp, step, index);

@@ -1,19 +1,9 @@
 /* The matrix instructions of a warpgroup. Each warp computes its 16 rows as it issues a wgmma, but the operation keeps
  * its registers and shared memory until the wait that covers it, and whatever touches them before is refused. */
-#include <inttypes.h>
-
+#include "sim/descriptor.h"
 #include "sim/memory.h"
-#include "sim/product.h"
 
 enum { GROUP_WARPS = 4, A_REGISTERS = 4, ROW_BYTES = 32 };
-
-/* The rows of A, or columns of B, that a warp reads through a descriptor. Each has two units along K. */
-typedef struct {
-    uint32_t start, leading, stride;
-    int width;
-    bool is_transposed; /* M or N is contiguous, and not K */
-    int first, count;
-} SharedOperand;
 
 typedef struct {
     const Step *step;
@@ -67,71 +57,20 @@ static bool begin_group_step(Warp *warp, const Step *step, Lanes lanes)
 
 static uint64_t uniform_source(Warp *warp, const Step *step, int index)
 {
-    const uint64_t *row = source_row(warp, step, index);
-    for (int lane = 1; lane < WARP_SIZE; lane++)
-        if (row[lane] != row[0])
-            sim_fail(warp, lane, "an operand that must be uniform is 0x%" PRIx64 " here, but 0x%" PRIx64 " in lane 0",
-                     row[lane], row[0]);
-    trace(warp, row[0]);
-    return row[0];
+    uint64_t value = sim_uniform_source(warp, step, index);
+    trace(warp, value);
+    return value;
 }
 
 static SharedOperand read_descriptor(Warp *warp, uint64_t descriptor, bool is_transposed, int first, int count)
 {
     static const int widths[] = {UNIT, 128, 64, 32};
-    if (descriptor >> 49 & 7)
-        sim_fail(warp, SEVERAL_LANES, "the simulator does not model the base offset of descriptor 0x%" PRIx64,
-                 descriptor);
-    return (SharedOperand){.start = (descriptor & 0x3FFF) * UNIT,
-                           .leading = (descriptor >> 16 & 0x3FFF) * UNIT,
-                           .stride = (descriptor >> 32 & 0x3FFF) * UNIT,
-                           .width = widths[descriptor >> 62],
-                           .is_transposed = is_transposed,
-                           .first = first,
-                           .count = count};
-}
-
-/* Units are numbered 16 to each block of 8 rows. In a block that is K-major, unit 2r + h is half h of row r; in a
- * transposed one, unit k has that element of all 8 rows. */
-static uint32_t unit_address(const SharedOperand *operand, int unit)
-{
-    uint32_t block = (uint32_t)(operand->first / 8 + unit / 16), inner = (uint32_t)unit % 16;
-    uint32_t width = (uint32_t)operand->width, offset;
-    if (!operand->is_transposed)
-        offset = block * operand->stride + inner / 2 * width + inner % 2 * (width == UNIT ? operand->leading : UNIT);
-    else if (width == UNIT)
-        offset = block * operand->stride + inner / 8 * operand->leading + inner % 8 * UNIT;
-    else
-        offset = block * UNIT / width * operand->leading + block * UNIT % width + inner / 8 * operand->stride +
-                 inner % 8 * width;
-    return swizzled(operand->start + offset, operand->width);
-}
-
-/* Element k of row r of a block goes to `out[block * block_step + r * row_step + k * k_step]`. */
-typedef struct {
-    float *out;
-    ptrdiff_t block_step, row_step, k_step;
-} Placement;
-
-static void read_operand(Warp *warp, const SharedOperand *operand, DataType type, Placement to)
-{
-    const Machine *machine = warp->machine;
-    int per_unit = UNIT * 8 / type.bits;
-    for (int unit = 0; unit < 2 * operand->count; unit++) {
-        uint32_t address = unit_address(operand, unit);
-        if (address < SHARED_BEGIN || address + UNIT > machine->shared_end)
-            sim_shared_range(warp, SEVERAL_LANES, SPACE_SHARED, address, UNIT, UNIT);
-        uint32_t place = warp->block->shared + address;
-        sim_begin_async_read(warp, SEVERAL_LANES, place, UNIT);
-        float values[UNIT], *out = to.out + unit / 16 * to.block_step;
-        sim_decode_unit(type, machine->shared + place, values);
-        int inner = unit % 16;
-        out +=
-            operand->is_transposed ? inner * to.k_step : inner / 2 * to.row_step + to.k_step * (inner % 2) * per_unit;
-        ptrdiff_t step = operand->is_transposed ? to.row_step : to.k_step;
-        for (int i = 0; i < per_unit; i++)
-            out[i * step] = values[i];
-    }
+    SharedOperand operand = sim_shared_operand(warp, descriptor, widths[descriptor >> 62]);
+    operand.per_unit = UNIT * 8 / warp->step->from.bits;
+    operand.is_transposed = is_transposed;
+    operand.first = first;
+    operand.count = count;
+    return operand;
 }
 
 static _Noreturn void fail_in_flight(const Warp *warp, const KeptRegister *reg)
@@ -195,16 +134,16 @@ static void run_mma(Warp *warp, const Step *step, Lanes lanes)
     } else {
         flight.a = read_descriptor(warp, uniform_source(warp, step, 0), step->flags & STEP_TRANSPOSE_A,
                                    warp->index % GROUP_WARPS * PRODUCT_ROWS, PRODUCT_ROWS);
-        read_operand(warp, &flight.a, step->from, (Placement){product->a[0], (ptrdiff_t)8 * MAX_DEPTH, MAX_DEPTH, 1});
+        sim_read_shared_a(warp, SEVERAL_LANES, &flight.a, step->from, product);
     }
     flight.b =
         read_descriptor(warp, uniform_source(warp, step, b_index), step->flags & STEP_TRANSPOSE_B, 0, step->shape.n);
-    read_operand(warp, &flight.b, step->other,
-                 (Placement){product->b[0][0], (ptrdiff_t)MAX_DEPTH * BLOCK_COLUMNS, 1, BLOCK_COLUMNS});
+    sim_read_shared_b(warp, SEVERAL_LANES, &flight.b, step->other, product);
     for (int row = 0; row < PRODUCT_ROWS && (step->flags & STEP_NEGATED); row++)
         for (int k = 0; k < step->shape.k; k++)
             product->a[row][k] = -product->a[row][k];
-    sim_multiply(warp, step, product, uniform_source(warp, step, b_index + 1) ? step->slots : NULL);
+    sim_sum_products(product, step->shape.n, step->shape.k, 0);
+    sim_write_sums(warp, step, product, uniform_source(warp, step, b_index + 1) ? step->slots : NULL);
     PUSH(warp->machine->ctx, warp->wgmmas->flights, flight);
 }
 
@@ -212,11 +151,8 @@ static void land(Warp *warp, const Flight *flight)
 {
     const Step *step = flight->step;
     Stamp stamp = sim_stamp(warp, SEVERAL_LANES, step);
-    uint32_t block = warp->block->shared;
-    for (int unit = 0; unit < 2 * flight->a.count; unit++)
-        sim_end_async_read(warp->machine, stamp, block + unit_address(&flight->a, unit), UNIT);
-    for (int unit = 0; unit < 2 * flight->b.count; unit++)
-        sim_end_async_read(warp->machine, stamp, block + unit_address(&flight->b, unit), UNIT);
+    sim_return_operand(warp, &flight->a, stamp);
+    sim_return_operand(warp, &flight->b, stamp);
     for (int i = 0; i < step->size; i++)
         if (step->slots[i] > SINK_SLOT)
             warp->wgmmas->registers[step->slots[i]].owners--;
@@ -314,8 +250,8 @@ static void decode_mma(Decoder *d)
     sim_take_product_types(d, "f32 f16 s32");
     int n = step->shape.n;
     bool is_integer = step->type.kind != KIND_FLOAT;
-    if (step->shape.m != 64 || step->shape.k * step->from.bits != 8 * ROW_BYTES || n < 8 || n > MAX_COLUMNS ||
-        n % (is_integer && n > 32 ? 16 : 8))
+    if (step->shape.m != 64 || step->from.bits < 8 || step->shape.k * step->from.bits != 8 * ROW_BYTES || n < 8 ||
+        n > MAX_COLUMNS || n % (is_integer && n > 32 ? 16 : 8))
         sim_refuse(d->lexer, "wgmma has no such shape for these types");
     step->run = run_mma;
     step->flags |= STEP_WGMMA;

@@ -25,8 +25,10 @@ static const char *module_text(Context *ctx, const PtxKernel *kernel)
                          "mov.b64 map, map_param; cvta.param.u64 map, map;\n"
                          "mov.u32 tid, %%tid.x; mov.u32 smem, dynamic;\n"
                          "%s\nret;\n}\n",
-                         kernel->arch == 80 ? "sm_80" : "sm_90a", or_nothing(kernel->declarations),
-                         or_nothing(kernel->directives), kernel->body);
+                         kernel->arch == 80    ? "sm_80"
+                         : kernel->arch == 100 ? "sm_100a"
+                                               : "sm_90a",
+                         or_nothing(kernel->declarations), or_nothing(kernel->directives), kernel->body);
 }
 
 static void append_printed(void *text, const char *data, size_t size)
