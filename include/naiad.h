@@ -94,6 +94,10 @@ typedef struct {
     bool keep_code;
     /* Paths at which ptxas may be, with colons between. The PATH is searched too; $NAIAD_PTXAS replaces both. */
     const char *assemblers;
+    /* Told the name of each entry that is read from the cache or written to it, perhaps more than once. It is kept, and
+     * so is its data. It may run on any thread and under a lock, so it must not wait or call the library. */
+    void (*on_cache_entry)(void *data, const char *name);
+    void *cache_entry_data;
 } naiad_runtime_options;
 
 /* `options` may be NULL. Environment variables are read here and never again. The CUDA driver is loaded at the
@@ -110,6 +114,12 @@ NAIAD_API bool naiad_cache_clear(naiad_runtime *runtime, naiad_error **error);
  * and it may be dropped at any time: recalling then gives NULL, and otherwise a text for naiad_text_free. */
 NAIAD_API void naiad_cache_keep(naiad_runtime *runtime, const char *key, const char *text);
 NAIAD_API char *naiad_cache_recall(naiad_runtime *runtime, const char *key);
+
+/* Carry an entry to another cache, by the name that `on_cache_entry` was told. Exporting gives `*size` bytes for
+ * naiad_text_free, or NULL if the entry is gone. Entries are code: import only what you would run. */
+NAIAD_API char *naiad_cache_export(naiad_runtime *runtime, const char *name, size_t *size);
+NAIAD_API bool naiad_cache_import(naiad_runtime *runtime, const char *name, const void *contents, size_t size,
+                                  naiad_error **error);
 
 /* ---- Values: what a kernel's parameters are bound to, and what its global names stand for ---- */
 
@@ -280,6 +290,16 @@ typedef struct {
     bool no_flush_to_zero; /* exp2, and so exp, must keep subnormal results */
     /* Optimizations to switch off or to force, as in "-ping-pong, +persistence": see docs/schedules.md */
     const char *schedule;
+    /* For a launcher other than Naiad's. The PTX then takes just the launch's arguments, each in its type's bytes, and
+     * is right for any grid and any overlap. A bare cuLaunchKernel with the variant's threads and shared bytes runs it.
+     */
+    bool plain_launch;
+    /* If not 0, a promise that such a launcher runs no more programs along axis 0. Dividing an index is then quicker.
+     */
+    int max_programs;
+    /* Sources under this folder are cached by their paths within it, so that their code is found after it has moved.
+     * Positions in that code then name the folder where it was compiled. */
+    const char *movable_folder;
 } naiad_definition;
 
 /* Read the function and translate it, which finds every mistake that does not depend on the target. */

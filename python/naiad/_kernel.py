@@ -56,6 +56,10 @@ class Kernel(_native.Kernel):
                 line_info=options.line_info,
                 sanitize_overflow=options.sanitize_overflow,
                 flush_to_zero=options.enable_reflect_ftz,
+                plain=options.plain_launch,
+                max_programs=options.naiad_max_programs,
+                # Inductor's sources are named by their hashes, in a folder that differs from user to user.
+                movable_folder=os.environb.get(b"TORCHINDUCTOR_CACHE_DIR", b"").rstrip(b"/"),
                 on_probe=host.on_probe,
             )
         except Exception as error:

@@ -23,6 +23,9 @@ class Kernel:
         line_info: bool,
         sanitize_overflow: bool,
         flush_to_zero: bool,
+        plain: bool,
+        max_programs: int,
+        movable_folder: bytes,
         on_probe: Callable[[int, tuple[bytes, ...]], None] | None,
     ) -> None: ...
     def compile(self, target: int, arguments: bytes | None, /) -> Any: ...

@@ -14,6 +14,8 @@ DEFAULTS: dict[str, Any] = {
     "enable_fp_fusion": None,
     "shared_layout": None,
     "naiad_schedule": None,
+    "plain_launch": False,
+    "naiad_max_programs": 0,
     "debug": False,
     "launch_cooperative_grid": False,
     "launch_pdl": False,
@@ -67,6 +69,8 @@ class Options:
         if self.shared_layout not in (None, "padded", "swizzled"):
             raise ValueError(f"shared_layout must be 'padded' or 'swizzled', not {self.shared_layout!r}")
         self.naiad_schedule: str | None = values["naiad_schedule"]
+        self.plain_launch = bool(values["plain_launch"])
+        self.naiad_max_programs = _count("naiad_max_programs", values["naiad_max_programs"], 0, 2**31 - 1)
         self.enable_reflect_ftz = bool(values["enable_reflect_ftz"])
         self.sanitize_overflow = bool(values["sanitize_overflow"])
         self.num_ctas = _count("num_ctas", values["num_ctas"], 1, 16)  # advice: a program is always one block

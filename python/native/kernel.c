@@ -3,34 +3,22 @@
 
 static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"host",
-                               "function",
-                               "values",
-                               "watched",
-                               "num_warps",
-                               "num_stages",
-                               "max_registers",
-                               "fp_fusion",
-                               "debug",
-                               "cooperative",
-                               "shared_layout",
-                               "schedule",
-                               "dot_precision",
-                               "dependent",
-                               "line_info",
-                               "sanitize_overflow",
-                               "flush_to_zero",
-                               "on_probe",
-                               NULL};
+    static char *keywords[] = {"host",          "function",    "values",        "watched",
+                               "num_warps",     "num_stages",  "max_registers", "fp_fusion",
+                               "debug",         "cooperative", "shared_layout", "schedule",
+                               "dot_precision", "dependent",   "line_info",     "sanitize_overflow",
+                               "flush_to_zero", "plain",       "max_programs",  "movable_folder",
+                               "on_probe",      NULL};
     Kernel *self = (Kernel *)object;
     PyObject *host, *function, *values, *watched, *on_probe;
     naiad_definition definition = {.size = sizeof definition};
-    int fp_fusion, debug, cooperative, dependent, line_info, sanitize_overflow, flush_to_zero;
+    int fp_fusion, debug, cooperative, dependent, line_info, sanitize_overflow, flush_to_zero, plain;
     if (!PyArg_ParseTupleAndKeywords(
-            args, kwargs, "OO!O!O!iiipppzzzppppO", keywords, &host, &PyTuple_Type, &function, &PyTuple_Type, &values,
+            args, kwargs, "OO!O!O!iiipppzzzpppppiyO", keywords, &host, &PyTuple_Type, &function, &PyTuple_Type, &values,
             &PyList_Type, &watched, &definition.num_warps, &definition.num_stages, &definition.max_registers,
             &fp_fusion, &debug, &cooperative, &definition.shared_layout, &definition.schedule,
-            &definition.dot_precision, &dependent, &line_info, &sanitize_overflow, &flush_to_zero, &on_probe))
+            &definition.dot_precision, &dependent, &line_info, &sanitize_overflow, &flush_to_zero, &plain,
+            &definition.max_programs, &definition.movable_folder, &on_probe))
         return -1;
     if (self->handle) {
         PyErr_SetString(PyExc_TypeError, "a kernel is translated only once");
@@ -42,6 +30,7 @@ static int kernel_init(PyObject *object, PyObject *args, PyObject *kwargs)
     definition.debug = debug;
     definition.sanitize_overflow = sanitize_overflow;
     definition.dependent_launch = dependent;
+    definition.plain_launch = plain;
     self->cooperative = cooperative;
     replace(&self->watched, Py_NewRef(watched));
     replace(&self->on_probe, on_probe == Py_None ? NULL : Py_NewRef(on_probe));

@@ -86,13 +86,18 @@ void *new_handle(size_t size, naiad_error **error)
     return handle;
 }
 
-char *copy_to_heap(Context *ctx, const char *text)
+char *bytes_to_heap(Context *ctx, Bytes bytes)
 {
-    size_t size = strlen(text) + 1;
-    char *copy = malloc(size);
+    char *copy = malloc(bytes.size + 1);
     if (!copy)
         fail_as(ctx, FAULT_MEMORY, NULL, "out of memory");
-    return memcpy(copy, text, size);
+    copy[bytes.size] = '\0';
+    return memcpy(copy, bytes.data, bytes.size);
+}
+
+char *copy_to_heap(Context *ctx, const char *text)
+{
+    return bytes_to_heap(ctx, (Bytes){text, strlen(text)});
 }
 
 void read_sized(Context *ctx, void *copy, size_t size, const void *given, const char *type)

@@ -46,6 +46,9 @@ struct naiad_kernel {
     const int *pointers; /* those parameters' indices: first the `nwritten` that it may write through */
     int npointers, nwritten;
     GpuOptions options;
+    bool is_plain;              /* for a plain launch; this and the next two are set only in the original */
+    int max_programs;           /* as promised, or 0 */
+    const char *movable_folder; /* with a final slash, or NULL */
 
     /* A twin differs only in its IR's alias classes and in its variants. The original heads their list. */
     naiad_kernel *original, *_Atomic next_twin;
@@ -83,6 +86,7 @@ bool require_handle(const void *handle, const char *what, naiad_error **error);
 void *new_handle(size_t size, naiad_error **error);
 /* For the caller to give to naiad_text_free. */
 char *copy_to_heap(Context *ctx, const char *text);
+char *bytes_to_heap(Context *ctx, Bytes bytes);
 /* Copy a caller's struct that begins with its size, and may come from an older or a newer header. */
 void read_sized(Context *ctx, void *copy, size_t size, const void *given, const char *type);
 

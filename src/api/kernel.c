@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analysis/roots.h"
-#include "api/handles.h"
+#include "api/overlap.h"
 #include "api/signature.h"
 #include "front/front.h"
 #include "support/bits.h"
@@ -95,6 +95,15 @@ static void list_pointers(Context *ctx, naiad_kernel *kernel)
     kernel->pointers = pointers;
 }
 
+/* A bare launch passes no counter and no tensor map, sets no attribute, and has no twin to turn to. */
+static void constrain_to_plain_launch(Context *ctx, naiad_kernel *kernel)
+{
+    kernel->is_plain = true;
+    kernel->options.overrides.off |= 1U << USE_PERSISTENCE | 1U << USE_TMA_LOADS | 1U << USE_TMA_BOXES |
+                                     1U << USE_TMA_STORES | 1U << USE_DEPENDENT_LAUNCH;
+    memcpy(kernel->ir->alias_class, one_alias_class(ctx, kernel), (size_t)kernel->nparameters * sizeof(int));
+}
+
 static void print_line(void *runtime, const char *line)
 {
     runtime_tell(runtime, NAIAD_MESSAGE_OUTPUT, line);
@@ -141,6 +150,13 @@ static void translate(Context *ctx, void *data)
     kernel->parameters = list_parameters(ctx, &translation);
     kernel->nparameters = translation.kernel->body->nparams;
     list_pointers(ctx, kernel);
+    if (definition.max_programs < 0)
+        fail_as(ctx, FAULT_USAGE, NULL, "max_programs must not be negative, and is %d", definition.max_programs);
+    kernel->max_programs = definition.max_programs;
+    if (definition.plain_launch)
+        constrain_to_plain_launch(ctx, kernel);
+    if (definition.movable_folder && definition.movable_folder[0])
+        kernel->movable_folder = format_string(ctx, "%s/", definition.movable_folder);
 }
 
 naiad_kernel *naiad_kernel_create(naiad_runtime *runtime, const naiad_definition *definition, naiad_error **error)

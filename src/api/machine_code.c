@@ -1,7 +1,4 @@
 /* Machine code for its own sake. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "api/handles.h"
 
 Assembler runtime_assembler(Context *ctx, const naiad_runtime *runtime, int driver_version)
@@ -43,10 +40,7 @@ static void make_cubin(Context *ctx, void *data)
         fail_as(ctx, FAULT_SYSTEM, NULL, "%s failed:\n%.4000s", assembler.path, assembly.log);
     warn_of_cache(ctx, request->runtime, assembly.cache_error);
     request->size = assembly.cubin.size;
-    request->result = malloc(request->size);
-    if (!request->result)
-        fail_as(ctx, FAULT_MEMORY, NULL, "out of memory");
-    memcpy(request->result, assembly.cubin.data, request->size);
+    request->result = bytes_to_heap(ctx, assembly.cubin);
 }
 
 char *naiad_assemble(naiad_runtime *runtime, const char *ptx, int capability, int cuda_version, size_t *size,

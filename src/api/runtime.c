@@ -147,6 +147,8 @@ static void set_up(Context *ctx, void *data)
     runtime->cache.directory =
         absolute_path(ctx, options.cache_directory ? options.cache_directory : default_cache_directory(ctx));
     runtime->cache.limit = options.cache_limit ? options.cache_limit : read_cache_limit(ctx);
+    runtime->cache.on_entry = options.on_cache_entry;
+    runtime->cache.entry_data = options.cache_entry_data;
 }
 
 naiad_runtime *naiad_runtime_create(const naiad_runtime_options *options, naiad_error **error)
@@ -304,4 +306,45 @@ char *naiad_cache_recall(naiad_runtime *runtime, const char *key)
 {
     Note note = {.runtime = runtime, .key = key};
     return runtime && key && attempt(recall, &note, NULL) ? note.recalled : NULL;
+}
+
+typedef struct {
+    naiad_runtime *runtime;
+    const char *name;
+    Bytes contents;
+    char *exported;
+} Transfer;
+
+static void export_entry(Context *ctx, void *data)
+{
+    Transfer *transfer = data;
+    Digest key = cache_key_named(ctx, transfer->name);
+    transfer->contents = cache_read(ctx, &transfer->runtime->cache, &key);
+    transfer->exported = transfer->contents.data ? bytes_to_heap(ctx, transfer->contents) : NULL;
+}
+
+char *naiad_cache_export(naiad_runtime *runtime, const char *name, size_t *size)
+{
+    Transfer transfer = {.runtime = runtime, .name = name};
+    if (!runtime || !name || !size || !attempt(export_entry, &transfer, NULL))
+        return NULL;
+    *size = transfer.contents.size;
+    return transfer.exported;
+}
+
+static void import_entry(Context *ctx, void *data)
+{
+    const Transfer *transfer = data;
+    const Cache *cache = &transfer->runtime->cache;
+    Digest key = cache_key_named(ctx, transfer->name);
+    if (!cache_read(ctx, cache, &key).data)
+        warn_of_cache(ctx, transfer->runtime, cache_write(ctx, cache, &key, transfer->contents));
+}
+
+bool naiad_cache_import(naiad_runtime *runtime, const char *name, const void *contents, size_t size,
+                        naiad_error **error)
+{
+    return require_handle(runtime, "runtime", error) && require_handle(name, "entry's name", error) &&
+           require_handle(contents, "entry", error) &&
+           attempt(import_entry, &(Transfer){runtime, name, {contents, size}, NULL}, error);
 }

@@ -15,24 +15,31 @@ static void add_string(Text *text, const char *string)
     text_append(text, string, strlen(string) + 1);
 }
 
+static void add_path(Text *text, const char *path, const char *movable_folder)
+{
+    bool moves = movable_folder && !strncmp(path, movable_folder, strlen(movable_folder));
+    text_add(text, moves ? "within " : "at ");
+    add_string(text, moves ? path + strlen(movable_folder) : path);
+}
+
 /* Positions reach the PTX, in its line table and in the messages of assertions. */
-static void add_positions(Text *text, const Block *block, const Source **current)
+static void add_positions(Text *text, const Block *block, const char *movable_folder, const Source **current)
 {
     FOR_INSTS(inst, block) {
         for (const Loc *at = inst->loc; at; at = at->caller) {
             if (at->source != *current)
-                add_string(text, at->source->path);
+                add_path(text, at->source->path, movable_folder);
             *current = at->source;
             const int position[] = {at->line, at->column};
             text_append(text, (const char *)position, sizeof position);
         }
         text_add(text, "\n");
         for (int i = 0; i < inst->nblocks; i++)
-            add_positions(text, inst->blocks[i], current);
+            add_positions(text, inst->blocks[i], movable_folder, current);
     }
 }
 
-Digest compilation_key(const Compilation *c)
+Digest compilation_key(const Compilation *c, const char *movable_folder)
 {
     const Kernel *kernel = c->kernel;
     const GpuOptions *gpu = c->gpu;
@@ -46,7 +53,7 @@ Digest compilation_key(const Compilation *c)
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
     text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));
-    add_positions(&text, kernel->body, &(const Source *){NULL});
+    add_positions(&text, kernel->body, movable_folder, &(const Source *){NULL});
     return sha256(text.data, text.size);
 }
 

@@ -7,7 +7,7 @@
 
 /* Of all that decides the results of a compilation for a GPU, before its passes. The translated IR stands for the
  * source, its callees, its globals and its constants. */
-Digest compilation_key(const Compilation *c);
+Digest compilation_key(const Compilation *c, const char *movable_folder);
 
 /* For what a caller keeps under its own key. */
 Digest text_key(Context *ctx, const char *key);

@@ -111,9 +111,10 @@ Compilation prepare_compilation(Context *ctx, const naiad_kernel *kernel, naiad_
     } else {
         c.target = *target_named(info->row);
     }
-    /* Only where naiad_launch is there to see to larger grids. */
-    if (!any_grid && info->runner != RUNS_NOWHERE)
-        c.max_programs = bound_grid(c.kernel);
+    /* Only where larger grids are ruled out, or naiad_launch is there to see to them. */
+    const naiad_kernel *original = kernel->original;
+    if (!any_grid && (original->max_programs || (info->runner != RUNS_NOWHERE && !original->is_plain)))
+        c.max_programs = bound_grid_to(c.kernel, original->max_programs);
     return c;
 }
 
@@ -121,6 +122,7 @@ LaunchPlan plan_launch(Context *ctx, const naiad_kernel *kernel, const Compilati
 {
     const GpuProgram *program = &c->program;
     ENSURE(ctx, program->nmaps <= MAX_TENSOR_MAPS);
+    ENSURE(ctx, !kernel->original->is_plain || !(program->nmaps || program->residents));
     Guard *guards = NEW_ARRAY(ctx, Guard, kernel->nparameters);
     LaunchPlan plan = {
         .parameters = kernel->parameters,

@@ -62,7 +62,7 @@ static void compile_or_recall(Context *ctx, Request *request)
         compile(c);
         return;
     }
-    Digest key = compilation_key(c);
+    Digest key = compilation_key(c, request->kernel->original->movable_folder);
     request->was_cached = !c->verify && unpack_results(c, cache_read(ctx, cache, &key));
     if (request->was_cached)
         return;

@@ -48,11 +48,17 @@ static bool mask_program_id(Rewriter *r, Inst *inst)
 
 int bound_grid(Kernel *kernel)
 {
+    return bound_grid_to(kernel, 0);
+}
+
+int bound_grid_to(Kernel *kernel, int programs)
+{
     Survey survey = {0};
     survey_block(&survey, kernel->body);
-    if (!survey.divides || !survey.block_bits)
+    int bits = programs ? bit_length((uint64_t)programs - 1) : INDEX_BITS - survey.block_bits;
+    if (!survey.divides || !survey.block_bits || bits > INDEX_BITS)
         return 0;
-    int limit = 1 << (INDEX_BITS - survey.block_bits);
+    int limit = 1 << bits;
     rewrite_kernel(kernel, mask_program_id, &limit);
     return limit;
 }

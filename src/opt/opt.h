@@ -39,6 +39,8 @@ void version_strides(Kernel *kernel);
 /* The exception: afterwards the kernel is right only for at most this many programs along axis 0. Returns 0, having
  * changed nothing, if no such limit would improve it. */
 int bound_grid(Kernel *kernel);
+/* The same with a limit of at least `programs`, unless that is 0. */
+int bound_grid_to(Kernel *kernel, int programs);
 
 /* Make the kernel fail an assertion where a hint or an assumption is false. */
 void check_hints(Kernel *kernel);

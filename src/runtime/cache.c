@@ -17,6 +17,7 @@ enum { FOLDERS = 16, KEY_DIGITS = 2 * sizeof(Digest) };
 
 static const char format[8] = "naiad 1\n";
 static const char suffix[] = ".naiad";
+static const char digits[] = "0123456789abcdef";
 
 typedef struct {
     char format[sizeof format];
@@ -35,14 +36,34 @@ static int folder_of(const Digest *key)
     return key->bytes[0] >> 4;
 }
 
+static const char *entry_name(Context *ctx, const Digest *key)
+{
+    char *name = NEW_ARRAY(ctx, char, KEY_DIGITS + 1);
+    for (int i = 0; i < KEY_DIGITS; i++)
+        name[i] = digits[key->bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    return name;
+}
+
+Digest cache_key_named(Context *ctx, const char *name)
+{
+    if (strspn(name, digits) != KEY_DIGITS || name[KEY_DIGITS])
+        fail_as(ctx, FAULT_USAGE, NULL, "'%.100s' is not the name of an entry in the cache", name);
+    Digest key = {0};
+    for (int i = 0; i < KEY_DIGITS; i++)
+        key.bytes[i / 2] |= (uint8_t)((strchr(digits, name[i]) - digits) << (i % 2 ? 0 : 4));
+    return key;
+}
+
 static const char *entry_path(Context *ctx, const Cache *cache, const Digest *key)
 {
-    Text path = {.ctx = ctx};
-    text_printf(&path, "%s/", folder_path(ctx, cache, folder_of(key)));
-    for (size_t i = 0; i < sizeof key->bytes; i++)
-        text_printf(&path, "%02x", key->bytes[i]);
-    text_add(&path, suffix);
-    return text_string(&path);
+    const char *folder = folder_path(ctx, cache, folder_of(key));
+    return format_string(ctx, "%s/%s%s", folder, entry_name(ctx, key), suffix);
+}
+
+static void tell_of_entry(Context *ctx, const Cache *cache, const Digest *key)
+{
+    if (cache->on_entry)
+        cache->on_entry(cache->entry_data, entry_name(ctx, key));
 }
 
 static Header header_for(const Digest *key, Bytes contents)
@@ -77,7 +98,10 @@ Bytes cache_read(Context *ctx, const Cache *cache, const Digest *key)
 
     Bytes contents = {data + sizeof(Header), size - sizeof(Header)};
     Header expected = header_for(key, contents);
-    return memcmp(data, &expected, sizeof expected) ? (Bytes){0} : contents;
+    if (memcmp(data, &expected, sizeof expected) != 0)
+        return (Bytes){0};
+    tell_of_entry(ctx, cache, key);
+    return contents;
 }
 
 /* ---- Folders ---- */
@@ -99,7 +123,7 @@ typedef struct {
 /* An entry, or the temporary file of a writer, which may have died. */
 static bool is_ours(const char *name)
 {
-    return strspn(name, "0123456789abcdef") == KEY_DIGITS && !strncmp(name + KEY_DIGITS, suffix, strlen(suffix));
+    return strspn(name, digits) == KEY_DIGITS && !strncmp(name + KEY_DIGITS, suffix, strlen(suffix));
 }
 
 static void collect_files(Context *ctx, void *data)
@@ -219,6 +243,8 @@ int cache_write(Context *ctx, const Cache *cache, const Digest *key, Bytes conte
         error = errno;
     if (error)
         unlink(temporary);
+    else
+        tell_of_entry(ctx, cache, key);
     return error == ENOENT ? 0 : error; /* another process has just cleared the cache */
 }
 

@@ -11,14 +11,19 @@
 #include "support/sha256.h"
 
 typedef struct {
-    const char *directory; /* "" when off */
-    uint64_t limit;        /* in bytes */
+    const char *directory;                          /* "" when off */
+    uint64_t limit;                                 /* in bytes */
+    void (*on_entry)(void *data, const char *name); /* NULL, or told of each that is read or written */
+    void *entry_data;
 } Cache;
 
 typedef struct {
     const char *data;
     size_t size;
 } Bytes;
+
+/* The key of the entry with this name. Fails if no entry could have it. */
+Digest cache_key_named(Context *ctx, const char *name);
 
 /* The contents, followed by a zero byte; `data` is NULL if there are none. */
 Bytes cache_read(Context *ctx, const Cache *cache, const Digest *key);

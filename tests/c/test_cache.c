@@ -219,7 +219,7 @@ static void run_tests(Context *ctx, void *data)
     };
     for (int i = 0; i < COUNT_OF(tests); i++) {
         Path root = temporary_directory(), directory = path_in(root.text, "not/made/yet");
-        tests[i](ctx, &(Cache){directory.text, ROOMY});
+        tests[i](ctx, &(Cache){.directory = directory.text, .limit = ROOMY});
         remove_tree(root.text);
     }
 }

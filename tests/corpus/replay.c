@@ -105,6 +105,7 @@ static void replay(Context *ctx, void *data)
 {
     Replay *job = data;
     naiad_kernel kernel = read_record(ctx, read_file(ctx, job->path));
+    kernel.original = &kernel;
     Compilation c = prepare_compilation(ctx, &kernel, job->target, NULL, false, &(Device){0});
     compile(&c);
     LaunchPlan plan = plan_launch(ctx, &kernel, &c, NULL);

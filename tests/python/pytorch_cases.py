@@ -1,14 +1,26 @@
 """What PyTorch asks of `triton`. test_pytorch.py runs this under `python -m naiad`."""
 
+from pathlib import Path
+
+import bare_launch
 import inductor_on_host
 import pytest
 import torch
 import triton
 import triton.language as tl
+from mock_driver import needs_mock
+from torch._dynamo.utils import counters
 from torch._higher_order_ops import triton_kernel_wrap
+from torch._inductor import config
 from torch._inductor.async_compile import AsyncCompile
+from torch._inductor.codecache import CudaKernelParamCache, PyCodeCache
+from torch._inductor.runtime import static_triton_launcher
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner, GridExpr
+from torch._inductor.utils import fresh_cache
 from triton._C.libtriton import nvidia
 from triton.tools import mxfp
+
+from naiad import _assembler
 
 inductor_on_host.install()
 
@@ -94,6 +106,86 @@ def test_an_input_that_is_only_read_is_not_taken_as_written():
     torch.compile(first_of, backend="aot_eager", fullgraph=True)(x)
     loss.backward()
     assert weight.grad.tolist() == [2] * 4
+
+
+def update_and_normalize(x, y):
+    x.add_(y)  # one array under two names
+    return x.softmax(1)
+
+
+@pytest.fixture
+def compile_afresh(monkeypatch):
+    """Compiles a function anew and in this process, and compares it with eager mode."""
+    monkeypatch.setattr(_assembler, "path", lambda: "ptxas")
+    monkeypatch.setattr(_assembler, "cubin", bare_launch.mock_cubin)
+
+    def compare(settings):
+        torch._dynamo.reset()
+        x, y = torch.randn(2, 5, 70)
+        got, wanted = x.clone(), x.clone()
+        with config.patch({"compile_threads": 1, **settings}):
+            result = torch.compile(update_and_normalize, dynamic=True)(got, y.clone())
+        torch.testing.assert_close((result, got), (update_and_normalize(wanted, y), wanted))
+
+    with fresh_cache():
+        yield compare
+
+
+@needs_mock
+def test_what_the_cpp_wrapper_is_told_launches_each_kernel(compile_afresh, monkeypatch):
+    tune_and_save, launched = CachingAutotuner.run, []
+
+    def run(tuner, *args, stream):
+        tune_and_save(tuner, *(x.clone() if torch.is_tensor(x) else x for x in args), stream=stream)
+        saved = CudaKernelParamCache.get(tuner.inductor_meta["kernel_name"])
+        named, meta = dict(zip(saved["def_args"], args, strict=True)), saved["triton_meta"]
+        passed = [name for name in saved["call_args"] if name not in meta["constants"]]
+        assert saved["global_scratch"] is saved["profile_scratch"] is None
+        function = bare_launch.load(Path(saved["cubin_path"]).read_bytes(), saved["mangled_name"], saved["shared_mem"])
+        grid = GridExpr.from_meta(saved["inductor_meta"], saved["config"]).eval_slow(named)
+        types, arguments = [meta["signature"][name] for name in passed], [named[name] for name in passed]
+        bare_launch.launch(function, grid, saved["num_warps"], saved["shared_mem"], types, arguments)
+        options, block = tuner.launchers[0].bin._kernel.options, saved["config"]["XBLOCK"]
+        assert options.naiad_max_programs == (2**31 // block if block > 1 else 0)
+        launched.append(options.plain_launch)
+
+    monkeypatch.setattr(CachingAutotuner, "run", run)
+    compile_afresh({"triton.store_cubin": True})
+    assert launched and all(launched)
+
+
+@needs_mock
+def test_the_static_launcher_is_taken_only_if_the_program_insists(compile_afresh, monkeypatch):
+    launches = []
+
+    class Launcher:
+        """The part that is in C++."""
+
+        def _load_kernel(path, name, shared_bytes, device):
+            loaded = None, bare_launch.load(Path(path).read_bytes(), name, shared_bytes), 32, 0
+            return loaded if hasattr(static_triton_launcher.StaticallyLaunchedCudaKernel, "close") else loaded[1:]
+
+        def _launch_kernel(function, x, y, z, warps, shared_bytes, types, arguments, stream):
+            launches.append(bare_launch.launch(function, (x, y, z), warps, shared_bytes, types, arguments))
+
+    monkeypatch.setattr(static_triton_launcher.StaticallyLaunchedCudaKernel, "C_impl", Launcher)
+    compile_afresh({"use_static_cuda_launcher": True})
+    assert not launches
+    with fresh_cache():
+        for _ in "compiled", "recalled":
+            launches.clear()
+            compile_afresh({"use_static_cuda_launcher": True, "strict_static_cuda_launcher": True})
+            assert launches
+            PyCodeCache.cache_clear()
+    assert counters["inductor"]["triton_bundler_load_static_autotuner"]
+
+
+def test_a_descriptor_from_the_host_is_refused_to_pytorchs_launchers():
+    tuner = CachingAutotuner.__new__(CachingAutotuner)
+    tuner.device_props, tuner.inductor_meta = inductor_on_host.H100, {"store_cubin": True}
+    meta = dict(num_warps=4, num_stages=1, debug=False, device_type="cuda", signature={"x": "tensordesc<fp16[8, 8]>"})
+    with pytest.raises(NotImplementedError, match="cannot pass the tensor descriptor 'x'"):
+        tuner._create_compile_options(triton.Config({}), meta)
 
 
 def test_compile_workers_get_the_same_compiler():

@@ -127,5 +127,5 @@ def test_a_compiled_kernel_gives_its_cubin(tmp_path):
 
     asm = naiad.compile(ASTSource(move, {"source": "tensordesc<fp32[64]>", "out": "*fp32"}), target).asm
     assert "cubin" not in asm
-    with pytest.raises(KeyError, match="only Naiad's own launch"):
+    with pytest.raises(KeyError, match="compile with plain_launch"):
         asm["cubin"]

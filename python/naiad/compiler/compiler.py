@@ -89,7 +89,7 @@ class Stages(Mapping[str, Any]):
         variables = sum(isinstance(leaf, Variable) for leaf in leaves(kernel.values))
         parameters = self["ptx"].partition(".entry")[2].partition(")")[0].count(".param")
         if kernel.is_from_signature and parameters != variables:
-            return f"the cubin of {kernel.name} takes parameters that only Naiad's own launch supplies"
+            return f"the cubin of {kernel.name} takes parameters that only Naiad supplies: compile with plain_launch"
         return None
 
     def __getitem__(self, stage: str) -> Any:

@@ -22,6 +22,15 @@ def triton_key() -> str:
         return f"naiad-{_native.version}-{hashlib.sha256(file.read()).hexdigest()}"
 
 
+def write_atomically(path: str, data: bytes) -> None:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
+        with open(os.path.join(folder, "part"), "wb") as file:
+            file.write(data)
+        os.replace(file.name, path)
+
+
 class FileCacheManager:
     """A folder of the caller's own files, named by `key`, inside the cache. Libraries subclass it."""
 
@@ -45,14 +54,9 @@ class FileCacheManager:
 
     def put(self, data: bytes | str, filename: str, binary: bool = True) -> str:
         """Write a file atomically, and return its path."""
-        import tempfile
-
         if not self.cache_dir:
             raise RuntimeError("the cache is turned off")
-        with tempfile.TemporaryDirectory(dir=self.cache_dir) as folder:
-            with open(os.path.join(folder, filename), "wb") as file:
-                file.write(data if isinstance(data, bytes) else data.encode())
-            os.replace(file.name, self._make_path(filename))
+        write_atomically(self._make_path(filename), data if isinstance(data, bytes) else data.encode())
         return self._make_path(filename)
 
 

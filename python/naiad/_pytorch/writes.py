@@ -1,27 +1,23 @@
 """Telling torch.compile which arrays a user's kernel writes.
 
-PyTorch finds that out by walking Triton's IR, and failing that takes every array to be written. There is no hook for
-another answer, so while Naiad stands in for Triton its function is wrapped as soon as its module is loaded.
+PyTorch finds that out by walking Triton's IR, and failing that takes every array to be written.
 """
 
 import functools
-import os
-import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-from ._arrays import pointer_type_of
-from ._options import Options
-from ._parameters import Descriptor, Variable, rebuild_tuple
-from .errors import TritonError
-from .runtime import Autotuner, JITFunction
+from .._arrays import pointer_type_of
+from .._options import Options
+from .._parameters import Descriptor, Variable, rebuild_tuple
+from ..errors import TritonError
+from ..runtime import Autotuner, JITFunction
 
-PACKAGE = "_higher_order_ops"
-MODULE = f"torch.{PACKAGE}.triton_kernel_wrap"
+MODULE = "torch._higher_order_ops.triton_kernel_wrap"
 CONSEQUENCE = "so torch.compile will copy every array that it is given, and may take inputs to have been changed"
+OTHERWISE = f"It cannot say which arrays a user's kernel writes, {CONSEQUENCE}"
 
 
 def _stand_in(value: Any, descriptor: Any = None) -> Any:
@@ -72,19 +68,8 @@ FUNCTIONS: dict[str, Callable[[ModuleType, list[str], Mapping[str, Any]], Any]] 
 }
 
 
-def _warn_of_unknown_pytorch() -> None:
-    warnings.warn(
-        f"Naiad does not know this PyTorch, which has no {MODULE}.{next(iter(FUNCTIONS))}. It cannot say which arrays "
-        f"a user's kernel writes, {CONSEQUENCE}",
-        RuntimeWarning,
-        stacklevel=2,
-    )
-
-
-def _adapt(module: ModuleType) -> None:
-    if (name := next((name for name in FUNCTIONS if hasattr(module, name)), None)) is None:
-        _warn_of_unknown_pytorch()
-        return
+def adapt(module: ModuleType) -> None:
+    name = next((name for name in FUNCTIONS if hasattr(module, name)), next(iter(FUNCTIONS)))
     original = getattr(module, name)
 
     @functools.wraps(original)
@@ -98,37 +83,3 @@ def _adapt(module: ModuleType) -> None:
             return original(kernel, kwargs, tma_descriptor_metadata)
 
     setattr(module, name, identify)
-
-
-def _expect_module(torch_folders: Sequence[str]) -> None:
-    if (
-        PathFinder.find_spec(MODULE.rpartition(".")[2], [os.path.join(folder, PACKAGE) for folder in torch_folders])
-        is None
-    ):
-        _warn_of_unknown_pytorch()
-
-
-class _Finder:
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name == "torch._C":  # the first thing that PyTorch cannot do without
-            _expect_module(path)
-        spec = PathFinder.find_spec(name, path, target) if name == MODULE else None
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_adapt(module: ModuleType) -> None:
-                execute(module)
-                _adapt(module)
-
-            spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
-        return spec
-
-
-def install() -> None:
-    if MODULE in sys.modules:
-        _adapt(sys.modules[MODULE])
-        return
-    if "torch._C" in sys.modules:
-        _expect_module(sys.modules["torch"].__path__)
-    sys.meta_path.insert(0, _Finder)
