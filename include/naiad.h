@@ -404,6 +404,7 @@ typedef struct {
     bool was_cached; /* the code came from the disk cache */
     /* For a GPU, real or not: the name of the target that gives such code with no card, as "sm_90". */
     const char *target;
+    int device; /* for NAIAD_TARGET_GPU: the card that it is loaded on */
 } naiad_variant_info;
 
 NAIAD_API const naiad_variant_info *naiad_variant_describe(const naiad_variant *variant); /* belongs to the variant */
@@ -467,6 +468,10 @@ typedef struct {
      * done and NAIAD_ERROR_USAGE. */
     bool (*should_stop)(void *data);
     void *stop_data;
+
+    /* The variant was got in the thread's present context, from the kernel that naiad_kernel_select gave for these very
+     * arguments. So the launch need not look at either again. */
+    bool trust_variant;
 } naiad_launch_options;
 
 /* On a GPU, queue the kernel on the stream and return; the context must be the one the variant was got in. On the

@@ -8,6 +8,8 @@ target_link_libraries(naiad_python PRIVATE naiad_core)
 target_link_options(naiad_python PRIVATE LINKER:--exclude-libs,ALL)
 # Python.h chooses its own feature macros.
 target_compile_options(naiad_python PRIVATE -U_POSIX_C_SOURCE)
+# A launch makes some fifty calls into Python.
+target_compile_options(naiad_python PRIVATE -fno-plt)
 # One build then serves Python 3.11 and later. Free-threaded Pythons have no stable ABI.
 if(Python_VERSION VERSION_GREATER_EQUAL 3.11 AND NOT Python_SOABI MATCHES "^cpython-[0-9]+t")
   target_compile_definitions(naiad_python PRIVATE Py_LIMITED_API=0x030B0000)

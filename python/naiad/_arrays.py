@@ -48,7 +48,7 @@ def pointer_type_of(element: Any) -> str:
         canonical = FP8_TYPES.get(name) or canonical_type(name)
         if canonical is None:
             raise TypeError(f"arrays of {element} are not supported")
-        _pointer_types[element] = sys.intern("*" + canonical)
+        _pointer_types.setdefault(element, sys.intern("*" + canonical))
     return _pointer_types[element]
 
 

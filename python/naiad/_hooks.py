@@ -28,6 +28,7 @@ __all__ = [
     "before_launch",
     "constexpr",
     "default_placement",
+    "given_entries",
     "make_error",
     "on_message",
     "order_streams",
@@ -38,6 +39,9 @@ __all__ = [
 ]
 
 ADAPTED_ARRAY, ADAPTED_NUMBER, ADAPTED_CONSTANT, ADAPTED_DESCRIPTOR = range(4)
+
+given_entries: set[tuple[str, bytes]] = set()
+"""Entries from another cache, which follow this one when a program moves it, as Inductor does."""
 
 DRIVER_ERROR = 5
 # By naiad_error_kind: the exception while compiling, and while running.

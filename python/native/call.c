@@ -11,16 +11,29 @@ enum { MAX_KEYED_ITEMS = 64 };
 enum { MAX_DEPTH = 64 };
 
 /* A call is too large for the stack, each page of which a hardened build would touch at every launch. */
-static Call *spare_call;
+static Call *swap_spare(Call *call)
+{
+#ifdef Py_GIL_DISABLED
+    static Call *_Atomic spare;
+    return atomic_exchange(&spare, call);
+#else
+    static Call *spare;
+    Call *old = spare;
+    spare = call;
+    return old;
+#endif
+}
 
 Call *call_begin(PyObject *identities)
 {
-    Call *call = spare_call ? spare_call : PyMem_Malloc(sizeof *call);
-    spare_call = NULL;
+    Call *call = swap_spare(NULL);
+    if (!call)
+        call = PyMem_Malloc(sizeof *call);
     if (!call)
         return (Call *)PyErr_NoMemory();
     call->identities = identities;
     call->parameter = call->host_parameter = NULL;
+    call->reader = (QuickReader){0};
     call->device = NOWHERE;
     call->get_stream = call->other_streams = call->exports = NULL;
     call->host_count = 0;
@@ -37,10 +50,10 @@ void call_end(Call *call)
     Py_CLEAR(call->get_stream);
     Py_CLEAR(call->other_streams);
     Py_CLEAR(call->exports);
-    if (spare_call)
-        PyMem_Free(call);
-    else
-        spare_call = call;
+    Py_CLEAR(call->reader.entry);
+    Call *surplus = swap_spare(call);
+    if (surplus)
+        PyMem_Free(surplus);
 }
 
 static bool too_many(void)
@@ -89,13 +102,13 @@ static bool add_identity(Call *call, int tag, PyObject *object)
 }
 
 /* The caller lowers `depth` again after the items. */
-static bool enter_tuple(Call *call, PyObject *tuple)
+static bool enter_tuple(Call *call, PyObject *tuple, Py_ssize_t count)
 {
     if (++call->depth > MAX_DEPTH) {
         PyErr_Format(PyExc_ValueError, "an argument is nested too deeply: the limit is %d levels", MAX_DEPTH);
         return false;
     }
-    return add_tagged(call, TAG_TUPLE, (uint64_t)Py_SIZE(tuple)) &&
+    return add_tagged(call, TAG_TUPLE, (uint64_t)count) &&
            (PyTuple_CheckExact(tuple) || add_identity(call, TAG_OBJECT, (PyObject *)Py_TYPE(tuple)));
 }
 
@@ -103,12 +116,14 @@ static bool add_constant(Call *call, PyObject *value);
 
 static bool add_constant_items(Call *call, PyObject *sequence)
 {
-    if (!enter_tuple(call, sequence))
+    PyObject *items = snapshot(sequence);
+    if (!items)
         return false;
-    bool added = true;
-    for (Py_ssize_t i = 0; added && i < Py_SIZE(sequence); i++)
-        added = add_constant(call, item_of(sequence, i));
+    bool added = enter_tuple(call, sequence, Py_SIZE(items));
+    for (Py_ssize_t i = 0; added && i < Py_SIZE(items); i++)
+        added = add_constant(call, PyTuple_GetItem(items, i));
     call->depth--;
+    Py_DECREF(items);
     return added;
 }
 
@@ -282,7 +297,7 @@ static bool note_placement(Call *call, const Array *array)
     call->must_wait |= array->must_wait;
     call->several_devices |= array->device != call->device;
     /* A stream that an array names counts even if the caller gives the launch another. */
-    return (array->get_stream == call->get_stream && !PyLong_Check(array->get_stream)) ||
+    return (array->get_stream == call->get_stream && !PyLong_CheckExact(array->get_stream)) ||
            append_to(&call->other_streams, Py_BuildValue("iO", array->device, array->get_stream));
 }
 
@@ -345,24 +360,44 @@ static bool read_layout(PyObject *tensor, Layout *layout)
 /* Borrowed from `types`, which never drops one. */
 static PyObject *read_pointer_type(PyObject *tensor, PyObject *types, int element)
 {
-    static PyObject *known[ELEMENT_KINDS];
-    if (!element || !known[element]) {
-        PyObject *dtype = PyObject_GetAttr(tensor, names.dtype);
-        known[element] = dtype ? PyDict_GetItemWithError(types, dtype) : NULL;
-        Py_XDECREF(dtype);
+    static PyObject *_Atomic known[ELEMENT_KINDS];
+    PyObject *type = known[element];
+    if (type)
+        return type;
+    PyObject *dtype = PyObject_GetAttr(tensor, names.dtype);
+    type = dtype ? PyDict_GetItemWithError(types, dtype) : NULL;
+    Py_XDECREF(dtype);
+    if (element)
+        known[element] = type;
+    return type;
+}
+
+/* Whether the class has a reader, which is then the call's. */
+static bool find_reader(Call *call, PyTypeObject *kind)
+{
+    QuickReader *reader = &call->reader;
+    if (kind == reader->kind)
+        return true;
+    PyObject *entry = dictionary_item(hooks.quick_arrays, (PyObject *)kind);
+    if (!entry) {
+        PyErr_Clear();
+        return false;
     }
-    return known[element];
+    PyObject *capsule = PyTuple_GetItem(entry, 2);
+    Py_XDECREF(reader->entry);
+    *reader = (QuickReader){kind, entry, PyTuple_GetItem(entry, 0), PyTuple_GetItem(entry, 1),
+                            capsule == Py_None ? NULL : open_exchange(capsule)};
+    return true;
 }
 
 /* A tensor, read by a few calls into its library. Anything unusual is left to hooks.adapt to explain. */
-static bool read_quickly(PyObject *value, PyObject *reader, Array *array)
+static bool read_quickly(PyObject *value, const QuickReader *reader, Array *array)
 {
-    PyObject *types = PyTuple_GetItem(reader, 0), *exchange = PyTuple_GetItem(reader, 2);
     Layout layout = {0};
-    bool read = exchange == Py_None ? read_layout(value, &layout) : exchange_layout(exchange, value, &layout);
-    *array = (Array){.device = layout.device, .get_stream = PyTuple_GetItem(reader, 1)};
+    bool read = reader->exchange ? exchange_layout(reader->exchange, value, &layout) : read_layout(value, &layout);
+    *array = (Array){.device = layout.device, .get_stream = reader->get_stream};
     bool is_placed = read && (array->device == ON_HOST || (array->device >= 0 && array->get_stream != Py_None));
-    array->type = is_placed ? read_pointer_type(value, types, layout.element) : NULL;
+    array->type = is_placed ? read_pointer_type(value, reader->types, layout.element) : NULL;
     read = array->type;
     array->address = layout.span.bytes ? layout.address : 0; /* as data_ptr has it */
     if (layout.span.bytes > (size_t)layout.item_size)        /* as _span in naiad/_arrays.py */
@@ -416,7 +451,7 @@ static bool read_value(Call *call, PyObject *value, PyObject **description);
 
 static bool read_tuple(Call *call, PyObject *tuple, PyObject **description)
 {
-    if (!enter_tuple(call, tuple))
+    if (!enter_tuple(call, tuple, Py_SIZE(tuple)))
         return false;
     PyObject *items = description ? PyTuple_New(Py_SIZE(tuple)) : NULL;
     bool read = !description || items;
@@ -455,15 +490,17 @@ static bool read_adapted(Call *call, PyObject *value, PyObject **description)
 
 static bool read_value(Call *call, PyObject *value, PyObject **description)
 {
-    if (PyLong_Check(value))
+    unsigned long flags = Py_TYPE(value) == call->reader.kind ? 0
+                          : PyLong_CheckExact(value)          ? Py_TPFLAGS_LONG_SUBCLASS
+                                                              : PyType_GetFlags(Py_TYPE(value));
+    if (flags & Py_TPFLAGS_LONG_SUBCLASS)
         return read_integer(call, value, description);
     if (value == Py_None)
         return read_constant(call, value, description);
-    if (PyTuple_Check(value))
+    if (flags & Py_TPFLAGS_TUPLE_SUBCLASS)
         return read_tuple(call, value, description);
     Array array;
-    PyObject *reader = PyDict_GetItem(hooks.quick_arrays, (PyObject *)Py_TYPE(value));
-    if (reader && read_quickly(value, reader, &array))
+    if (!PyFloat_CheckExact(value) && find_reader(call, Py_TYPE(value)) && read_quickly(value, &call->reader, &array))
         return add_array(call, &array, description);
     if (PyFloat_Check(value))
         return read_real(call, value, description);

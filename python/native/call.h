@@ -25,6 +25,14 @@ typedef struct {
     bool is_option; /* named like a launch option, so that its keyword sets both */
 } Parameter;
 
+/* An entry of hooks.quick_arrays. */
+typedef struct {
+    const PyTypeObject *kind;
+    PyObject *entry; /* owned, and it owns the rest */
+    PyObject *types, *get_stream;
+    const DlpackExchange *exchange; /* or NULL */
+} QuickReader;
+
 enum { MAX_ARGUMENTS = 1024, MAX_KEY_WORDS = 4096 };
 
 typedef struct {
@@ -32,6 +40,7 @@ typedef struct {
     const Parameter *parameter; /* the one being read */
     int depth;                  /* of tuples within it */
     bool is_warmup;
+    QuickReader reader; /* the latest, for the next array is likely to be of the same class */
 
     int device;              /* of the first array on a card; else ON_HOST if there is any array */
     PyObject *get_stream;    /* owned: that array's stream, as in naiad/_arrays.py */

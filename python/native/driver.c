@@ -1,7 +1,11 @@
 /* The driver's calls that _cuda.py needs, through the library's binding. They do not start the driver. */
 #include "native.h"
 
+#include <pthread.h>
+
 #include "recipe/cuda_calls.h"
+
+static Driver driver;
 
 typedef union {
     int number;
@@ -12,13 +16,13 @@ typedef union {
 } Result;
 
 /* Makes the call, and says in `format` what it gave, as for Py_BuildValue. -1 if there is none of that name. */
-static int dispatch(const Driver *driver, const char *name, const unsigned long long *given, Result *r, char *format)
+static int dispatch(const char *name, const unsigned long long *given, Result *r, char *format)
 {
 #define NUMBER(i) ((int)given[i])
 #define HANDLE(i) ((void *)(uintptr_t)given[i])
 #define CALL(field, gives, ...) \
     if (!strcmp(name, #field)) \
-        return *format = gives, driver->field ? driver->field(__VA_ARGS__) : DRIVER_MISSING;
+        return *format = gives, driver.field ? driver.field(__VA_ARGS__) : DRIVER_MISSING;
     /* clang-format off */
     CALL(init,              0,   0)
     CALL(version,           'i', &r->number)
@@ -42,29 +46,32 @@ static int dispatch(const Driver *driver, const char *name, const unsigned long 
     CALL(elapsed_time,      'f', &r->real, HANDLE(0), HANDLE(1))
     /* clang-format on */
     if (!strcmp(name, "wait_for_context"))
-        return driver->wait_for_context ? driver->wait_for_context() : DRIVER_MISSING;
+        return driver.wait_for_context ? driver.wait_for_context() : DRIVER_MISSING;
     return -1;
+}
+
+static void seek_driver(void)
+{
+    void *library = open_driver();
+    if (library)
+        bind_driver(&driver, library);
 }
 
 PyObject *call_driver(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    static Driver driver;
-    static bool was_sought;
+    static pthread_once_t sought = PTHREAD_ONCE_INIT;
     const char *name = NULL, *error = NULL;
     unsigned long long given[4] = {0};
     if (!PyArg_ParseTuple(args, "s|KKKK", &name, &given[0], &given[1], &given[2], &given[3]))
         return NULL;
-    void *library = was_sought ? NULL : open_driver();
-    if (library)
-        bind_driver(&driver, library);
-    was_sought = true;
+    pthread_once(&sought, seek_driver);
     if (!driver.init)
         return PyErr_Format(PyExc_RuntimeError, "there is no CUDA driver: libcuda.so.1 cannot be loaded");
 
     Result result = {.address = 0};
     char format = 0;
     PyThreadState *thread = PyEval_SaveThread();
-    int status = dispatch(&driver, name, given, &result, &format);
+    int status = dispatch(name, given, &result, &format);
     PyEval_RestoreThread(thread);
     if (status < 0)
         return PyErr_Format(PyExc_ValueError, "the CUDA driver has no call '%s'", name);

@@ -24,12 +24,12 @@ naiad_buffer extent_of(uint64_t address, int rank, const int64_t *shape, const i
 /* Returns the count, or -1 with an exception set. */
 static int read_integers(PyObject *object, int64_t *integers)
 {
-    PyObject *items = PySequence_Fast(object, "a shape or its strides must be a sequence");
+    PyObject *items = PyTuple_Check(object) ? Py_NewRef(object) : PySequence_Tuple(object);
     Py_ssize_t count = items ? Py_SIZE(items) : -1;
     if (count > MAX_RANK)
         PyErr_Format(PyExc_ValueError, "an array may have at most %d dimensions", MAX_RANK);
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
-        integers[i] = PyLong_AsLongLong(item_of(items, i));
+        integers[i] = PyLong_AsLongLong(PyTuple_GetItem(items, i));
     Py_XDECREF(items);
     return PyErr_Occurred() ? -1 : (int)count;
 }

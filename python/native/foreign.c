@@ -24,19 +24,26 @@ typedef struct {
 } DlpackTensor;
 
 /* What a capsule named "dlpack_exchange_api" begins with. */
-typedef struct {
+struct DlpackExchange {
     uint32_t major, minor;
     void *earlier, *allocate, *export_owned, *import_owned;
     int (*describe)(void *array, DlpackTensor *tensor); /* may be NULL */
-} DlpackExchange;
+};
 
 enum { DLPACK_CPU = 1, DLPACK_CUDA = 2 };
 
-bool exchange_layout(PyObject *exchange, PyObject *array, Layout *layout)
+const DlpackExchange *open_exchange(PyObject *capsule)
 {
-    const DlpackExchange *functions = PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
+    const DlpackExchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    if (!exchange)
+        PyErr_Clear();
+    return exchange && exchange->major == 1 && exchange->describe ? exchange : NULL;
+}
+
+bool exchange_layout(const DlpackExchange *exchange, PyObject *array, Layout *layout)
+{
     DlpackTensor tensor;
-    if (!functions || functions->major != 1 || !functions->describe || functions->describe(array, &tensor))
+    if (exchange->describe(array, &tensor))
         return false;
     layout->device = tensor.device_type == DLPACK_CUDA  ? tensor.device_id
                      : tensor.device_type == DLPACK_CPU ? ON_HOST

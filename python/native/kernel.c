@@ -74,23 +74,24 @@ static bool check_holds(PyObject *check)
     PyObject *holder = PyTuple_GetItem(check, 0), *name = PyTuple_GetItem(check, 1);
     PyObject *value = PyTuple_GetItem(check, 2);
     if (PyDict_CheckExact(holder))
-        return PyDict_GetItem(holder, name) == value;
-    Py_INCREF(check);
+        return PyDict_GetItemWithError(holder, name) == value;
     PyObject *now = name == Py_None ? PyObject_CallNoArgs(holder) : PyObject_GetAttr(holder, name);
     bool holds = now == value;
     if (!now)
         PyErr_Clear();
     Py_XDECREF(now);
-    Py_DECREF(check);
     return holds;
 }
 
 bool kernel_is_current(const Kernel *kernel)
 {
-    for (Py_ssize_t i = 0; i < Py_SIZE(kernel->watched); i++)
-        if (!check_holds(PyList_GetItem(kernel->watched, i)))
-            return false;
-    return true;
+    bool holds = true;
+    PyObject *check;
+    for (Py_ssize_t i = 0; holds && (check = list_item(kernel->watched, i)); i++) {
+        holds = check_holds(check);
+        Py_DECREF(check);
+    }
+    return holds;
 }
 
 static naiad_variant *get_variant(naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
@@ -173,24 +174,24 @@ static PyObject *find_compiled(Kernel *kernel, const naiad_kernel *handle, naiad
     return compiled;
 }
 
-static PyObject *compiled_of(Kernel *kernel, const naiad_kernel *handle, naiad_target target,
-                             const naiad_argument *arguments, naiad_variant *variant)
+PyObject *kernel_compiled(Kernel *kernel, const naiad_kernel *handle, naiad_target target,
+                          const naiad_argument *arguments, naiad_variant *variant)
 {
     if (!variant)
         return NULL;
-    if (variant != kernel->last_variant) {
-        PyObject *compiled = find_compiled(kernel, handle, target, arguments, variant);
-        if (!compiled)
-            return NULL;
-        kernel->last_variant = variant;
-        kernel->last_compiled = compiled;
-    }
-    return Py_NewRef(kernel->last_compiled);
+    PyObject *compiled;
+    BEGIN_EXCLUSIVE(kernel);
+    compiled = variant == kernel->last_variant ? kernel->last_compiled
+                                               : find_compiled(kernel, handle, target, arguments, variant);
+    kernel->last_variant = compiled ? variant : NULL;
+    kernel->last_compiled = compiled;
+    END_EXCLUSIVE();
+    return Py_XNewRef(compiled);
 }
 
 static PyObject *compile(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
 {
-    return compiled_of(kernel, handle, target, arguments, get_variant(handle, target, arguments));
+    return kernel_compiled(kernel, handle, target, arguments, get_variant(handle, target, arguments));
 }
 
 /* ---- General variants ----
@@ -252,7 +253,7 @@ PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target targe
         Py_DECREF(prepared);
         *variant = get_variant(handle, target, arguments);
     }
-    return compiled_of(kernel, handle, target, arguments, *variant);
+    return kernel_compiled(kernel, handle, target, arguments, *variant);
 }
 
 static PyObject *is_compiled(Kernel *Py_UNUSED(kernel), naiad_kernel *handle, naiad_target target,

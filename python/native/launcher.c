@@ -61,12 +61,15 @@ static PyObject *keyword_dictionary(const Request *request)
 /* ---- Binding ---- */
 
 /* A keyword that names no parameter is an option. It only enters the key here; translation checks it. */
-static bool bind_keyword(const Launcher *self, Call *call, PyObject *name, PyObject *value)
+static bool bind_keyword(const Launcher *self, Call *call, Py_ssize_t index, PyObject *name, PyObject *value)
 {
-    PyObject *position = PyDict_GetItemWithError(self->positions, name);
-    if (!position)
-        return !PyErr_Occurred() && call_read_option(call, name, value);
-    Py_ssize_t index = PyLong_AsSsize_t(position);
+    /* Most calls name the parameters in their order. */
+    if (index >= self->parameter_count || self->parameters[index].name != name) {
+        PyObject *position = PyDict_GetItemWithError(self->positions, name);
+        if (!position)
+            return !PyErr_Occurred() && call_read_option(call, name, value);
+        index = PyLong_AsSsize_t(position);
+    }
     if (call->bound[index]) {
         PyErr_Format(PyExc_TypeError, "%U() got multiple values for argument '%U'", self->name, name);
         return false;
@@ -86,7 +89,8 @@ static bool bind(const Launcher *self, const Request *request, Call *call)
         call->bound[i] = i < request->positional ? request->values[i] : NULL;
     for (Py_ssize_t i = 0; i < keyword_count(request); i++) {
         PyObject *name = PyTuple_GetItem(request->keywords, i);
-        if (!is_run_keyword(request, name) && !bind_keyword(self, call, name, request->values[request->positional + i]))
+        Py_ssize_t index = request->positional + i;
+        if (!is_run_keyword(request, name) && !bind_keyword(self, call, index, name, request->values[index]))
             return false;
     }
     for (Py_ssize_t i = 0; i < self->parameter_count; i++) {
@@ -144,21 +148,32 @@ static PyObject *translate(Launcher *self, const Request *request, const Call *c
     return PyErr_Format(PyExc_TypeError, "%U() was compiled for other arguments", self->name);
 }
 
+/* Takes both references, or two NULLs. */
+static void remember(Launcher *self, PyObject *key, PyObject *kernel)
+{
+    BEGIN_EXCLUSIVE(self);
+    replace(&self->last_key, key); /* freeing bytes lets no other thread in */
+    replace(&self->last_kernel, kernel);
+    END_EXCLUSIVE();
+}
+
 static PyObject *find_kernel(Launcher *self, const Request *request, const Call *call)
 {
     Py_ssize_t bytes = (Py_ssize_t)(call->key_words * sizeof call->key[0]);
+    PyObject *last = NULL;
+    BEGIN_EXCLUSIVE(self);
     if (self->last_key && Py_SIZE(self->last_key) == bytes &&
-        memcmp(PyBytes_AsString(self->last_key), call->key, (size_t)bytes) == 0) {
-        PyObject *last = Py_NewRef(self->last_kernel);
-        if (kernel_is_current((Kernel *)last))
-            return last;
-        Py_DECREF(last);
-    }
+        memcmp(PyBytes_AsString(self->last_key), call->key, (size_t)bytes) == 0)
+        last = Py_NewRef(self->last_kernel);
+    END_EXCLUSIVE();
+    if (last && kernel_is_current((Kernel *)last))
+        return last;
+    Py_XDECREF(last);
 
     PyObject *key = PyBytes_FromStringAndSize((const char *)call->key, bytes);
     if (!key)
         return NULL;
-    PyObject *kernel = Py_XNewRef(PyDict_GetItem(self->kernels, key));
+    PyObject *kernel = dictionary_item(self->kernels, key);
     if (!kernel || !kernel_is_current((Kernel *)kernel)) {
         replace(&kernel, translate(self, request, call));
         if (!kernel || PyDict_SetItem(self->kernels, key, kernel) < 0) {
@@ -167,8 +182,7 @@ static PyObject *find_kernel(Launcher *self, const Request *request, const Call 
             return NULL;
         }
     }
-    replace(&self->last_key, key);
-    replace(&self->last_kernel, Py_NewRef(kernel));
+    remember(self, key, Py_NewRef(kernel));
     return kernel;
 }
 
@@ -176,6 +190,7 @@ static PyObject *find_kernel(Launcher *self, const Request *request, const Call 
 
 static bool bad_grid(const Launcher *self, PyObject *grid)
 {
+    PyErr_Clear();
     PyErr_Format(PyExc_TypeError, "the grid of %U() must be a tuple of one to three integers, not %R", self->name,
                  grid);
     return false;
@@ -183,20 +198,18 @@ static bool bad_grid(const Launcher *self, PyObject *grid)
 
 static bool read_extents(const Launcher *self, PyObject *grid, int64_t *extents)
 {
-    if (!(PyTuple_Check(grid) || PyList_Check(grid)) || Py_SIZE(grid) < 1)
-        return bad_grid(self, grid);
+    PyObject *items = PyTuple_Check(grid) || PyList_Check(grid) ? snapshot(grid) : NULL;
+    bool read = items && Py_SIZE(items);
     extents[1] = extents[2] = 1;
-    for (Py_ssize_t axis = 0; axis < Py_SIZE(grid); axis++) {
-        int64_t extent = PyLong_AsLongLong(item_of(grid, axis));
+    for (Py_ssize_t axis = 0; read && axis < Py_SIZE(items); axis++) {
+        int64_t extent = PyLong_AsLongLong(PyTuple_GetItem(items, axis));
         /* Triton ignores axes beyond the third, and libraries pad their grids with them. */
-        if ((extent == -1 && PyErr_Occurred()) || (axis >= 3 && extent != 1)) {
-            PyErr_Clear();
-            return bad_grid(self, grid);
-        }
+        read = axis < 3 ? extent != -1 || !PyErr_Occurred() : extent == 1;
         if (axis < 3)
             extents[axis] = extent;
     }
-    return true;
+    Py_XDECREF(items);
+    return read || bad_grid(self, grid);
 }
 
 static PyObject *name_arguments(const Launcher *self, PyObject *const *bound)
@@ -210,7 +223,7 @@ static PyObject *name_arguments(const Launcher *self, PyObject *const *bound)
 
 static bool read_grid(const Launcher *self, PyObject *grid, PyObject *const *bound, int64_t *extents)
 {
-    if (!PyCallable_Check(grid))
+    if (PyTuple_CheckExact(grid) || !PyCallable_Check(grid))
         return read_extents(self, grid, extents);
     PyObject *arguments = name_arguments(self, bound);
     PyObject *result = arguments ? call_with(grid, arguments) : NULL;
@@ -226,8 +239,8 @@ static bool run_hooks(const Launcher *self, const Request *request)
 {
     PyObject *keywords = keyword_dictionary(request);
     bool ran = keywords;
-    for (Py_ssize_t i = 0; ran && i < Py_SIZE(self->pre_run_hooks); i++) {
-        PyObject *hook = Py_NewRef(PyList_GetItem(self->pre_run_hooks, i));
+    PyObject *hook;
+    for (Py_ssize_t i = 0; ran && (hook = list_item(self->pre_run_hooks, i)); i++) {
         PyObject *result = call_on(hook, request->values, request->positional, keywords);
         ran = result;
         Py_XDECREF(result);
@@ -301,7 +314,7 @@ static PyObject *launch(Launcher *self, const Request *request)
 {
     if (!is_set_up(self))
         return NULL;
-    if (Py_SIZE(self->pre_run_hooks) && !run_hooks(self, request))
+    if (PyList_Size(self->pre_run_hooks) && !run_hooks(self, request))
         return NULL;
     Call *call = call_begin(self->identities);
     if (!call)
@@ -366,34 +379,32 @@ static PyObject *launcher_forget(PyObject *object, PyObject *Py_UNUSED(unused))
     Launcher *self = (Launcher *)object;
     if (!is_set_up(self))
         return NULL;
-    Py_CLEAR(self->last_key);
-    Py_CLEAR(self->last_kernel);
+    remember(self, NULL, NULL);
     PyDict_Clear(self->kernels);
     Py_RETURN_NONE;
 }
 
 /* ---- launcher[grid] ---- */
 
-/* `pair` holds the launcher and the grid. */
-static PyObject *launch_over_grid(PyObject *pair, PyObject *const *values, Py_ssize_t positional, PyObject *keywords)
+PyObject *launch_over_grid(PyObject *launcher, PyObject *grid, PyObject *const *values, Py_ssize_t positional,
+                           PyObject *keywords)
 {
-    Request request = {values, positional, keywords, .grid = PyTuple_GetItem(pair, 1)};
-    return launch((Launcher *)PyTuple_GetItem(pair, 0), &request);
+    return launch((Launcher *)launcher, &(Request){values, positional, keywords, .grid = grid});
 }
 
+PyObject *own_run;
+
+/* Programs replace `run`, in the class or in the instance. Asking the instance for it would make a bound method. */
 static PyObject *launcher_subscript(PyObject *self, PyObject *grid)
 {
-    PyObject *run = PyObject_GetAttr(self, names.run);
-    if (!run)
+    PyObject *run = PyObject_GetAttr((PyObject *)Py_TYPE(self), names.run);
+    PyObject *attributes = run ? PyObject_GenericGetDict(self, NULL) : NULL;
+    int is_replaced = !attributes ? -1 : run != own_run ? 1 : PyDict_Contains(attributes, names.run);
+    Py_XDECREF(run);
+    Py_XDECREF(attributes);
+    if (is_replaced < 0)
         return NULL;
-    bool is_replaced = !PyCFunction_Check(run) || PyCFunction_GetFunction(run) != AS_METHOD(launcher_run);
-    Py_DECREF(run);
-    if (is_replaced)
-        return PyObject_CallMethod(self, "_bind_grid", "(O)", grid);
-    static PyMethodDef method = {"launch", AS_METHOD(launch_over_grid), METH_FASTCALL | METH_KEYWORDS, NULL};
-    PyObject *pair = PyTuple_Pack(2, self, grid), *bound = pair ? PyCFunction_New(&method, pair) : NULL;
-    Py_XDECREF(pair);
-    return bound;
+    return is_replaced ? PyObject_CallMethod(self, "_bind_grid", "(O)", grid) : bind_grid(self, grid);
 }
 
 /* ---- The type ---- */

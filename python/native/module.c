@@ -6,8 +6,11 @@
 
 Hooks hooks;
 Names names;
-uint64_t generation;
-bool launches_are_watched;
+_Atomic uint64_t generation;
+atomic_bool launches_are_watched;
+
+/* The hooks and the runtime are set while this object is held. */
+static PyObject *this_module;
 
 /* Never freed: kernels may be running, or held by CUDA graphs, until the process ends. */
 static naiad_runtime *runtime;
@@ -19,20 +22,23 @@ PyObject *lenient_text(const char *text)
 
 bool load_hooks(void)
 {
-    static bool loaded;
+    static atomic_bool loaded;
     PyObject *source = loaded ? NULL : PyImport_ImportModule("naiad._hooks");
     if (!source)
         return loaded;
     bool whole = true;
+    BEGIN_EXCLUSIVE(this_module);
 #define FETCH(name) \
     if (whole && !hooks.name) \
         hooks.name = PyObject_GetAttrString(source, #name); \
     whole = whole && hooks.name;
     HOOKS(FETCH)
 #undef FETCH
+    END_EXCLUSIVE();
     Py_DECREF(source);
-    loaded = whole;
-    return loaded;
+    if (whole)
+        loaded = true;
+    return whole;
 }
 
 PyObject *raise_error(naiad_error *error, bool while_running)
@@ -78,27 +84,48 @@ static void follow_cache_variable(void)
     runtime = NULL;
 }
 
+static naiad_runtime *create_runtime(const char *assemblers)
+{
+    naiad_runtime **place = malloc(sizeof(naiad_runtime *));
+    if (!place)
+        return (naiad_runtime *)PyErr_NoMemory();
+    naiad_runtime_options options = {.size = sizeof options,
+                                     .on_message = on_message,
+                                     .keep_code = true,
+                                     .assemblers = assemblers,
+                                     .on_cache_entry = note_entry,
+                                     .cache_entry_data = (void *)place};
+    naiad_error *error = NULL;
+    naiad_runtime *created = runtime = *place = naiad_runtime_create(&options, &error);
+    if (created)
+        return import_given_entries(created) ? created : NULL;
+    free((void *)place);
+    raise_error(error, false);
+    return NULL;
+}
+
+static naiad_runtime *obtain_runtime(void)
+{
+    follow_cache_variable();
+    if (runtime)
+        return runtime;
+    PyObject *assemblers = PyObject_CallNoArgs(hooks.assemblers);
+    const char *paths = assemblers ? PyBytes_AsString(assemblers) : NULL;
+    /* Another thread may have run meanwhile. */
+    naiad_runtime *obtained = !paths ? NULL : runtime ? runtime : create_runtime(paths);
+    Py_XDECREF(assemblers);
+    return obtained;
+}
+
 naiad_runtime *current_runtime(void)
 {
     if (!load_hooks())
         return NULL;
-    follow_cache_variable();
-    if (!runtime) {
-        naiad_runtime_options options = {.size = sizeof options, .on_message = on_message, .keep_code = true};
-        PyObject *assemblers = PyObject_CallNoArgs(hooks.assemblers);
-        options.assemblers = assemblers ? PyBytes_AsString(assemblers) : NULL;
-        if (!options.assemblers) {
-            Py_XDECREF(assemblers);
-            return NULL;
-        }
-        naiad_error *error = NULL;
-        if (!runtime) /* another thread may have run meanwhile */
-            runtime = naiad_runtime_create(&options, &error);
-        Py_DECREF(assemblers);
-        if (!runtime)
-            raise_error(error, false);
-    }
-    return runtime;
+    naiad_runtime *current;
+    BEGIN_EXCLUSIVE(this_module);
+    current = obtain_runtime();
+    END_EXCLUSIVE();
+    return current;
 }
 
 static PyObject *invalidate(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
@@ -109,7 +136,9 @@ static PyObject *invalidate(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unu
 
 static PyObject *restart(PyObject *module, PyObject *unused)
 {
+    BEGIN_EXCLUSIVE(this_module);
     runtime = NULL;
+    END_EXCLUSIVE();
     return invalidate(module, unused);
 }
 
@@ -122,18 +151,20 @@ static PyObject *watch_launches(PyObject *Py_UNUSED(module), PyObject *flag)
 static PyObject *cache_keep(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *key, *text;
-    if (!PyArg_ParseTuple(args, "ss", &key, &text) || !current_runtime())
+    naiad_runtime *current = PyArg_ParseTuple(args, "ss", &key, &text) ? current_runtime() : NULL;
+    if (!current)
         return NULL;
-    naiad_cache_keep(runtime, key, text);
+    naiad_cache_keep(current, key, text);
     Py_RETURN_NONE;
 }
 
 static PyObject *cache_recall(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *key;
-    if (!PyArg_ParseTuple(args, "s", &key) || !current_runtime())
+    naiad_runtime *current = PyArg_ParseTuple(args, "s", &key) ? current_runtime() : NULL;
+    if (!current)
         return NULL;
-    char *text = naiad_cache_recall(runtime, key);
+    char *text = naiad_cache_recall(current, key);
     PyObject *result = lenient_text(text);
     naiad_text_free(text);
     return result;
@@ -141,16 +172,18 @@ static PyObject *cache_recall(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *cache_directory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return current_runtime() ? PyUnicode_DecodeFSDefault(naiad_cache_directory(runtime)) : NULL;
+    naiad_runtime *current = current_runtime();
+    return current ? PyUnicode_DecodeFSDefault(naiad_cache_directory(current)) : NULL;
 }
 
 static PyObject *assembler(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int cuda_version;
-    if (!PyArg_ParseTuple(args, "i", &cuda_version) || !current_runtime())
+    naiad_runtime *current = PyArg_ParseTuple(args, "i", &cuda_version) ? current_runtime() : NULL;
+    if (!current)
         return NULL;
     naiad_error *error = NULL;
-    char *path = naiad_assembler(runtime, cuda_version, &error);
+    char *path = naiad_assembler(current, cuda_version, &error);
     PyObject *result = path ? PyUnicode_DecodeFSDefault(path) : raise_error(error, false);
     naiad_text_free(path);
     return result;
@@ -195,10 +228,11 @@ static PyObject *stage_name(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *select_device(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int device, previous;
-    if (!PyArg_ParseTuple(args, "i", &device) || !current_runtime())
+    naiad_runtime *current = PyArg_ParseTuple(args, "i", &device) ? current_runtime() : NULL;
+    if (!current)
         return NULL;
     naiad_error *error = NULL;
-    return naiad_device_select(runtime, device, &previous, &error) ? PyLong_FromLong(previous)
+    return naiad_device_select(current, device, &previous, &error) ? PyLong_FromLong(previous)
                                                                    : raise_error(error, false);
 }
 
@@ -213,12 +247,15 @@ static PyMethodDef functions[] = {
      "Make a named call of the CUDA driver on integers, and give its result."},
     {"extent", array_extent, METH_VARARGS,
      "extent(address, shape, strides, item_size, stride_unit=1): an array's lowest address and its bytes."},
+    {"give_cache_entry", give_cache_entry, METH_VARARGS, "Put an entry in the disk cache, by its name and contents."},
     {"invalidate", invalidate, METH_NOARGS, "Translate every kernel afresh at its next launch."},
+    {"note_cache_entries", note_cache_entries, METH_NOARGS, "From now on, note which entries of the cache are used."},
     {"parse_target", parse_target, METH_O, "The number of a named target."},
     {"read_dlpack", read_dlpack, METH_O, "The fields of the tensor in a DLPack capsule."},
     {"restart", restart, METH_NOARGS, "Invalidate, and read the environment again."},
     {"select_device", select_device, METH_VARARGS, "Make a card current, and return the previous one or -1."},
     {"stage_name", stage_name, METH_VARARGS, "The name of a target's n-th stage, or None after the last."},
+    {"take_cache_entries", take_cache_entries, METH_NOARGS, "The entries noted since the last call, by their names."},
     {"watch_launches", watch_launches, METH_O, "Whether to report each launch to the hooks."},
     {0},
 };
@@ -250,8 +287,15 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = intern_names() ? PyModule_Create(&definition) : NULL;
     kernel_type = module ? add_type(module, &kernel_spec) : NULL;
-    if (!kernel_type || !add_type(module, &launcher_spec) ||
-        PyModule_AddStringConstant(module, "version", naiad_version()) < 0)
+    bound_type = kernel_type ? add_type(module, &bound_spec) : NULL;
+    PyTypeObject *launcher_type = bound_type ? add_type(module, &launcher_spec) : NULL;
+    own_run = launcher_type ? PyObject_GetAttr((PyObject *)launcher_type, names.run) : NULL;
+    if (!own_run || PyModule_AddStringConstant(module, "version", naiad_version()) < 0)
         Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) < 0)
+        Py_CLEAR(module);
+#endif
+    this_module = Py_XNewRef(module);
     return module;
 }

@@ -18,6 +18,7 @@
     X(constexpr) \
     X(default_placement) \
     X(Descriptor) \
+    X(given_entries) \
     X(make_error) \
     X(on_message) \
     X(order_streams) \
@@ -65,9 +66,9 @@ extern Names names;
 /* ---- module.c ---- */
 
 /* Counts the events that make every cached translation stale. */
-extern uint64_t generation;
+extern _Atomic uint64_t generation;
 /* Whether launches are reported to `before_launch` and `after_launch`. */
-extern bool launches_are_watched;
+extern atomic_bool launches_are_watched;
 
 /* The runtime for new kernels, made on first use. NULL with an exception set. */
 naiad_runtime *current_runtime(void);
@@ -76,6 +77,17 @@ naiad_runtime *current_runtime(void);
 PyObject *raise_error(naiad_error *error, bool while_running);
 /* None for NULL; bytes that are not UTF-8 are replaced. */
 PyObject *lenient_text(const char *text);
+
+/* ---- entries.c ---- */
+
+/* An `on_cache_entry`, whose data is where the runtime's address is kept. */
+void note_entry(void *runtime_place, const char *name);
+/* Into a new runtime's cache. False with an exception set. */
+bool import_given_entries(naiad_runtime *runtime);
+
+PyObject *note_cache_entries(PyObject *module, PyObject *unused);
+PyObject *take_cache_entries(PyObject *module, PyObject *unused);
+PyObject *give_cache_entry(PyObject *module, PyObject *entry);
 
 /* ---- host.c ---- */
 
@@ -89,7 +101,7 @@ naiad_kernel *create_kernel(naiad_runtime *runtime, naiad_definition definition,
 typedef struct {
     PyObject_HEAD naiad_kernel *handle;
     naiad_runtime *runtime;
-    naiad_kernel *overlapping; /* once there are general variants: the twin whose pointers all overlap */
+    naiad_kernel *_Atomic overlapping; /* once there are general variants: the twin whose pointers all overlap */
     bool cooperative;
     PyObject *watched;  /* the checks of naiad/_dependencies.py */
     PyObject *on_probe; /* NULL unless it was translated for debugging */
@@ -109,6 +121,10 @@ bool kernel_is_current(const Kernel *kernel);
 PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
                         bool is_warmup, naiad_variant **variant);
 
+/* The CompiledKernel of a variant that `handle` has for these arguments. */
+PyObject *kernel_compiled(Kernel *kernel, const naiad_kernel *handle, naiad_target target,
+                          const naiad_argument *arguments, naiad_variant *variant);
+
 /* ---- probes.c ---- */
 
 /* An `on_probe` whose data is a Python function. If that raises, the exception is left set. */
@@ -117,6 +133,17 @@ bool call_probe(void *function, int number, size_t count, const naiad_buffer *ti
 /* ---- launcher.c ---- */
 
 extern PyType_Spec launcher_spec;
+extern PyObject *own_run; /* that type's method `run` */
+
+PyObject *launch_over_grid(PyObject *launcher, PyObject *grid, PyObject *const *values, Py_ssize_t positional,
+                           PyObject *keywords);
+
+/* ---- bound.c ---- */
+
+extern PyType_Spec bound_spec;
+extern PyTypeObject *bound_type;
+
+PyObject *bind_grid(PyObject *launcher, PyObject *grid);
 
 /* ---- extent.c ---- */
 
@@ -147,8 +174,13 @@ typedef struct {
     naiad_buffer span;
 } Layout;
 
-/* Through the C functions that its class offers in the capsule `exchange`. False, perhaps with an exception set. */
-bool exchange_layout(PyObject *exchange, PyObject *array, Layout *layout);
+/* DLPack's C functions for a class of arrays. */
+typedef struct DlpackExchange DlpackExchange;
+
+/* Those in a capsule. NULL, with no exception, if it has none that will serve. */
+const DlpackExchange *open_exchange(PyObject *capsule);
+/* False, perhaps with an exception set. */
+bool exchange_layout(const DlpackExchange *exchange, PyObject *array, Layout *layout);
 
 PyObject *buffer_address(PyObject *module, PyObject *object);
 PyObject *read_dlpack(PyObject *module, PyObject *capsule);

@@ -3,6 +3,16 @@
 
 #include <stdlib.h>
 
+/* A launch blocks when the card's queue is full, and throughout on the host. */
+static bool launch_variant(naiad_variant *variant, const Call *call, const naiad_launch_options *options,
+                           naiad_error **error)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    bool launched = naiad_launch(variant, call->arguments, options, error);
+    PyEval_RestoreThread(thread);
+    return launched;
+}
+
 static PyObject *run_on_target(Kernel *kernel, naiad_target target, const Call *call,
                                const naiad_launch_options *options, naiad_error **error)
 {
@@ -11,13 +21,7 @@ static PyObject *run_on_target(Kernel *kernel, naiad_target target, const Call *
         naiad_kernel_select(kernel->handle, target, call->arguments, call->buffers, call->spans, error);
     PyObject *compiled =
         handle ? kernel_select(kernel, handle, target, call->arguments, call->is_warmup, &variant) : NULL;
-    if (!compiled || compiled == Py_None || !options)
-        return compiled;
-    /* A launch blocks when the card's queue is full, and throughout on the host. */
-    PyThreadState *thread = PyEval_SaveThread();
-    bool launched = naiad_launch(variant, call->arguments, options, error);
-    PyEval_RestoreThread(thread);
-    if (!launched)
+    if (compiled && compiled != Py_None && options && !launch_variant(variant, call, options, error))
         Py_CLEAR(compiled);
     return compiled;
 }
@@ -80,7 +84,7 @@ static PyObject *run_on_host(Kernel *kernel, const Call *call, naiad_launch_opti
 
 bool call_stream(const Call *call, PyObject *given, void **stream)
 {
-    PyObject *handle = Py_XNewRef(!given && PyLong_Check(call->get_stream) ? call->get_stream : given);
+    PyObject *handle = Py_XNewRef(!given && PyLong_CheckExact(call->get_stream) ? call->get_stream : given);
     if (!handle) {
         PyObject *device = PyLong_FromLong(call->device);
         handle = device ? call_with(call->get_stream, device) : NULL;
@@ -132,6 +136,25 @@ static PyObject *run_in_context(Kernel *kernel, const Call *call, const naiad_la
     return compiled;
 }
 
+/* The usual launch: its code is loaded in the thread's context, which is on its card, and it is ordered with nothing.
+ * False if this is another. */
+static bool run_directly(Kernel *kernel, const Call *call, naiad_launch_options *options, PyObject **compiled)
+{
+    if (!options->trust_pointers || call->other_streams || call->must_wait || call->exports)
+        return false;
+    naiad_kernel *handle =
+        naiad_kernel_select(kernel->handle, NAIAD_TARGET_GPU, call->arguments, call->buffers, call->spans, NULL);
+    naiad_variant *variant = naiad_variant_find(handle, NAIAD_TARGET_GPU, call->arguments);
+    if (!variant || naiad_variant_describe(variant)->device != call->device)
+        return false;
+    naiad_error *error = NULL;
+    options->trust_variant = true;
+    *compiled = launch_variant(variant, call, options, &error)
+                    ? kernel_compiled(kernel, handle, NAIAD_TARGET_GPU, call->arguments, variant)
+                    : raise_error(error, true);
+    return true;
+}
+
 static PyObject *run_on_card(Kernel *kernel, PyObject *stream, const Call *call, naiad_launch_options *options)
 {
     if (options) {
@@ -141,11 +164,14 @@ static PyObject *run_on_card(Kernel *kernel, PyObject *stream, const Call *call,
         /* Pinned host memory and a peer's memory may be within the card's reach: only the driver knows. */
         options->trust_pointers = !call->host_parameter && !call->several_devices;
     }
+    PyObject *compiled;
+    if (options && run_directly(kernel, call, options, &compiled))
+        return compiled;
     int previous;
     naiad_error *error = NULL;
     if (!naiad_device_select(kernel->runtime, call->device, &previous, &error))
         return raise_error(error, true);
-    PyObject *compiled = run_in_context(kernel, call, options);
+    compiled = run_in_context(kernel, call, options);
     if (previous >= 0 && previous != call->device)
         naiad_device_select(kernel->runtime, previous, &previous, NULL);
     return compiled;

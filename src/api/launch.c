@@ -30,7 +30,7 @@ static const naiad_variant *right_variant(Context *ctx, const naiad_variant *var
                                           const naiad_launch_options *options)
 {
     Arrays arrays = {variant->target, arguments, options->buffers, options->spans};
-    naiad_kernel *kernel = select_twin(ctx, variant->kernel, &arrays);
+    naiad_kernel *kernel = options->trust_variant ? variant->kernel : select_twin(ctx, variant->kernel, &arrays);
     if (kernel != variant->kernel) {
         /* What is refused must not depend on overlap. */
         check_guards(ctx, &variant->plan, arguments);

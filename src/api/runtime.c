@@ -319,7 +319,9 @@ static void export_entry(Context *ctx, void *data)
 {
     Transfer *transfer = data;
     Digest key = cache_key_named(ctx, transfer->name);
-    transfer->contents = cache_read(ctx, &transfer->runtime->cache, &key);
+    Cache unwatched = transfer->runtime->cache;
+    unwatched.on_entry = NULL;
+    transfer->contents = cache_read(ctx, &unwatched, &key);
     transfer->exported = transfer->contents.data ? bytes_to_heap(ctx, transfer->contents) : NULL;
 }
 

@@ -130,6 +130,7 @@ static void load_on_card(Context *ctx, Request *request)
         resident_load(ctx, &variant->runtime->residents, code, info->ptx, assemble_and_load, request);
     else
         assemble_and_load(ctx, request);
+    info->device = code->device.card;
     info->cuda_function = code->function.handle;
     info->registers = code->function.registers;
     info->local_bytes = code->function.local_bytes;

@@ -67,6 +67,7 @@ Device device_open(Context *ctx, Driver *driver, const LaunchPlan *plan, const n
 
     int card = 0;
     driver_check(ctx, driver, driver->current_card(&card), "find the GPU");
+    device.card = card;
     int major = card_attribute(ctx, driver, card, CARD_MAJOR), minor = card_attribute(ctx, driver, card, CARD_MINOR);
     device.capability = 10 * major + minor;
     if (!is_supported_card(device.capability))
@@ -233,7 +234,8 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     void **addresses = few ? few_addresses : NEW_ARRAY(ctx, void *, most);
 
     encode_arguments(ctx, plan, arguments, words);
-    device_enter(ctx, &code->device);
+    if (!options->trust_variant)
+        device_enter(ctx, &code->device);
     if (!options->trust_pointers)
         map_pointers(ctx, driver, plan, words);
 

@@ -9,6 +9,7 @@
 typedef struct {
     const Driver *driver;
     CudaContext *context;
+    int card;
     int capability; /* 86 for compute capability 8.6 */
     int shared_limit, multiprocessors;
 } Device;

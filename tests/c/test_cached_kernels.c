@@ -112,6 +112,34 @@ static void test_callers_keep_texts(const char *cache)
     naiad_runtime_free(reader);
 }
 
+enum { NAME_BYTES = 100 };
+
+static void keep_name(void *place, const char *name)
+{
+    snprintf(place, NAME_BYTES, "%s", name);
+}
+
+static void test_entries_are_carried(const char *cache)
+{
+    char name[NAME_BYTES] = "";
+    naiad_runtime_options options = {
+        .size = sizeof options, .cache_directory = cache, .on_cache_entry = keep_name, .cache_entry_data = name};
+    naiad_runtime *here = naiad_runtime_create(&options, &error);
+    naiad_runtime *there = runtime_with_cache(path_in(cache, "there").text);
+    naiad_cache_keep(here, "best", "64");
+    size_t size = 0;
+    CHECK(!naiad_cache_export(there, name, &size));
+    char *contents = naiad_cache_export(here, name, &size);
+    CHECK(naiad_cache_import(there, name, contents, size, &error));
+    char *text = naiad_cache_recall(there, "best");
+    CHECK_STRING(text, "64");
+    CHECK(!naiad_cache_import(there, "../best", contents, size, NULL));
+    naiad_text_free(text);
+    naiad_text_free(contents);
+    naiad_runtime_free(here);
+    naiad_runtime_free(there);
+}
+
 /* ---- Many processes ---- */
 
 enum { PROCESSES = 32, SHARED_KERNELS = 4, OWN_KERNELS = 2, ELEMENTS = 256 };
@@ -176,7 +204,7 @@ int main(void)
 {
     static void (*const tests[])(const char *) = {test_key_covers_what_shapes_the_code,
                                                   test_entries_are_used_and_mended, test_callers_keep_texts,
-                                                  test_processes_killed_while_compiling};
+                                                  test_entries_are_carried, test_processes_killed_while_compiling};
     unsetenv("NAIAD_VERIFY");
     for (int i = 0; i < COUNT_OF(tests); i++) {
         Path cache = temporary_directory();

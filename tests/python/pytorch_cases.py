@@ -1,5 +1,6 @@
 """What PyTorch asks of `triton`. test_pytorch.py runs this under `python -m naiad`."""
 
+import os
 from pathlib import Path
 
 import bare_launch
@@ -17,6 +18,7 @@ from torch._inductor.codecache import CudaKernelParamCache, PyCodeCache
 from torch._inductor.runtime import static_triton_launcher
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner, GridExpr
 from torch._inductor.utils import fresh_cache
+from torch.compiler._cache import CacheArtifactManager
 from triton._C.libtriton import nvidia
 from triton.tools import mxfp
 
@@ -178,6 +180,26 @@ def test_the_static_launcher_is_taken_only_if_the_program_insists(compile_afresh
             assert launches
             PyCodeCache.cache_clear()
     assert counters["inductor"]["triton_bundler_load_static_autotuner"]
+
+
+def test_saved_caches_carry_naiads_entries_to_other_folders(compile_afresh, monkeypatch):
+    recalled = []
+    monkeypatch.setattr(triton.knobs.compilation, "listener", lambda cache_hit, **_: recalled.append(cache_hit))
+    monkeypatch.delenv("NAIAD_CACHE_DIR", raising=False)  # so that the cache moves with Inductor's
+    monkeypatch.setenv("NAIAD_VERIFY", "0")  # which would compile everything again
+    route[(1,)](*torch.zeros(3, 4), 1, WAY="nowhere")
+    with CacheArtifactManager.with_fresh_cache():
+        assert torch.compiler.save_cache_artifacts() is None
+        compile_afresh({})
+        saved, info = torch.compiler.save_cache_artifacts()
+    assert info.naiad_artifacts and not recalled[1]
+    with fresh_cache():
+        torch.compiler.load_cache_artifacts(saved)
+        recalled.clear()
+        with monkeypatch.context() as moved:  # as Inductor does, if the variable is unset
+            moved.setenv("TRITON_CACHE_DIR", os.environ["TRITON_CACHE_DIR"] + "/0")
+            compile_afresh({})
+    assert recalled and all(recalled)
 
 
 def test_a_descriptor_from_the_host_is_refused_to_pytorchs_launchers():

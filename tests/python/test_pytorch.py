@@ -40,5 +40,5 @@ def test_a_pytorch_with_nothing_to_attach_to_is_reported(module, order, tmp_path
     (tmp_path / f"torch/_higher_order_ops/{module}.py").write_text("def identify_something_else(): pass")
     done = run_python("-m", "naiad", "-c", f"import {order}", cwd=tmp_path)
     assert done.returncode == 0 and "RuntimeWarning: Naiad does not know this PyTorch" in done.stderr
-    for loss in "cannot say which arrays", "Do not use AOTInductor":
+    for loss in "cannot say which arrays", "Do not use AOTInductor", "will lack the kernels' machine code":
         assert done.stderr.count(loss) == 1

@@ -11,9 +11,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from . import launchers, writes
+from . import artifacts, launchers, writes
 
-ADAPTERS = {adapter.MODULE: adapter for adapter in (launchers, writes)}
+ADAPTERS = {adapter.MODULE: adapter for adapter in (artifacts, launchers, writes)}
 
 
 def _warn_of_unknown_pytorch(adapter: ModuleType, missing: str) -> None:
