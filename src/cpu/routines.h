@@ -14,7 +14,9 @@
 /* It may lie at any address, and among elements of any type. */
 #define VECTOR_OF(bytes) __attribute__((vector_size(bytes), aligned(1), may_alias))
 /* A loop that leaves arrays of vectors in registers. Told a count, clang would unroll before it knows the bound. */
-#ifdef __clang__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) /* instrumenting every copy would take a minute */
+#define UNROLLED(i, count) for (int i = 0; i < (count); i++)
+#elif defined(__clang__)
 #define UNROLLED(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
 #else
 #define UNROLLED(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
