@@ -3,7 +3,6 @@
  *
  *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
  *                           With attr.decodes_b, each warp computes the elements of B that it needs.
- *                           An A in registers is computed and multiplied in attr.groups parts along K.
  *     BOX_LOAD, BOX_STORE,  attr.by_tma
  *       STORE
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless

@@ -51,7 +51,7 @@ typedef struct {
     bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, unaligned;
     DotUnit unit;
     Turn turn;
-    int groups, prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;
+    int prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;
 } Attr;
 
 typedef struct {

@@ -57,7 +57,6 @@ const AttrField attr_fields[] = {
     {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
     {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},
     {"turn", FIELD_CHOICE, offsetof(Attr, turn), turns},
-    {"groups", FIELD_NUMBER, offsetof(Attr, groups), NULL},
     {"prefetch_trips", FIELD_NUMBER, offsetof(Attr, prefetch_trips), NULL},
     {"prefetch_programs", FIELD_NUMBER, offsetof(Attr, prefetch_programs), NULL},
     {"rows_per_read", FIELD_NUMBER, offsetof(Attr, rows_per_read), NULL},

@@ -186,9 +186,6 @@ Region *shared_region(Code *c, int bytes, int alignment);
 void begin_access(Code *c, Access access);
 void end_access(Code *c, Access access);
 
-/* The scope ends with `count` groups of wgmmas, each of which follows a step of `after`. See sink.c. */
-void sink_among_groups(Code *c, int count, Step *const *after);
-
 /* ---- Passes over the finished code, in the order in which they run ---- */
 
 void remove_unused_steps(Code *c);

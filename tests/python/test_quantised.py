@@ -162,14 +162,6 @@ def test_packed_weights_are_decoded_once_and_two_at_a_time(monkeypatch, form):
     assert len(re.findall(r"cp\.async\.c[ag]", ptx)) >= 2 * 3
 
 
-def test_one_part_is_decoded_while_another_is_multiplied(monkeypatch):
-    monkeypatch.setenv("NAIAD_TARGET", "sim")
-    ptx = multiply_packed("words along k", 64, tl.float16).asm["ptx"]
-    order = re.findall(r"mul\.rn\.f16x2|mma_async|wait_group\.sync\.aligned \d", ptx)
-    part = ["wait_group.sync.aligned 1", *["mul.rn.f16x2"] * 4, "mma_async"]
-    assert order == [*part, *part, "wait_group.sync.aligned 0"]
-
-
 @naiad.jit
 def divide_widened(Starts, Divisors, Quotients, Remainders):
     p, i = tl.program_id(0), tl.arange(0, 64)

@@ -53,6 +53,17 @@ def heavy_loop(X, Y, n):
     tl.store(Y + tl.arange(0, 4096), tl.sum(acc, 0))
 
 
+@naiad.jit
+def scaled_products(X, Y, Rows, n):
+    own = tl.arange(0, 64)
+    rows = tl.load(Rows + own)
+    acc = tl.zeros((64, 64), tl.float32)
+    for trip in range(n):
+        a = tl.load(X + rows[:, None] * 4096 + trip * 64 + own[None, :])
+        acc += tl.dot(a, tl.load(X + (trip * 64 + own[:, None]) * 64 + own[None, :])) * tl.load(Y + trip)
+    tl.store(X + own[:, None] * 64 + own[None, :], acc)
+
+
 def small(kernel, *rest):
     x, y = np.zeros(8 * 4096, np.float16), np.zeros(4096, np.float32)
     return lambda device, size: workloads.Job(lambda: kernel[(1,)](x, y, *rest), *[None] * 5)
@@ -64,6 +75,7 @@ ROWS = (
     | {
         "short_loops": small(short_loops, 3),
         "heavy_loop": small(heavy_loop, 0),
+        "scaled_products": small(scaled_products, np.zeros(64, np.int32), 0),
         "through_buffer": small(through_buffer),
         "own_descriptor": small(own_descriptor, np.zeros(1, np.int32)),
         "too_few_warps": functools.partial(workloads.matmul, shape=(256, 256, 256), gpu=(128, 256, 64, 2, 3)),

@@ -123,7 +123,7 @@ static void issue(Lowering *l, const Inst *dot, const Operand *operands, Steps s
     }
 }
 
-/* The groups of wgmmas for these steps, which add to the words `start`, or to zero if that is NULL. */
+/* One group of wgmmas, which adds to the words `start`, or to zero if that is NULL. */
 static Tile multiply_steps(Lowering *l, const Inst *dot, const Operand *operands, Steps steps, const Layout *layout,
                            const Tile *start)
 {
@@ -136,18 +136,10 @@ static Tile multiply_steps(Lowering *l, const Inst *dot, const Operand *operands
     for (int i = DOT_A; i <= DOT_B; i++)
         if (reads[i])
             begin_access(c, (Access){.region = reads[i], .kind = ACCESS_READ});
-    int groups = operands[DOT_A].registers.regs ? min_int(max_int(dot->attr.groups, 1), steps.end - steps.first) : 1;
-    int length = (steps.end - steps.first) / groups;
-    Step **after = NEW_ARRAY(l->ctx, Step *, groups);
-    for (int i = 0; i < groups; i++) {
-        after[i] = c->scope->last;
-        issue(l, dot, operands, (Steps){steps.first + i * length, steps.first + (i + 1) * length}, &sum, !start && !i);
-        Step *commit = add_step(c, STEP_COMMIT, NULL, "wgmma.commit_group.sync.aligned", 0, 0, NULL);
-        commit->reads[DOT_A] = reads[DOT_A];
-        commit->reads[DOT_B] = reads[DOT_B];
-    }
-    if (groups > 1)
-        sink_among_groups(c, groups, after);
+    issue(l, dot, operands, steps, &sum, !start);
+    Step *commit = add_step(c, STEP_COMMIT, NULL, "wgmma.commit_group.sync.aligned", 0, 0, NULL);
+    commit->reads[DOT_A] = reads[DOT_A];
+    commit->reads[DOT_B] = reads[DOT_B];
     return sum;
 }
 

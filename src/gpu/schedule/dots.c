@@ -98,15 +98,6 @@ static bool is_decoded_operand(const Inst *dot, int operand)
            is_decoded(value, dot->parent, MAX_DECODING_DEPTH);
 }
 
-static void choose_groups(Schedule *s, Inst *dot)
-{
-    const Type *a = &dot->args[DOT_A]->type;
-    int steps = a->shape[1] * scalar_bytes(a->scalar) / DOT_STEP_BYTES;
-    if (steps > 1 && !dot->attr.span && is_in_loop(dot) && is_only_dot(dot) && is_decoded_operand(dot, DOT_A) &&
-        !is_decoded_operand(dot, DOT_B) && decide(s, USE_EARLY_WGMMA, dot->loc, NULL, NULL))
-        dot->attr.groups = min_int(steps, tuning_of(s)->decoding_groups);
-}
-
 static void choose_in_block(Schedule *s, const Block *block)
 {
     FOR_INSTS(inst, block) {
@@ -121,8 +112,6 @@ static void choose_in_block(Schedule *s, const Block *block)
         Obstacle obstacle = unit == DOT_FMA ? obstacle_to_tensor_cores(s, inst) : obstacle_to_wgmma(s, inst, false);
         decide(s, USE_WGMMA, inst->loc, obstacle.cause, NULL);
         last_decision(s)->remedy = obstacle.remedy;
-        if (unit == DOT_WGMMA)
-            choose_groups(s, inst);
     }
 }
 

@@ -19,6 +19,14 @@ LoadPlan *plan_of_load(const LoopPlan *plan, const Value *tile)
     return NULL;
 }
 
+bool any_load(const LoopPlan *plan, bool (*test)(const LoadPlan *load))
+{
+    FOR_LOADS(load, plan)
+    if (test(load))
+        return true;
+    return false;
+}
+
 /* A remainder for each row is too expensive to compute afresh on each trip, even for the tiles at an edge. */
 bool keeps_addresses(const LoadPlan *load)
 {
@@ -330,23 +338,19 @@ static bool plan_loop(Planner *p, LoopPlan *plan)
     return plan->stages >= 2;
 }
 
-/* A trip over small tiles is over long before its successor's loads have landed. */
-static void deepen_small_rings(Schedule *s, LoopPlan *plan)
+static bool is_operand_from_threads(const LoadPlan *load)
 {
-    const Tuning *tuning = tuning_of(s);
-    int stages = min_int(tuning->small_rings.bytes / plan->stage_bytes, tuning->small_rings.stages);
-    stages = min_int(stages, s->candidate.most_stages);
-    if (stages > plan->stages && !plan->is_preloaded && !plan->is_ragged && !plan->loop->attr.stages &&
-        !is_in_loop(plan->loop) && most_trips(plan->loop) > 2 * (uint64_t)stages && !s->candidate.is_frugal &&
-        decide(s, USE_DEEP_RINGS, plan->loop->loc, NULL, NULL))
-        plan->stages = stages;
+    return load->is_multiplied && !load->tma;
 }
 
-/* A trip that waits for its own product can at least start the next loads while the tensor cores work. */
+/* A trip that waits for its own product can at least issue the next copies while the tensor cores work. TMA's cost
+ * nothing to issue, and do better the earlier they start. */
 static void choose_late_fills(Schedule *s, LoopPlan *plan)
 {
-    if (plan->first_wgmma && !plan->release_after && is_only_dot(plan->first_wgmma) && !plan->is_preloaded &&
-        decide(s, USE_LATE_FILLS, plan->loop->loc, NULL, NULL))
+    if (!plan->first_wgmma || plan->release_after || !is_only_dot(plan->first_wgmma) || plan->is_preloaded)
+        return;
+    const char *drawback = any_load(plan, is_operand_from_threads) ? NULL : "the threads copy no operand of the wgmma";
+    if (decide(s, USE_LATE_FILLS, plan->loop->loc, NULL, drawback))
         plan->release_after = plan->first_wgmma;
 }
 
@@ -388,13 +392,11 @@ void choose_pipelining(Kernel *kernel, Schedule *s)
         choose_partitions(&p);
     for (int i = 0; i < s->loops.count; i++) {
         LoopPlan *plan = s->loops.items[i];
-        if (!s->partitions.has_producer) {
-            deepen_small_rings(s, plan);
-            choose_late_fills(s, plan);
-        }
         decide(s, USE_PIPELINING, plan->loop->loc, NULL, NULL);
         last_decision(s)->detail = format_string(s->ctx, "%d stages of %d bytes", plan->stages, plan->stage_bytes);
         settle_staging(&p, plan);
         settle_tma(&p, plan);
+        if (!s->partitions.has_producer)
+            choose_late_fills(s, plan);
     }
 }

@@ -79,6 +79,7 @@ typedef struct {
     int tma_loads;
 } Planner;
 
+bool any_load(const LoopPlan *plan, bool (*test)(const LoadPlan *load));
 bool slice_reads_memory(const LoopPlan *plan);
 /* Lets the fills of a load use its description. False if that cannot be computed ahead. */
 bool adopt_description(const Planner *p, LoopPlan *plan, LoadPlan *load);

@@ -13,7 +13,6 @@
     X(SCALED_MAXIMA,       "scaled-maxima") \
     X(WGMMA,               "wgmma") \
     X(TRANSPOSITION,       "transposition") \
-    X(EARLY_WGMMA,         "early-wgmma") \
     X(PIPELINING,          "pipelining") \
     X(PRELOADING,          "preloading") \
     X(LATE_FILLS,          "late-fills") \

@@ -31,14 +31,6 @@ static Products products_of(const Schedule *s, const LoopPlan *plan)
     return products;
 }
 
-static bool any_load(const LoopPlan *plan, bool (*test)(const LoadPlan *load))
-{
-    FOR_LOADS(load, plan)
-    if (test(load))
-        return true;
-    return false;
-}
-
 static bool is_large_copy_by_threads(const LoadPlan *load)
 {
     return !load->tma && !load->is_small;

@@ -51,16 +51,10 @@ static const Tuning hopper_tuning = {
             .crowding = 128,              /* registers of sums that leave no room for a second CTA of 8 warps */
             .crowding_if_misaligned = 64, /* such an operand takes registers too */
         },
-    .small_rings =
-        {
-            .stages = 6,    /* five of the shortest trips last as long as a load from memory */
-            .bytes = 20480, /* with no more, registers run out before shared memory limits the CTAs of an SM */
-        },
     .two_ctas = {.producer = 32, .consumer = 104},       /* with two consumer warpgroups, */
     .two_small_ctas = {.producer = 80, .consumer = 176}, /* and with one */
     /* By whether the consumers' sums are light, and whether the producer keeps addresses from trip to trip. */
     .producer_registers = {.light = 104, .light_with_addresses = 152, .heavy = 40, .heavy_with_addresses = 72},
-    .decoding_groups = 4, /* of wgmmas: three keep the tensor cores busy while the operand of one is decoded */
     /* For a warp, in the time that L1 takes to deliver a sector. */
     .access_cost =
         {

@@ -40,9 +40,6 @@ typedef struct {
         int stages, epilogue_bytes, crowding, crowding_if_misaligned;
     } producer;
     struct {
-        int stages, bytes;
-    } small_rings;
-    struct {
         int producer, consumer;
     } two_ctas, two_small_ctas;
     struct {
@@ -51,7 +48,7 @@ typedef struct {
     struct {
         int instruction, sector, cached_sector, shuffle, trips;
     } access_cost;
-    int decoding_groups, scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;
+    int scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;
 } Tuning;
 
 typedef struct {
