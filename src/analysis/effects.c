@@ -4,6 +4,7 @@
 
 #include "analysis/roots.h"
 #include "analysis/slice.h"
+#include "ir/buffer.h"
 
 enum { MAX_INVARIANT_DEPTH = 8, LAST_CLASS = 63 };
 
@@ -70,7 +71,7 @@ static Effects own_effects(const EffectAnalysis *analysis, const Inst *inst)
     switch (inst->op) {
     case OP_LOAD:
     case OP_BOX_LOAD: return (Effects){.reads = reached, .flags = polls(analysis, inst) ? WAITS : 0};
-    case OP_RING_FILL:
+    case OP_BUFFER_COPY:
     case OP_RING_TMA:
     case OP_RING_ROWS: return (Effects){.reads = reached};
     case OP_STORE:
@@ -90,11 +91,9 @@ static Effects own_effects(const EffectAnalysis *analysis, const Inst *inst)
     case OP_BARRIER: return (Effects){.flags = MEETS};
     case OP_PRINT:
     case OP_ASSERT: return (Effects){.flags = REPORTS};
-    case OP_BUFFER_COPY: return (Effects){.reads = reached, .flags = USES_BUFFERS};
-    case OP_BUFFER:
+    case OP_BUFFER: return (Effects){.flags = inst->attr.ring ? 0 : USES_BUFFERS};
     case OP_BUFFER_LOAD:
-    case OP_BUFFER_STORE:
-    case OP_BUFFER_DRAIN: return (Effects){.flags = USES_BUFFERS};
+    case OP_BUFFER_STORE: return (Effects){.flags = is_ring(buffer_access(inst).buffer) ? 0 : USES_BUFFERS};
     default: return (Effects){0};
     }
 }

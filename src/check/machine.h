@@ -22,7 +22,8 @@ typedef struct {
     Cell *cells; /* by id */
     int program[3];
     uint64_t changes;          /* counts the elements of memory that have changed */
-    int64_t committed, landed; /* groups of fills */
+    int64_t committed;           /* groups of copies */
+    int64_t last_tagged[TAG_COUNT]; /* the number of the last of them with each tag */
     bool is_producing;
     PageCache pages;
     Text line; /* being printed */
@@ -76,8 +77,18 @@ void run_box(Machine *m, const Inst *inst);
 /* buffers.c */
 void run_buffer_op(Machine *m, const Inst *inst);
 
-/* rings.c: the RING and PIPE ops */
-void run_ring_op(Machine *m, const Inst *inst);
+/* What an element of a buffer holds, unless it comes with a group of copies: those count from 1. */
+enum { HOLDS_NOTHING = 0, HOLDS_DATA = -1 };
+
+typedef struct {
+    uint64_t *elements;
+    int64_t *groups;
+    int count;
+} Slot;
+Slot slot_in(const Machine *m, const Value *ring, int index);
+
+/* pipes.c */
+void run_pipe_op(Machine *m, const Inst *inst);
 
 /* reports.c */
 void check_hint(const Machine *m, const Inst *inst);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "check/machine.h"
+#include "ir/buffer.h"
 #include "ir/eval.h"
 #include "support/text.h"
 
@@ -17,7 +18,7 @@ typedef struct {
 static Access begin_access(Machine *m, const Inst *inst, const Type *type)
 {
     const CheckBuffer *origin = cell_of(m, inst->args[ARG_POINTER])->origin;
-    bool reads_only = inst->op == OP_LOAD || inst->op == OP_BOX_LOAD || inst->op == OP_RING_FILL ||
+    bool reads_only = inst->op == OP_LOAD || inst->op == OP_BOX_LOAD ||
                       inst->op == OP_RING_TMA || inst->op == OP_RING_ROWS || inst->op == OP_BUFFER_COPY ||
                       (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_LOAD);
     return (Access){m, inst, type, (size_t)scalar_bytes(type->scalar), !reads_only, origin, origin};
@@ -107,12 +108,13 @@ void run_load(Machine *m, const Inst *inst, uint64_t *loaded)
 
 void run_bulk_load(Machine *m, const Inst *inst, uint64_t *loaded)
 {
-    const Value *ring = inst->args[ARG_RING];
-    Access a = begin_access(m, inst, &ring->type);
+    const Value *ring = inst->args[ARG_BUFFER];
+    Type type = slot_type(ring);
+    Access a = begin_access(m, inst, &type);
     uint64_t strides[] = {*operand(m, inst, RECTANGLE_STRIDE), *operand(m, inst, RECTANGLE_STRIDE)};
     strides[ring->def->attr.axis] = 1;
     uint64_t first = *operand(m, inst, RECTANGLE_OFFSET);
-    for (int i = 0, width = ring->type.shape[1]; i < cell_of(m, ring)->count; i++) {
+    for (int i = 0, width = type.shape[1]; i < type.shape[0] * width; i++) {
         uint64_t offset = first + (uint64_t)(i / width) * strides[0] + (uint64_t)(i % width) * strides[1];
         bool is_wanted = (uint64_t)(i / width) < *operand(m, inst, RECTANGLE_WANTED) &&
                          (uint64_t)(i % width) < *operand(m, inst, RECTANGLE_WANTED + 1);

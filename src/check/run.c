@@ -168,19 +168,15 @@ static void execute(Machine *m, const Inst *inst)
     case OP_BUFFER_LOAD:
     case OP_BUFFER_STORE:
     case OP_BUFFER_COPY:
-    case OP_BUFFER_DRAIN: run_buffer_op(m, inst); break;
-    case OP_RING:
-    case OP_RING_FILL:
-    case OP_RING_COMMIT:
-    case OP_RING_WAIT:
-    case OP_RING_READ:
     case OP_RING_TMA:
     case OP_RING_ROWS:
+    case OP_COPY_COMMIT:
+    case OP_COPY_WAIT: run_buffer_op(m, inst); break;
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:
-    case OP_PIPE_RELEASE: run_ring_op(m, inst); break;
+    case OP_PIPE_RELEASE: run_pipe_op(m, inst); break;
     case OP_AGREE:
         memcpy(result(m, inst, 0), operand(m, inst, 0), (size_t)cell_of(m, inst->args[0])->count * sizeof(uint64_t));
         break;
@@ -216,7 +212,7 @@ void run_block(Machine *m, const Block *block)
         m->launch->poll(m->ctx, m->launch->data);
     FOR_INSTS(inst, block) {
         execute(m, inst);
-        for (int i = 0; i < inst->nresults && inst->op != OP_RING && inst->op != OP_PIPE; i++) {
+        for (int i = 0; i < inst->nresults && inst->op != OP_PIPE; i++) {
             if (inst->results[i]->type.scalar == TY_PTR && !inst->nblocks)
                 trace_origin(m, inst, cell_of(m, inst->results[i]));
             announce(m, inst->results[i]);

@@ -124,7 +124,6 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                   .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues),
                   .shared = &(SharedState){0},
                   .global = &(GlobalState){.notes_vectors = explains},
-                  .buffers = &(BufferState){0},
                   .sync = &(SyncState){0},
                   .tma = &(TmaState){0},
                   .debug = &(DebugState){0}};

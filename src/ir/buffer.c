@@ -8,9 +8,14 @@
 
 enum { MAX_PADDED_BYTES = 1 << 28, SWIZZLE_ROWS = BANK_ROW_BYTES / SWIZZLE_CHUNK };
 
-bool is_buffer(const Inst *inst)
+bool is_ring(const Value *buffer)
 {
-    return inst->op == OP_BUFFER;
+    return buffer->def->attr.ring;
+}
+
+bool is_scratch_buffer(const Inst *inst)
+{
+    return inst->op == OP_BUFFER && !inst->attr.ring;
 }
 
 bool is_buffer_access(const Inst *inst)
@@ -22,7 +27,10 @@ BufferAccess buffer_access(const Inst *inst)
 {
     int position = inst->op == OP_BUFFER_COPY ? ARG_VALUE + 1 : inst->op == OP_BUFFER_STORE;
     const Value *tile = position ? inst->args[position - 1] : inst->results[0];
-    return (BufferAccess){inst->args[position], inst->args + position + 1, inst->attr.list, &tile->type};
+    const Value *buffer = inst->args[position];
+    int end = position + 1 + (defined_by(buffer, OP_BUFFER) ? buffer_type(buffer).rank : 0);
+    return (BufferAccess){buffer, inst->args + position + 1, inst->attr.list, &tile->type,
+                          end < inst->nargs ? inst->args[end] : NULL};
 }
 
 Type buffer_type(const Value *buffer)
@@ -32,6 +40,12 @@ Type buffer_type(const Value *buffer)
     while (rank < MAX_RANK && extents[rank])
         rank++;
     return with_shape(scalar_type(buffer->type.pointee), rank, extents);
+}
+
+Type slot_type(const Value *buffer)
+{
+    Type whole = buffer_type(buffer);
+    return with_shape(whole, whole.rank - 1, whole.shape + 1);
 }
 
 int extent_in_buffer(const BufferAccess *access, int axis)

@@ -1,4 +1,4 @@
-/* Scratch buffers, the views through which they are accessed, and where their elements lie in shared memory.
+/* Buffers, which are a kernel's own scratch arrays or the compiler's rings; the views through which they are accessed, and where their elements lie in shared memory.
  *
  * A view never moves a base. It keeps an element's offset in the whole buffer, which is padded or swizzled once, at the
  * access. Padding a base and an offset separately is wrong whenever their sum carries across an interval: with 8:+2,
@@ -14,13 +14,18 @@ typedef struct {
     Value *const *corner; /* an i32 scalar for each axis of the buffer */
     const int *axes;      /* for each axis of the tile, the buffer's */
     const Type *tile;
+    const Value *extra; /* an operand after the corner, or NULL */
 } BufferAccess;
 
-bool is_buffer(const Inst *inst);
+bool is_ring(const Value *buffer);
+/* A BUFFER that is no ring. */
+bool is_scratch_buffer(const Inst *inst);
 bool is_buffer_access(const Inst *inst);
 BufferAccess buffer_access(const Inst *inst);
 /* The element type and the extents of a BUFFER's result. */
 Type buffer_type(const Value *buffer);
+/* The tile that one index of the first axis holds. */
+Type slot_type(const Value *buffer);
 /* How far the tile reaches along an axis of the buffer. */
 int extent_in_buffer(const BufferAccess *access, int axis);
 

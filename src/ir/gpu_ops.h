@@ -7,8 +7,14 @@
  *       STORE
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless
  *                           that is 0.
- *     BUFFER_LOAD           attr.in_place leaves the tile where it is, for dots to read. attr.for_wgmma, here and on
- *                           the BUFFER, says that wgmma does.
+ *     BUFFER                Copies into each of attr.stages slots, along its first axis, are waited for separately.
+ *                           attr.for_wgmma says that wgmma reads it. An attr.ring is the compiler's own: it is
+ *                           accessed by whole slots, whose axis attr.axis is contiguous. If attr.unaligned, they hold
+ *                           rows as they lie in memory. Those start on multiples of attr.row_alignment bytes, and a
+ *                           thread reads attr.rows_per_read neighbours together, or a warp rows that are
+ *                           2^attr.row_spacing apart.
+ *     BUFFER_LOAD           attr.in_place leaves the tile where it is, for its users to read; attr.for_wgmma says that
+ *                           wgmma does. From an unaligned ring, it takes the copy's pointer last.
  *     BARRIER               With attr.fences_proxy, TMA too sees what was stored.
  *     IF, FOR, WHILE        attr.divergent: inline PTX names a thread, and so threads may go different ways. */
 #ifndef NAIAD_IR_GPU_OPS_H
@@ -20,20 +26,12 @@
     X(AGREE,        "agree",        1,        READS) \
     /* Pointer, mask: asks L2 for what a LOAD of them will want. It is contiguous along attr.axis. */ \
     X(PREFETCH,     "prefetch",     2,        EFFECT) \
-    /* A copy means a LOAD and a BUFFER_STORE; a drain follows a buffer's last use. */ \
-    X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) /* pointer, mask, zeros */ \
-    X(BUFFER_DRAIN, "buffer_drain", 1,        EFFECT) \
     \
-    /* attr.stages tiles of its type in shared memory, contiguous along attr.axis. One that is attr.unaligned holds \
-     * rows as they lie in memory. They start on multiples of attr.row_alignment bytes, and a thread reads \
-     * attr.rows_per_read neighbours together, or a warp rows that are 2^attr.row_spacing apart. */ \
-    X(RING,         "ring",         0,        EFFECT) \
-    /* Pointer, mask, other, ring, slot: starts a LOAD into the slot. For an unaligned ring an i1 tile follows: where \
-     * that is set, the array goes on for 16 bytes past the element. For others a scalar i1 may: whether to prefetch. */ \
-    X(RING_FILL,    "ring_fill",    VARIADIC, EFFECT) \
-    X(RING_COMMIT,  "ring_commit",  0,        EFFECT) /* closes a group of fills */ \
-    X(RING_WAIT,    "ring_wait",    VARIADIC, EFFECT) /* rings: all but the last attr.stages groups have landed */ \
-    X(RING_READ,    "ring_read",    VARIADIC, READS)  /* ring, slot; for an unaligned ring, the fill's pointer */ \
+    /* Pointer, mask, zeros, and a box of a buffer: starts a LOAD into the box, which is not to be touched until it has \
+     * landed. For an unaligned ring an i1 tile follows: where that is set, the array goes on for 16 bytes past the \
+     * element. For other rings a scalar i1 may: whether to prefetch. With attr.overtakes, no wgmma of this trip reads \
+     * the box. */ \
+    X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) \
     /* Scalar pointer, i64 row stride, i64 offset, ring, slot, and an i32 count for each of the two axes: TMA fills \
      * that much of the slot from the rows that start so many elements past the pointer, and the rest with zeros. */ \
     X(RING_TMA,     "ring_tma",     7,        EFFECT) \
@@ -41,7 +39,12 @@
      * array goes on for 16 bytes past all that is read. */ \
     X(RING_ROWS,    "ring_rows",    8,        EFFECT) \
     \
-    /* The full and empty mbarriers of the attr.stages slots of some rings. The other ops take it and then the rings. \
+    /* A copy is waited for in one of two ways. The first is by groups. A commit closes one, and may take an i32 tag for \
+     * it, from FIRST_TAG on. A wait takes buffers and then tags: in those buffers, all but the last attr.stages groups \
+     * have landed, and so has each that has one of the tags. With tags, attr.stages is TAGGED_GROUPS. */ \
+    X(COPY_COMMIT,  "copy_commit",  VARIADIC, EFFECT) \
+    X(COPY_WAIT,    "copy_wait",    VARIADIC, EFFECT) \
+    /* The other is a pipe: the full and empty mbarriers of the attr.stages slots of some rings. The other ops take it and then the rings. \
      * Readers start by holding the last slot. attr.threads_per_arrival threads arrive as one. */ \
     X(PIPE,         "pipe",         0,        EFFECT) \
     X(PIPE_ACQUIRE, "pipe_acquire", VARIADIC, EFFECT) /* gives the next slot, once it is released */ \
@@ -62,5 +65,7 @@
     X(SCHEDULER,    "scheduler",    0,        EFFECT) \
     X(NEXT_PROGRAM, "next_program", 0,        EFFECT)
 /* clang-format on */
+
+enum { FIRST_TAG = 0x80, TAG_COUNT = 0x80, TAGGED_GROUPS = 8 };
 
 #endif

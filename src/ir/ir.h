@@ -48,7 +48,7 @@ typedef struct {
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted;
 
     /* Set by the GPU back end: see gpu_ops.h. */
-    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, unaligned;
+    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, ring, unaligned, overtakes;
     DotUnit unit;
     Turn turn;
     int prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;
@@ -102,8 +102,7 @@ typedef struct {
 #define FOR_INSTS_REVERSE(inst, block) for (Inst * (inst) = (block)->last; (inst); (inst) = (inst)->prev)
 
 /* Operand positions. */
-enum { ARG_POINTER, ARG_MASK, ARG_VALUE /* or `other` */, ARG_RING, ARG_SLOT, ARG_FOLLOWED };
-enum { READ_RING, READ_SLOT, READ_POINTER };
+enum { ARG_POINTER, ARG_MASK, ARG_VALUE /* or `other` */, ARG_BUFFER, ARG_SLOT };
 enum {
     RECTANGLE_ARRAY,
     RECTANGLE_STRIDE,

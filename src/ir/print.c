@@ -92,7 +92,7 @@ static bool always_shown(const Inst *inst, const AttrField *field)
     switch (inst->op) {
     case OP_HINT: return field->offset == offsetof(Attr, hint);
     case OP_ATOMIC: return field->offset == offsetof(Attr, atomic);
-    case OP_RING_WAIT: return field->offset == offsetof(Attr, stages);
+    case OP_COPY_WAIT: return field->offset == offsetof(Attr, stages);
     case OP_PROGRAM_ID:
     case OP_NUM_PROGRAMS:
     case OP_SLICE:

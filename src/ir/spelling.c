@@ -54,6 +54,8 @@ const AttrField attr_fields[] = {
     {"in_place", FIELD_FLAG, offsetof(Attr, in_place), NULL},
     {"for_wgmma", FIELD_FLAG, offsetof(Attr, for_wgmma), NULL},
     {"fences_proxy", FIELD_FLAG, offsetof(Attr, fences_proxy), NULL},
+    {"ring", FIELD_FLAG, offsetof(Attr, ring), NULL},
+    {"overtakes", FIELD_FLAG, offsetof(Attr, overtakes), NULL},
     {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
     {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},
     {"turn", FIELD_CHOICE, offsetof(Attr, turn), turns},

@@ -244,18 +244,24 @@ static void verify_access(const Verifier *v, const Inst *inst)
     }
 }
 
-static void verify_ring_slot(const Verifier *v, const Value *ring, const Value *slot, const Value *tile)
+static void verify_buffer(const Verifier *v, const Value *buffer)
 {
-    require(v, defined_by(ring, OP_RING), "expected a ring");
-    require_type(v, tile, ring->type);
-    require_scalar_in(v, slot, ONLY(I32));
+    require(v, defined_by(buffer, OP_BUFFER), "expected a buffer");
+    require_scalar_in(v, buffer, ONLY(PTR));
+    Type type = buffer_type(buffer);
+    int64_t elements = type.rank > 0;
+    for (int axis = 0; axis < type.rank && elements > 0 && elements <= MAX_TILE_ELEMENTS; axis++)
+        elements *= max_int(type.shape[axis], 0);
+    require(v, elements > 0 && elements <= MAX_TILE_ELEMENTS, "impossible extents");
+    require(v, !is_ring(buffer) || buffer->def->attr.stages == type.shape[0], "a ring's first axis is its slots");
 }
 
 static void verify_bulk(const Verifier *v, const Inst *inst)
 {
-    const Value *ring = inst->args[ARG_RING];
-    verify_ring_slot(v, ring, inst->args[ARG_SLOT], ring);
-    require(v, ring->type.rank == 2 && ring->def->attr.axis < 2, "expected a ring of rank 2");
+    const Value *ring = inst->args[ARG_BUFFER];
+    verify_buffer(v, ring);
+    require(v, is_ring(ring) && slot_type(ring).rank == 2 && ring->def->attr.axis < 2, "expected a ring of matrices");
+    require_scalar_in(v, inst->args[ARG_SLOT], ONLY(I32));
     require_scalar_in(v, inst->args[ARG_POINTER], ONLY(PTR));
     require_scalar_in(v, inst->args[RECTANGLE_STRIDE], ONLY(I64));
     require_scalar_in(v, inst->args[RECTANGLE_OFFSET], ONLY(I64));
@@ -271,22 +277,11 @@ static void verify_pipe_op(const Verifier *v, const Inst *inst)
 {
     require(v, inst->nargs > 0, "expected a pipe and its rings");
     for (int i = 0; i < inst->nargs; i++) {
-        const Inst *def = defined_by(inst->args[i], i ? OP_RING : OP_PIPE);
+        const Inst *def = defined_by(inst->args[i], i ? OP_BUFFER : OP_PIPE);
         require(v, def && def->attr.stages == inst->args[0]->def->attr.stages, "expected a pipe and its rings");
     }
     if (inst->nresults)
         require_scalar_in(v, inst->results[0], ONLY(I32));
-}
-
-static void verify_buffer(const Verifier *v, const Value *buffer)
-{
-    require(v, defined_by(buffer, OP_BUFFER), "expected a buffer");
-    require_scalar_in(v, buffer, ONLY(PTR));
-    Type type = buffer_type(buffer);
-    int64_t elements = type.rank > 0;
-    for (int axis = 0; axis < type.rank && elements > 0 && elements <= MAX_TILE_ELEMENTS; axis++)
-        elements *= max_int(type.shape[axis], 0);
-    require(v, elements > 0 && elements <= MAX_TILE_ELEMENTS, "impossible extents");
 }
 
 static void verify_buffer_access(const Verifier *v, const Inst *inst)
@@ -295,7 +290,11 @@ static void verify_buffer_access(const Verifier *v, const Inst *inst)
     BufferAccess access = buffer_access(inst);
     verify_buffer(v, access.buffer);
     Type whole = buffer_type(access.buffer);
-    require(v, access.corner + whole.rank == inst->args + inst->nargs, "wrong number of operands");
+    bool is_copy = inst->op == OP_BUFFER_COPY, is_unaligned = access.buffer->def->attr.unaligned;
+    ptrdiff_t extra = inst->args + inst->nargs - access.corner - whole.rank;
+    require(v, extra == is_unaligned || (extra == 1 && is_copy && is_ring(access.buffer)), "wrong number of operands");
+    if (extra)
+        require_in(v, access.extra, is_copy ? ONLY(I1) : ONLY(PTR));
     require(v, access.tile->scalar == whole.scalar, "the tile's type is not the buffer's");
     for (int axis = 0; axis < whole.rank; axis++)
         require_scalar_in(v, access.corner[axis], ONLY(I32));
@@ -306,8 +305,18 @@ static void verify_buffer_access(const Verifier *v, const Inst *inst)
         require(v, is_power_of_two((uint64_t)extent) && extent <= whole.shape[axis], "the tile does not fit");
         seen |= 1U << axis;
     }
-    if (inst->op == OP_BUFFER_COPY)
+    if (is_copy)
         verify_access(v, inst);
+}
+
+static void verify_group_op(const Verifier *v, const Inst *inst)
+{
+    require(v, inst->op == OP_COPY_WAIT ? inst->attr.stages >= 0 : inst->nargs <= 1, "impossible groups");
+    int i = 0;
+    for (; inst->op == OP_COPY_WAIT && i < inst->nargs && inst->args[i]->type.scalar == TY_PTR; i++)
+        verify_buffer(v, inst->args[i]);
+    for (; i < inst->nargs; i++)
+        require_scalar_in(v, inst->args[i], ONLY(I32));
 }
 
 static void verify_box(const Verifier *v, const Inst *inst)
@@ -323,29 +332,6 @@ static void verify_box(const Verifier *v, const Inst *inst)
         require_type(v, inst->args[BOX_VALUE], element_type(tile->type));
     for (int i = 0; i < rank * BOX_ARGS_PER_AXIS; i++)
         require_scalar_in(v, inst->args[BOX_AXES + i], i % BOX_ARGS_PER_AXIS == BOX_OFFSET ? OFFSETS : ONLY(I64));
-}
-
-static void verify_ring_fill(const Verifier *v, const Inst *inst)
-{
-    require(v, inst->nargs >= ARG_FOLLOWED && !inst->nresults, "needs a load's operands, a ring and a slot");
-    verify_ring_slot(v, inst->args[ARG_RING], inst->args[ARG_SLOT], inst->args[ARG_VALUE]);
-    bool is_unaligned = inst->args[ARG_RING]->def->attr.unaligned;
-    require(v, inst->nargs >= ARG_FOLLOWED + is_unaligned && inst->nargs <= ARG_FOLLOWED + 1,
-            "takes one more operand at most, and needs it if the ring is raw");
-    if (is_unaligned)
-        require_type(v, inst->args[ARG_FOLLOWED], inst->args[ARG_MASK]->type);
-    else if (inst->nargs > ARG_FOLLOWED)
-        require_scalar_in(v, inst->args[ARG_FOLLOWED], ONLY(I1));
-}
-
-static void verify_ring_read(const Verifier *v, const Inst *inst)
-{
-    require(v, inst->nargs >= READ_POINTER && inst->nresults == 1, "needs a ring and a slot, and gives a tile");
-    verify_ring_slot(v, inst->args[READ_RING], inst->args[READ_SLOT], inst->results[0]);
-    bool is_unaligned = inst->args[READ_RING]->def->attr.unaligned;
-    require(v, inst->nargs == READ_POINTER + is_unaligned, "takes a pointer if, and only if, the ring is raw");
-    if (is_unaligned)
-        require_in(v, inst->args[READ_POINTER], ONLY(PTR));
 }
 
 static void verify_if(const Verifier *v, const Inst *inst)
@@ -410,7 +396,6 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_DOT: verify_dot(v, inst); break;
     case OP_REDUCE:
     case OP_SCAN: verify_combination(v, inst); break;
-    case OP_RING_FILL: verify_ring_fill(v, inst); /* fall through */
     case OP_LOAD:
     case OP_STORE:
     case OP_ATOMIC:
@@ -418,7 +403,6 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_BOX_LOAD:
     case OP_BOX_STORE: verify_box(v, inst); break;
     case OP_BUFFER: verify_buffer(v, results[0]); break;
-    case OP_BUFFER_DRAIN: verify_buffer(v, args[0]); break;
     case OP_BUFFER_LOAD:
     case OP_BUFFER_STORE:
     case OP_BUFFER_COPY: verify_buffer_access(v, inst); break;
@@ -436,14 +420,9 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: verify_pipe_op(v, inst); break;
     case OP_IS_PRODUCER: require_scalar_in(v, results[0], ONLY(I1)); break;
-    case OP_PIPE:
-    case OP_RING: require(v, inst->attr.stages > 0, "needs a slot"); break;
-    case OP_RING_READ: verify_ring_read(v, inst); break;
-    case OP_RING_WAIT:
-        require(v, inst->attr.stages >= 0, "a negative number of groups");
-        for (int i = 0; i < inst->nargs; i++)
-            require(v, defined_by(args[i], OP_RING), "expected a ring");
-        break;
+    case OP_PIPE: require(v, inst->attr.stages > 0, "needs a slot"); break;
+    case OP_COPY_COMMIT:
+    case OP_COPY_WAIT: verify_group_op(v, inst); break;
     default:
         if (has_flag(inst, LANEWISE))
             verify_lanewise(v, inst);
@@ -469,8 +448,7 @@ static int result_count(Op op)
     case OP_PIPE_WAIT:
     case OP_NEXT_PROGRAM:
     case OP_BUFFER:
-    case OP_BUFFER_LOAD:
-    case OP_RING: return 1;
+    case OP_BUFFER_LOAD: return 1;
     default: return op_info[op].flags & (PURE | READS) ? 1 : 0;
     }
 }

@@ -41,6 +41,6 @@ static bool expand_access(Rewriter *r, Inst *inst)
 
 void expand_buffers(Kernel *kernel)
 {
-    if (any_inst(kernel->body, is_buffer))
+    if (any_inst(kernel->body, is_scratch_buffer))
         rewrite_kernel(kernel, expand_access, NULL);
 }

@@ -334,8 +334,7 @@ static bool pad_inst(Rewriter *r, Inst *inst)
     case OP_LOAD:
     case OP_STORE:
     case OP_ATOMIC:
-    case OP_ATOMIC_CAS:
-    case OP_RING_FILL: return pad_mask(r, inst);
+    case OP_ATOMIC_CAS: return pad_mask(r, inst);
     case OP_ASSERT: return pad_assertion(r, inst);
     case OP_PRINT: return pad_print(r, inst);
     case OP_ASM:

@@ -100,27 +100,38 @@ static void boxes_pad_both_ends(Context *ctx)
 
 static void a_fill_lands_only_at_its_wait(Context *ctx)
 {
-    const char *format = "%%r: i32[8] = ring stages=2\n"
-                         "ring_fill %%at, %%all, %%ns, %%r, %%0\n ring_commit\n"
-                         "ring_fill %%ps, %%all, %%ns, %%r, %%1\n ring_commit\n"
-                         "ring_wait %%r stages=%d\n %%y: i32[8] = ring_read %%r, %%n";
+    const char *format = "%%r: *i32 = buffer list=[2,8] stages=2 ring\n"
+                         "buffer_copy %%at, %%all, %%ns, %%r, %%0, %%0 list=[1]\n copy_commit\n"
+                         "buffer_copy %%ps, %%all, %%ns, %%r, %%1, %%0 list=[1]\n copy_commit\n"
+                         "copy_wait %%r stages=%d\n %%y: i32[8] = buffer_load %%r, %%n, %%0 list=[1]";
     expect(ctx, format_string(ctx, format, 1), 0, "3 1 4 1 5 9 2 6");
     expect(ctx, format_string(ctx, format, 0), 1, "3 3 3 3 3 3 3 3");
-    CHECK_CONTAINS(failure(ctx, format_string(ctx, format, 1), 1), "before the wait for its fill");
-    CHECK_CONTAINS(failure(ctx, format_string(ctx, format, 0), 2), "no such slot");
+    CHECK_CONTAINS(failure(ctx, format_string(ctx, format, 1), 1), "before the wait for its copy");
+    CHECK_CONTAINS(failure(ctx, format_string(ctx, format, 0), 2), "from index 2");
+}
+
+static void a_tagged_copy_lands_at_a_wait_for_its_tag(Context *ctx)
+{
+    const char *format = "%%r: *i32 = buffer list=[2,8] stages=2\n %%a: i32 = const 128\n %%b: i32 = const 129\n"
+                         "buffer_copy %%at, %%all, %%ns, %%r, %%0, %%0 list=[1]\n copy_commit %%a\n"
+                         "buffer_copy %%ps, %%all, %%ns, %%r, %%1, %%0 list=[1]\n copy_commit %%b\n"
+                         "copy_wait %%r, %%%s stages=8\n %%y: i32[8] = buffer_load %%r, %%n, %%0 list=[1]";
+    expect(ctx, format_string(ctx, format, "a"), 0, "3 1 4 1 5 9 2 6");
+    expect(ctx, format_string(ctx, format, "b"), 1, "3 3 3 3 3 3 3 3");
+    CHECK_CONTAINS(failure(ctx, format_string(ctx, format, "a"), 1), "before the wait for its copy");
 }
 
 static void a_pipe_delivers_its_slots_in_order(Context *ctx)
 {
     const char *format =
-        "%%pipe: i32 = pipe stages=2\n %%r: i32[2,4] = ring stages=2 axis=1\n %%who: i1 = is_producer\n"
+        "%%pipe: i32 = pipe stages=2\n %%r: *i32 = buffer list=[2,2,4] stages=2 axis=1 ring\n %%who: i1 = is_producer\n"
         "%%y: i32[8] = if %%who {\n for %%0, %%n, %%1 (%%k: i32) {\n"
         "%%slot: i32 = pipe_acquire %%pipe, %%r\n %%row: i64 = const 2\n"
         "%%offset: i64 = cast %%k\n %%rows: i32 = const 2\n %%columns: i32 = const 4\n"
-        "ring_bulk %%p, %%row, %%offset, %%r, %%slot, %%rows, %%columns\n pipe_commit %%pipe, %%r\n }\n yield %%x\n } "
+        "ring_tma %%p, %%row, %%offset, %%r, %%slot, %%rows, %%columns\n pipe_commit %%pipe, %%r\n }\n yield %%x\n } "
         "else {\n"
         "%%3: i32 = const 3\n %%last: i32[8] = for %%0, %%3, %%1, %%x (%%k: i32, %%old: i32[8]) {\n"
-        "%%slot: i32 = pipe_wait %%pipe, %%r\n %s\n %%t: i32[2,4] = ring_read %%r, %%slot\n"
+        "%%slot: i32 = pipe_wait %%pipe, %%r\n %s\n %%t: i32[2,4] = buffer_load %%r, %%slot, %%0, %%0 list=[1,2]\n"
         "%%new: i32[8] = reshape %%t\n yield %%new\n }\n yield %%last\n }";
     const char *releasing = format_string(ctx, format, "pipe_release %pipe, %r");
     expect(ctx, releasing, 3, "4 1 5 9 5 9 2 6");
@@ -194,6 +205,7 @@ int main(void)
                              atomics_take_turns,
                              boxes_pad_both_ends,
                              a_fill_lands_only_at_its_wait,
+                             a_tagged_copy_lands_at_a_wait_for_its_tag,
                              bad_accesses_are_caught,
                              false_promises_are_caught,
                              a_wait_for_a_later_program_is_an_error,

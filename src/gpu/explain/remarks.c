@@ -36,10 +36,10 @@ static Blame blame_layout(const Lowering *l, const Vectors *v)
     if (elements / threads * v->element_bytes < VECTOR_BYTES)
         return (Blame){format_string(l->ctx, "%d threads share only %d elements", threads, elements),
                        "use a larger tile or fewer warps"};
-    if (v->inst->op == OP_BUFFER_COPY)
+    if (v->inst->op == OP_BUFFER_COPY && !is_ring(v->inst->args[ARG_BUFFER]))
         return (Blame){"the view's elements are not in aligned runs of 16 bytes along the same axis",
                        "pad by multiples of 16 bytes, and start slices on them"};
-    if (v->inst->op == OP_RING_FILL)
+    if (v->inst->op == OP_BUFFER_COPY)
         return (Blame){"the tensor cores need this operand contiguous along K, so the copy transposes it",
                        "store the operand with K as its last axis"};
     return (Blame){"the tile keeps the layout of a dot or of tiles with wider elements, which saves a conversion",
@@ -109,8 +109,8 @@ static Basis basis_of(const Vectors *v)
 
 static void describe_fill(const Reporter *r, const Vectors *v, Remark *remark)
 {
-    const Value *target = v->inst->args[ARG_RING];
-    remark->buffers = v->inst->op == OP_RING_FILL ? buffers_of(target) : copy_slots(r->l, target);
+    const Value *target = v->inst->args[ARG_BUFFER];
+    remark->buffers = buffers_of(target);
     if (v->bytes >= MIN_COPY_BYTES)
         remark->instruction = skips_first_cache(v) ? "cp.async.cg" : "cp.async.ca";
     bool is_unaligned = target->def->attr.unaligned;
@@ -144,7 +144,7 @@ static void report_tma_copy(Reporter *r, const Inst *inst)
     Remark remark = {.subject = inst->op == OP_STORE || inst->op == OP_BOX_STORE ? "store" : "load",
                      .instruction = "cp.async.bulk.tensor",
                      .bytes = VECTOR_BYTES,
-                     .buffers = inst->op == OP_RING_TMA ? buffers_of(inst->args[ARG_RING]) : 0,
+                     .buffers = inst->op == OP_RING_TMA ? buffers_of(inst->args[ARG_BUFFER]) : 0,
                      .basis = is_box ? BASIS_PROMISED : BASIS_GUARDED,
                      .detail = makes_its_map(r->l, inst)
                                    ? "whole tiles, by TMA, with a tensor map that the kernel makes"
@@ -173,7 +173,7 @@ static void report_access(Reporter *r, const Inst *inst)
         remark.detail = "what is not aligned is shifted into place";
     else if (!is_truth(v->is_regular, true))
         remark.detail = "a vector that a mask cuts or that wraps goes element by element";
-    if (inst->op == OP_RING_FILL || inst->op == OP_BUFFER_COPY)
+    if (inst->op == OP_BUFFER_COPY)
         describe_fill(r, v, &remark);
     if (inst->attr.by_tma) {
         report_tma_copy(r, inst);
@@ -232,8 +232,9 @@ static void report_loop(Reporter *r, Inst *loop)
 {
     const Lowering *l = r->l;
     const Block *body = loop->blocks[loop->nblocks - 1];
-    const Inst *read = find_in_trip(body, OP_RING_READ);
-    if (r->in_producer || (!read && find_in_trip(body, OP_RING_FILL)))
+    const Inst *read = find_in_trip(body, OP_BUFFER_LOAD), *copy = find_in_trip(body, OP_BUFFER_COPY);
+    read = is_ring_read(read) ? read : NULL;
+    if (r->in_producer || (!read && copy && is_ring(copy->args[ARG_BUFFER])))
         return;
     Remark remark = {.subject = "loop"};
     Blame blame = {0};

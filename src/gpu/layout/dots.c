@@ -64,8 +64,8 @@ static uint32_t next_warp_bit(Spare *spare, DotUnit unit, bool prefer_rows, bool
 bool is_turned_in_registers(const Inst *dot)
 {
     int k = inner_axis_of(dot, DOT_A);
-    const Inst *read = defined_by(under_permutes(dot->args[DOT_A], &k), OP_RING_READ);
-    if (!read || read->args[0]->def->attr.axis == k)
+    const Inst *read = under_permutes(dot->args[DOT_A], &k)->def;
+    if (!is_ring_read(read) || read->args[0]->def->attr.axis == k)
         return false;
     /* Halves that need a shift are quicker read one by one. */
     return scalar_bytes(read->results[0]->type.scalar) & (1 | 4) || read->args[0]->def->attr.row_alignment >= 4;
@@ -86,8 +86,8 @@ int unaligned_row_bit(const Inst *ring, int n)
  * whose M is contiguous, with no bank conflicts. */
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n)
 {
-    const Inst *read = defined_by(under_permutes(dot->args[DOT_A], &(int){0}), OP_RING_READ);
-    if (read && read->args[0]->def->attr.row_spacing)
+    const Inst *read = under_permutes(dot->args[DOT_A], &(int){0})->def;
+    if (is_ring_read(read) && read->args[0]->def->attr.row_spacing)
         return axis_bit(type, type->rank - 2, unaligned_row_bit(read->args[0]->def, n));
     static const int of_words[] = {1, 4, 2, 0}, of_bytes[] = {1, 2, 3, 0};
     const int *turned = scalar_bytes(dot->args[DOT_A]->type.scalar) <= 2 ? of_bytes : of_words;

@@ -3,6 +3,7 @@
 #define NAIAD_GPU_DOTS_H
 
 #include "gpu/layout/layout.h"
+#include "ir/buffer.h"
 
 enum { DOT_A, DOT_B, DOT_C, DOT_STEP_BYTES = 32 /* of K, for one tensor-core instruction */ };
 
@@ -27,10 +28,15 @@ IndexMap operand_map(const Inst *dot, int operand);
 /* Whether wgmma can read the operand from shared memory laid out with `axis` contiguous. */
 bool wgmma_reads(const Inst *dot, int operand, int axis);
 
+static inline bool is_ring_read(const Inst *inst)
+{
+    return inst && inst->op == OP_BUFFER_LOAD && is_ring(inst->args[0]);
+}
+
 /* Whether it reads a ring that holds rows as they lie in memory (unaligned.c), which only registers can take. */
 static inline bool is_unaligned_read(const Inst *inst)
 {
-    return inst->op == OP_RING_READ && inst->nargs > READ_POINTER;
+    return is_ring_read(inst) && inst->args[0]->def->attr.unaligned;
 }
 
 /* The bit of a row's number in the tile that is bit `n` of its number in the slot of such a ring. Those that tell lanes

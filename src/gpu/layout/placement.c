@@ -25,7 +25,7 @@ static bool is_access(const Inst *inst)
 
 static bool is_copy(const Inst *inst)
 {
-    return inst->op == OP_RING_FILL || inst->op == OP_BUFFER_COPY;
+    return inst->op == OP_BUFFER_COPY;
 }
 
 bool splits_partitions(const Inst *inst)
@@ -128,7 +128,7 @@ Layout access_layout(const Plan *plan, const Inst *access)
     return access->op == OP_LOAD ? natural_layout(plan, access->results[0]) : write_layout(plan, access);
 }
 
-const Inst *ring_read_under(Value *operand)
+const Inst *shared_read_under(Value *operand)
 {
     int axis = 0;
     const Inst *inst = under_permutes(operand, &axis)->def;
@@ -139,8 +139,8 @@ bool takes_registers(const Plan *plan, const Inst *dot)
 {
     Value *a = dot->args[DOT_A];
     const Placement *place = place_of(plan, a);
-    if (ring_read_under(a))
-        return is_turned_in_registers(dot) || is_unaligned_read(ring_read_under(a));
+    if (shared_read_under(a))
+        return is_turned_in_registers(dot) || is_unaligned_read(shared_read_under(a));
     return a->block == dot->parent && place->home.pull != PULL_LOOSE;
 }
 
@@ -280,7 +280,7 @@ static bool reads_ring(const Value *value, int depth)
     for (int i = 0; has_flag(inst, PURE) && inst->op != OP_BROADCAST && i < inst->nargs; i++)
         if (reads_ring(inst->args[i], depth - 1))
             return true;
-    return inst->op == OP_RING_READ;
+    return is_ring_read(inst);
 }
 
 /* For a tile that is made from vectors alone, such as the state of a recurrence. A thread that holds a compact patch
@@ -397,7 +397,7 @@ static void place_block(const Plan *plan, const Block *block)
     FOR_INSTS(inst, block) {
         if (inst->op == OP_IF || is_loop(inst)) {
             place_control(plan, inst);
-        } else if (!inst->nresults || inst->op == OP_IOTA || inst->op == OP_RING) {
+        } else if (!inst->nresults || inst->op == OP_IOTA) {
             continue;
         } else if (stays_shared(inst)) {
             place_of(plan, inst->results[0])->data_bits = tile_mask(&inst->results[0]->type);
@@ -503,7 +503,7 @@ static void demand_in_block(const Plan *plan, const Block *block)
             wish = inst->nresults ? intended(plan, inst->results[0]) : wish;
         } else if (is_access(inst) || is_copy(inst)) {
             wish = (Wish){.pull = PULL_LOOSE, .layout = access_layout(plan, inst)};
-            count = is_copy(inst) ? ARG_RING : count;
+            count = is_copy(inst) ? ARG_BUFFER : count;
         } else if (has_flag(inst, VIEW) || inst->op == OP_CONCAT) {
             IndexMap map = view_map(inst);
             wish = intended(plan, inst->results[0]);

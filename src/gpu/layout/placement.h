@@ -49,7 +49,7 @@ const Plan *plan_within(const Plan *plan, const Inst *inst, int block);
 
 /* Where it is cheapest to have the whole of a value. */
 Layout natural_layout(const Plan *plan, const Value *value);
-/* The layout in which a LOAD, STORE, ATOMIC, ATOMIC_CAS or RING_FILL runs. */
+/* The layout in which a LOAD, STORE, ATOMIC, ATOMIC_CAS or BUFFER_COPY runs. */
 Layout access_layout(const Plan *plan, const Inst *access);
 /* The layout in which a REDUCE or SCAN takes its operands. */
 Layout combining_layout_of(const Plan *plan, const Inst *inst);
@@ -59,9 +59,9 @@ bool takes_registers(const Plan *plan, const Inst *dot);
 /* Whether its result is left in shared memory, and read from there in whatever layout is asked for. */
 static inline bool stays_shared(const Inst *inst)
 {
-    return inst->op == OP_RING_READ || (inst->op == OP_BUFFER_LOAD && inst->attr.in_place);
+    return inst->attr.in_place;
 }
 /* The instruction of that kind whose result a dot's operand is, perhaps permuted, or NULL. */
-const Inst *ring_read_under(Value *operand);
+const Inst *shared_read_under(Value *operand);
 
 #endif

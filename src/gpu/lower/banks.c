@@ -115,6 +115,41 @@ SharedTile choose_operand_tile(Lowering *l, const Type *type, int inner_axis, in
     return give_memory(l, contest->best, bytes_needed(&contest->best, contest->bits, copies), "operand");
 }
 
+/* ---- Rings ---- */
+
+/* Gathers the layouts in which the ring is read. False if wgmma or TMA touches it. */
+static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, int *uses_left, Contest *contest)
+{
+    for (; inst && (*uses_left || inst->parent != ring->block); inst = inst->next) {
+        for (int i = 0; i < inst->nargs; i++)
+            *uses_left -= inst->args[i] == ring;
+        for (int i = 0; i < inst->nblocks; i++)
+            if (!survey_ring(l, ring, inst->blocks[i]->first, uses_left, contest))
+                return false;
+        for (int i = DOT_A; inst->op == OP_DOT && inst->attr.unit == DOT_WGMMA && i <= DOT_B; i++)
+            if (shared_read_under(inst->args[i]) && shared_read_under(inst->args[i])->args[0] == ring)
+                return false;
+        if (inst->op == OP_RING_TMA && inst->args[ARG_BUFFER] == ring)
+            return false;
+        if (inst->op == OP_BUFFER_LOAD && inst->args[0] == ring && l->plan->values[inst->results[0]->id].demand.pull)
+            PUSH(l->ctx, contest->uses, (SharedUse){.layout = l->plan->values[inst->results[0]->id].demand.layout});
+    }
+    return true;
+}
+
+SharedTile new_ring(Lowering *l, const Inst *allocation)
+{
+    const Value *ring = allocation->results[0];
+    const Attr *attr = &allocation->attr;
+    Type type = slot_type(ring);
+    Contest contest = {0};
+    SharedTile shared = survey_ring(l, ring, allocation, &(int){l->uses[ring->id]}, &contest)
+                            ? choose_operand_tile(l, &type, attr->axis, attr->stages, &contest)
+                            : new_operand_tile(l, &type, attr->axis, attr->stages);
+    shared.remark->purpose = "ring";
+    return shared;
+}
+
 /* ---- A kernel's own buffers ---- */
 
 SharedTile shape_view(SharedTile whole, const BufferAccess *access)

@@ -41,4 +41,7 @@ const Arrangement *choose_arrangement(const Lowering *l, const Inst *allocation)
 /* A buffer with the axes of one of its views, but not yet moved to its corner. */
 SharedTile shape_view(SharedTile whole, const BufferAccess *access);
 
+/* For a BUFFER that is a ring, and not unaligned. */
+SharedTile new_ring(Lowering *l, const Inst *allocation);
+
 #endif

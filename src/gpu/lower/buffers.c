@@ -1,75 +1,48 @@
-/* The scratch buffers that a kernel allocates itself.
- *
- * A copy into one means the same as a load and a store, so any access must first wait for the copies that it overlaps,
- * and should wait for no others. Indices are often known only at run time, so that is when it is decided: each copy is
- * a group of its own, and one register remembers which slots the last eight went to, a byte each. */
+/* Buffers in shared memory, their views, and the groups in which copies into them are waited for. */
 #include "gpu/lower/banks.h"
 #include "gpu/lower/copies.h"
 #include "gpu/lower/shared.h"
-#include "gpu/schedule/in_place.h"
 
-#define RECENT_COPIES "__recent_copies"
+/* One register has the tags of the last groups, a byte each. */
+#define RECENT_TAGS "__recent_copies"
 #define EACH_BYTE INT64_C(0x0101010101010101)
 
-enum { REMEMBERED = 8, TAGS = 0x80, SWIZZLE_PERIOD = 1024 };
+enum { SWIZZLE_PERIOD = 1024 };
 
-struct Buffer {
-    int first_tag;
-    bool has_copies;
-    bool has_slots;      /* every access takes one index of the outermost axis */
-    const Inst *copying; /* the start of the last run of accesses that copies into it */
-};
-
-static void survey_accesses(Buffer *state, const Value *buffer, const Block *block)
+static SharedTile new_scratch_buffer(Lowering *l, const Inst *inst)
 {
-    FOR_INSTS(inst, block) {
-        for (int i = 0; i < inst->nblocks; i++)
-            survey_accesses(state, buffer, inst->blocks[i]);
-        BufferAccess access = is_buffer_access(inst) ? buffer_access(inst) : (BufferAccess){0};
-        state->has_copies |= access.buffer == buffer && inst->op == OP_BUFFER_COPY;
-        state->has_slots &= access.buffer != buffer || extent_in_buffer(&access, 0) == 1;
-    }
-}
-
-static void start_remembering(Lowering *l)
-{
-    Scope *scope = l->code->scope;
-    text_add(&l->code->locals, "\t.reg .b64 " RECENT_COPIES ";\n");
-    l->code->scope = l->code->root;
-    add_effect(l->code, "mov.b64 " RECENT_COPIES ", 0");
-    l->code->scope = scope;
-}
-
-int copy_slots(const Lowering *l, const Value *buffer)
-{
-    return l->values[buffer->id].buffer->has_slots ? buffer_type(buffer).shape[0] : 1;
-}
-
-static void lower_allocation(Lowering *l, const Inst *inst)
-{
-    const Value *buffer = inst->results[0];
-    Type type = buffer_type(buffer);
+    Type type = buffer_type(inst->results[0]);
     const Arrangement *arrangement = choose_arrangement(l, inst);
     SharedTile whole = {.element_bytes = scalar_bytes(type.scalar), .arrangement = arrangement};
     whole = give_memory(l, whole, arranged_bytes(arrangement, &type), "buffer");
     if (inst->attr.for_wgmma)
         whole.region->alignment = SWIZZLE_PERIOD;
-    begin_access(l->code, (Access){.region = whole.region, .kind = ACCESS_REFILL});
-    /* The memory may have held something else, which the sanitizer would take for the buffer's contents. */
-    add_step(l->code, STEP_EFFECT, NULL, spell(l->code, "//sim: forget [$], %d", whole.region->bytes), 0, 1,
-             &whole.base);
+    return whole;
+}
 
-    Buffer *state = NEW(l->ctx, Buffer);
-    *state = (Buffer){.first_tag = l->buffers->copy_tags, .has_slots = true};
-    survey_accesses(state, buffer, inst->parent);
-    if (state->has_copies && !l->buffers->copy_tags)
-        start_remembering(l);
-    l->values[buffer->id] = (Lowered){.shared = whole, .buffer = state};
-    l->buffers->copy_tags += state->has_copies ? copy_slots(l, buffer) : 0;
+static void lower_allocation(Lowering *l, const Inst *inst)
+{
+    SharedTile whole = (inst->attr.unaligned ? new_unaligned_ring : inst->attr.ring ? new_ring : new_scratch_buffer)(l, inst);
+    l->values[inst->results[0]->id].shared = whole;
+    /* Whatever used this memory before is waited for here, and not on the way to each copy. */
+    begin_access(l->code, (Access){.region = whole.region, .kind = ACCESS_REFILL});
+    /* The sanitizer would take what it held for the buffer's contents. */
+    if (!inst->attr.ring)
+        add_step(l->code, STEP_EFFECT, NULL, spell(l->code, "//sim: forget [$], %d", whole.region->bytes), 0, 1,
+                 &whole.base);
+}
+
+SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot)
+{
+    Type type = slot_type(ring);
+    int bytes = slot_bytes(&type, ring->def->attr.axis, ring->def->attr.unaligned);
+    return moved_by(l, l->values[ring->id].shared, mul_constant(l->code, scalar_of(l, slot), bytes));
 }
 
 static SharedTile view_of(Lowering *l, const BufferAccess *access)
 {
+    if (is_ring(access->buffer))
+        return slot_of(l, access->buffer, access->corner[0]);
     Type type = buffer_type(access->buffer);
     SharedTile view = shape_view(l->values[access->buffer->id].shared, access);
     for (int axis = 0; axis < type.rank; axis++) {
@@ -94,84 +67,13 @@ static SharedTile as_panels(Lowering *l, const SharedTile *view, const Type *typ
     return panels;
 }
 
-/* ---- Waiting for copies ---- */
-
-/* NULL if the slot's index has not been computed yet. Two slots with one tag only cost a wait. */
-static Reg *tag_of(Lowering *l, const BufferAccess *access)
-{
-    Code *c = l->code;
-    const Buffer *state = l->values[access->buffer->id].buffer;
-    Reg *slot = state->has_slots ? scalar_of(l, access->corner[0]) : constant(c, B32, 0);
-    if (!slot)
-        return NULL;
-    return resize(c, add_constant(c, and_constant(c, add_constant(c, slot, state->first_tag), TAGS - 1), TAGS), B64,
-                  false);
-}
-
-/* The top bit is set in the first byte of the recent copies that holds the tag, and in none before it. */
-static Reg *find_tag(Lowering *l, Reg *tag)
-{
-    Code *c = l->code;
-    Reg *operands[] = {variable(c, B64), mul_constant(c, tag, EACH_BYTE)};
-    add_step(c, STEP_EFFECT, NULL, "xor.b64 $, " RECENT_COPIES ", $", 1, 2, operands);
-    Reg *inverse = xor_constant(c, operands[0], UINT64_MAX);
-    return compute(c, B64, "and.b64", add_constant(c, operands[0], -EACH_BYTE), inverse, NULL);
-}
-
-/* `found` may be NULL. */
-static void wait_for_found(Lowering *l, Reg *found)
-{
-    Code *c = l->code;
-    for (int younger = 0; found && younger < REMEMBERED; younger++)
-        add_step(c, STEP_EFFECT, any_bit_of(c, found, (uint64_t)0x80 << 8 * younger),
-                 spell(c, "cp.async.wait_group %d", younger), 0, 0, NULL);
-    add_effect(c, spell(c, "cp.async.wait_group %d", REMEMBERED));
-}
-
-/* The accesses that follow this one are waited for with it, as far as they can be, so that one barrier serves all. */
-static void wait_for_run(Lowering *l, const Inst *first)
-{
-    Reg *last_tag = NULL, *found = NULL;
-    for (const Inst *inst = first; inst && !inst->nblocks && !is_buffer(inst); inst = inst->next) {
-        if (!is_buffer_access(inst))
-            continue;
-        BufferAccess access = buffer_access(inst);
-        const Lowered *lowered = &l->values[access.buffer->id];
-        if (!lowered->buffer->has_copies)
-            continue;
-        Reg *tag = tag_of(l, &access);
-        if (!tag || lowered->buffer->copying == first)
-            break;
-        if (tag != last_tag)
-            found = found ? compute(l->code, B64, "or.b64", found, find_tag(l, tag), NULL) : find_tag(l, tag);
-        last_tag = tag;
-        lowered->buffer->copying = inst->op == OP_BUFFER_COPY ? first : lowered->buffer->copying;
-        end_access(l->code, (Access){.region = lowered->shared.region, .kind = ACCESS_LANDED});
-        l->buffers->accesses_waited_for++;
-    }
-    wait_for_found(l, found);
-}
-
-static void lower_copy(Lowering *l, const Inst *inst, const BufferAccess *access, const SharedTile *view)
-{
-    Reg *tag = tag_of(l, access);
-    start_copy(l, inst, view, overtakes_wgmma(inst) ? ACCESS_OVERTAKE : ACCESS_WRITE);
-    add_effect(l->code, "cp.async.commit_group");
-    add_step(l->code, STEP_EFFECT, NULL, "mad.lo.u64 " RECENT_COPIES ", " RECENT_COPIES ", 256, $", 0, 1, &tag);
-}
-
 static void lower_access(Lowering *l, const Inst *inst)
 {
     BufferAccess access = buffer_access(inst);
-    if (l->values[access.buffer->id].buffer->has_copies) {
-        if (!l->buffers->accesses_waited_for)
-            wait_for_run(l, inst);
-        l->buffers->accesses_waited_for--;
-    }
     SharedTile view = view_of(l, &access);
     Scalar scalar = access.tile->scalar;
     if (inst->op == OP_BUFFER_COPY) {
-        lower_copy(l, inst, &access, &view);
+        lower_copy(l, inst, &view);
     } else if (stays_shared(inst)) {
         l->values[inst->results[0]->id] = (Lowered){
             .shared = inst->attr.for_wgmma ? as_panels(l, &view, access.tile) : view, .scope = l->code->scope};
@@ -185,14 +87,68 @@ static void lower_access(Lowering *l, const Inst *inst)
     }
 }
 
+/* ---- Groups ---- */
+
+static Reg *tag_of(Lowering *l, const Value *tag)
+{
+    Code *c = l->code;
+    if (!l->shared->has_tags) {
+        Scope *scope = c->scope;
+        text_add(&c->locals, "\t.reg .b64 " RECENT_TAGS ";\n");
+        c->scope = c->root;
+        add_effect(c, "mov.b64 " RECENT_TAGS ", 0");
+        c->scope = scope;
+        l->shared->has_tags = true;
+    }
+    return resize(c, scalar_of(l, tag), B64, false);
+}
+
+static void lower_commit(Lowering *l, const Inst *inst)
+{
+    add_effect(l->code, "cp.async.commit_group");
+    if (inst->nargs)
+        add_step(l->code, STEP_EFFECT, NULL, "mad.lo.u64 " RECENT_TAGS ", " RECENT_TAGS ", 256, $", 0, 1,
+                 (Reg *[]){tag_of(l, inst->args[0])});
+}
+
+/* The top bit is set in the first byte of the recent tags that holds this one, and in none before it. */
+static Reg *find_tag(Lowering *l, Reg *tag)
+{
+    Code *c = l->code;
+    Reg *operands[] = {variable(c, B64), mul_constant(c, tag, EACH_BYTE)};
+    add_step(c, STEP_EFFECT, NULL, "xor.b64 $, " RECENT_TAGS ", $", 1, 2, operands);
+    Reg *inverse = xor_constant(c, operands[0], UINT64_MAX);
+    return compute(c, B64, "and.b64", add_constant(c, operands[0], -EACH_BYTE), inverse, NULL);
+}
+
+static void lower_wait(Lowering *l, const Inst *inst)
+{
+    Code *c = l->code;
+    int buffers = 0;
+    while (buffers < inst->nargs && inst->args[buffers]->type.scalar == TY_PTR)
+        buffers++;
+    Reg *found = NULL;
+    for (int i = buffers; i < inst->nargs; i++) {
+        Reg *own = find_tag(l, tag_of(l, inst->args[i]));
+        found = found ? compute(c, B64, "or.b64", found, own, NULL) : own;
+    }
+    for (int younger = 0; found && younger < TAGGED_GROUPS; younger++)
+        add_step(c, STEP_EFFECT, any_bit_of(c, found, (uint64_t)0x80 << 8 * younger),
+                 spell(c, "cp.async.wait_group %d", younger), 0, 0, NULL);
+    add_effect(c, spell(c, "cp.async.wait_group %d", inst->attr.stages));
+    for (int i = 0; i < buffers; i++)
+        end_access(c, (Access){.region = l->values[inst->args[i]->id].shared.region, .kind = ACCESS_LANDED});
+    /* A ring is read where its users ask, which may be where the threads cannot meet. */
+    if (is_ring(inst->args[0]))
+        add_step(c, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
+}
+
 void lower_buffer_op(Lowering *l, const Inst *inst)
 {
-    if (inst->op == OP_BUFFER) {
-        lower_allocation(l, inst);
-    } else if (inst->op == OP_BUFFER_DRAIN) {
-        add_effect(l->code, "cp.async.wait_group 0");
-        end_access(l->code, (Access){.region = l->values[inst->args[0]->id].shared.region, .kind = ACCESS_LANDED});
-    } else {
-        lower_access(l, inst);
+    switch (inst->op) {
+    case OP_BUFFER: lower_allocation(l, inst); break;
+    case OP_COPY_COMMIT: lower_commit(l, inst); break;
+    case OP_COPY_WAIT: lower_wait(l, inst); break;
+    default: lower_access(l, inst);
     }
 }

@@ -297,13 +297,9 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_BUFFER_LOAD:
     case OP_BUFFER_STORE:
     case OP_BUFFER_COPY:
-    case OP_BUFFER_DRAIN: lower_buffer_op(l, inst); break;
-    case OP_RING:
-    case OP_RING_FILL:
-    case OP_RING_ROWS:
-    case OP_RING_COMMIT:
-    case OP_RING_WAIT:
-    case OP_RING_READ: lower_ring_op(l, inst); break;
+    case OP_COPY_COMMIT:
+    case OP_COPY_WAIT: lower_buffer_op(l, inst); break;
+    case OP_RING_ROWS: lower_rows_copy(l, inst); break;
     case OP_RING_TMA: lower_tma_fill(l, inst); break;
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:

@@ -1,20 +1,12 @@
-/* Rings and scratch buffers, and the threads' copies into them: ring.c, buffers.c, unaligned.c and unaligned_fill.c. */
+/* Buffers, and the threads' copies into them: buffers.c, copies.c, unaligned.c and unaligned_fill.c. */
 #ifndef NAIAD_GPU_LOWER_COPIES_H
 #define NAIAD_GPU_LOWER_COPIES_H
 
 #include "gpu/lower/global.h"
 
-/* See buffers.c. */
-typedef struct BufferState {
-    int copy_tags, accesses_waited_for;
-} BufferState;
-
-/* Start a RING_FILL or a BUFFER_COPY; `kind` says what it conflicts with. */
-void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKind kind);
 void lower_buffer_op(Lowering *l, const Inst *inst);
-/* How many parts of a buffer are waited for separately. */
-int copy_slots(const Lowering *l, const Value *buffer);
-void lower_ring_op(Lowering *l, const Inst *inst);
+void lower_copy(Lowering *l, const Inst *inst, const SharedTile *view);
+void lower_rows_copy(Lowering *l, const Inst *inst);
 SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot);
 
 bool skips_first_cache(const Vectors *copy);

@@ -56,7 +56,7 @@ static uint32_t contiguous_in_ring(const Lowering *l, const Value *value)
     const Inst *inst = value->def;
     if (places[value->id].is_anchored || !places[value->id].data_bits)
         return 0;
-    if (inst->op == OP_RING_READ)
+    if (is_ring_read(inst))
         return axis_bit(&value->type, l->values[value->id].shared.inner_axis, 0);
     const Value *source = inst->args[0];
     for (int i = 1; i < inst->nargs; i++)
@@ -72,7 +72,7 @@ static uint32_t contiguous_in_ring(const Lowering *l, const Value *value)
 SharedTile shared_operand(Lowering *l, const Inst *dot, int operand)
 {
     Value *value = dot->args[operand];
-    const Inst *read = ring_read_under(value);
+    const Inst *read = shared_read_under(value);
     bool any_order = dot->attr.unit != DOT_WGMMA, in_ring = read && !is_unaligned_read(read);
     SharedTile slot = in_ring ? ring_slot_as(l, value) : (SharedTile){0};
     if (in_ring && (any_order || wgmma_reads(dot, operand, slot.inner_axis)))
@@ -218,8 +218,8 @@ static Tile operand_for_step(Lowering *l, const Inst *dot, int operand, int step
 {
     Value *value = dot->args[operand];
     Layout layout = operand_layout(dot, operand, l->plan->nthread_bits);
-    bool is_copied = !ring_read_under(value) && stays_in_shared(l, dot, operand);
-    if (is_copied || ring_read_under(value)) {
+    bool is_copied = !shared_read_under(value) && stays_in_shared(l, dot, operand);
+    if (is_copied || shared_read_under(value)) {
         int k = inner_axis_of(dot, operand);
         uint32_t steps = axis_mask(&value->type, k) & ~step_bits(&value->type, k);
         /* One ldmatrix brings four words. */

@@ -29,7 +29,6 @@ typedef struct {
     SharedRemark *remark;
 } SharedTile;
 
-typedef struct Buffer Buffer;
 typedef struct Pipe Pipe;
 
 typedef struct KnownTile {
@@ -43,11 +42,10 @@ typedef struct {
     Tile home;         /* of an anchored tile */
     Scope *scope;      /* where it was defined */
     KnownTile *known;  /* in other layouts */
-    SharedTile shared; /* of a RING or a RING_READ */
+    SharedTile shared; /* of a BUFFER, or of a load that stays in it */
     SharedTile copy;   /* made for a dot */
     Scope *copy_scope;
     Pipe *pipe;
-    Buffer *buffer;
 } Lowered;
 
 typedef struct {
@@ -67,7 +65,6 @@ typedef struct {
     /* Each area keeps its own, which its header defines. */
     struct SharedState *shared;
     struct GlobalState *global;
-    struct BufferState *buffers;
     struct SyncState *sync;
     struct TmaState *tma;
     struct DebugState *debug;

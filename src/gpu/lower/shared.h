@@ -6,6 +6,7 @@
 
 typedef struct SharedState {
     VEC(SharedTile) allocations;
+    bool has_tags;  /* of groups of copies */
     bool fetches_b; /* what is now read is on its way to be the B of an mma */
 } SharedState;
 

@@ -14,18 +14,19 @@ enum { ALONG_ROW, DOWN_ROWS, ACROSS_PANELS, THROUGH_ARRAY, MAP_AXES };
 static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *slot)
 {
     const Value *base = fill->args[RECTANGLE_ARRAY], *stride = fill->args[RECTANGLE_STRIDE],
-                *ring = fill->args[ARG_RING];
-    int inner = slot->inner_axis, rows = ring->type.shape[1 - inner], width = slot->swizzle_bytes / slot->element_bytes;
+                *ring = fill->args[ARG_BUFFER];
+    Type type = slot_type(ring);
+    int inner = slot->inner_axis, rows = type.shape[1 - inner], width = slot->swizzle_bytes / slot->element_bytes;
     bool is_one_box =
-        rows <= MAX_BOX_EXTENT && is_constant(fill->args[RECTANGLE_WANTED + inner], ring->type.shape[inner]);
-    int panels = is_one_box ? ring->type.shape[inner] / width : 1;
+        rows <= MAX_BOX_EXTENT && is_constant(fill->args[RECTANGLE_WANTED + inner], type.shape[inner]);
+    int panels = is_one_box ? type.shape[inner] / width : 1;
     const int extents[] = {width, rows, panels, MAX_MAP_EXTENT},
               strides[] = {1, 0, width, VECTOR_BYTES / slot->element_bytes};
 
     TensorMapPlan *plan = NEW(l->ctx, TensorMapPlan);
     MappedArray array = {.plan = plan,
                          .base = scalar_of(l, base),
-                         .element = ring->type.scalar,
+                         .element = type.scalar,
                          .user = ring,
                          .versions = ring->def->attr.stages,
                          .shared_bytes = slot->region->bytes,
@@ -57,7 +58,7 @@ static Reg *cut_from(Code *c, Reg *wanted, int start, int length)
 static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, const TensorMapPlan *plan, Reg *map)
 {
     Code *c = l->code;
-    const Type *type = &inst->args[ARG_RING]->type;
+    const Type tile = slot_type(inst->args[ARG_BUFFER]), *type = &tile;
     int inner = slot->inner_axis, rows = type->shape[1 - inner];
     int width = plan->box[ALONG_ROW] * plan->box[ACROSS_PANELS],
         unit_bits = trailing_zeros((uint64_t)(VECTOR_BYTES / slot->element_bytes));
@@ -83,9 +84,10 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
 void lower_tma_fill(Lowering *l, const Inst *inst)
 {
     Code *c = l->code;
-    SharedTile slot = slot_of(l, inst->args[ARG_RING], inst->args[ARG_SLOT]);
+    SharedTile slot = slot_of(l, inst->args[ARG_BUFFER], inst->args[ARG_SLOT]);
     MappedArray array = moving_tile(l, inst, &slot);
-    int bytes = type_elements(&inst->args[ARG_RING]->type) * slot.element_bytes;
+    Type tile = slot_type(inst->args[ARG_BUFFER]);
+    int bytes = type_bytes(&tile);
     Reg *is_first_warp = no_bit_of(c, l->warp, UINT32_MAX), *barrier = filling_barrier(l);
     open_scope(c, SCOPE_DIVERGENT);
     Reg *map = tensor_map_address(l, &array), *elected = elect_lane(l);

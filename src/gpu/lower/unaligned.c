@@ -10,7 +10,7 @@
 
 Rows rows_of(const Value *ring, const SharedTile *slot)
 {
-    const Type *type = &ring->type;
+    const Type tile = slot_type(ring), *type = &tile;
     Rows r = {.slot = slot,
               .element_bytes = slot->element_bytes,
               .row_bytes = type->shape[slot->inner_axis] * slot->element_bytes,
@@ -26,7 +26,7 @@ Rows rows_of(const Value *ring, const SharedTile *slot)
 
 SharedTile new_unaligned_ring(Lowering *l, const Inst *ring)
 {
-    const Type *type = &ring->results[0]->type;
+    const Type tile = slot_type(ring->results[0]), *type = &tile;
     SharedTile shared = {.element_bytes = scalar_bytes(type->scalar), .inner_axis = ring->attr.axis};
     uint32_t along = axis_mask(type, ring->attr.axis), all = tile_mask(type);
     /* The offsets leave out the gaps between rows. */
@@ -83,7 +83,7 @@ void move_in_slot(Lowering *l, const Rows *r, bool is_write, Reg *guard, Reg *pl
 Tile read_unaligned_slot(Lowering *l, const Inst *read, const Layout *layout)
 {
     Code *c = l->code;
-    Rows r = rows_of(read->args[READ_RING], &l->values[read->results[0]->id].shared);
+    Rows r = rows_of(read->args[0], &l->values[read->results[0]->id].shared);
     Chain word = {0};
     FOR_BITS(bit, lowest_bits(r.along, trailing_zeros((uint64_t)(WORD_BYTES / r.element_bytes))))
         word.bit[word.count++] = bit;
@@ -91,7 +91,7 @@ Tile read_unaligned_slot(Lowering *l, const Inst *read, const Layout *layout)
         word.count = 0;
     int bytes = r.element_bytes << word.count;
     Layout starts = row_starts(&r, *layout), firsts = drop_registers(*layout, chain_mask(&word, word.count));
-    Tile address = request(l, read->args[READ_POINTER], &starts), tile = blank_tile(l, layout);
+    Tile address = request(l, buffer_access(read).extra, &starts), tile = blank_tile(l, layout);
     Tile low = blank_tile(l, &firsts), high = blank_tile(l, &firsts);
 
     Access access = {.region = r.slot->region, .kind = ACCESS_READ};

@@ -96,7 +96,7 @@ static void copy_last_units(Lowering *l, const Rows *r, const Inst *fill, const 
     Code *c = l->code;
     Layout lasts = s->layout;
     lasts.offset = r->along;
-    Tile followed = request(l, fill->args[ARG_FOLLOWED], &lasts);
+    Tile followed = request(l, buffer_access(fill).extra, &lasts);
     FOR_SUBSETS(index, s->layout.registers) {
         Reg *overhang = and_constant(c, row_shift(c, r, *element(&s->address, index)), VECTOR_BYTES - 1);
         Reg *overhangs = any_bit_of(c, overhang, UINT32_MAX);
@@ -154,7 +154,7 @@ static void complete_words(Lowering *l, const Rows *r, const Share *s)
 void fill_unaligned_slot(Lowering *l, const Inst *fill, const SharedTile *slot)
 {
     Code *c = l->code;
-    Rows r = rows_of(fill->args[ARG_RING], slot);
+    Rows r = rows_of(fill->args[ARG_BUFFER], slot);
     uint32_t unit = unit_bits(&r);
     Share units = share_of(l, &r, fill, dealt_out(l, r.all, unit, r.along));
     Share ends = share_of(l, &r, fill, row_for_each_thread(l, &r));
@@ -290,7 +290,7 @@ static void copy_cut_end(const Rectangle *t, const Layout *layout, uint32_t inde
 static Rectangle rectangle_of(Lowering *l, const Inst *inst, const SharedTile *slot)
 {
     Code *c = l->code;
-    const Value *ring = inst->args[ARG_RING];
+    const Value *ring = inst->args[ARG_BUFFER];
     int bytes = slot->element_bytes, inner = slot->inner_axis;
     Rectangle t = {.l = l, .inst = inst, .r = rows_of(ring, slot)};
     t.start =
@@ -300,7 +300,8 @@ static Rectangle rectangle_of(Lowering *l, const Inst *inst, const SharedTile *s
         t.numbers.image[trailing_zeros(bit)] = gather_bits(bit, t.r.all & ~t.r.along);
 
     const Value *height = inst->args[RECTANGLE_WANTED + 1 - inner], *width = inst->args[RECTANGLE_WANTED + inner];
-    if (is_constant(height, ring->type.shape[1 - inner]) && is_constant(width, ring->type.shape[inner]) &&
+    Type type = slot_type(ring);
+    if (is_constant(height, type.shape[1 - inner]) && is_constant(width, type.shape[inner]) &&
         is_constant(inst->args[ROWS_FOLLOWED], 1))
         return t;
     t.height = choose(c, any_bit_of(c, scalar_of(l, width), UINT32_MAX), scalar_of(l, height), number(c, 0));

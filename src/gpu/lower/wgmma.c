@@ -161,7 +161,7 @@ void lower_wgmma(Lowering *l, const Inst *dot)
     Tile start = request(l, dot->args[DOT_C], &layout), sum = accumulator_words(l, dot, &start);
     Operand operands[2];
     /* A raw B passes through registers, which must be free again before A takes its own. */
-    const Inst *read = ring_read_under(dot->args[DOT_B]);
+    const Inst *read = shared_read_under(dot->args[DOT_B]);
     int first = read && is_unaligned_read(read) ? DOT_B : DOT_A;
     operands[first] = prepare_operand(l, dot, first, &layout);
     operands[!first] = prepare_operand(l, dot, !first, &layout);

@@ -73,7 +73,7 @@ static void mark_loads(const Finder *f, const Block *block)
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
             mark_loads(f, inst->blocks[i]);
-        if (inst->op != OP_BUFFER_LOAD || !f->uses[inst->results[0]->id])
+        if (inst->op != OP_BUFFER_LOAD || inst->attr.in_place || !f->uses[inst->results[0]->id])
             continue;
         Trail trail = {.finder = f, .load = inst, .unmet = f->uses[inst->results[0]->id]};
         for (const Inst *later = inst->next; later && trail.unmet && !trail.is_refused; later = later->next)
@@ -83,12 +83,6 @@ static void mark_loads(const Finder *f, const Block *block)
         inst->attr.for_wgmma = inst->attr.in_place && trail.has_wgmma;
         buffer_access(inst).buffer->def->attr.for_wgmma |= inst->attr.for_wgmma;
     }
-}
-
-void choose_in_place_operands(Kernel *kernel, Schedule *s)
-{
-    if (any_inst(kernel->body, is_buffer) && any_inst(kernel->body, is_dot))
-        mark_loads(&(Finder){s, analyze_facts(kernel), count_uses(kernel)}, kernel->body);
 }
 
 /* ---- Writes that need not wait for wgmma ---- */
@@ -137,7 +131,9 @@ static bool may_read(const Inst *inst, const BufferAccess *written)
     return read.buffer == written->buffer && !take_different_slots(&read, written);
 }
 
-bool overtakes_wgmma(const Inst *copy)
+/* Whether a BUFFER_COPY goes to another slot than all that wgmma has been given since the buffer was
+ * allocated, leaving aside earlier trips of the loops around it. */
+static bool overtakes_wgmma(const Inst *copy)
 {
     BufferAccess access = buffer_access(copy);
     for (const Inst *inst = copy; inst != access.buffer->def;) {
@@ -149,4 +145,23 @@ bool overtakes_wgmma(const Inst *copy)
             inst = inst->prev ? inst->prev : inst->parent->owner;
     }
     return true;
+}
+
+static void mark_copies(const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            mark_copies(inst->blocks[i]);
+        if (inst->op == OP_BUFFER_COPY && !is_ring(inst->args[ARG_BUFFER]))
+            inst->attr.overtakes = overtakes_wgmma(inst);
+    }
+}
+
+void choose_in_place_operands(Kernel *kernel, Schedule *s)
+{
+    if (!any_inst(kernel->body, is_scratch_buffer))
+        return;
+    if (any_inst(kernel->body, is_dot))
+        mark_loads(&(Finder){s, analyze_facts(kernel), count_uses(kernel)}, kernel->body);
+    mark_copies(kernel->body);
 }

@@ -2,6 +2,7 @@
  *
  * A tile is brought as a rectangle if run-time tests show that it is one, and else by the load's own pointers. */
 #include "gpu/transform/rings.h"
+#include "ir/buffer.h"
 
 Type *types_of(Context *ctx, const Values *values)
 {
@@ -44,14 +45,20 @@ void build_rings(Builder *b, LoopPlan *plan)
     const Loc *outer = b->loc;
     FOR_LOADS(load, plan)
     {
-        Attr attr = {.stages = plan->stages,
+        const Type *tile = &load->load->results[0]->type;
+        Attr attr = {.list = {plan->stages},
+                     .stages = plan->stages,
+                     .ring = true,
                      .axis = load->inner_axis,
                      .unaligned = load->staging.is_used,
                      .rows_per_read = load->staging.rows_per_read,
                      .row_spacing = load->staging.row_spacing,
                      .row_alignment = load->staging.row_alignment};
         b->loc = load->load->loc;
-        load->ring = build_inst(b, OP_RING, 0, NULL, 1, &load->load->results[0]->type, &attr)->results[0];
+        for (int axis = 0; axis < tile->rank; axis++)
+            attr.list[1 + axis] = tile->shape[axis];
+        Type pointer = pointer_type(tile->scalar);
+        load->ring = build_inst(b, OP_BUFFER, 0, NULL, 1, &pointer, &attr)->results[0];
     }
     b->loc = outer;
 }
@@ -82,19 +89,30 @@ static Value *build_goes_on(Rewriter *r, const LoopPlan *plan)
     return build_select(b, falls, is_above, is_below);
 }
 
+/* Appends the operands that name a whole slot, and sets its axes. */
+static void add_slot(Builder *b, const LoadPlan *load, Value *slot, Values *args, Attr *attr)
+{
+    Context *ctx = b->kernel->ctx;
+    PUSH(ctx, *args, load->ring);
+    PUSH(ctx, *args, slot);
+    for (int axis = 0; axis < load->load->results[0]->type.rank; axis++) {
+        attr->list[axis] = 1 + axis;
+        PUSH(ctx, *args, build_int(b, slot->type, 0));
+    }
+}
+
 static void build_ordinary_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, Value *slot)
 {
     const Inst *inst = load->load;
-    Value *zeros = build_bits(&r->b, inst->results[0]->type, 0);
-    Value *args[] = {rewritten(r, inst->args[ARG_POINTER]),
-                     rewritten(r, inst->args[ARG_MASK]),
-                     zeros,
-                     load->ring,
-                     slot,
-                     load->staging.is_used ? build_is_followed(r, plan, load) : build_goes_on(r, plan)};
+    Values args = {0};
     Attr attr = inst->attr;
     attr.hinted = load->is_hoped_aligned;
-    build_inst(&r->b, OP_RING_FILL, COUNT_OF(args), args, 0, NULL, &attr);
+    PUSH(plan->ctx, args, rewritten(r, inst->args[ARG_POINTER]));
+    PUSH(plan->ctx, args, rewritten(r, inst->args[ARG_MASK]));
+    PUSH(plan->ctx, args, build_bits(&r->b, inst->results[0]->type, 0));
+    add_slot(&r->b, load, slot, &args, &attr);
+    PUSH(plan->ctx, args, load->staging.is_used ? build_is_followed(r, plan, load) : build_goes_on(r, plan));
+    build_inst(&r->b, OP_BUFFER_COPY, args.count, args.items, 0, NULL, &attr);
 }
 
 void copy_slice(Rewriter *r, const LoopPlan *plan)
@@ -166,12 +184,14 @@ void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *s
         rewrite_inst(r, inst);
         return;
     }
-    Value *args[] = {load->ring, slot, rewritten(r, inst->args[ARG_POINTER])},
-          *other = rewritten(r, inst->args[ARG_VALUE]);
+    Values args = {0};
+    Attr attr = {.in_place = true};
     r->b.loc = inst->loc;
-    Value *tile =
-        build_inst(&r->b, OP_RING_READ, READ_POINTER + load->staging.is_used, args, 1, &load->ring->type, NULL)
-            ->results[0];
+    add_slot(&r->b, load, slot, &args, &attr);
+    if (load->staging.is_used)
+        PUSH(plan->ctx, args, rewritten(r, inst->args[ARG_POINTER]));
+    Value *tile = build_inst(&r->b, OP_BUFFER_LOAD, args.count, args.items, 1, &inst->results[0]->type, &attr)->results[0];
+    Value *other = rewritten(r, inst->args[ARG_VALUE]);
     if (!is_constant(other, 0))
         tile = build_select(&r->b, rewritten(r, inst->args[ARG_MASK]), tile, other);
     rewrite_as(r, inst->results[0], tile);

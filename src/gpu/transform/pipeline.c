@@ -91,7 +91,7 @@ static void run_ahead(const Pipeline *line, Values *state, Value *slot)
     attach_block(inst, branches[0]);
     attach_block(inst, branches[1]);
     if (!line->plan->pipe)
-        build_inst(b, OP_RING_COMMIT, 0, NULL, 0, NULL, NULL);
+        build_inst(b, OP_COPY_COMMIT, 0, NULL, 0, NULL, NULL);
     state->items = inst->results;
 }
 
@@ -130,7 +130,7 @@ static void refill(const Pipeline *line, Values *state, Value *last_slot)
     if (line->plan->pipe)
         build_ring_op(&line->r->b, line->plan, OP_PIPE_RELEASE, NULL);
     if (line->plan->is_preloaded)
-        build_inst(&line->r->b, OP_RING_COMMIT, 0, NULL, 0, NULL, NULL); /* a wait counts groups, even empty ones */
+        build_inst(&line->r->b, OP_COPY_COMMIT, 0, NULL, 0, NULL, NULL); /* a wait counts groups, even empty ones */
     else
         run_ahead(line, state, last_slot);
 }
@@ -156,7 +156,7 @@ static void build_loop(const Pipeline *line, Values state)
     if (plan->pipe)
         slot = build_ring_op(b, plan, OP_PIPE_WAIT, NULL);
     else
-        build_ring_op(b, plan, OP_RING_WAIT, &(Attr){.stages = trips_ahead(plan) - 1});
+        build_ring_op(b, plan, OP_COPY_WAIT, &(Attr){.stages = trips_ahead(plan) - 1});
     if (!plan->release_after)
         refill(line, &state, last_slot);
     for (Inst *inst = plan->body->first; inst != plan->body->last; inst = inst->next) {

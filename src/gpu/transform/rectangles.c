@@ -66,7 +66,7 @@ static Value *distance_from(Builder *b, Conditions *c, Value *array, Value *poin
 
 static int elements_in_unit(const LoadPlan *load)
 {
-    return VECTOR_BYTES / scalar_bytes(load->ring->type.scalar);
+    return VECTOR_BYTES / scalar_bytes(load->ring->type.pointee);
 }
 
 /* From the base to the first element, as an i64. */
@@ -135,7 +135,7 @@ Value *plan_tma_fill(Rewriter *r, const LoadPlan *load, Value **args)
     require(&c, rewritten(r, access->enabled));
     require(&c, rewritten(r, access->exact));
     place_tile(r, &c, load, args);
-    args[ARG_RING] = load->ring;
+    args[ARG_BUFFER] = load->ring;
     Value *stride_less_one = build_with_int(b, OP_SUB, build_cast(b, args[RECTANGLE_STRIDE], TY_U64), 1);
     require_at_most(&c, stride_less_one, build_int(b, number, MAX_TMA_STRIDE));
 
@@ -243,7 +243,7 @@ Value *plan_rows_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, b
     for (int i = RECTANGLE_WANTED; i < RECTANGLE_OPERANDS; i++)
         require_at_most(ahead, build_int(b, next[i]->type, 1), next[i]);
     return_to_trip(r, plan, own);
-    args[ARG_RING] = load->ring;
+    args[ARG_BUFFER] = load->ring;
     args[ROWS_FOLLOWED] = all_hold(&later);
     return all_hold(&now);
 }

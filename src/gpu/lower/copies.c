@@ -1,56 +1,14 @@
-/* Rings of tiles in shared memory, and the copies that fill them.
+/* The threads' copies from global memory into buffers.
  *
- * A fill has up to three versions. Aligned vectors go by cp.async. Failing that, a warp uses narrower cp.async if that
+ * A copy has up to three versions. Aligned vectors go by cp.async. Failing that, a warp uses narrower cp.async if that
  * much alignment is proved, or else shifts aligned loads into place while the tensor cores run. Vectors that are not
  * regular go element by element. An unaligned ring has fills of its own (unaligned_fill.c). */
-#include "gpu/lower/banks.h"
 #include "gpu/lower/copies.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
 #include "gpu/lower/sync.h"
 
 enum { PREFETCH_LANES = 2 /* share a sector */ };
-
-/* Gathers the layouts in which the ring is read. False if wgmma or TMA touches it. */
-static bool survey_ring(const Lowering *l, const Value *ring, const Inst *inst, int *uses_left, Contest *contest)
-{
-    for (; inst && (*uses_left || inst->parent != ring->block); inst = inst->next) {
-        for (int i = 0; i < inst->nargs; i++)
-            *uses_left -= inst->args[i] == ring;
-        for (int i = 0; i < inst->nblocks; i++)
-            if (!survey_ring(l, ring, inst->blocks[i]->first, uses_left, contest))
-                return false;
-        for (int i = DOT_A; inst->op == OP_DOT && inst->attr.unit == DOT_WGMMA && i <= DOT_B; i++)
-            if (ring_read_under(inst->args[i]) && ring_read_under(inst->args[i])->args[0] == ring)
-                return false;
-        if (inst->op == OP_RING_TMA && inst->args[ARG_RING] == ring)
-            return false;
-        if (inst->op == OP_RING_READ && inst->args[0] == ring && l->plan->values[inst->results[0]->id].demand.pull)
-            PUSH(l->ctx, contest->uses, (SharedUse){.layout = l->plan->values[inst->results[0]->id].demand.layout});
-    }
-    return true;
-}
-
-static SharedTile new_ring(Lowering *l, const Inst *inst)
-{
-    if (inst->attr.unaligned)
-        return new_unaligned_ring(l, inst);
-    const Value *ring = inst->results[0];
-    Contest contest = {0};
-    SharedTile shared = survey_ring(l, ring, inst, &(int){l->uses[ring->id]}, &contest)
-                            ? choose_operand_tile(l, &ring->type, inst->attr.axis, inst->attr.stages, &contest)
-                            : new_operand_tile(l, &ring->type, inst->attr.axis, inst->attr.stages);
-    shared.remark->purpose = "ring";
-    return shared;
-}
-
-SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot)
-{
-    int bytes = slot_bytes(&ring->type, ring->def->attr.axis, ring->def->attr.unaligned);
-    return moved_by(l, l->values[ring->id].shared, mul_constant(l->code, scalar_of(l, slot), bytes));
-}
-
-/* ---- Fills ---- */
 
 /* The same elements in each warp, with its lanes taking `order`'s bits from the `skip`-th on. */
 static Layout with_lanes(const Layout *layout, Chain order, int skip)
@@ -175,8 +133,9 @@ static void prefetch_later_trip(Lowering *l, const Vectors *v)
     set_variable(c, history, now);
     set_variable(c, last_distance, distance);
     Reg *asks = both(c, is_steady, no_bit_of(c, l->thread, PREFETCH_LANES - 1));
-    if (v->inst->op == OP_RING_FILL && v->inst->nargs > ARG_FOLLOWED)
-        asks = both(c, asks, scalar_of(l, v->inst->args[ARG_FOLLOWED]));
+    const Value *goes_on = buffer_access(v->inst).extra;
+    if (goes_on)
+        asks = both(c, asks, scalar_of(l, goes_on));
     for (int i = 0; i < register_count(&v->address.layout); i++) {
         Reg *address = step_address(c, v->address.regs[i], distance, PREFETCH_TRIPS);
         add_step(c, STEP_EFFECT, asks, "prefetch.global.L2 [$]", 0, 1, &address);
@@ -254,8 +213,11 @@ static Vectors cut_for_copy(Lowering *l, const Inst *inst, const SharedTile *slo
     return v;
 }
 
-static Access begin_copy(Lowering *l, const Inst *inst, const Layout *layout, const SharedTile *slot, AccessKind kind)
+static Access begin_copy(Lowering *l, const Inst *inst, const Layout *layout, const SharedTile *slot)
 {
+    AccessKind kind = inst->attr.overtakes ? ACCESS_OVERTAKE : ACCESS_WRITE;
+    if (is_ring(inst->args[ARG_BUFFER]))
+        kind = l->sync->filling ? ACCESS_CLAIM : ACCESS_REFILL;
     Access read = global_access(l, inst, layout, ACCESS_READ);
     begin_access(l->code, (Access){.region = slot->region, .kind = kind});
     begin_access(l->code, read);
@@ -269,59 +231,28 @@ static void end_copy(Lowering *l, Access read)
     end_access(l->code, read);
 }
 
-void start_copy(Lowering *l, const Inst *inst, const SharedTile *slot, AccessKind kind)
+void lower_copy(Lowering *l, const Inst *inst, const SharedTile *view)
 {
-    Vectors v = cut_for_copy(l, inst, slot);
+    Vectors v = cut_for_copy(l, inst, view);
     note_vectors(l, &v);
 
     Transfer transfer = plain_transfer(&v.layout, v.vector, v.element_bytes);
-    bool is_unaligned = inst->op == OP_RING_FILL && inst->args[ARG_RING]->def->attr.unaligned;
+    bool is_unaligned = inst->args[ARG_BUFFER]->def->attr.unaligned;
     if (!is_unaligned)
-        note_conflicts(l, slot, &transfer);
+        note_conflicts(l, view, &transfer);
 
-    Access read = begin_copy(l, inst, &v.layout, slot, kind);
+    Access read = begin_copy(l, inst, &v.layout, view);
     if (is_unaligned)
-        fill_unaligned_slot(l, inst, slot);
+        fill_unaligned_slot(l, inst, view);
     else
-        (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, slot);
+        (v.alignment == v.bytes ? copy_where_regular : copy_at_any_alignment)(l, &v, view);
     end_copy(l, read);
 }
 
-static void lower_fill(Lowering *l, const Inst *inst)
+void lower_rows_copy(Lowering *l, const Inst *inst)
 {
-    SharedTile slot = slot_of(l, inst->args[ARG_RING], inst->args[ARG_SLOT]);
-    AccessKind kind = l->sync->filling ? ACCESS_CLAIM : ACCESS_REFILL;
-    if (inst->op == OP_RING_FILL) {
-        start_copy(l, inst, &slot, kind);
-        return;
-    }
-    Access read = begin_copy(l, inst, &(Layout){0}, &slot, kind);
+    SharedTile slot = slot_of(l, inst->args[ARG_BUFFER], inst->args[ARG_SLOT]);
+    Access read = begin_copy(l, inst, &(Layout){0}, &slot);
     fill_unaligned_rectangle(l, inst, &slot);
     end_copy(l, read);
-}
-
-static void lower_wait(Lowering *l, const Inst *inst)
-{
-    add_effect(l->code, spell(l->code, "cp.async.wait_group %d", inst->attr.stages));
-    for (int i = 0; i < inst->nargs; i++)
-        end_access(l->code, (Access){.region = l->values[inst->args[i]->id].shared.region, .kind = ACCESS_LANDED});
-    add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
-}
-
-void lower_ring_op(Lowering *l, const Inst *inst)
-{
-    Lowered *result = inst->nresults ? &l->values[inst->results[0]->id] : NULL;
-    if (inst->op == OP_RING_FILL || inst->op == OP_RING_ROWS) {
-        lower_fill(l, inst);
-    } else if (inst->op == OP_RING_WAIT) {
-        lower_wait(l, inst);
-    } else if (!result) {
-        add_effect(l->code, "cp.async.commit_group");
-    } else if (inst->op == OP_RING_READ) {
-        *result = (Lowered){.shared = slot_of(l, inst->args[0], inst->args[1]), .scope = l->code->scope};
-    } else {
-        result->shared = new_ring(l, inst);
-        /* Whatever used this memory before is waited for here, and not on the way to each fill. */
-        begin_access(l->code, (Access){.region = result->shared.region, .kind = ACCESS_REFILL});
-    }
 }
