@@ -3,8 +3,7 @@
  *
  *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
  *                           With attr.decodes_b, each warp computes the elements of B that it needs.
- *     BOX_LOAD, BOX_STORE,  attr.by_tma
- *       STORE
+ *     BOX_STORE, STORE      attr.by_tma. Such a box becomes a STORE before the layouts are chosen.
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless
  *                           that is 0.
  *     BUFFER                Copies into each of attr.stages slots, along its first axis, are waited for separately.

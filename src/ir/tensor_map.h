@@ -27,7 +27,6 @@ typedef struct {
     HostProduct extents[MAX_MAP_RANK], strides[MAX_MAP_RANK]; /* in elements */
     int box[MAX_MAP_RANK];
     int swizzle_bytes; /* 0, 32, 64 or 128 */
-    int nan_fill;      /* whether a load gives NaN outside the extents, in place of zero */
     int optional;      /* the kernel tests the base for null, and extents and strides, so none of those is a failure */
 } TensorMapPlan;
 

@@ -25,19 +25,18 @@ static Value *clamp(Builder *b, Value *x, int low, int high)
     return build_cast(b, build_binary(b, OP_MAX, x, build_int(b, x->type, low)), TY_I32);
 }
 
-static Box read_box(Rewriter *r, const Inst *inst)
+static Box read_box(Builder *b, const Inst *inst, Value *const *operands)
 {
-    Builder *b = &r->b;
-    Box box = {.base = rewritten(r, inst->args[BOX_BASE]), .type = *box_type(inst)};
+    Box box = {.base = operands[BOX_BASE], .type = *box_type(inst)};
     int aligned_elements = DESCRIPTOR_ALIGNMENT / scalar_bytes(box.type.scalar);
     if (inst->attr.descriptor)
         box.base = build_aligned(b, box.base, DESCRIPTOR_ALIGNMENT);
-    Value *const *args = inst->args + BOX_AXES;
+    Value *const *args = operands + BOX_AXES;
     for (int i = 0; i < box.type.rank; i++, args += BOX_ARGS_PER_AXIS) {
         Axis *axis = &box.axes[i];
-        Value *offset = rewritten(r, args[BOX_OFFSET]);
-        axis->extent = rewritten(r, args[BOX_EXTENT]);
-        axis->stride = rewritten(r, args[BOX_STRIDE]);
+        Value *offset = args[BOX_OFFSET];
+        axis->extent = args[BOX_EXTENT];
+        axis->stride = args[BOX_STRIDE];
         if (inst->attr.descriptor)
             axis->stride = i == box.type.rank - 1 ? build_int(b, axis->stride->type, 1)
                                                   : build_aligned(b, axis->stride, aligned_elements);
@@ -106,13 +105,13 @@ static Value *expand_load(Builder *b, const Box *box, Value *other, const Attr *
     return build_select(b, kept, loaded, spread(b, other, &box->type));
 }
 
-static void expand_store(Builder *b, const Box *box, Value *tile, const Attr *attr)
+static Inst *expand_store(Builder *b, const Box *box, Value *tile, const Attr *attr)
 {
     Value *mask = build_bits(b, with_scalar(box->type, TY_I1), 1);
     for (int i = 0; i < box->type.rank; i++)
         mask = restrict_mask(b, mask, box, i);
     Value *args[] = {box_pointers(b, box, &box->type), mask, tile};
-    build_inst(b, OP_STORE, COUNT_OF(args), args, 0, NULL, attr);
+    return build_inst(b, OP_STORE, COUNT_OF(args), args, 0, NULL, attr);
 }
 
 static bool is_box(const Inst *inst)
@@ -120,22 +119,37 @@ static bool is_box(const Inst *inst)
     return (inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE) && !inst->attr.by_tma;
 }
 
+static Attr attr_of_access(const Inst *box)
+{
+    return (Attr){.cache = box->attr.cache,
+                  .eviction = box->attr.eviction,
+                  .is_volatile = box->attr.is_volatile,
+                  .descriptor = box->attr.descriptor,
+                  .hinted = box->attr.hinted};
+}
+
 static bool expand_box(Rewriter *r, Inst *inst)
 {
     if (!is_box(inst))
         return false;
-    Box box = read_box(r, inst);
-    Attr attr = {.cache = inst->attr.cache,
-                 .eviction = inst->attr.eviction,
-                 .is_volatile = inst->attr.is_volatile,
-                 .descriptor = inst->attr.descriptor,
-                 .hinted = inst->attr.hinted};
-    Value *value = rewritten(r, inst->args[BOX_VALUE]);
+    Value **operands = rewritten_list(r, inst->nargs, inst->args, 0);
+    Box box = read_box(&r->b, inst, operands);
+    Attr attr = attr_of_access(inst);
     if (inst->op == OP_BOX_LOAD)
-        rewrite_as(r, inst->results[0], expand_load(&r->b, &box, value, &attr));
+        rewrite_as(r, inst->results[0], expand_load(&r->b, &box, operands[BOX_VALUE], &attr));
     else
-        expand_store(&r->b, &box, value, &attr);
+        expand_store(&r->b, &box, operands[BOX_VALUE], &attr);
     return true;
+}
+
+Inst *expand_box_store(Kernel *kernel, Inst *inst)
+{
+    Builder b = {.kernel = kernel, .block = inst->parent, .before = inst, .loc = inst->loc};
+    Box box = read_box(&b, inst, inst->args);
+    Attr attr = attr_of_access(inst);
+    Inst *store = expand_store(&b, &box, inst->args[BOX_VALUE], &attr);
+    remove_inst(inst);
+    return store;
 }
 
 void expand_boxes(Kernel *kernel)

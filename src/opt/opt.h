@@ -22,6 +22,8 @@ void carry_scalars(Kernel *kernel);
 
 /* Turn BOX_LOAD and BOX_STORE into LOAD and STORE, unless they are left to TMA. */
 void expand_boxes(Kernel *kernel);
+/* Replaces one BOX_STORE in place, and gives the STORE. */
+Inst *expand_box_store(Kernel *kernel, Inst *inst);
 
 /* Turn BUFFER_LOAD and BUFFER_STORE into LOAD and STORE, through the pointer that BUFFER gives. */
 void expand_buffers(Kernel *kernel);

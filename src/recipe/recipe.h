@@ -26,7 +26,7 @@ typedef struct {
     uint64_t base;
     uint64_t extents[TMA_RANK], strides[TMA_RANK]; /* the strides are in bytes, from axis 1 on */
     uint32_t box[TMA_RANK], rank;
-    int data_type, swizzle, l2_promotion, fill;
+    int data_type, swizzle, l2_promotion;
 } TensorMapping;
 
 /* An integer argument that multiplies one extent or stride. */

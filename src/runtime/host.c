@@ -113,7 +113,6 @@ static int encode_map(const void *ctx, int index, const TensorMapping *mapping, 
         .base = (const void *)(uintptr_t)mapping->base,
         .swizzle = mapping->swizzle,
         .l2_promotion = mapping->l2_promotion,
-        .oob_fill = mapping->fill,
         .element_strides = {1, 1, 1, 1, 1},
     };
     memcpy(tensor.extents, mapping->extents, sizeof tensor.extents);

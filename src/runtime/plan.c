@@ -89,7 +89,6 @@ static MapRecipe map_recipe(Context *ctx, const Parameter *parameters, const Ten
         .data_type = data_type_code(element),
         .swizzle = map->swizzle_bytes ? trailing_zeros((uint64_t)map->swizzle_bytes / TMA_ALIGNMENT) : 0,
         .l2_promotion = PROMOTE_128_BYTES,
-        .fill = map->nan_fill,
     };
     VEC(MapFactor) factors = {0};
     for (int axis = 0; axis < map->rank; axis++) {

@@ -86,7 +86,7 @@ def test_an_unknown_inner_stride_is_blamed():
     assert load["bytes"] == 2 and "adjacent" in load["cause"] and "`sak`" in load["remedy"]
 
 
-def test_the_copy_engine_is_reported_where_it_is_used():
+def test_tma_is_reported_where_it_is_used():
     for changes, loads in (({}, 2), ({"sam": "i32:4"}, 1)):
         found, _ = explained(product, 90, **GOOD | changes)
         assert [load["instruction"] for load in found["load"]].count("cp.async.bulk.tensor") == loads
@@ -101,8 +101,9 @@ def move_box(X, Y, n):
 @pytest.mark.parametrize("arch", [80, 90])
 def test_descriptors_are_reported(arch):
     found, ptx = explained(move_box, arch, X="*fp16:16", Y="*fp16:16", n="i32")
-    (load,), (store,) = found["load"], found["store"]
-    assert ("bulk" in load["instruction"]) == ("bulk" in store["instruction"]) == ("bulk" in ptx) == (arch == 90)
+    (load,), store = found["load"], found["store"][0]
+    assert (load["bytes"], load["basis"]) == (store["bytes"], store["basis"]) == (16, "promised")
+    assert ("bulk" in store["instruction"]) == ("bulk" in ptx) == (arch == 90)
 
 
 @pytest.mark.parametrize(
@@ -189,7 +190,7 @@ def test_unknown_format():
             ASTSource(
                 chase,
                 dict.fromkeys(chase.arg_names, "i32") | {"Table": "*i32", "X": "*fp32"},
-                {"HINT": False, "STEP": 1, "CHEQUERED": False, "BLOCK": 16},
+                {"SCALE": 1, "STEP": 1, "CHEQUERED": False, "BLOCK": 16},
             ),
             GPUTarget("cuda", 80, 32),
         ).explain("xml")

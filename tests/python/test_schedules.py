@@ -41,8 +41,8 @@ def through_buffer(X, Y):
 @naiad.jit
 def own_descriptor(X, Y, Sizes):
     rows = tl.load(Sizes)
-    tile = tl.make_tensor_descriptor(X, [rows, 64], [64, 1], [64, 64]).load([0, 0])
-    tl.store(Y + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], tile)
+    tile = tl.load(Y + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]).to(tl.float16)
+    tl.make_tensor_descriptor(X, [rows, 64], [64, 1], [64, 64]).store([0, 0], tile)
 
 
 @naiad.jit

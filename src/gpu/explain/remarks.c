@@ -132,20 +132,18 @@ static void describe_fill(const Reporter *r, const Vectors *v, Remark *remark)
 
 static bool makes_its_map(const Lowering *l, const Inst *inst)
 {
-    TensorMapPlan plan = {0};
-    if (inst->op == OP_RING_TMA)
-        return !launch_knows_rows(l->kernel, inst->args[RECTANGLE_ARRAY], inst->args[RECTANGLE_STRIDE], plan.strides);
-    return inst->op != OP_STORE && describe_box_array(l->kernel, inst, &plan) && plan.base == MADE_BY_KERNEL;
+    if (inst->op == OP_STORE)
+        return plan_of_store(l->schedule, inst)->map->base == MADE_BY_KERNEL;
+    return !launch_knows_rows(l->kernel, inst->args[RECTANGLE_ARRAY], inst->args[RECTANGLE_STRIDE], &(HostProduct){0});
 }
 
 static void report_tma_copy(Reporter *r, const Inst *inst)
 {
-    bool is_box = inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE;
-    Remark remark = {.subject = inst->op == OP_STORE || inst->op == OP_BOX_STORE ? "store" : "load",
+    Remark remark = {.subject = inst->op == OP_STORE ? "store" : "load",
                      .instruction = "cp.async.bulk.tensor",
                      .bytes = VECTOR_BYTES,
                      .buffers = inst->op == OP_RING_TMA ? buffers_of(inst->args[ARG_BUFFER]) : 0,
-                     .basis = is_box ? BASIS_PROMISED : BASIS_GUARDED,
+                     .basis = inst->attr.descriptor ? BASIS_PROMISED : BASIS_GUARDED,
                      .detail = makes_its_map(r->l, inst)
                                    ? "whole tiles, by TMA, with a tensor map that the kernel makes"
                                    : "whole tiles, by TMA"};
@@ -279,7 +277,7 @@ static void report_block(Reporter *r, const Block *block)
             report_versions(r, inst);
         else if (inst->op == OP_DOT)
             report_dot(r, inst);
-        else if (inst->op == OP_RING_TMA || inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE)
+        else if (inst->op == OP_RING_TMA)
             report_tma_copy(r, inst);
         else
             report_access(r, inst);

@@ -172,8 +172,6 @@ static void survey_block(Widths *w, const Block *block)
             survey_control(w, inst);
         } else if (inst->op == OP_LOAD || inst->op == OP_STORE || inst->op == OP_ATOMIC || inst->op == OP_ATOMIC_CAS) {
             survey_access(w, inst);
-        } else if (inst->op == OP_BOX_LOAD || inst->op == OP_BOX_STORE) {
-            include(&w->by_size[size_bits(box_type(inst))], elements_of(inst));
         } else {
             for (int r = 0; r < inst->nresults; r++) {
                 for (int i = inst->op == OP_DOT ? DOT_C : 0; i < inst->nargs; i++)

@@ -276,8 +276,6 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PREFETCH: lower_prefetch(l, inst); break;
     case OP_AGREE: lower_agreement(l, inst); break;
     case OP_STORE: lower_store(l, inst); break;
-    case OP_BOX_LOAD: lower_box_load(l, inst); break;
-    case OP_BOX_STORE: lower_box_store(l, inst); break;
     case OP_ATOMIC:
     case OP_ATOMIC_CAS: lower_atomic(l, inst); break;
     case OP_CLOCK: lower_clock(l, inst); break;

@@ -47,6 +47,7 @@ PendingLoad start_load(Lowering *l, const Vectors *v, uint32_t first, Reg *guard
 void finish_load(Lowering *l, const Vectors *v, const PendingLoad *load, const Tile *tile, uint32_t first);
 /* Element by element, with nothing assumed. */
 Tile load_elements(Lowering *l, const Inst *access, const Layout *layout);
+void store_elements(Lowering *l, const Inst *access, const Tile *tile);
 /* The index bits that the counter of a loop may stand for, as far as the operands that are not stored allow. */
 uint32_t rollable_bits(const Lowering *l, const Inst *access);
 /* Store a vector at any alignment. All the lanes of a warp must take part. */

@@ -154,17 +154,8 @@ static int list_fields(Code *c, const MappedArray *array, Reg **fields)
     for (int i = 0; i < array->plan->rank; i++)
         fields[count++] = resize(c, array->axes[i].extent, B32, false);
     for (int i = 1; i < array->plan->rank; i++)
-        fields[count++] = mul_constant(c, array->axes[i].stride, scalar_bytes(array->element));
+        fields[count++] = mul_constant(c, array->axes[i].stride, array->element_bytes);
     return count;
-}
-
-/* The type matters only for its size, and for what a NaN looks like. */
-static int element_code(Scalar element)
-{
-    enum { U8, U16, U32, U64 = 4, F16 = 6, F32, F64 = 9, BF16 };
-    static const int by_bytes[] = {[1] = U8, [2] = U16, [4] = U32, [8] = U64};
-    static const int floats[TY_COUNT] = {[TY_F16] = F16, [TY_BF16] = BF16, [TY_F32] = F32, [TY_F64] = F64};
-    return floats[element] ? floats[element] : by_bytes[scalar_bytes(element)];
 }
 
 /* `axis` is negative for a field that has none. */
@@ -193,10 +184,12 @@ static void write_draft(Lowering *l, const MappedArray *array, Reg *draft, Reg *
         if (i)
             set_field(c, draft, "global_stride", i - 1, fields[plan->rank + i]);
     }
+    /* The type matters only for its size. These are the codes of the unsigned ones. */
+    int type = array->element_bytes / 2;
     int swizzle = plan->swizzle_bytes ? trailing_zeros((uint64_t)plan->swizzle_bytes / VECTOR_BYTES) : 0;
-    set_field(c, draft, "elemtype", -1, literal(c, B32, (uint64_t)element_code(array->element)));
+    set_field(c, draft, "elemtype", -1, literal(c, B32, (uint64_t)type));
     set_field(c, draft, "swizzle_mode", -1, literal(c, B32, (uint64_t)swizzle));
-    set_field(c, draft, "fill_mode", -1, literal(c, B32, (uint64_t)plan->nan_fill));
+    set_field(c, draft, "fill_mode", -1, literal(c, B32, 0));
     add_if(c, writes, close_scope(c), NULL);
     add_effect(c, "bar.warp.sync -1");
 }

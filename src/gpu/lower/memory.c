@@ -69,6 +69,30 @@ static Tile stored_value(Lowering *l, const Inst *access, const Layout *layout)
     return to_storage(l, request(l, value, layout), value->type.scalar);
 }
 
+/* ---- Single elements: the fallback of every access, copy and TMA store ---- */
+
+static void move_elements(Lowering *l, const Vectors *v, const Tile *tile)
+{
+    for (int i = 0; i < register_count(&tile->layout); i++)
+        move_global(l, v->inst, v->mask.regs[i], v->address.regs[i], 8 * v->element_bytes, 1, &tile->regs[i]);
+}
+
+Tile load_elements(Lowering *l, const Inst *access, const Layout *layout)
+{
+    Vectors v = cut_into_vectors(l, access, layout, 0);
+    Tile others = stored_value(l, access, layout), tile = blank_tile(l, layout);
+    for (int i = 0; i < register_count(layout); i++)
+        tile.regs[i] = variable_from(l->code, others.regs[i]);
+    move_elements(l, &v, &tile);
+    return tile;
+}
+
+void store_elements(Lowering *l, const Inst *access, const Tile *tile)
+{
+    Vectors v = cut_into_vectors(l, access, &tile->layout, 0);
+    move_elements(l, &v, tile);
+}
+
 /* ---- Irregular vectors ----
  * A thread goes through its own in a loop, so that the code for single elements stands once. ptxas cannot
  * share the loop's addresses and masks with anything, which also keeps them from occupying registers outside it. */
@@ -141,17 +165,6 @@ static void move_irregular(Lowering *l, const Vectors *v, Reg *guard, Mover *mov
 }
 
 /* ---- Loads ---- */
-
-Tile load_elements(Lowering *l, const Inst *access, const Layout *layout)
-{
-    Vectors v = cut_into_vectors(l, access, layout, 0);
-    Tile others = stored_value(l, access, layout), tile = blank_tile(l, layout);
-    for (int i = 0; i < register_count(layout); i++) {
-        tile.regs[i] = variable_from(l->code, others.regs[i]);
-        move_global(l, access, v.mask.regs[i], v.address.regs[i], 8 * v.element_bytes, 1, &tile.regs[i]);
-    }
-    return tile;
-}
 
 static void load_straggler(Lowering *l, const Vectors *v, const Straggler *s, Reg **data)
 {
@@ -234,8 +247,7 @@ static void store_straggler(Lowering *l, const Vectors *v, const Straggler *s, R
         }
         set_word(l, &tile, v->element_bytes, 0, &v->vector, i, word);
     }
-    Vectors elements = cut_into_vectors(l, v->inst, &s->layout, 0);
-    store_vectors(l, &elements, words_of_vectors(l, &elements, &tile), truth(l->code, true), false);
+    store_elements(l, v->inst, &tile);
 }
 
 static void store_at_once(Lowering *l, const Vectors *v, Reg **data)

@@ -1,4 +1,4 @@
-/* TMA and its tensor maps: maps.c, tma_fill.c and tma_boxes.c. */
+/* TMA and its tensor maps: maps.c, tma_fill.c and tma_store.c. */
 #ifndef NAIAD_GPU_LOWER_TMA_H
 #define NAIAD_GPU_LOWER_TMA_H
 
@@ -25,7 +25,7 @@ typedef struct {
     MapAxis axes[MAX_MAP_RANK]; /* in the order of the map */
     /* The rest is for a map that the kernel makes. */
     Reg *base;
-    Scalar element;
+    int element_bytes;
     const void *user;     /* names the map, with its box */
     int versions;         /* how many of its uses may be in flight at once */
     int shared_bytes;     /* that a block is sure to occupy */
@@ -41,15 +41,11 @@ void release_maps(Lowering *l);
 
 void lower_tma_fill(Lowering *l, const Inst *inst);
 void lower_tma_store(Lowering *l, const Inst *inst);
-void lower_box_load(Lowering *l, const Inst *inst);
-void lower_box_store(Lowering *l, const Inst *inst);
 /* Whether a store of the block's own drains while the next tile is computed. */
 bool has_lingering_store(const Lowering *l, const Block *block);
 /* Gives a tile the memory of such stores, once the last has drained. */
 SharedTile borrow_staging(Lowering *l, SharedTile shared, int bytes);
 /* Wait until TMA has read all that this thread gave it to store. */
 void finish_box_stores(Lowering *l);
-
-const char *tma_load_opcode(Lowering *l, int rank);
 
 #endif

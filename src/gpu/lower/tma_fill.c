@@ -26,7 +26,7 @@ static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *
     TensorMapPlan *plan = NEW(l->ctx, TensorMapPlan);
     MappedArray array = {.plan = plan,
                          .base = scalar_of(l, base),
-                         .element = type.scalar,
+                         .element_bytes = slot->element_bytes,
                          .user = ring,
                          .versions = ring->def->attr.stages,
                          .shared_bytes = slot->region->bytes,
@@ -55,6 +55,16 @@ static Reg *cut_from(Code *c, Reg *wanted, int start, int length)
     return compute(c, B32, "min.s32", cut, literal(c, B32, (uint64_t)length), NULL);
 }
 
+static const char *load_text(Lowering *l)
+{
+    bool is_local = has(l->schedule->target, HAS_LOCAL_TMA);
+    if (is_local)
+        l->code->version = max_int(l->code->version, LOCAL_TMA_PTX);
+    return spell(l->code,
+                 "cp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes [$], [$, {$, $, 0, $}], [$]",
+                 is_local ? "cta" : "cluster");
+}
+
 static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, const TensorMapPlan *plan, Reg *map)
 {
     Code *c = l->code;
@@ -75,7 +85,7 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
             Reg *place = add_constant(c, slot->base, map_bits(&slot->offsets, index));
             Reg *first_row = add_constant(c, cut_rows, row);
             Reg *operands[] = {place, map, cut, first_row, position, filling_barrier(l)};
-            add_step(c, STEP_EFFECT, NULL, spell(c, "%s [$], [$, {$, $, 0, $}], [$]", tma_load_opcode(l, 4)), 0,
+            add_step(c, STEP_EFFECT, NULL, load_text(l), 0,
                      COUNT_OF(operands), operands);
         }
     }

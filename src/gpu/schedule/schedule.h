@@ -56,7 +56,7 @@ typedef struct {
     bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits at its entry */
     int least_ctas;          /* that ptxas must leave registers for on an SM; 0 leaves it to ptxas */
     VEC(LoopPlan *) loops;   /* that are pipelined */
-    VEC(StorePlan *) stores; /* through pointers, that TMA makes */
+    VEC(StorePlan *) stores; /* that TMA makes */
     Decisions decisions;
 
     int registers, shared_bytes; /* once it is lowered: about what a consumer needs, and what a CTA does */

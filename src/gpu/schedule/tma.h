@@ -1,4 +1,4 @@
-/* TMA outside pipelined loops: the boxes of tensor descriptors, and stores through pointers that are boxes too.
+/* TMA outside pipelined loops: stores to tensor descriptors, and those through pointers that are boxes too.
  *
  * Its accesses to global memory are not ordered with the threads' own, so the kernel must have no others that could
  * clash with them, and must not synchronize with other programs. */
@@ -34,11 +34,10 @@ bool may_clash(const EffectAnalysis *analysis, const Inst *a, const Inst *b);
 
 /* Sets attr.by_tma. */
 void choose_tma_boxes(Kernel *kernel, Schedule *s);
-/* Whether a tensor map can describe the box's array. Fills in all but the box and its swizzle. Where the array starts
- * somewhere inside an argument, the map has one more axis, which leads there in steps of 16 bytes. */
-bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan);
-/* Whether the store follows others in its block, and is sure to overlap none of them. */
-bool avoids_earlier_stores(const Inst *store);
+/* Turns such a BOX_STORE into a STORE, with a plan. */
+StorePlan *plan_box_store(Kernel *kernel, Inst *box);
+/* Whether a BOX_STORE is sure to lie past another, as the parts of one tile do. */
+bool lies_after(const Inst *store, const Inst *earlier);
 
 /* ---- tma_stores.c ---- */
 
@@ -52,6 +51,8 @@ struct StorePlan {
     const Value *exact, *enabled;
     StoreAxis axes[MAX_MAP_RANK]; /* in the order of the map */
     TensorMapPlan *map;
+    const Inst *box;         /* the BOX_STORE that it was, or NULL */
+    bool avoids_earlier;     /* it follows other such stores in its block, and is sure to overlap none of them */
 };
 
 /* Lists the candidates in the schedule, and adds the scalars that describe them to the kernel. */

@@ -1,20 +1,8 @@
-/* Which accesses of tensor descriptors TMA makes, outside pipelined loops. */
-#include <math.h>
-
+/* Which stores to tensor descriptors TMA makes. They stay boxes through the passes, which would hide their extents. */
 #include "analysis/roots.h"
 #include "gpu/schedule/tma.h"
-#include "ir/eval.h"
-
-static bool describe_fill(const Inst *load, TensorMapPlan *plan)
-{
-    uint64_t bits;
-    Scalar scalar = box_type(load)->scalar;
-    if (!constant_bits(load->args[BOX_VALUE], &bits))
-        return false;
-    plan->nan_fill =
-        scalar_is_float(scalar) && !scalar_is_fp8(scalar) && isnan(float_decode(float_format(scalar), bits));
-    return !bits || plan->nan_fill;
-}
+#include "ir/builder.h"
+#include "opt/opt.h"
 
 static bool describe_for_launch(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
 {
@@ -41,7 +29,9 @@ static bool describe_for_launch(const Kernel *kernel, const Inst *box, TensorMap
     return true;
 }
 
-bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
+/* Whether a tensor map can describe the box's array. Fills in all but the box and its swizzle. Where the array starts
+ * somewhere inside an argument, the map has one more axis, which leads there in steps of 16 bytes. */
+static bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *plan)
 {
     int rank = box_type(box)->rank;
     if (rank > MAX_MAP_RANK || box->attr.checked != (1 << rank) - 1)
@@ -53,7 +43,7 @@ bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapPlan *pl
     plan->optional = true;
     if (!describe_for_launch(kernel, box, plan))
         plan->base = MADE_BY_KERNEL;
-    return box->op == OP_BOX_STORE || describe_fill(box, plan);
+    return true;
 }
 
 static const char *why_no_box(const Kernel *kernel, const Schedule *s, const Inst *box)
@@ -62,8 +52,7 @@ static const char *why_no_box(const Kernel *kernel, const Schedule *s, const Ins
     TensorMapPlan plan = {0};
     if (!box->attr.descriptor || !has_box_shape(s, type) || !describe_box_array(kernel, box, &plan))
         return "no tensor map can describe its tile";
-    bool is_large = box->op == OP_BOX_LOAD && type_bytes(type) > tuning_of(s)->tma.box_load_bytes;
-    const char *cause = objection(s, USE_TMA_BOXES, NULL, is_large ? "its tile would crowd shared memory" : NULL);
+    const char *cause = objection(s, USE_TMA_BOXES, NULL, NULL);
     return cause || plan.base != MADE_BY_KERNEL ? cause : why_no_device_map(s, NULL);
 }
 
@@ -75,7 +64,7 @@ static bool clashes_with_threads(const EffectAnalysis *analysis, const Schedule 
         const Inst *other = accesses->items[i];
         if (!may_clash(analysis, box, other))
             continue;
-        if (box->op != OP_BOX_STORE || other->op != OP_BOX_STORE || why_no_box(analysis->kernel, s, other) ||
+        if (other->op != OP_BOX_STORE || why_no_box(analysis->kernel, s, other) ||
             inst_effects(analysis, other).writes != inst_effects(analysis, box).writes)
             return true;
     }
@@ -92,20 +81,14 @@ static const char *obstacle_to_box(const EffectAnalysis *analysis, const Schedul
     return why_no_box(analysis->kernel, s, box);
 }
 
-static bool is_descriptor_access(const Inst *inst)
-{
-    return inst->attr.descriptor;
-}
-
-/* A load in a loop is left to be pipelined. */
 static bool is_box_candidate(const Inst *inst)
 {
-    return inst->attr.descriptor && (inst->op == OP_BOX_STORE || (inst->op == OP_BOX_LOAD && !is_in_loop(inst)));
+    return inst->attr.descriptor && inst->op == OP_BOX_STORE;
 }
 
 void choose_tma_boxes(Kernel *kernel, Schedule *s)
 {
-    if (!has(s->target, HAS_TMA) || !any_inst(kernel->body, is_descriptor_access))
+    if (!has(s->target, HAS_TMA) || !any_inst(kernel->body, is_box_candidate))
         return;
     const EffectAnalysis *analysis = analyze_effects(kernel);
     Insts accesses = list_accesses(analysis), boxes = {0};
@@ -128,8 +111,34 @@ void choose_tma_boxes(Kernel *kernel, Schedule *s)
     }
 }
 
-/* As the parts of one tile are. */
-static bool lies_after(const Inst *store, const Inst *earlier)
+StorePlan *plan_box_store(Kernel *kernel, Inst *box)
+{
+    Builder b = {.kernel = kernel, .block = box->parent, .before = box, .loc = box->loc};
+    StorePlan *plan = NEW(kernel->ctx, StorePlan);
+    *plan = (StorePlan){.box = box, .map = NEW(kernel->ctx, TensorMapPlan)};
+    ENSURE(kernel->ctx, describe_box_array(kernel, box, plan->map));
+    Type number = scalar_type(TY_U64), i64 = scalar_type(TY_I64);
+    Value *address = build_bitcast(&b, box->args[BOX_BASE], number);
+    plan->enabled = build_with_int(&b, OP_EQ, build_with_int(&b, OP_AND, address, VECTOR_BYTES - 1), 0);
+    plan->exact = build_bits(&b, scalar_type(TY_I1), 1);
+    int rank = box_type(box)->rank;
+    for (int axis = 0; axis < rank; axis++) {
+        Value *const *args = box->args + BOX_AXES + axis * BOX_ARGS_PER_AXIS;
+        plan->axes[rank - 1 - axis] =
+            (StoreAxis){NULL, args[BOX_EXTENT], args[BOX_STRIDE], build_cast(&b, args[BOX_OFFSET], TY_I64)};
+    }
+    if (plan->map->rank > rank) {
+        Value *start = build_bitcast(&b, kernel->body->params[plan->map->base], number);
+        Value *steps = build_with_int(&b, OP_SHR, build_binary(&b, OP_SUB, address, start), trailing_zeros(VECTOR_BYTES));
+        plan->axes[rank].stride = build_int(&b, i64, plan->map->strides[rank].constant);
+        plan->axes[rank].offset = build_cast(&b, steps, TY_I64);
+    }
+    plan->store = expand_box_store(kernel, box);
+    plan->store->attr.by_tma = true;
+    return plan;
+}
+
+bool lies_after(const Inst *store, const Inst *earlier)
 {
     if (store->nargs != earlier->nargs || store->args[BOX_BASE] != earlier->args[BOX_BASE])
         return false;
@@ -144,16 +153,3 @@ static bool lies_after(const Inst *store, const Inst *earlier)
            distance >= type->shape[type->rank - 1];
 }
 
-/* A STORE has its array to itself. */
-bool avoids_earlier_stores(const Inst *store)
-{
-    bool has_any = false;
-    for (const Inst *inst = store->prev; inst && !inst->nblocks; inst = inst->prev) {
-        if (!inst->attr.by_tma || inst->op != store->op)
-            continue;
-        if (store->op == OP_BOX_STORE && !lies_after(store, inst))
-            return false;
-        has_any = true;
-    }
-    return has_any;
-}

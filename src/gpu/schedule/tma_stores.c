@@ -103,18 +103,30 @@ static const char *obstacle_in_order(const Schedule *s, const EffectAnalysis *an
     return NULL;
 }
 
+static void plan_boxes(Kernel *kernel, Schedule *s, const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            plan_boxes(kernel, s, inst->blocks[i]);
+        if (inst->op != OP_BOX_STORE)
+            continue;
+        StorePlan *plan = plan_box_store(kernel, inst);
+        PUSH(s->ctx, s->stores, plan);
+        inst = plan->store;
+    }
+}
+
 void propose_tma_stores(Kernel *kernel, Schedule *s)
 {
+    plan_boxes(kernel, s, kernel->body);
     if (!s->partitions.has_producer)
         return;
     const EffectAnalysis *analysis = analyze_effects(kernel);
     Insts accesses = list_accesses(analysis), candidates = {0};
-    int spare_maps = MAX_BOX_MAPS;
-    for (int i = 0; i < accesses.count; i++)
-        spare_maps -= accesses.items[i]->attr.by_tma;
+    int spare_maps = MAX_BOX_MAPS - s->stores.count;
     for (int i = 0; i < accesses.count; i++) {
         Inst *store = accesses.items[i];
-        if (store->op != OP_STORE || store->args[ARG_VALUE]->type.rank < 2)
+        if (store->op != OP_STORE || store->attr.by_tma || store->args[ARG_VALUE]->type.rank < 2)
             continue;
         const char *obstacle = !has_box_shape(s, &store->args[ARG_VALUE]->type) ? "its tile is too small"
                                : candidates.count == spare_maps                 ? "the kernel has too many tensor maps"
@@ -148,6 +160,19 @@ static const char *drawback_in_layout(const Plan *layouts, const Inst *store)
     return is_whole ? NULL : "its rows are not known to start and end on multiples of 16 bytes";
 }
 
+/* A store through pointers has its array to itself. */
+static bool avoids_earlier_stores(const Schedule *s, const StorePlan *plan)
+{
+    bool has_any = false;
+    for (const Inst *inst = plan->store->prev; inst && !inst->nblocks; inst = inst->prev) {
+        const StorePlan *earlier = inst->attr.by_tma ? plan_of_store(s, inst) : NULL;
+        if (earlier && plan->box && earlier->box && !lies_after(plan->box, earlier->box))
+            return false;
+        has_any |= earlier != NULL;
+    }
+    return has_any;
+}
+
 void confirm_tma_stores(Schedule *s, const Plan *layouts)
 {
     for (int i = 0; i < s->stores.count; i++) {
@@ -155,10 +180,12 @@ void confirm_tma_stores(Schedule *s, const Plan *layouts)
         const Placement *places = layouts->values;
         bool is_computed =
             !places[store->args[ARG_POINTER]->id].data_bits && !places[store->args[ARG_MASK]->id].data_bits;
-        store->attr.by_tma =
+        store->attr.by_tma = s->stores.items[i]->box ||
             decide(s, USE_TMA_STORES, store->loc, is_computed ? NULL : "its pointers or its mask are loaded",
                    drawback_in_layout(layouts, store));
     }
+    for (int i = 0; i < s->stores.count; i++)
+        s->stores.items[i]->avoids_earlier = avoids_earlier_stores(s, s->stores.items[i]);
 }
 
 const StorePlan *plan_of_store(const Schedule *s, const Inst *store)

@@ -34,7 +34,6 @@ static const Tuning hopper_tuning = {
             .trips = 8, /* fewer do not repay fetching a tensor map, or assembling a second way to fill */
             .row_bytes = 32,
             .tile_bytes = 1024,
-            .box_load_bytes = 65536, /* a larger tile would cost the SM its other CTAs */
         },
     .misaligned =
         {

@@ -31,7 +31,7 @@ typedef struct {
         int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes, epilogue_bytes;
     } prefetch;
     struct {
-        int trips, row_bytes, tile_bytes, box_load_bytes;
+        int trips, row_bytes, tile_bytes;
     } tma;
     struct {
         int tile_bytes, thin_extent, early_elements, large_sum, bytes_in_words;

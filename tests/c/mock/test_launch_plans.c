@@ -43,7 +43,7 @@ static const Parameter parameters[] = {{"in", TY_PTR, TY_F32, 0, 0},
                                        {"out", TY_PTR, TY_F32, 0, 0},
                                        {"rows", .scalar = TY_I32},
                                        {"quads", .scalar = TY_I16}};
-static TensorMapPlan map = {.base = 0, .rank = 2, .box = {8, 8}, .swizzle_bytes = 32, .nan_fill = true};
+static TensorMapPlan map = {.base = 0, .rank = 2, .box = {8, 8}, .swizzle_bytes = 32};
 static const LaunchPlan plan = {.parameters = parameters, .nparameters = 4};
 static naiad_argument arguments[] = {{.pointer = in}, {.pointer = out}, {.integer = ROWS}, {.integer = QUADS}};
 static const naiad_launch_options options = {.size = sizeof options, .grid = {5, 6, 7}, .trust_pointers = true};
@@ -72,7 +72,7 @@ static void check_box(int blocks)
     CHECK(out[THREADS] == (float)blocks && out[THREADS + 1] == 5 && out[THREADS + 2] == 6 && out[THREADS + 3] == 7);
     for (int i = 0; i < THREADS; i++) {
         int row = 2 + i / 8, column = 8 + (i % 8 ^ i / 32 * 4);
-        CHECK(row < arguments[2].integer && column < 4 * QUADS ? out[i] == in[row][column] : isnan(out[i]));
+        CHECK(row < arguments[2].integer && column < 4 * QUADS ? out[i] == in[row][column] : out[i] == 0);
     }
     memset(out, 0, sizeof out);
 }
