@@ -18,8 +18,10 @@ static void make_buffer(Machine *m, const Value *buffer)
     size_t count = (size_t)type_elements(&type);
     Cell *cell = cell_of(m, buffer);
     if (!cell->work)
-        cell->work = duplicate(m->ctx, &(Buffer){.elements = NEW_ARRAY(m->ctx, uint64_t, count), .groups = NEW_ARRAY(m->ctx, int64_t, count)},
-                               sizeof(Buffer));
+        cell->work = duplicate(
+            m->ctx,
+            &(Buffer){.elements = NEW_ARRAY(m->ctx, uint64_t, count), .groups = NEW_ARRAY(m->ctx, int64_t, count)},
+            sizeof(Buffer));
     memset(((Buffer *)cell->work)->groups, HOLDS_NOTHING, count * sizeof(int64_t));
 }
 
@@ -51,7 +53,8 @@ static int locate_corner(const Machine *m, const Inst *inst, const BufferAccess 
 static void require_landed(const Machine *m, const Inst *inst, const Value *buffer, int64_t group)
 {
     if (group > ((const Buffer *)cell_of(m, buffer)->work)->landed)
-        fail_at_element(m, FAULT_INTERNAL, inst, NULL, -1, "internal error: a buffer is used before the wait for its copy");
+        fail_at_element(m, FAULT_INTERNAL, inst, NULL, -1,
+                        "internal error: a buffer is used before the wait for its copy");
 }
 
 static void access_buffer(Machine *m, const Inst *inst, uint64_t *tile)
@@ -73,7 +76,8 @@ static void access_buffer(Machine *m, const Inst *inst, uint64_t *tile)
         } else if (buffer->groups[at] != HOLDS_NOTHING) {
             tile[i] = buffer->elements[at];
         } else {
-            fail_at_element(m, is_slot ? FAULT_INTERNAL : FAULT_INPUT, inst, access.tile, i, "a read of shared memory that was never written");
+            fail_at_element(m, is_slot ? FAULT_INTERNAL : FAULT_INPUT, inst, access.tile, i,
+                            "a read of shared memory that was never written");
         }
     }
 }

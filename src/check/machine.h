@@ -21,8 +21,8 @@ typedef struct {
     const CheckLaunch *launch;
     Cell *cells; /* by id */
     int program[3];
-    uint64_t changes;          /* counts the elements of memory that have changed */
-    int64_t committed;           /* groups of copies */
+    uint64_t changes;               /* counts the elements of memory that have changed */
+    int64_t committed;              /* groups of copies */
     int64_t last_tagged[TAG_COUNT]; /* the number of the last of them with each tag */
     bool is_producing;
     PageCache pages;

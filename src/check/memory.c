@@ -18,8 +18,8 @@ typedef struct {
 static Access begin_access(Machine *m, const Inst *inst, const Type *type)
 {
     const CheckBuffer *origin = cell_of(m, inst->args[ARG_POINTER])->origin;
-    bool reads_only = inst->op == OP_LOAD || inst->op == OP_BOX_LOAD ||
-                      inst->op == OP_RING_TMA || inst->op == OP_RING_ROWS || inst->op == OP_BUFFER_COPY ||
+    bool reads_only = inst->op == OP_LOAD || inst->op == OP_BOX_LOAD || inst->op == OP_RING_TMA ||
+                      inst->op == OP_RING_ROWS || inst->op == OP_BUFFER_COPY ||
                       (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_LOAD);
     return (Access){m, inst, type, (size_t)scalar_bytes(type->scalar), !reads_only, origin, origin};
 }

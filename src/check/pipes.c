@@ -54,7 +54,8 @@ static void exchange(const Machine *m, const Inst *inst, int index, Parcel *parc
     for (int i = 1; i < inst->nargs; i++) {
         Slot slot = slot_in(m, inst->args[i], index);
         require(m, inst, delivers || slot.groups[0] != HOLDS_NOTHING, "internal error: a slot is committed unfilled");
-        memcpy(delivers ? slot.elements : packed, delivers ? packed : slot.elements, (size_t)slot.count * sizeof *packed);
+        memcpy(delivers ? slot.elements : packed, delivers ? packed : slot.elements,
+               (size_t)slot.count * sizeof *packed);
         mark_slot(slot, delivers ? HOLDS_DATA : HOLDS_NOTHING);
         packed += slot.count;
     }
@@ -109,4 +110,3 @@ void run_pipe_op(Machine *m, const Inst *inst)
         pipe->released++;
     }
 }
-

@@ -1,4 +1,5 @@
-/* Buffers, which are a kernel's own scratch arrays or the compiler's rings; the views through which they are accessed, and where their elements lie in shared memory.
+/* Buffers, which are a kernel's own scratch arrays or the compiler's rings; the views through which they are accessed,
+ * and where their elements lie in shared memory.
  *
  * A view never moves a base. It keeps an element's offset in the whole buffer, which is padded or swizzled once, at the
  * access. Padding a base and an offset separately is wrong whenever their sum carries across an interval: with 8:+2,

@@ -49,9 +49,8 @@ static inline int encode_on_card(const void *data, int index, const TensorMappin
     if (is_ours && !memcmp(&memo->mapping, m, sizeof *m)) {
         memcpy(encoded, memo->encoded, TMA_MAP_BYTES);
     } else {
-        status =
-            code->driver->encode_tensor_map(encoded, m->data_type, m->rank, (void *)(uintptr_t)m->base, m->extents,
-                                            m->strides + 1, m->box, steps, 0, m->swizzle, m->l2_promotion, 0);
+        status = code->driver->encode_tensor_map(encoded, m->data_type, m->rank, (void *)(uintptr_t)m->base, m->extents,
+                                                 m->strides + 1, m->box, steps, 0, m->swizzle, m->l2_promotion, 0);
         if (is_ours && !status) {
             memo->mapping = *m;
             memcpy(memo->encoded, encoded, TMA_MAP_BYTES);

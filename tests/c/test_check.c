@@ -77,7 +77,7 @@ static void loops_swap_what_they_carry(Context *ctx)
 static void blocks_share_out_the_programs(Context *ctx)
 {
     expect(ctx,
-           "%b: i32 = block_id\n %bs: i32 = num_blocks\n %old: i32 = atomic %p, %yes, %b atomic=add\n"
+           "%b: i32 = cta_id\n %bs: i32 = num_ctas\n %old: i32 = atomic %p, %yes, %b atomic=add\n"
            "%sum: i32 = add %b, %bs\n %sums: i32[8] = broadcast %sum\n %y: i32[8] = add %x, %sums",
            0, "6 4 7 4 8 12 5 9");
 }

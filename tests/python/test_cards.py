@@ -57,7 +57,7 @@ def test_a_driver_too_old_for_maps_that_a_kernel_makes():
     program = """
 import naiad, numpy, harness, test_descriptor_copies as cases
 naiad.JITFunction.run = harness.launch_on_card
-cases.uses_engine = lambda target: False
+cases.has_tma = lambda target: False
 cases.test_extents_that_only_the_kernel_knows(None, numpy.float32)
 cases.test_strides_that_only_the_kernel_knows(None, True, 64, 4, 2)
 """

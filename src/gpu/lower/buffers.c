@@ -22,7 +22,9 @@ static SharedTile new_scratch_buffer(Lowering *l, const Inst *inst)
 
 static void lower_allocation(Lowering *l, const Inst *inst)
 {
-    SharedTile whole = (inst->attr.unaligned ? new_unaligned_ring : inst->attr.ring ? new_ring : new_scratch_buffer)(l, inst);
+    SharedTile whole = (inst->attr.unaligned ? new_unaligned_ring
+                        : inst->attr.ring    ? new_ring
+                                             : new_scratch_buffer)(l, inst);
     l->values[inst->results[0]->id].shared = whole;
     /* Whatever used this memory before is waited for here, and not on the way to each copy. */
     begin_access(l->code, (Access){.region = whole.region, .kind = ACCESS_REFILL});

@@ -17,8 +17,7 @@ static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *
                 *ring = fill->args[ARG_BUFFER];
     Type type = slot_type(ring);
     int inner = slot->inner_axis, rows = type.shape[1 - inner], width = slot->swizzle_bytes / slot->element_bytes;
-    bool is_one_box =
-        rows <= MAX_BOX_EXTENT && is_constant(fill->args[RECTANGLE_WANTED + inner], type.shape[inner]);
+    bool is_one_box = rows <= MAX_BOX_EXTENT && is_constant(fill->args[RECTANGLE_WANTED + inner], type.shape[inner]);
     int panels = is_one_box ? type.shape[inner] / width : 1;
     const int extents[] = {width, rows, panels, MAX_MAP_EXTENT},
               strides[] = {1, 0, width, VECTOR_BYTES / slot->element_bytes};
@@ -85,8 +84,7 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
             Reg *place = add_constant(c, slot->base, map_bits(&slot->offsets, index));
             Reg *first_row = add_constant(c, cut_rows, row);
             Reg *operands[] = {place, map, cut, first_row, position, filling_barrier(l)};
-            add_step(c, STEP_EFFECT, NULL, load_text(l), 0,
-                     COUNT_OF(operands), operands);
+            add_step(c, STEP_EFFECT, NULL, load_text(l), 0, COUNT_OF(operands), operands);
         }
     }
 }

@@ -139,7 +139,8 @@ static void issue_boxes(Lowering *l, const BoxCopy *b, uint32_t round, Reg *map)
 {
     Code *c = l->code;
     int rank = b->array.plan->rank;
-    const char *text = spell(c, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$, %s], [$]", rank, vector_text(c, rank));
+    const char *text =
+        spell(c, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$, %s], [$]", rank, vector_text(c, rank));
     FOR_SUBSETS(box, b->boxes) {
         Reg *operands[MAX_MAP_RANK + 2] = {map};
         operands[1 + rank] = add_constant(c, b->shared.base, map_bits(&b->shared.offsets, box));
@@ -199,7 +200,8 @@ static void store_rounds(Lowering *l, const BoxCopy *b, const Value *value)
     read.region->is_permanent = stays;
     l->tma->has_lingering_store |= stays;
     /* Earlier stores may be to the same place. */
-    add_effect(c, plan_of_store(l->schedule, b->inst)->avoids_earlier ? "cp.async.bulk.wait_group.read 0" : "cp.async.bulk.wait_group 0");
+    add_effect(c, plan_of_store(l->schedule, b->inst)->avoids_earlier ? "cp.async.bulk.wait_group.read 0"
+                                                                      : "cp.async.bulk.wait_group 0");
     if (stays)
         end_access(c, read);
     FOR_SUBSETS(round, b->rounds) {

@@ -168,7 +168,8 @@ static void choose_loads(const Planner *p, LoopPlan *plan)
     mark_dot_inputs(p, plan->body);
     FOR_INSTS_REVERSE(inst, plan->body) {
         const Value *tile = inst->op == OP_LOAD ? inst->results[0] : NULL;
-        if (!tile || type_elements(&tile->type) == 1 || tile->type.scalar == TY_I1 || tile->type.rank == MAX_RANK || p->in_slice[tile->id] ||
+        if (!tile || type_elements(&tile->type) == 1 || tile->type.scalar == TY_I1 || tile->type.rank == MAX_RANK ||
+            p->in_slice[tile->id] ||
             !(p->feeds_dot[tile->id] || pipelines_all_loads(p->s, plan->loop) || is_scale(p, plan, tile)) ||
             !is_repeatable(p, plan, inst) || !extend_slice(p, plan, inst, ARG_VALUE, inst->args))
             continue;

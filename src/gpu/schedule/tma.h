@@ -51,8 +51,8 @@ struct StorePlan {
     const Value *exact, *enabled;
     StoreAxis axes[MAX_MAP_RANK]; /* in the order of the map */
     TensorMapPlan *map;
-    const Inst *box;         /* the BOX_STORE that it was, or NULL */
-    bool avoids_earlier;     /* it follows other such stores in its block, and is sure to overlap none of them */
+    const Inst *box;     /* the BOX_STORE that it was, or NULL */
+    bool avoids_earlier; /* it follows other such stores in its block, and is sure to overlap none of them */
 };
 
 /* Lists the candidates in the schedule, and adds the scalars that describe them to the kernel. */

@@ -129,7 +129,8 @@ StorePlan *plan_box_store(Kernel *kernel, Inst *box)
     }
     if (plan->map->rank > rank) {
         Value *start = build_bitcast(&b, kernel->body->params[plan->map->base], number);
-        Value *steps = build_with_int(&b, OP_SHR, build_binary(&b, OP_SUB, address, start), trailing_zeros(VECTOR_BYTES));
+        Value *steps =
+            build_with_int(&b, OP_SHR, build_binary(&b, OP_SUB, address, start), trailing_zeros(VECTOR_BYTES));
         plan->axes[rank].stride = build_int(&b, i64, plan->map->strides[rank].constant);
         plan->axes[rank].offset = build_cast(&b, steps, TY_I64);
     }
@@ -152,4 +153,3 @@ bool lies_after(const Inst *store, const Inst *earlier)
     return sum && sum->args[0] == earlier->args[last] && constant_int(sum->args[1], &distance) &&
            distance >= type->shape[type->rank - 1];
 }
-

@@ -180,7 +180,8 @@ void confirm_tma_stores(Schedule *s, const Plan *layouts)
         const Placement *places = layouts->values;
         bool is_computed =
             !places[store->args[ARG_POINTER]->id].data_bits && !places[store->args[ARG_MASK]->id].data_bits;
-        store->attr.by_tma = s->stores.items[i]->box ||
+        store->attr.by_tma =
+            s->stores.items[i]->box ||
             decide(s, USE_TMA_STORES, store->loc, is_computed ? NULL : "its pointers or its mask are loaded",
                    drawback_in_layout(layouts, store));
     }

@@ -190,7 +190,8 @@ void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *s
     add_slot(&r->b, load, slot, &args, &attr);
     if (load->staging.is_used)
         PUSH(plan->ctx, args, rewritten(r, inst->args[ARG_POINTER]));
-    Value *tile = build_inst(&r->b, OP_BUFFER_LOAD, args.count, args.items, 1, &inst->results[0]->type, &attr)->results[0];
+    Value *tile =
+        build_inst(&r->b, OP_BUFFER_LOAD, args.count, args.items, 1, &inst->results[0]->type, &attr)->results[0];
     Value *other = rewritten(r, inst->args[ARG_VALUE]);
     if (!is_constant(other, 0))
         tile = build_select(&r->b, rewritten(r, inst->args[ARG_MASK]), tile, other);

@@ -1,7 +1,6 @@
 /* Tensor maps, from the IR's values to a bulk copy, and persistent grids: in the simulator, through the driver, and
  * ahead of time. */
 #include <dlfcn.h>
-#include <math.h>
 
 #include "api_fixtures.h"
 #include "ir/builder.h"
