@@ -18,8 +18,8 @@ typedef struct {
 /* Whether a scalar integer is such a product, short of an overflow, and which. */
 bool as_product(const Kernel *kernel, const Value *value, HostProduct *product);
 
-/* Axis 0 is the innermost, as the copy instructions have it, and its stride is 1. The launch fails if the base or a
- * stride is no multiple of 16 bytes, a stride is negative, or an extent is not from 1 to 2^32.
+/* Axis 0 is the innermost, as the copy instructions have it, and its stride is 1. The launch fails if the base is no
+ * multiple of 16 bytes. The kernel must test the rest, and the base for null.
  * Holds no pointers: the cache stores it as it is. */
 typedef struct {
     int base; /* a pointer parameter, whose pointee is the element */
@@ -27,7 +27,6 @@ typedef struct {
     HostProduct extents[MAX_MAP_RANK], strides[MAX_MAP_RANK]; /* in elements */
     int box[MAX_MAP_RANK];
     int swizzle_bytes; /* 0, 32, 64 or 128 */
-    int optional;      /* the kernel tests the base for null, and extents and strides, so none of those is a failure */
 } TensorMapPlan;
 
 #endif

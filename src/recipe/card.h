@@ -50,7 +50,7 @@ static inline int encode_on_card(const void *data, int index, const TensorMappin
         memcpy(encoded, memo->encoded, TMA_MAP_BYTES);
     } else {
         status = code->driver->encode_tensor_map(encoded, m->data_type, m->rank, (void *)(uintptr_t)m->base, m->extents,
-                                                 m->strides + 1, m->box, steps, 0, m->swizzle, m->l2_promotion, 0);
+                                                 m->strides + 1, m->box, steps, 0, m->swizzle, PROMOTE_128_BYTES, 0);
         if (is_ours && !status) {
             memo->mapping = *m;
             memcpy(memo->encoded, encoded, TMA_MAP_BYTES);
@@ -70,7 +70,7 @@ static inline int launch_on_card(const CardCode *code, const LaunchOrder *order,
     PackedLaunch packed;
     if (!pack_launch(order, &site, &packed)) {
         *flaw = packed.flaw;
-        return flaw->kind == FLAW_ENCODING ? (int)flaw->value : (int)DRIVER_INVALID_VALUE;
+        return flaw->status ? flaw->status : (int)DRIVER_INVALID_VALUE;
     }
     unsigned x = packed.ctas[0], y = packed.ctas[1], z = packed.ctas[2];
     unsigned threads = (unsigned)order->recipe->threads, shared = (unsigned)order->recipe->shared_bytes;

@@ -26,7 +26,7 @@ typedef struct {
     uint64_t base;
     uint64_t extents[TMA_RANK], strides[TMA_RANK]; /* the strides are in bytes, from axis 1 on */
     uint32_t box[TMA_RANK], rank;
-    int data_type, swizzle, l2_promotion;
+    int data_type, swizzle;
 } TensorMapping;
 
 /* An integer argument that multiplies one extent or stride. */
@@ -42,7 +42,6 @@ typedef struct {
     const MapFactor *factors;
     int nfactors;
     int base, element_bytes; /* the first is a pointer argument */
-    bool optional; /* the kernel tests the base, extents and strides itself, and does without the map if they fail */
 } MapRecipe;
 
 typedef struct {
@@ -89,25 +88,17 @@ static inline bool takes_grid(const LaunchRecipe *recipe, const int64_t *grid)
 
 /* ---- Tensor maps ---- */
 
-typedef enum { FLAW_NONE, FLAW_BASE, FLAW_EXTENT, FLAW_STRIDE, FLAW_ENCODING } FlawKind;
+enum { PROMOTE_128_BYTES = 2 }; /* what L2 fetches at once */
 
-/* Why no tensor map describes an array. */
+/* Why an array got no tensor map. */
 typedef struct {
-    FlawKind kind;
-    const MapRecipe *map;
-    uint32_t axis;
-    int64_t value; /* the extent, the stride in elements, or the encoder's status */
+    const MapRecipe *map; /* NULL if all is well */
+    int status;           /* the encoder's, or 0 if the base is misaligned */
 } MapFlaw;
 
-static inline bool note_flaw(MapFlaw *flaw, FlawKind kind, const MapRecipe *map, uint32_t axis, int64_t value)
-{
-    MapFlaw found = {kind, map, axis, value};
-    *flaw = found;
-    return false;
-}
-
-/* Where an optional map has a flaw, any valid value stands in. */
-static inline bool derive_mapping(const MapRecipe *map, const uint64_t *words, TensorMapping *m, MapFlaw *flaw)
+/* The kernel tests the extents and strides too, and the base for null, and does without the map if they fail. So any
+ * valid value can stand in. */
+static inline void derive_mapping(const MapRecipe *map, const uint64_t *words, TensorMapping *m)
 {
     *m = map->start;
     for (int i = 0; i < map->nfactors; i++) {
@@ -115,23 +106,14 @@ static inline bool derive_mapping(const MapRecipe *map, const uint64_t *words, T
         int64_t value = (int64_t)(words[f->argument] << f->sign_shift) >> f->sign_shift;
         (f->is_stride ? m->strides : m->extents)[f->axis] *= (uint64_t)value;
     }
-    m->base = words[map->base] || !map->optional ? words[map->base] : (uint64_t)TMA_ALIGNMENT;
-    if (m->base % TMA_ALIGNMENT)
-        return note_flaw(flaw, FLAW_BASE, map, 0, 0);
-    for (uint32_t axis = 0; axis < m->rank; axis++) {
-        bool fits = m->extents[axis] - 1 < UINT64_C(1) << 32;
-        if (!fits && !map->optional)
-            return note_flaw(flaw, FLAW_EXTENT, map, axis, (int64_t)m->extents[axis]);
-        m->extents[axis] = fits ? m->extents[axis] : 1;
-    }
+    m->base = words[map->base] ? words[map->base] : (uint64_t)TMA_ALIGNMENT;
+    for (uint32_t axis = 0; axis < m->rank; axis++)
+        m->extents[axis] = m->extents[axis] - 1 < UINT64_C(1) << 32 ? m->extents[axis] : 1;
     for (uint32_t axis = 1; axis < m->rank; axis++) {
         uint64_t stride = m->strides[axis], size = (uint64_t)map->element_bytes;
-        bool fits = !((stride | stride * size) >> 40) && stride * size % TMA_ALIGNMENT == 0;
-        if (!fits && !map->optional)
-            return note_flaw(flaw, FLAW_STRIDE, map, axis, (int64_t)stride);
-        m->strides[axis] = (fits && (stride || !map->optional) ? stride : (uint64_t)TMA_ALIGNMENT) * size;
+        bool fits = stride && !((stride | stride * size) >> 40) && stride * size % TMA_ALIGNMENT == 0;
+        m->strides[axis] = (fits ? stride : (uint64_t)TMA_ALIGNMENT) * size;
     }
-    return true;
 }
 
 /* ---- The interpreter ---- */
@@ -203,11 +185,13 @@ static inline bool pack_launch(const LaunchOrder *order, const LaunchSite *site,
     }
     for (int i = 0; i < recipe->nmaps; i++) {
         TensorMapping mapping;
-        if (!derive_mapping(&recipe->maps[i], order->words, &mapping, &packed->flaw))
+        derive_mapping(&recipe->maps[i], order->words, &mapping);
+        bool is_aligned = mapping.base % TMA_ALIGNMENT == 0;
+        MapFlaw flaw = {&recipe->maps[i], is_aligned ? site->encode_map(site->data, i, &mapping, packed->maps[i]) : 0};
+        if (!is_aligned || flaw.status) {
+            packed->flaw = flaw;
             return false;
-        int status = site->encode_map(site->data, i, &mapping, packed->maps[i]);
-        if (status)
-            return note_flaw(&packed->flaw, FLAW_ENCODING, &recipe->maps[i], 0, status);
+        }
         *next++ = packed->maps[i];
     }
     return true;

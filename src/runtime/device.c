@@ -243,7 +243,7 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     LaunchOrder order = {code->recipe, words, options->grid, options->stream, options->cooperative, addresses};
     MapFlaw flaw = {0};
     int status = launch_on_card(&card, &order, &flaw);
-    if (flaw.kind && flaw.kind != FLAW_ENCODING)
+    if (flaw.map && !flaw.status)
         refuse_map(ctx, plan, &flaw);
-    driver_check(ctx, driver, status, flaw.kind ? "encode a tensor map" : "launch the kernel");
+    driver_check(ctx, driver, status, flaw.map ? "encode a tensor map" : "launch the kernel");
 }

@@ -112,7 +112,7 @@ static int encode_map(const void *ctx, int index, const TensorMapping *mapping, 
         .rank = (int)mapping->rank,
         .base = (const void *)(uintptr_t)mapping->base,
         .swizzle = mapping->swizzle,
-        .l2_promotion = mapping->l2_promotion,
+        .l2_promotion = PROMOTE_128_BYTES,
         .element_strides = {1, 1, 1, 1, 1},
     };
     memcpy(tensor.extents, mapping->extents, sizeof tensor.extents);

@@ -69,8 +69,6 @@ void encode_arguments(Context *ctx, const LaunchPlan *plan, const naiad_argument
 
 /* ---- Tensor maps ---- */
 
-enum { PROMOTE_128_BYTES = 2 };
-
 /* Every type of one byte is U8. */
 static int data_type_code(Scalar element)
 {
@@ -88,7 +86,6 @@ static MapRecipe map_recipe(Context *ctx, const Parameter *parameters, const Ten
         .rank = (uint32_t)map->rank,
         .data_type = data_type_code(element),
         .swizzle = map->swizzle_bytes ? trailing_zeros((uint64_t)map->swizzle_bytes / TMA_ALIGNMENT) : 0,
-        .l2_promotion = PROMOTE_128_BYTES,
     };
     VEC(MapFactor) factors = {0};
     for (int axis = 0; axis < map->rank; axis++) {
@@ -103,7 +100,7 @@ static MapRecipe map_recipe(Context *ctx, const Parameter *parameters, const Ten
             }
         }
     }
-    return (MapRecipe){start, factors.items, factors.count, map->base, scalar_bytes(element), map->optional};
+    return (MapRecipe){start, factors.items, factors.count, map->base, scalar_bytes(element)};
 }
 
 const MapRecipe *map_recipes(Context *ctx, const Parameter *parameters, const TensorMapPlan *maps, int count)
@@ -117,15 +114,5 @@ const MapRecipe *map_recipes(Context *ctx, const Parameter *parameters, const Te
 void refuse_map(Context *ctx, const LaunchPlan *plan, const MapFlaw *flaw)
 {
     const char *name = plan->parameters[flaw->map->base].name;
-    int axis = (int)(flaw->map->start.rank - 1 - flaw->axis);
-    if (flaw->kind == FLAW_BASE)
-        fail_as(ctx, FAULT_USAGE, NULL, "the base of a tensor descriptor, '%s', must be aligned to 16 bytes", name);
-    if (flaw->kind == FLAW_EXTENT)
-        fail_as(ctx, FAULT_USAGE, NULL,
-                "the tensor descriptor on '%s' has an extent of %" PRId64 " along axis %d; it must be from 1 to 2^32",
-                name, flaw->value, axis);
-    fail_as(ctx, FAULT_USAGE, NULL,
-            "the tensor descriptor on '%s' has a stride of %" PRId64
-            " elements along axis %d; it must be a multiple of 16 bytes, from 0 to below 2^40",
-            name, flaw->value, axis);
+    fail_as(ctx, FAULT_USAGE, NULL, "the base of a tensor descriptor, '%s', must be aligned to 16 bytes", name);
 }

@@ -50,7 +50,7 @@ void encode_arguments(Context *ctx, const LaunchPlan *plan, const naiad_argument
 
 /* The compiler's plans for tensor maps, in the driver's terms. */
 const MapRecipe *map_recipes(Context *ctx, const Parameter *parameters, const TensorMapPlan *maps, int count);
-/* Fail with the words for a flaw in the arguments: any but FLAW_ENCODING. */
+/* Fail with the words for a misaligned base. */
 _Noreturn void refuse_map(Context *ctx, const LaunchPlan *plan, const MapFlaw *flaw);
 
 #endif

@@ -164,9 +164,8 @@ static void add_map(Text *out, Text *maps, const MapRecipe *map, const char *nam
     add_axes(maps, m->extents);
     add_axes(maps, m->strides);
     add_axes(maps, (uint64_t[]){m->box[0], m->box[1], m->box[2], m->box[3], m->box[4]});
-    text_printf(maps, "%d, %d, %d, %d}, %s, %d, %d, %d},", (int)m->rank, m->data_type, m->swizzle, m->l2_promotion,
-                add_array(out, "MapFactor", name, &factors, map->nfactors), map->base, map->element_bytes,
-                map->optional);
+    text_printf(maps, "%d, %d, %d}, %s, %d, %d},", (int)m->rank, m->data_type, m->swizzle,
+                add_array(out, "MapFactor", name, &factors, map->nfactors), map->base, map->element_bytes);
 }
 
 /* Defines the recipe's arrays, and returns its initializer. */

@@ -89,8 +89,7 @@ static const char *describe_launch(Context *ctx, const naiad_variant_info *info,
         text_printf(&text, "argument %d: of facts %d, has %d\n", guard->argument, guard->matter, guard->hold);
     for (int i = 0; i < program->nmaps; i++) {
         const TensorMapPlan *map = &program->maps[i];
-        text_printf(&text, "map of argument %d: swizzle %d, optional %d\n", map->base, map->swizzle_bytes,
-                    map->optional);
+        text_printf(&text, "map of argument %d: swizzle %d\n", map->base, map->swizzle_bytes);
         for (int axis = 0; axis < map->rank; axis++) {
             text_printf(&text, "  box %d", map->box[axis]);
             add_product(&text, "extent", &map->extents[axis]);

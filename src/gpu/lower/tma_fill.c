@@ -40,7 +40,6 @@ static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *
     plan->base = launch_knows_rows(l->kernel, base, stride, &plan->strides[DOWN_ROWS]) ? base->index : MADE_BY_KERNEL;
     plan->rank = MAP_AXES;
     plan->swizzle_bytes = slot->swizzle_bytes;
-    plan->optional = true;
     return array;
 }
 

@@ -40,7 +40,6 @@ static bool describe_box_array(const Kernel *kernel, const Inst *box, TensorMapP
         if (scalar_bits(box->args[BOX_AXES + axis * BOX_ARGS_PER_AXIS + BOX_OFFSET]->type.scalar) != 32)
             return false;
     plan->rank = rank;
-    plan->optional = true;
     if (!describe_for_launch(kernel, box, plan))
         plan->base = MADE_BY_KERNEL;
     return true;

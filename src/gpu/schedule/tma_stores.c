@@ -77,7 +77,6 @@ static StorePlan *describe_store(Kernel *kernel, const Accesses *accesses, Inst 
     *plan = (StorePlan){store, window.exact, access->enabled, .map = NEW(kernel->ctx, TensorMapPlan)};
     plan->map->base = base->index;
     plan->map->rank = window.rank;
-    plan->map->optional = true;
     for (int i = 0; i < window.rank; i++)
         if (!describe_store_axis(kernel, plan, i, &window.axes[i < access->type.rank ? access->type.rank - 1 - i : i]))
             return NULL;
