@@ -37,6 +37,7 @@ Call *call_begin(PyObject *identities)
     call->device = NOWHERE;
     call->get_stream = call->other_streams = call->exports = NULL;
     call->host_count = 0;
+    call->warmup_grid = NULL;
     call->is_warmup = call->must_wait = call->host_must_wait = call->several_devices = false;
     call->key[0] = generation;
     call->key_words = 1;

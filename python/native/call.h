@@ -40,6 +40,7 @@ typedef struct {
     const Parameter *parameter; /* the one being read */
     int depth;                  /* of tuples within it */
     bool is_warmup;
+    const int64_t *warmup_grid; /* NULL unless a warm-up has named one */
     QuickReader reader; /* the latest, for the next array is likely to be of the same class */
 
     int device;              /* of the first array on a card; else ON_HOST if there is any array */

@@ -215,6 +215,23 @@ __attribute__((noinline)) static naiad_variant *find_general(const Kernel *kerne
     return variant ? variant : naiad_variant_find(kernel->overlapping, target, general);
 }
 
+bool prepare_variant(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid)
+{
+    naiad_error *error = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool is_prepared = naiad_variant_prepare(variant, arguments, grid, &error);
+    PyEval_RestoreThread(thread);
+    if (!is_prepared)
+        raise_error(error, false);
+    return is_prepared;
+}
+
+static PyObject *compile_for_all_grids(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
+{
+    naiad_variant *variant = get_variant(handle, target, arguments);
+    return variant && prepare_variant(variant, NULL, NULL) ? kernel_compiled(kernel, handle, target, arguments, variant) : NULL;
+}
+
 static PyObject *compile_general(Kernel *kernel, naiad_kernel *handle, naiad_target target,
                                  const naiad_argument *arguments)
 {
@@ -229,12 +246,14 @@ static PyObject *compile_general(Kernel *kernel, naiad_kernel *handle, naiad_tar
     naiad_kernel *overlapping = naiad_kernel_select(kernel->handle, target, general, NULL, one_span, &error);
     if (!overlapping)
         return raise_error(error, false);
-    PyObject *compiled = compile(kernel, overlapping, target, general);
-    if (!compiled)
-        return NULL;
-    Py_DECREF(compiled);
+    for (int is_general = 0; is_general < 2; is_general++) {
+        PyObject *compiled = compile_for_all_grids(kernel, is_general ? overlapping : handle, target, is_general ? general : arguments);
+        if (!compiled)
+            return NULL;
+        Py_DECREF(compiled);
+    }
     kernel->overlapping = overlapping;
-    return compile(kernel, handle, target, general);
+    return compile_for_all_grids(kernel, handle, target, general);
 }
 
 /* ---- Selecting ---- */

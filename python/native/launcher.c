@@ -294,11 +294,16 @@ static PyObject *launch_bound(Launcher *self, const Request *request, Call *call
     naiad_launch_options options = {.size = sizeof options};
     PyObject *compiled = NULL;
     call->is_warmup = request->warmup;
-    if (request->warmup)
+    if (request->warmup) {
+        /* As under Triton, a warm-up calls no function for its grid, and minds no fault in it. */
+        if (PyTuple_Check(request->grid) && read_grid(self, request->grid, call->bound, options.grid))
+            call->warmup_grid = options.grid;
+        PyErr_Clear();
         compiled = call_run(call, kernel, request->stream, NULL);
-    else if (read_grid(self, request->grid, call->bound, options.grid))
+    } else if (read_grid(self, request->grid, call->bound, options.grid)) {
         compiled = launches_are_watched ? run_watched(self, request, call, kernel, &options)
                                         : call_run(call, kernel, request->stream, &options);
+    }
     Py_DECREF(kernel);
     return compiled;
 }

@@ -120,6 +120,8 @@ bool kernel_is_current(const Kernel *kernel);
  * needs compiling, goes through the kernel's `prepare`, and gives None if that does. */
 PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
                         bool is_warmup, naiad_variant **variant);
+/* naiad_variant_prepare, without the GIL. */
+bool prepare_variant(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid);
 
 /* The CompiledKernel of a variant that `handle` has for these arguments. */
 PyObject *kernel_compiled(Kernel *kernel, const naiad_kernel *handle, naiad_target target,

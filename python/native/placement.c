@@ -21,7 +21,10 @@ static PyObject *run_on_target(Kernel *kernel, naiad_target target, const Call *
         naiad_kernel_select(kernel->handle, target, call->arguments, call->buffers, call->spans, error);
     PyObject *compiled =
         handle ? kernel_select(kernel, handle, target, call->arguments, call->is_warmup, &variant) : NULL;
-    if (compiled && compiled != Py_None && options && !launch_variant(variant, call, options, error))
+    if (!compiled || compiled == Py_None)
+        return compiled;
+    if (options ? !launch_variant(variant, call, options, error)
+                : call->warmup_grid && !prepare_variant(variant, call->arguments, call->warmup_grid))
         Py_CLEAR(compiled);
     return compiled;
 }

@@ -62,6 +62,7 @@ typedef struct {
     const naiad_argument *arguments;
     bool any_grid, is_trial;
     bool for_small_cards; /* those that run the target's code, with less shared memory */
+    int alternative;      /* as GpuOptions has it */
     Compilation result;
 } Order;
 
@@ -71,6 +72,9 @@ static void compile_order(Context *ctx, void *data)
     Compilation *c = &order->result;
     *c = prepare_compilation(ctx, order->kernel, order->target, order->arguments, true, &(Device){0});
     c->max_programs = order->any_grid ? 0 : bound_grid(c->kernel);
+    GpuOptions *options = duplicate(ctx, c->gpu, sizeof *options);
+    options->alternative = order->alternative;
+    c->gpu = options;
     c->explains = order->is_trial;
     if (order->is_trial)
         c->target.smem_per_cta = INT_MAX;
@@ -79,14 +83,14 @@ static void compile_order(Context *ctx, void *data)
     compile(c);
 }
 
-/* The result lasts until the next call. It has no PTX if it is for small cards, and does not fit them. */
+/* The result lasts until the next call. It has no PTX if it is an alternative or for small cards, and does not fit. */
 static Compilation compile_aside(Context *ctx, Export *export, Order order)
 {
     Context *scratch = &export->scratch;
     context_free(scratch);
     if (context_run(scratch, compile_order, &order))
         return order.result;
-    if (!order.for_small_cards || scratch->fault != FAULT_RESOURCES)
+    if (!(order.for_small_cards || order.alternative) || scratch->fault != FAULT_RESOURCES)
         fail_as(ctx, scratch->fault, scratch->fault_at, "%s", scratch->message);
     return (Compilation){0};
 }
@@ -124,7 +128,7 @@ static StandaloneVariant make_variant(Context *ctx, Export *export, Order order)
     LaunchPlan plan = plan_launch(ctx, export->kernel, &c, arguments);
     naiad_variant_info info = describe_program(ctx, &c);
     return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info),
-                               write_recipe(ctx, &plan, &c), false, is_large};
+                               write_recipe(ctx, &plan, &c), false, is_large, {0}};
 }
 
 /* ---- Guessing the strides ---- */
@@ -226,25 +230,41 @@ static const int *group_arguments(Context *ctx, Export *export, const LaunchPlan
 
 /* ---- The variants ---- */
 
+/* In front of it go its alternatives for other grids. */
+static void add_with_alternatives(Context *ctx, Export *export, Order order, StandaloneVariant variant)
+{
+    for (int i = 0; i < variant.recipe.grid.nalternatives; i++) {
+        order.alternative = 1 + i;
+        StandaloneVariant other = make_variant(ctx, export, order);
+        other.needs_apart = variant.needs_apart;
+        other.when = variant.recipe.grid.alternatives[i];
+        if (other.info)
+            PUSH(ctx, export->variants, other);
+    }
+    PUSH(ctx, export->variants, variant);
+}
+
 static void add_order(Context *ctx, Export *export, Order order)
 {
     for (int i = 0; i < export->variants.count; i++) {
         const StandaloneVariant *earlier = &export->variants.items[i];
-        if (plan_suits(earlier->plan, order.arguments) && !(order.any_grid && earlier->info->max_programs) &&
+        bool is_for_all_grids = !earlier->when.least_programs && !earlier->when.ctas_for_each;
+        if (is_for_all_grids && plan_suits(earlier->plan, order.arguments) && !(order.any_grid && earlier->info->max_programs) &&
             !(order.for_small_cards && earlier->is_large))
             return;
     }
     StandaloneVariant variant = make_variant(ctx, export, order), twin = variant;
-    order.kernel = export->twin;
+    Order twins = order;
+    twins.kernel = export->twin;
     if (export->twin != export->kernel)
-        twin = make_variant(ctx, export, order);
+        twin = make_variant(ctx, export, twins);
     if (!variant.info || !twin.info)
         return;
     variant.needs_apart = strcmp(variant.info->ptx, twin.info->ptx) != 0;
     variant.is_large |= twin.is_large; /* else small cards would get no twin */
-    PUSH(ctx, export->variants, variant);
     if (variant.needs_apart)
-        PUSH(ctx, export->variants, twin);
+        add_with_alternatives(ctx, export, order, variant);
+    add_with_alternatives(ctx, export, twins, twin);
 }
 
 static void add_variant(Context *ctx, Export *export, const Premise *premises, bool any_grid)

@@ -1,5 +1,6 @@
 #include "api/explanation.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -169,12 +170,17 @@ void explain_as_text(Text *out, const Explanation *e)
                 c->program.threads, c->program.shared_bytes);
     if (e->use.registers)
         text_printf(out, ", %d registers, %d bytes spilled", e->use.registers, e->use.local_bytes);
-    if (c->schedule->candidate.warps != c->gpu->num_warps)
+    if (c->schedule->first_warps != c->gpu->num_warps)
         text_printf(out, "\nnum_warps is raised from %d to %d, to keep the tiles in registers.", c->gpu->num_warps,
                     c->schedule->candidate.warps);
-    if (c->program.residents)
-        text_add(out, c->program.residents == 1 ? "\nOne CTA stays on each SM, and runs program after program."
+    if (c->program.grid.residents)
+        text_add(out, c->program.grid.residents == 1 ? "\nOne CTA stays on each SM, and runs program after program."
                                                 : "\nTwo CTAs stay on each SM, and run program after program.");
+    for (int i = 0; i < c->schedule->decisions.count; i++) {
+        const Decision *d = &c->schedule->decisions.items[i];
+        if (d->detail && (d->what == USE_MERGING || d->what == USE_SPLITTING || d->what == USE_LONE_PIPELINING))
+            text_printf(out, "\n%c%s.", toupper(d->detail[0]), d->detail + 1);
+    }
     text_add(out, e->plan->nguards ? "\n\nThis variant takes it that\n" : "\n");
     for (int i = 0; i < e->plan->nguards; i++)
         describe_guard(out, e->plan, &e->plan->guards[i]);
@@ -281,7 +287,7 @@ void explain_as_json(Text *out, const Explanation *e)
     add_number(out, "threads", c->program.threads, true);
     add_number(out, "shared_bytes", c->program.shared_bytes, true);
     add_key(out, "persistent");
-    text_add(out, c->program.residents ? "true" : "false");
+    text_add(out, c->program.grid.residents ? "true" : "false");
     add_number(out, "registers", e->use.registers, e->use.registers);
     add_number(out, "spilled_bytes", e->use.local_bytes, e->use.registers);
 

@@ -62,6 +62,11 @@ struct naiad_variant {
     naiad_variant *next;
     naiad_kernel *kernel;
     naiad_target target;
+    bool is_alternative; /* to another variant, through which alone it is found */
+    /* Once they are compiled: the recipe's alternatives, or this variant itself for one that does not fit the card. */
+    naiad_variant *_Atomic alternatives[MAX_ALTERNATIVES];
+    const naiad_argument *arguments; /* that it was compiled for, if it has alternatives; may be NULL */
+    bool any_grid;
     LaunchPlan plan;
     LaunchRecipe recipe;         /* of PTX */
     DeviceCode code;             /* NAIAD_TARGET_GPU */
@@ -101,6 +106,8 @@ void warn_of_cache(Context *ctx, naiad_runtime *runtime, int error);
 /* naiad_variant_get, for a job. With `any_grid`, the variant has no limit on its programs. */
 naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                               bool any_grid);
+/* The variant itself, or the alternative that does best with this grid, which is compiled if need be. */
+const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid);
 void free_variant(naiad_variant *variant);
 
 #endif

@@ -20,14 +20,14 @@ static bool has_programs(Context *ctx, const int64_t grid[3])
 }
 
 typedef struct {
-    const naiad_variant *variant;
+    naiad_variant *variant;
     const naiad_argument *arguments;
     const naiad_launch_options *options;
 } Request;
 
-/* The variant itself, unless the grid is beyond its limit or the arguments overlap. */
-static const naiad_variant *right_variant(Context *ctx, const naiad_variant *variant, const naiad_argument *arguments,
-                                          const naiad_launch_options *options)
+/* The variant itself, unless the arguments overlap, or the grid is beyond its limit or calls for another schedule. */
+static const naiad_variant *right_variant(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+ const naiad_launch_options *options)
 {
     Arrays arrays = {variant->target, arguments, options->buffers, options->spans};
     naiad_kernel *kernel = options->trust_variant ? variant->kernel : select_twin(ctx, variant->kernel, &arrays);
@@ -40,7 +40,7 @@ static const naiad_variant *right_variant(Context *ctx, const naiad_variant *var
     }
     if (!takes_grid(&variant->recipe, options->grid))
         variant = obtain_variant(ctx, kernel, variant->target, arguments, true);
-    return variant;
+    return variant->recipe.grid.nalternatives ? variant_for_grid(ctx, variant, arguments, options->grid) : variant;
 }
 
 static void launch(Context *ctx, void *data)
@@ -55,7 +55,7 @@ static void launch(Context *ctx, void *data)
                 target->name);
     if (!has_programs(ctx, options.grid))
         return;
-    variant = right_variant(ctx, variant, request->arguments, &options);
+    variant = right_variant(ctx, request->variant, request->arguments, &options);
 
     if (target->runner == RUNS_ON_CARD) {
         device_launch(ctx, &variant->code, &variant->plan, request->arguments, &options);

@@ -4,6 +4,7 @@
 
 #include "gpu/prepare/prepare.h"
 #include "gpu/schedule/candidates.h"
+#include "gpu/schedule/grids.h"
 #include "gpu/schedule/in_place.h"
 #include "gpu/schedule/loops.h"
 #include "gpu/schedule/tma.h"
@@ -56,6 +57,9 @@ static const Stage gpu_stages[] = {
     {"transpose-dots",       .gpu_pass = transpose_dots},
     {"hoist",                .pass = hoist_invariants},
     {"dce-2",                .pass = remove_dead_code},
+    {"choose-grid-schedule", .gpu_pass = choose_grid_schedule},
+    {"merge-programs",       .gpu_pass = merge_programs},
+    {"split-programs",       .gpu_pass = split_programs},
     {"agree-on-scalars",     .pass = agree_on_scalars},
     {"choose-dot-units",     .gpu_pass = choose_dot_units},
     {"prefetch-epilogues",   .gpu_pass = prefetch_epilogues},
@@ -249,7 +253,7 @@ const char *compile_to_text(Compilation *c, const char *stage)
     if (c->gpu) {
         const Kernel *original = c->kernel;
         (void)context_run(original->ctx, compile_for_gpu, c);
-        start_candidate(c, original, c->schedule->candidate);
+        start_candidate(c, original, candidate_of(c->schedule));
     }
     run_passes(c, last);
     if (last->finish)

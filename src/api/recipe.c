@@ -10,7 +10,7 @@ LaunchRecipe write_recipe(Context *ctx, const LaunchPlan *plan, const Compilatio
         .max_programs = c->max_programs,
         .maps = map_recipes(ctx, plan->parameters, program->maps, program->nmaps),
         .nmaps = program->nmaps,
-        .residents = program->residents,
+        .grid = program->grid,
         .threads = program->threads,
         .shared_bytes = program->shared_bytes,
         .is_dependent = program->is_dependent,

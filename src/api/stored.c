@@ -7,8 +7,8 @@
 /* A hash of the compiler's own sources, which the build generates. */
 extern const char build_identity[];
 
-_Static_assert(sizeof(GpuOptions) == 28, "a new option belongs in compilation_key");
-_Static_assert(sizeof(GpuProgram) == 88, "a new result belongs in pack_results and unpack_results");
+_Static_assert(sizeof(GpuOptions) == 32, "a new option belongs in compilation_key");
+_Static_assert(sizeof(GpuProgram) == 136, "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
 {
@@ -47,9 +47,9 @@ Digest compilation_key(const Compilation *c, const char *movable_folder)
     const Target *target = &c->target;
     text_printf(&text, "%s %d %s %d %x %d\n", build_identity, target->arch, target->ptx_target, target->ptx_version,
                 target->features, target->smem_per_cta);
-    text_printf(&text, "%d %d %d %d %x %x %d %d %d %d\n", gpu->num_warps, gpu->num_stages, gpu->max_registers,
+    text_printf(&text, "%d %d %d %d %x %x %d %d %d %d %d\n", gpu->num_warps, gpu->num_stages, gpu->max_registers,
                 gpu->shared_layout, gpu->overrides.off, gpu->overrides.forced, gpu->fuse_products, gpu->line_info,
-                gpu->is_dependent, gpu->starts_dependents);
+                gpu->is_dependent, gpu->starts_dependents, gpu->alternative);
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
     text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));
@@ -65,14 +65,14 @@ Digest text_key(Context *ctx, const char *key)
 
 /* This, the tensor maps, the facts that matter, the entry's name and the PTX. Remarks are made afresh when wanted. */
 typedef struct {
-    int threads, shared_bytes, residents, nmaps, is_dependent;
+    int threads, shared_bytes, nmaps, is_dependent;
+    GridRule grid;
 } Counts;
 
 Bytes pack_results(const Compilation *c)
 {
     const GpuProgram *program = &c->program;
-    Counts counts = {program->threads, program->shared_bytes, program->residents, program->nmaps,
-                     program->is_dependent};
+    Counts counts = {program->threads, program->shared_bytes, program->nmaps, program->is_dependent, program->grid};
     Text text = {.ctx = c->kernel->ctx};
     text_append(&text, (const char *)&counts, sizeof counts);
     text_append(&text, (const char *)program->maps, (size_t)program->nmaps * sizeof *program->maps);
@@ -112,7 +112,7 @@ bool unpack_results(Compilation *c, Bytes packed)
                               .shared_bytes = counts.shared_bytes,
                               .maps = duplicate(c->kernel->ctx, maps, map_bytes),
                               .nmaps = counts.nmaps,
-                              .residents = counts.residents,
+                              .grid = counts.grid,
                               .is_dependent = counts.is_dependent};
     c->matter = (const uint8_t *)take(&packed, (size_t)c->kernel->body->nparams);
     c->program.entry = take_string(&packed);

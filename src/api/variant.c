@@ -7,6 +7,7 @@
 #include "api/stored.h"
 #include "api/targets.h"
 #include "ir/rewrite.h"
+#include "runtime/host.h"
 
 static naiad_variant *find_variant(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                                    bool any_grid)
@@ -15,7 +16,7 @@ static naiad_variant *find_variant(naiad_kernel *kernel, naiad_target target, co
     if (target == NAIAD_TARGET_GPU && kernel->runtime->has_driver && kernel->runtime->driver.current_context(&context))
         return NULL;
     for (naiad_variant *variant = kernel->variants; variant; variant = variant->next)
-        if (variant->target == target && variant->code.device.context == context &&
+        if (variant->target == target && variant->code.device.context == context && !variant->is_alternative &&
             !(any_grid && variant->info.max_programs) && plan_suits(&variant->plan, arguments))
             return variant;
     return NULL;
@@ -46,6 +47,8 @@ typedef struct {
     naiad_target target;
     const naiad_argument *arguments;
     bool any_grid;
+    naiad_variant *original; /* if what is wanted is an alternative to it, */
+    int alternative;         /* and then which */
     Compilation compilation;
     naiad_variant *unfinished, *result;
     Bytes object; /* for the processor */
@@ -160,6 +163,10 @@ static void install(Context *arena, void *data)
     naiad_variant_info *info = &variant->info;
     *info = describe_program(arena, c);
     variant->recipe = write_recipe(arena, &variant->plan, c);
+    variant->any_grid = request->any_grid;
+    variant->is_alternative = request->original;
+    if (request->arguments && variant->recipe.grid.nalternatives)
+        variant->arguments = duplicate(arena, request->arguments, (size_t)request->kernel->nparameters * sizeof *request->arguments);
     Runner runner = target_info(arena, variant->target)->runner;
     if (runner == RUNS_SIMULATED)
         variant->simulated = sim_parse(arena, info->ptx, info->entry);
@@ -176,12 +183,18 @@ static void make_variant(Context *ctx, void *data)
         prepare_compilation(ctx, kernel, request->target, request->arguments, request->any_grid, &variant->code.device);
 
     /* Another thread may have made it meanwhile, or this one has only now been given the context that holds it. */
-    request->result = find_variant(kernel, request->target, request->arguments, request->any_grid);
+    request->result = request->original ? request->original->alternatives[request->alternative]
+                                        : find_variant(kernel, request->target, request->arguments, request->any_grid);
     if (request->result)
         return;
 
-    if (request->compilation.gpu && kernel->runtime->record_directory)
+    if (request->original) {
+        GpuOptions *options = duplicate(ctx, request->compilation.gpu, sizeof *options);
+        options->alternative = 1 + request->alternative;
+        request->compilation.gpu = options;
+    } else if (request->compilation.gpu && kernel->runtime->record_directory) {
         record_compilation(ctx, kernel, request->arguments);
+    }
     compile_or_recall(ctx, request);
     if (request->compilation.backend == FOR_CPU)
         build_or_recall(ctx, request);
@@ -194,6 +207,30 @@ static void make_variant(Context *ctx, void *data)
     variant->next = kernel->variants;
     kernel->variants = request->result = variant;
     request->unfinished = NULL;
+    if (request->original)
+        request->original->alternatives[request->alternative] = variant;
+}
+
+/* NULL if it fails, and then the context has the fault. */
+static naiad_variant *fulfil(Context *ctx, Request request)
+{
+    naiad_kernel *kernel = request.kernel;
+    request.unfinished = calloc(1, sizeof *request.unfinished);
+    if (!request.unfinished)
+        fail_as(ctx, FAULT_MEMORY, NULL, "out of memory");
+    request.unfinished->runtime = kernel->runtime;
+    request.unfinished->kernel = kernel;
+    request.unfinished->target = request.target;
+
+    lock_acquire(&kernel->original->compile_lock);
+    bool made = context_run(ctx, make_variant, &request);
+    lock_release(&kernel->original->compile_lock);
+    free_variant(request.unfinished);
+
+    /* Only now, for the callback may wait for a thread that waits for the lock. */
+    if (made)
+        warn_of_cache(ctx, kernel->runtime, request.cache_error);
+    return made ? request.result : NULL;
 }
 
 naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
@@ -204,26 +241,71 @@ naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target t
         return variant;
     if (target_info(ctx, target)->backend == FOR_LINALG)
         fail_as(ctx, FAULT_USAGE, NULL, "Linalg is only written as text, and cannot be launched");
-    variant = calloc(1, sizeof *variant);
+    variant = fulfil(ctx, (Request){.kernel = kernel, .target = target, .arguments = arguments, .any_grid = any_grid});
     if (!variant)
-        fail_as(ctx, FAULT_MEMORY, NULL, "out of memory");
-    variant->runtime = kernel->runtime;
-    variant->kernel = kernel;
-    variant->target = target;
-
-    Request request = {
-        .kernel = kernel, .target = target, .arguments = arguments, .any_grid = any_grid, .unfinished = variant};
-    lock_acquire(&kernel->original->compile_lock);
-    bool made = context_run(ctx, make_variant, &request);
-    lock_release(&kernel->original->compile_lock);
-    free_variant(request.unfinished);
-    if (!made)
         fail_again(ctx);
-
-    /* Only now, for the callback may wait for a thread that waits for the lock. */
-    warn_of_cache(ctx, kernel->runtime, request.cache_error);
-    return request.result;
+    return variant;
 }
+
+/* ---- Alternatives ---- */
+
+static const naiad_variant *obtain_alternative(Context *ctx, naiad_variant *original, int index)
+{
+    const naiad_variant *variant = original->alternatives[index];
+    if (variant)
+        return variant;
+    if (original->target == NAIAD_TARGET_GPU)
+        device_enter(ctx, &original->code.device);
+    variant = fulfil(ctx, (Request){.kernel = original->kernel,
+                                    .target = original->target,
+                                    .arguments = original->arguments,
+                                    .any_grid = original->any_grid,
+                                    .original = original,
+                                    .alternative = index});
+    if (variant)
+        return variant;
+    if (ctx->fault != FAULT_RESOURCES)
+        fail_again(ctx);
+    return original->alternatives[index] = original;
+}
+
+const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid)
+{
+    const GridRule *rule = &variant->recipe.grid;
+    int multiprocessors = variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
+    for (int i = 0; i < rule->nalternatives; i++) {
+        const Alternative *alternative = &rule->alternatives[i];
+        uint64_t value = arguments && alternative->least_value ? (uint64_t)arguments[alternative->argument].integer : 0;
+        if (gains_from(alternative, grid, value, multiprocessors))
+            return obtain_alternative(ctx, variant, i);
+    }
+    return variant;
+}
+
+typedef struct {
+    naiad_variant *variant;
+    const naiad_argument *arguments;
+    const int64_t *grid;
+} Preparation;
+
+static void prepare(Context *ctx, void *data)
+{
+    const Preparation *p = data;
+    bool is_legal = p->grid && !is_empty_grid(p->grid);
+    for (int axis = 0; is_legal && axis < 3; axis++)
+        is_legal = p->grid[axis] <= grid_limit(axis);
+    if (is_legal)
+        variant_for_grid(ctx, p->variant, p->arguments, p->grid);
+    for (int i = 0; !p->grid && i < p->variant->recipe.grid.nalternatives; i++)
+        obtain_alternative(ctx, p->variant, i);
+}
+
+bool naiad_variant_prepare(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid, naiad_error **error)
+{
+    return require_handle(variant, "variant", error) && attempt(prepare, &(Preparation){variant, arguments, grid}, error);
+}
+
+/* ---- Getting a variant ---- */
 
 static void get_variant(Context *ctx, void *data)
 {

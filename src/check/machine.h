@@ -20,7 +20,7 @@ typedef struct {
     Context *ctx;
     const CheckLaunch *launch;
     Cell *cells; /* by id */
-    int program[3];
+    int program[3], part;
     uint64_t changes;               /* counts the elements of memory that have changed */
     int64_t committed;              /* groups of copies */
     int64_t last_tagged[TAG_COUNT]; /* the number of the last of them with each tag */

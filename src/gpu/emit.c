@@ -48,9 +48,9 @@ static Text load_parameters(Lowering *l)
         reg->ones &= ~low_mask(l->plan->facts[param->id].proved.zeros);
         define_scalar(l, param, param->type.scalar == TY_I1 ? any_bit_of(c, reg, 0xFF) : reg);
     }
-    for (int axis = 0; is_persistent(l->schedule) && axis < 3; axis++)
+    for (int axis = 0; takes_grid_parameters(l->schedule) && axis < 3; axis++)
         text_printf(&declarations, ",\n\t.param .u32 __grid_%d", axis);
-    if (is_persistent(l->schedule))
+    if (takes_grid_parameters(l->schedule))
         text_add(&declarations, ",\n\t.param .u32 __counter");
     return declarations;
 }
@@ -107,6 +107,16 @@ static const char *lower_kernel(Lowering *l)
     return text_string(&parameters);
 }
 
+static GridRule grid_rule(const Schedule *s)
+{
+    GridRule rule = {.residents = is_persistent(s) ? s->partitions.ctas_per_sm : 0,
+                     .merged = s->fit.merged,
+                     .parts = s->fit.parts,
+                     .nalternatives = s->nalternatives};
+    memcpy(rule.alternatives, s->alternatives, sizeof rule.alternatives);
+    return rule;
+}
+
 GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
 {
     Context *ctx = kernel->ctx;
@@ -151,7 +161,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                         .shared_bytes = shared_bytes,
                         .maps = l.tma->maps.items,
                         .nmaps = l.tma->maps.count,
-                        .residents = is_persistent(s) ? s->partitions.ctas_per_sm : 0,
+                        .grid = grid_rule(s),
                         .is_dependent = s->is_dependent,
                         .shared = shared,
                         .remarks = explains ? make_remarks(&l) : (Remarks){0}};

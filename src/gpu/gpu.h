@@ -8,8 +8,8 @@
 #include "ir/tensor_map.h"
 #include "support/text.h"
 
-/* The entry takes the kernel's parameters in order, each as an integer of `scalar_bytes` bytes, and then its tensor
- * maps, each as `.param .align 64 .b8 name[128]`. */
+/* The entry takes the kernel's parameters in order, each as an integer of `scalar_bytes` bytes; then any that its GridRule
+ * asks for, each as a .u32; and then its tensor maps, each as `.param .align 64 .b8 name[128]`. */
 typedef struct {
     const char *ptx;
     const char *entry;
@@ -18,9 +18,7 @@ typedef struct {
     int shared_bytes; /* dynamic */
     const TensorMapPlan *maps;
     int nmaps;
-    /* If not 0, so many persistent CTAs stay on each SM. They lie along x alone, and loop over the programs. The
-     * grid's three extents and the number of a counter then follow the kernel's own parameters, each as a .u32. */
-    int residents;
+    GridRule grid;
     bool is_dependent; /* it waits by itself for the kernel ahead of it */
     Remarks remarks;
     SharedRemarks shared;

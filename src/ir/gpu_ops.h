@@ -14,6 +14,9 @@
  *                           2^attr.row_spacing apart.
  *     BUFFER_LOAD           attr.in_place leaves the tile where it is, for its users to read; attr.for_wgmma says that
  *                           wgmma does. From an unaligned ring, it takes the copy's pointer last.
+ *     DIV                   attr.division says whether a loose one of fp32 multiplies by a reciprocal.
+ *     REDUCE                With attr.has_order, it combines along the bits attr.first_bits of an element's place on
+ *                           the axis, then attr.next_bits, then the rest, each from the lowest up.
  *     BARRIER               With attr.fences_proxy, TMA too sees what was stored.
  *     IF, FOR, WHILE        attr.divergent: inline PTX names a thread, and so threads may go different ways. */
 #ifndef NAIAD_IR_GPU_OPS_H
@@ -55,6 +58,10 @@
     X(IS_PRODUCER,  "is_producer",  0,        PURE) \
     /* Two consumer warpgroups share the tensor cores, as attr.turn says. It waits for its operand, if any. */ \
     X(PING_PONG,    "ping_pong",    VARIADIC, EFFECT) \
+    \
+    /* The CTA runs attr.count programs that are neighbours along x, and this is the first. Some may lie past the grid. */ \
+    X(FIRST_PROGRAM, "first_program", 0,      PURE) \
+    X(PART,         "part",         0,        PURE) /* which of the attr.count CTAs of its program this is */ \
     \
     /* A persistent kernel is launched with as many CTAs as fit at once, and runs the programs itself. */ \
     X(CTA_ID,       "cta_id",       0,        PURE) \

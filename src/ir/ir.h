@@ -30,6 +30,7 @@ typedef enum { ORDER_ACQ_REL, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_RELAXED } Memo
 typedef enum { SCOPE_GPU, SCOPE_CTA, SCOPE_SYS } MemoryScope;
 
 typedef enum { DOT_UNCHOSEN, DOT_WGMMA, DOT_MMA, DOT_FMA } DotUnit;
+typedef enum { DIVISION_ANY, DIVISION_DIRECT, DIVISION_BY_RECIPROCAL } Division;
 typedef enum { TURN_TAKE, TURN_PASS, TURN_FINISH } Turn;
 
 /* What an instruction knows at compile time. Fields that its op does not use are zero. */
@@ -48,10 +49,11 @@ typedef struct {
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted;
 
     /* Set by the GPU back end: see gpu_ops.h. */
-    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, ring, unaligned, overtakes;
+    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, ring, unaligned, overtakes, has_order;
     DotUnit unit;
+    Division division;
     Turn turn;
-    int prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;
+    int count, first_bits, next_bits, prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;
 } Attr;
 
 typedef struct {

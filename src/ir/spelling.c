@@ -17,6 +17,7 @@ static const char *const orders[] = {"acq_rel", "acquire", "release", "relaxed",
 static const char *const scopes[] = {"gpu", "cta", "sys", NULL};
 static const char *const units[] = {"unchosen", "wgmma", "mma", "fma", NULL};
 static const char *const turns[] = {"take", "pass", "finish", NULL};
+static const char *const divisions[] = {"any", "direct", "reciprocal", NULL};
 
 const AttrField attr_fields[] = {
     {"text", FIELD_STRING, offsetof(Attr, text), NULL},
@@ -58,7 +59,12 @@ const AttrField attr_fields[] = {
     {"overtakes", FIELD_FLAG, offsetof(Attr, overtakes), NULL},
     {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
     {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},
+    {"division", FIELD_CHOICE, offsetof(Attr, division), divisions},
     {"turn", FIELD_CHOICE, offsetof(Attr, turn), turns},
+    {"has_order", FIELD_FLAG, offsetof(Attr, has_order), NULL},
+    {"count", FIELD_NUMBER, offsetof(Attr, count), NULL},
+    {"first_bits", FIELD_NUMBER, offsetof(Attr, first_bits), NULL},
+    {"next_bits", FIELD_NUMBER, offsetof(Attr, next_bits), NULL},
     {"prefetch_trips", FIELD_NUMBER, offsetof(Attr, prefetch_trips), NULL},
     {"prefetch_programs", FIELD_NUMBER, offsetof(Attr, prefetch_programs), NULL},
     {"rows_per_read", FIELD_NUMBER, offsetof(Attr, rows_per_read), NULL},

@@ -419,6 +419,11 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: verify_pipe_op(v, inst); break;
+    case OP_FIRST_PROGRAM:
+    case OP_PART:
+        require(v, inst->attr.count > 0 && inst->attr.count <= MAX_TILE_ELEMENTS, "an impossible count");
+        require_scalar_in(v, results[0], ONLY(I32));
+        break;
     case OP_IS_PRODUCER: require_scalar_in(v, results[0], ONLY(I1)); break;
     case OP_PIPE: require(v, inst->attr.stages > 0, "needs a slot"); break;
     case OP_COPY_COMMIT:

@@ -9,8 +9,7 @@
 #ifndef NAIAD_RECIPE_RECIPE_H
 #define NAIAD_RECIPE_RECIPE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "recipe/grid.h"
 
 enum { TMA_RANK = 5, TMA_MAP_BYTES = 128, TMA_ALIGNMENT = 16, RECIPE_MAPS = 16 };
 
@@ -51,7 +50,7 @@ typedef struct {
     int max_programs; /* along x, or 0 for no limit */
     const MapRecipe *maps;
     int nmaps;
-    int residents; /* if not 0, so many persistent CTAs for each SM loop over the programs */
+    GridRule grid;
     int threads, shared_bytes;
     bool is_dependent; /* programmatic dependent launch: the code waits by itself for the kernel ahead of it */
 } LaunchRecipe;
@@ -128,7 +127,7 @@ typedef struct {
     void **parameters; /* room for the arguments and EXTRA_PARAMETERS more, which pack_launch fills */
 } LaunchOrder;
 
-enum { PERSISTENT_PARAMETERS = 4, EXTRA_PARAMETERS = PERSISTENT_PARAMETERS + (int)RECIPE_MAPS };
+enum { EXTRA_PARAMETERS = GRID_PARAMETERS + (int)RECIPE_MAPS };
 
 /* What differs between a card and the simulator. */
 typedef struct {
@@ -141,7 +140,7 @@ typedef struct {
 /* The grid of CTAs, and the values of the parameters that are not arguments. */
 typedef struct {
     __attribute__((__aligned__(TMA_MAP_BYTES))) char maps[RECIPE_MAPS][TMA_MAP_BYTES];
-    uint32_t persistent[PERSISTENT_PARAMETERS]; /* the grid of programs, and the number of a counter */
+    uint32_t grid[GRID_PARAMETERS];
     uint32_t ctas[3];
     MapFlaw flaw; /* if packing failed */
 } PackedLaunch;
@@ -159,12 +158,10 @@ static inline uint64_t resident_ctas(uint64_t programs, uint64_t multiprocessors
 static inline void pack_persistent(const LaunchOrder *order, const LaunchSite *site, PackedLaunch *packed)
 {
     uint64_t programs = (uint64_t)order->grid[0] * (uint64_t)order->grid[1] * (uint64_t)order->grid[2];
-    uint64_t residents = resident_ctas(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->residents);
+    uint64_t residents = resident_ctas(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->grid.residents);
     bool counts = !order->cooperative && programs > residents && programs <= INT32_MAX;
     uint32_t counter = counts ? site->choose_counter(site->data, order->stream) : 0;
-    for (int axis = 0; axis < 3; axis++)
-        packed->persistent[axis] = (uint32_t)order->grid[axis];
-    packed->persistent[3] = counter;
+    packed->grid[3] = counter;
     packed->ctas[0] = (uint32_t)(counter ? residents : programs < INT32_MAX ? programs : INT32_MAX);
     packed->ctas[1] = packed->ctas[2] = 1;
 }
@@ -177,12 +174,16 @@ static inline bool pack_launch(const LaunchOrder *order, const LaunchSite *site,
     for (int i = 0; i < recipe->narguments; i++)
         *next++ = &order->words[i];
     for (int axis = 0; axis < 3; axis++)
-        packed->ctas[axis] = (uint32_t)order->grid[axis];
-    if (recipe->residents) {
+        packed->ctas[axis] = packed->grid[axis] = (uint32_t)order->grid[axis];
+    packed->grid[3] = 0;
+    if (recipe->grid.residents)
         pack_persistent(order, site, packed);
-        for (int i = 0; i < PERSISTENT_PARAMETERS; i++)
-            *next++ = &packed->persistent[i];
-    }
+    if (recipe->grid.merged)
+        packed->ctas[0] = (packed->ctas[0] - 1) / (uint32_t)recipe->grid.merged + 1;
+    if (recipe->grid.parts)
+        packed->ctas[0] *= (uint32_t)recipe->grid.parts;
+    for (int i = 0; i < grid_parameters(&recipe->grid); i++)
+        *next++ = &packed->grid[i];
     for (int i = 0; i < recipe->nmaps; i++) {
         TensorMapping mapping;
         derive_mapping(&recipe->maps[i], order->words, &mapping);

@@ -82,7 +82,7 @@ void device_prepare(Context *arena, DeviceCode *code, const LaunchRecipe *recipe
 {
     code->recipe = recipe;
     code->memos = NEW_ARRAY(arena, MapMemo, recipe->nmaps * MEMOS_PER_MAP);
-    code->function.counters = recipe->residents ? NEW(arena, Counters) : NULL;
+    code->function.counters = recipe->grid.residents ? NEW(arena, Counters) : NULL;
 }
 
 /* The driver assembles libraries in parallel, but only one module at a time. */

@@ -8,8 +8,6 @@
 #include "support/bits.h"
 
 /* Few, so that the blocks of a persistent kernel get several programs each from a small grid. */
-enum { SIMULATED_MULTIPROCESSORS = 3 };
-
 typedef struct {
     const HostLaunch *launch;
     Text line;
@@ -131,7 +129,7 @@ static void add_parameter(Text *params, const void *data, int size, int alignmen
     text_append(params, data, (size_t)size);
 }
 
-/* As the driver lays them out: the arguments, the words of a persistent kernel, and the maps. */
+/* As the driver lays them out: the arguments, the grid, and the maps. */
 static Text parameter_space(Context *ctx, const LaunchPlan *plan, const LaunchOrder *order)
 {
     Text params = {.ctx = ctx};
@@ -140,7 +138,7 @@ static Text parameter_space(Context *ctx, const LaunchPlan *plan, const LaunchOr
         int bytes = scalar_bytes(plan->parameters[i].scalar);
         add_parameter(&params, *next++, bytes, bytes);
     }
-    for (int i = 0; order->recipe->residents && i < PERSISTENT_PARAMETERS; i++)
+    for (int i = 0; i < grid_parameters(&order->recipe->grid); i++)
         add_parameter(&params, *next++, sizeof(uint32_t), sizeof(uint32_t));
     for (int i = 0; i < order->recipe->nmaps; i++)
         add_parameter(&params, *next++, TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT);

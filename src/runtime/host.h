@@ -5,6 +5,8 @@
 #include "runtime/plan.h"
 #include "sim/sim.h"
 
+enum { SIMULATED_MULTIPROCESSORS = 3 };
+
 typedef struct {
     const LaunchPlan *plan;
     const naiad_argument *arguments;

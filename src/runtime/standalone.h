@@ -12,6 +12,7 @@ typedef struct {
     LaunchRecipe recipe;
     bool needs_apart; /* it is wrong for arguments that overlap */
     bool is_large;    /* some cards that run such code may lack the shared memory */
+    Alternative when; /* it is wanted, if it is only for some grids */
 } StandaloneVariant;
 
 /* A call takes the first variant that is right for its arguments. */

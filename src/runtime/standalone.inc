@@ -23,6 +23,7 @@ typedef struct {
     Code *code;
     bool needs_apart; /* it is wrong for arguments that overlap */
     bool is_large;    /* some cards that run such code may lack the shared memory */
+    Alternative when; /* it is wanted, if it is only for some grids */
 } Variant;
 
 typedef struct {
@@ -131,12 +132,25 @@ static int enter_context(unsigned long long *number)
 }
 
 /* If the driver cannot tell, loading the code will say why. */
-static bool fits_card(const Variant *variant)
+static int card_attribute(int attribute)
 {
     unsigned long long context = 0;
-    int card = 0, limit = 0;
-    return !variant->is_large || enter_context(&context) || driver.current_card(&card) ||
-           driver.card_attribute(&limit, CARD_SHARED_LIMIT, card) || variant->recipe.shared_bytes <= limit;
+    int card = 0, value = 0;
+    return enter_context(&context) || driver.current_card(&card) || driver.card_attribute(&value, attribute, card)
+               ? INT32_MAX
+               : value;
+}
+
+static bool fits_card(const Variant *variant)
+{
+    return !variant->is_large || variant->recipe.shared_bytes <= card_attribute(CARD_SHARED_LIMIT);
+}
+
+static bool is_wanted(const Variant *variant, const uint64_t *words, const int64_t *grid)
+{
+    const Alternative *when = &variant->when;
+    return gains_from(when, grid, when->least_value ? words[when->argument] : 0,
+                      when->ctas_for_each ? card_attribute(CARD_MULTIPROCESSORS) : 0);
 }
 
 static int find_loaded(const Variant *variant, Loaded **found)
@@ -158,13 +172,16 @@ static int find_loaded(const Variant *variant, Loaded **found)
 /* Launch the first variant that is right for the arguments and the card. */
 static int naiad_call(const Function *function, bool known_apart, void *stream, const int64_t *grid, uint64_t *words)
 {
-    bool apart = known_apart || are_apart(function, words);
-    const Variant *variant = function->variants, *end = variant + function->nvariants;
-    while (variant < end && !(is_right(variant, words, grid, apart) && fits_card(variant)))
-        variant++;
-    if (variant == end || grid[0] > grid_limit(0) || grid[1] > grid_limit(1) || grid[2] > grid_limit(2))
+    if (grid[0] > grid_limit(0) || grid[1] > grid_limit(1) || grid[2] > grid_limit(2))
         return DRIVER_INVALID_VALUE;
-    if (is_empty_grid(grid))
+    bool apart = known_apart || are_apart(function, words), is_empty = is_empty_grid(grid);
+    const Variant *variant = function->variants, *end = variant + function->nvariants;
+    while (variant < end && !(is_right(variant, words, grid, apart) && fits_card(variant) &&
+                              (is_empty || is_wanted(variant, words, grid))))
+        variant++;
+    if (variant == end)
+        return DRIVER_INVALID_VALUE;
+    if (is_empty)
         return 0;
     Loaded *loaded = NULL;
     int status = find_loaded(variant, &loaded);

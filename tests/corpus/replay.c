@@ -84,7 +84,7 @@ static const char *describe_launch(Context *ctx, const naiad_variant_info *info,
 {
     Text text = {.ctx = ctx};
     text_printf(&text, "threads %d\nshared bytes %d\nmost programs %d\nresident blocks %d\n", info->threads,
-                info->shared_bytes, info->max_programs, program->residents);
+                info->shared_bytes, info->max_programs, program->grid.residents);
     for (const Guard *guard = plan->guards; guard < plan->guards + plan->nguards; guard++)
         text_printf(&text, "argument %d: of facts %d, has %d\n", guard->argument, guard->matter, guard->hold);
     for (int i = 0; i < program->nmaps; i++) {

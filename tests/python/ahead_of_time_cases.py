@@ -110,6 +110,42 @@ def test_any_strides(tmp_path):
         assert np.array_equal(x, y)
 
 
+GRID_KERNELS = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def small(X, Y, rows):
+    i = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(Y + i, tl.load(X + i) + rows)
+
+@triton.jit
+def long(X, Y, rows):
+    cols, total = tl.program_id(0) * 64 + tl.arange(0, 64), tl.zeros((32, 64), tl.int32)
+    for first in range(0, rows, 32):
+        total += tl.load(X + (first + tl.arange(0, 32))[:, None] * 192 + cols[None, :])
+    tl.store(Y + cols, tl.sum(total, 0))
+"""
+
+
+def test_grids_get_their_schedules(tmp_path_factory):
+    signature, texts = ["--signature", "*i32:16, *i32:16, i32"], []
+    small, long = (build(tmp_path_factory.mktemp(name), GRID_KERNELS, "--kernel", name, *signature) for name in ("small", "long"))
+    x = np.arange(2100 * 16, dtype=np.int32)
+    for programs in 3, 2100:
+        y = np.zeros_like(x)
+        assert small((programs,), x, y, 5) == 0
+        assert np.array_equal(y, np.where(x < programs * 16, x + 5, 0))
+        texts.append(mock and mock.last_ptx)
+    x = np.arange(320 * 192, dtype=np.int32).reshape(320, 192)
+    for rows in 64, 320:
+        y = np.zeros(192, np.int32)
+        assert long((3,), x, y, rows, function="function_apart") == 0
+        assert np.array_equal(y, x[:rows].sum(0))
+        texts.append(mock and mock.last_ptx)
+    assert not mock or len(set(texts)) == 4
+
+
 @pytest.mark.parametrize("name", ["load", "driver", "launch", "Guard", "aligned", "words"])
 def test_a_function_named_like_something_in_its_own_launcher(name, tmp_path):
     move = build(tmp_path, STRIDED_KERNEL, "--kernel", "move", "--signature", "*i32, *i32, 32, 1, 32, 1", name=name)

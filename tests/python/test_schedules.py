@@ -17,6 +17,7 @@ import naiad.language as tl
 from naiad.language.extra import shared
 
 SNAPSHOTS = Path(__file__).with_name("schedules.txt")
+FOR_SOME_GRIDS = "merging", "splitting", "lone-pipelining"  # the code that is shown has these only if they are forced
 
 
 @naiad.jit
@@ -64,6 +65,12 @@ def scaled_products(X, Y, Rows, n):
     tl.store(X + own[:, None] * 64 + own[None, :], acc)
 
 
+@naiad.jit
+def small_program(X, Y):
+    own = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(Y + own, tl.load(X + own))
+
+
 def small(kernel, *rest):
     x, y = np.zeros(8 * 4096, np.float16), np.zeros(4096, np.float32)
     return lambda device, size: workloads.Job(lambda: kernel[(1,)](x, y, *rest), *[None] * 5)
@@ -76,6 +83,7 @@ ROWS = (
         "short_loops": small(short_loops, 3),
         "heavy_loop": small(heavy_loop, 0),
         "scaled_products": small(scaled_products, np.zeros(64, np.int32), 0),
+        "small_program": small(small_program),
         "through_buffer": small(through_buffer),
         "own_descriptor": small(own_descriptor, np.zeros(1, np.int32)),
         "too_few_warps": functools.partial(workloads.matmul, shape=(256, 256, 256), gpu=(128, 256, 64, 2, 3)),
@@ -116,7 +124,8 @@ def test_switching_an_optimization_off_changes_a_snapshot_and_its_code(name):
     assert rows
     for row in rows[:1]:
         assert schedule_of(row, naiad_schedule=f"-{name}") != snapshots()[row]
-        assert compiler_of(row)(naiad_schedule=f"-{name}").asm["ptx"] != compiler_of(row)().asm["ptx"]
+        used = compiler_of(row)(naiad_schedule=f"+{name}" * (name in FOR_SOME_GRIDS))
+        assert compiler_of(row)(naiad_schedule=f"-{name}").asm["ptx"] != used.asm["ptx"]
 
 
 @pytest.mark.parametrize("row", spellings.SPELLINGS)

@@ -1,5 +1,6 @@
 """Choosing a kernel's constants: by timing candidates, or by rule."""
 
+import contextlib
 import functools
 import math
 import os
@@ -216,6 +217,9 @@ class Autotuner(KernelInterface[Any]):
             keywords = {**self._keywords(config, kwargs), "warmup": True}
             if config.pre_hook and self._has_descriptor((*args, *kwargs.values())):
                 config.pre_hook(self._named(args) | keywords)
+            if callable(keywords.get("grid")):  # its schedule may depend on the grid
+                with contextlib.suppress(Exception):  # such as for want of a heuristic's value
+                    keywords["grid"] = tuple(keywords["grid"](self._named(args) | keywords))
             return pool.submit(self.fn.run, *map(freeze, args), **{name: freeze(v) for name, v in keywords.items()})
 
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))

@@ -26,6 +26,7 @@ struct Widths {
     Context *ctx;
     const ValueFacts *facts;
     const Tuning *tuning;
+    bool has_dots;  /* which choose how rings are read */
     int weight;     /* of the block being surveyed */
     Group **groups; /* by value; NULL for one that holds no data */
     Group by_size[MAX_TILE_BITS + 1];
@@ -172,6 +173,8 @@ static void survey_block(Widths *w, const Block *block)
             survey_control(w, inst);
         } else if (inst->op == OP_LOAD || inst->op == OP_STORE || inst->op == OP_ATOMIC || inst->op == OP_ATOMIC_CAS) {
             survey_access(w, inst);
+        } else if (inst->op == OP_BUFFER_COPY && is_ring(inst->args[ARG_BUFFER]) && !w->has_dots) {
+            include(&w->by_size[size_bits(&inst->args[ARG_POINTER]->type)], elements_of(inst));
         } else {
             for (int r = 0; r < inst->nresults; r++) {
                 for (int i = inst->op == OP_DOT ? DOT_C : 0; i < inst->nargs; i++)
@@ -189,7 +192,8 @@ Widths *survey_widths(const Kernel *kernel, const ValueFacts *facts, const Tunin
     *w = (Widths){.ctx = kernel->ctx,
                   .facts = facts,
                   .tuning = tuning,
-                  .weight = 1,
+                  .has_dots = any_inst(kernel->body, is_dot),
+.weight = 1,
                   .groups = NEW_ARRAY(kernel->ctx, Group *, kernel->nvalues)};
     survey_block(w, kernel->body);
     return w;

@@ -198,11 +198,10 @@ static void lower_for(Lowering *l, const Inst *inst)
     bind_variables(l, &variables, inst->results);
 }
 
-/* The outermost loop of a persistent block carries the program's three ids, which the sanitizer's findings give. */
-static void name_program(Lowering *l, const Carried *carried)
+/* For the sanitizer's findings. */
+static void name_program(Lowering *l, Reg *x, Reg *y, Reg *z)
 {
-    Reg *ids[] = {scalar_of(l, carried->param[0]), scalar_of(l, carried->param[1]), scalar_of(l, carried->param[2])};
-    add_step(l->code, STEP_EFFECT, NULL, "//sim: program", 0, COUNT_OF(ids), ids);
+    add_step(l->code, STEP_EFFECT, NULL, "//sim: program", 0, 3, (Reg *[]){x, y, z});
 }
 
 static void lower_while(Lowering *l, const Inst *inst)
@@ -215,8 +214,9 @@ static void lower_while(Lowering *l, const Inst *inst)
     lower_block(l, inst->blocks[0]);
     Reg *again = scalar_of(l, inst->blocks[0]->last->args[0]);
     open_scope(l->code, divergence(l, inst));
+    /* The outermost loop of a persistent CTA carries the program's three ids. */
     if (is_persistent(l->schedule) && !is_in_loop(inst) && carried.count == 3)
-        name_program(l, &carried);
+        name_program(l, scalar_of(l, carried.param[0]), scalar_of(l, carried.param[1]), scalar_of(l, carried.param[2]));
     lower_block(l, inst->blocks[1]);
     assign_variables(l, &variables, carried.next);
     Scope *tail = close_scope(l->code);
@@ -225,14 +225,34 @@ static void lower_while(Lowering *l, const Inst *inst)
     bind_variables(l, &variables, inst->results);
 }
 
+static Reg *grid_register(Lowering *l, bool counts, int axis)
+{
+    return compute(l->code, B32, spell(l->code, "mov.u32 $, %%%sctaid.%c", counts ? "n" : "", "xyz"[axis]), NULL, NULL, NULL);
+}
+
+static Reg *grid_number(Lowering *l, const Inst *inst)
+{
+    Code *c = l->code;
+    const GridFit *fit = &l->schedule->fit;
+    if (inst->op == OP_NUM_PROGRAMS && takes_grid_parameters(l->schedule))
+        return compute(c, B32, spell(c, "ld.param.u32 $, [__grid_%d]", inst->attr.axis), NULL, NULL, NULL);
+    Reg *number = grid_register(l, inst->op == OP_NUM_PROGRAMS || inst->op == OP_NUM_CTAS, inst->attr.axis);
+    if (inst->op == OP_FIRST_PROGRAM)
+        return mul_constant(c, number, fit->merged);
+    if (inst->op == OP_PART)
+        return and_constant(c, number, (uint64_t)fit->parts - 1);
+    return fit->parts && !inst->attr.axis ? shift_by(c, number, -trailing_zeros((uint64_t)fit->parts)) : number;
+}
+
 static void lower_grid_query(Lowering *l, const Inst *inst)
 {
-    bool counts = inst->op == OP_NUM_PROGRAMS || inst->op == OP_NUM_CTAS;
-    const char *text = is_persistent(l->schedule) && inst->op == OP_NUM_PROGRAMS
-                           ? spell(l->code, "ld.param.u32 $, [__grid_%d]", inst->attr.axis)
-                           : spell(l->code, "mov.u32 $, %%%sctaid.%c", counts ? "n" : "", "xyz"[inst->attr.axis]);
-    Reg *number = compute(l->code, B32, text, NULL, NULL, NULL);
-    number->ones = (uint64_t)l->plan->facts[inst->results[0]->id].range.high;
+    Reg *number = grid_number(l, inst);
+    if (inst->op == OP_FIRST_PROGRAM || inst->op == OP_PART) {
+        Reg *x = inst->op == OP_PART ? grid_number(l, &(Inst){.op = OP_PROGRAM_ID}) : number, *y = grid_register(l, false, 1);
+        name_program(l, x, y, grid_register(l, false, 2));
+    } else {
+        number->ones &= (uint64_t)l->plan->facts[inst->results[0]->id].range.high;
+    }
     define_scalar(l, inst->results[0], number);
 }
 
@@ -262,6 +282,8 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_CONST:
         define_scalar(l, inst->results[0], constant(l->code, width_of(inst->results[0]->type.scalar), inst->attr.bits));
         break;
+    case OP_FIRST_PROGRAM:
+    case OP_PART:
     case OP_CTA_ID:
     case OP_NUM_CTAS:
     case OP_PROGRAM_ID:

@@ -215,12 +215,19 @@ static void divide_by_reciprocals(Code *c, const Tile *x, const Tile *y, const T
     }
 }
 
+static bool takes_reciprocals(const Inst *division, const Tile *divisor)
+{
+    if (division->attr.division)
+        return division->attr.division == DIVISION_BY_RECIPROCAL;
+    return 1 << count_ones(repeating_bits(divisor)) >= DIVIDENDS_PER_RECIPROCAL && !divisor->regs[0]->is_constant;
+}
+
 static void float_op(Lowering *l, const Inst *inst, const Tile *operands, const Tile *result)
 {
     Scalar scalar = inst->results[0]->type.scalar;
     int bytes = scalar_bytes(scalar);
     if (inst->op == OP_DIV && scalar == TY_F32 && inst->attr.rounding == ROUND_ANY &&
-        count_ones(repeating_bits(&operands[1])) >= 2 && !operands[1].regs[0]->is_constant) {
+        takes_reciprocals(inst, &operands[1])) {
         divide_by_reciprocals(l->code, &operands[0], &operands[1], result);
         return;
     }

@@ -144,7 +144,8 @@ static Items share_out(const Combiner *k, const Items *items, int lane, uint32_t
     FOR_SUBSETS(index, layout.registers) {
         Reg **clear = *item(items, index), **set = *item(items, index | bit);
         Reg **received = partner_item(k, choose_item(k, is_later, clear, set), lane);
-        *item(&half, index) = combine(k, choose_item(k, is_later, set, clear), received);
+        Reg **own = choose_item(k, is_later, set, clear);
+        *item(&half, index) = k->inst->attr.has_order ? combine_with_partner(k, is_later, own, received) : combine(k, own, received);
     }
     return half;
 }
@@ -156,25 +157,17 @@ static uint32_t result_bit(const Combiner *k, int lane, uint32_t axis)
     return wanted < lowest_bit(axis) ? wanted : wanted << count_ones(axis);
 }
 
-/* Returns the lane bits that now make copies. Unless the combiner commutes, those may differ in their last bits. */
-static uint32_t reduce_within_warp(const Combiner *k, Items *items, uint32_t axis)
+/* Returns the lane's bit if it now makes copies. Unless the combiner commutes, those may differ in their last bits. */
+static uint32_t fold_lane_bit(const Combiner *k, Items *items, int lane, uint32_t axis)
 {
-    uint32_t copying = 0;
-    FOR_BITS(bit, items->layout.registers & axis)
-        *items = fold_register_bit(k, items, bit, 0);
-    for (int lane = 0; lane < LANE_BITS; lane++) {
-        if (!(items->layout.thread[lane] & axis))
-            continue;
-        if (result_bit(k, lane, axis)) {
-            *items = share_out(k, items, lane, result_bit(k, lane, axis));
-            continue;
-        }
-        for (int i = 0; i < register_count(&items->layout); i++)
-            items->items[i] = combine(k, items->items[i], partner_item(k, items->items[i], lane));
-        items->layout.thread[lane] = 0;
-        copying |= 1U << lane;
+    if (result_bit(k, lane, axis)) {
+        *items = share_out(k, items, lane, result_bit(k, lane, axis));
+        return 0;
     }
-    return copying;
+    for (int i = 0; i < register_count(&items->layout); i++)
+        items->items[i] = combine(k, items->items[i], partner_item(k, items->items[i], lane));
+    items->layout.thread[lane] = 0;
+    return 1U << lane;
 }
 
 /* All copies must have the very same bits, since a scalar may go on to steer a branch. */
@@ -196,24 +189,49 @@ static int most_gathered(const Combiner *k)
     return MAX_GATHERED_REGISTERS / max_int(size, 1);
 }
 
+/* Registers are folded before lanes, so a fixed order gives the idle lanes the last bits. */
+static void gather_partial_results(const Combiner *k, Items *items, uint32_t axis)
+{
+    uint32_t across = thread_bits(&items->layout, LANE_BITS, THREAD_BITS) & axis;
+    Layout layout = gathered_from_warps(items->layout, across);
+    for (int lane = 0; lane < LANE_BITS && register_count(&layout) > most_gathered(k); lane++) {
+        uint32_t left = layout.registers & across;
+        if (!layout.thread[lane] && left) {
+            layout.thread[lane] = k->inst->attr.has_order ? highest_bit(left) : lowest_bit(left);
+            layout.registers ^= layout.thread[lane];
+        }
+    }
+    *items = items_in(k, items, &layout);
+}
+
+/* In the instruction's order, or else the cheapest: registers, lanes, warps. */
+static uint32_t next_bit(const Attr *attr, const Layout *layout, uint32_t axis)
+{
+    uint32_t left = covered_bits(layout) & axis, unit = lowest_bit(axis);
+    uint32_t bits = left & (attr->has_order ? (uint32_t)attr->first_bits * unit : layout->registers);
+    for (int lane = 0; lane < LANE_BITS && !bits; lane++)
+        bits = left & (attr->has_order ? (uint32_t)attr->next_bits * unit : layout->thread[lane]);
+    return lowest_bit(bits ? bits : left);
+}
+
 void lower_reduce(Lowering *l, const Inst *inst)
 {
     Combiner k = combiner_of(l, inst);
-    uint32_t axis = axis_mask(&inst->args[0]->type, inst->attr.axis);
+    uint32_t axis = axis_mask(&inst->args[0]->type, inst->attr.axis), copying = 0;
     Layout layout = combining_layout_of(l->plan, inst);
     Items items = items_in(&k, NULL, &layout);
-    uint32_t copying = reduce_within_warp(&k, &items, axis);
-    uint32_t across = covered_bits(&items.layout) & axis;
-    if (across) {
-        layout = gathered_from_warps(items.layout, across);
-        for (int lane = 0; lane < LANE_BITS && register_count(&layout) > most_gathered(&k); lane++) {
-            if (!layout.thread[lane]) {
-                layout.thread[lane] = lowest_bit(layout.registers & across);
-                layout.registers ^= layout.thread[lane];
-            }
+    for (uint32_t bit; (bit = next_bit(&inst->attr, &items.layout, axis));) {
+        int lane = 0;
+        while (lane < LANE_BITS && items.layout.thread[lane] != bit)
+            lane++;
+        if (bit & items.layout.registers) {
+            items = fold_register_bit(&k, &items, bit, 0);
+        } else if (lane < LANE_BITS) {
+            copying |= fold_lane_bit(&k, &items, lane, axis);
+        } else {
+            gather_partial_results(&k, &items, axis);
+            copying = 0;
         }
-        items = items_in(&k, &items, &layout);
-        copying = reduce_within_warp(&k, &items, axis);
     }
     if (copying && !k.commutes)
         agree_with_first(&k, &items, copying);

@@ -23,7 +23,7 @@ static bool lacks_registers(const Schedule *s)
 
 bool thriftier_candidate(const Schedule *failed, Candidate *next)
 {
-    *next = failed->candidate;
+    *next = candidate_of(failed);
     next->why =
         lacks_registers(failed)
             ? format_string(failed->ctx, "with it, a thread needed %d registers", failed->registers)
@@ -37,6 +37,8 @@ bool thriftier_candidate(const Schedule *failed, Candidate *next)
         next->given_up |= 1U << USE_WARP_SPECIALIZATION;
     } else {
         next->given_up |= 1U << USE_TMA_BOXES;
+        if (!failed->options->alternative)
+            next->given_up |= 1U << USE_MERGING;
         next->most_stages = min_int(next->most_stages - 1, 2);
     }
     return next->most_stages > 0;
@@ -77,7 +79,7 @@ static const char *why_no_more_warps(const Schedule *s, const Kernel *kernel)
 bool wider_candidate(Schedule *s, const Kernel *kernel, int registers, Candidate *next)
 {
     int hopeless = tuning_of(s)->hopeless_registers;
-    if (registers <= hopeless)
+    if (registers <= hopeless || s->fit.is_taken)
         return false;
     const char *cause = objection(s, USE_MORE_WARPS, why_no_more_warps(s, kernel), NULL);
     if (cause)
@@ -131,7 +133,7 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
         fail_as(s->ctx, FAULT_RESOURCES, NULL,
                 "%s needs %d bytes of shared memory, and a block can have %d; use smaller tiles", kernel->name,
                 shared_bytes, smem_budget(s));
-    if (s->candidate.warps > s->options->num_warps && decide(s, USE_MORE_WARPS, NULL, NULL, NULL))
+    if (s->first_warps > s->options->num_warps && decide(s, USE_MORE_WARPS, NULL, NULL, NULL))
         last_decision(s)->detail = "to keep the tiles in registers";
 
     /* Otherwise ptxas does better alone: told that one CTA is enough, it takes more registers than it needs. */

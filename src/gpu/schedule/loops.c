@@ -159,7 +159,7 @@ static bool is_scale(const Planner *p, const LoopPlan *plan, const Value *tile)
 
 static bool pipelines_all_loads(const Schedule *s, const Inst *loop)
 {
-    return loop->attr.stages || is_forced(s, USE_PIPELINING);
+    return loop->attr.stages || is_forced(s, USE_PIPELINING) || (s->fit.is_alone && !any_inst(loop->blocks[0], is_dot));
 }
 
 /* Later loads are taken first: one that only serves their addresses then stays in the slice. */
@@ -219,7 +219,7 @@ bool is_ragged(const Planner *p, const LoadPlan *load)
 
 static int stages_asked(const Schedule *s, const Inst *loop)
 {
-    return loop->attr.stages ? loop->attr.stages : s->options->num_stages;
+    return max_int(loop->attr.stages ? loop->attr.stages : s->options->num_stages, s->fit.is_alone ? 2 : 1);
 }
 
 /* Whether anything but a dot's sum takes `value` before the first wgmma of a trip has started. */
@@ -265,8 +265,10 @@ static void size_rings(const Planner *p, LoopPlan *plan, int operand_bytes)
         plan->is_ragged |= is_ragged(p, load) && !load->staging.is_used;
     }
     int available = s->target->smem_per_cta - tuning_of(s)->scratch_bytes - plan->other_bytes;
-    plan->stages =
-        min_int(min_int(stages_asked(s, plan->loop), s->candidate.most_stages), available / plan->stage_bytes);
+    int stages = stages_asked(s, plan->loop);
+    if (s->fit.is_alone && !plan->is_ragged)
+        stages = max_int(stages, min_int(tuning_of(s)->split.stages, tuning_of(s)->split.ring_bytes / plan->stage_bytes));
+    plan->stages = min_int(min_int(stages, s->candidate.most_stages), available / plan->stage_bytes);
 }
 
 static void plan_rings(Planner *p, LoopPlan *plan)

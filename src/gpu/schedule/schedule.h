@@ -8,6 +8,7 @@
 #include "gpu/layout/layout.h"
 #include "gpu/schedule/options.h"
 #include "gpu/target/target.h"
+#include "recipe/grid.h"
 
 typedef struct {
     Optimization what;
@@ -42,6 +43,20 @@ typedef enum {
     PROGRAMS_ON_DEMAND,   /* persistent CTAs take them from a counter */
 } ProgramMap;
 
+enum { DIVIDENDS_PER_RECIPROCAL = 4 }; /* in a thread, from which on it pays */
+
+typedef struct Cuts Cuts;
+
+/* What an alternative schedule does for its grids. All zeros, for the kernel as it is launched. */
+typedef struct {
+    bool is_taken;
+    int merged;         /* programs in a CTA, */
+    const bool *varies; /* and by id, what differs among them */
+    int parts;          /* CTAs for a program, */
+    const Cuts *cuts;   /* and how they divide its tiles */
+    bool is_alone;      /* each CTA has an SM to itself */
+} GridFit;
+
 typedef struct LoopPlan LoopPlan;
 typedef struct StorePlan StorePlan;
 
@@ -50,7 +65,11 @@ typedef struct {
     const Target *target;
     const GpuOptions *options;
     Candidate candidate;
+    int first_warps; /* that the candidate came with, before an alternative chose its own */
 
+    Alternative alternatives[MAX_ALTERNATIVES];
+    int nalternatives;
+    GridFit fit;
     Partitions partitions;
     ProgramMap programs;
     bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits at its entry */
@@ -77,6 +96,9 @@ Decision *last_decision(const Schedule *s);
 const Decision *find_refusal(const Schedule *s, Optimization what, const Loc *at);
 bool is_used(const Schedule *s, Optimization what);
 
+/* As it was given to `new_schedule`. */
+Candidate candidate_of(const Schedule *s);
+
 void choose_dependent_launch(Schedule *s);
 
 void print_schedule(Text *out, const Schedule *s);
@@ -90,6 +112,12 @@ int smem_budget(const Schedule *s);
 static inline bool is_persistent(const Schedule *s)
 {
     return s->programs != PROGRAMS_AS_LAUNCHED;
+}
+
+/* Whether the CTAs cannot tell the grid of programs from their own. */
+static inline bool takes_grid_parameters(const Schedule *s)
+{
+    return is_persistent(s) || s->fit.merged;
 }
 
 static inline const Tuning *tuning_of(const Schedule *s)

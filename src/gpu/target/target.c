@@ -54,6 +54,26 @@ static const Tuning hopper_tuning = {
     .two_small_ctas = {.producer = 80, .consumer = 176}, /* and with one */
     /* By whether the consumers' sums are light, and whether the producer keeps addresses from trip to trip. */
     .producer_registers = {.light = 104, .light_with_addresses = 152, .heavy = 40, .heavy_with_addresses = 72},
+    .merge =
+        {
+            .small_bytes = 2048,  /* that a program moves: CTAs that move more start quickly enough to keep memory busy */
+            .wanted_bytes = 6144, /* for a merged CTA, which leaves a margin */
+            .programs = 128,      /* more would rule out many grids of two axes */
+            .warps = 4,
+            .elements = 32,              /* of a tile in one thread: more would cost occupancy, */
+            .work = 1024,                /* and more operations would cost time to assemble */
+            .least_programs = 2048,      /* fewer start in about a microsecond */
+            .starts_per_instruction = 2, /* of CTAs, while a lone warp runs one */
+        },
+    .split =
+        {
+            .trips = 8,               /* a shorter loop takes little longer than a launch */
+            .parts = 16,              /* smaller parts spend their trips on waits */
+            .spared_share = 8,        /* halving must spare one in so many of the bytes that a CTA loads */
+            .bytes_in_flight = 32768, /* with more, one SM comes near all that it can load */
+            .ring_bytes = 98304,      /* leaves room for the kernel behind */
+            .stages = 16,             /* of the shortest trips outlast a load from memory */
+        },
     /* For a warp, in the time that L1 takes to deliver a sector. */
     .access_cost =
         {

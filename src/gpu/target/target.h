@@ -46,6 +46,12 @@ typedef struct {
         int light, light_with_addresses, heavy, heavy_with_addresses;
     } producer_registers;
     struct {
+        int small_bytes, wanted_bytes, programs, warps, elements, work, least_programs, starts_per_instruction;
+    } merge;
+    struct {
+        int trips, parts, spared_share, bytes_in_flight, ring_bytes, stages;
+    } split;
+    struct {
         int instruction, sector, cached_sector, shuffle, trips;
     } access_cost;
     int scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;

@@ -100,17 +100,17 @@ static void place_tile(Rewriter *r, Conditions *c, const LoadPlan *load, Value *
 }
 
 /* The bounds at which a fill may stop short. Any other fails its tests. */
-typedef enum { CUT_NOWHERE, CUT_ON_ALL_TRIPS, CUT_ANYWHERE } Cuts;
+typedef enum { CUT_NOWHERE, CUT_ON_ALL_TRIPS, CUT_ANYWHERE } Masking;
 
 /* How much of an axis a fill brings. */
-static Value *wanted_along(Rewriter *r, Conditions *c, const LoadPlan *load, int i, Cuts cuts)
+static Value *wanted_along(Rewriter *r, Conditions *c, const LoadPlan *load, int i, Masking masking)
 {
     Builder *b = &r->b;
     const Access *access = load->tma ? load->tma : load->staging.rectangle;
     const AccessAxis *axis = &access->axes[i];
     Value *extent = build_int(b, scalar_type(TY_I64), access->type.shape[i]), *zero = build_int(b, extent->type, 0);
     Value *wanted = extent, *offset = rewritten(r, axis->offset);
-    if (load->ends_at_wrap[i] && cuts != CUT_NOWHERE) {
+    if (load->ends_at_wrap[i] && masking != CUT_NOWHERE) {
         require_at_most(c, offset, build_int(b, offset->type, INT32_MAX - MAX_TILE_ELEMENTS));
         wanted = build_binary(b, OP_MIN, build_binary(b, OP_SUB, rewritten(r, axis->modulus), offset), wanted);
     } else if (axis->modulus) {
@@ -119,7 +119,7 @@ static Value *wanted_along(Rewriter *r, Conditions *c, const LoadPlan *load, int
     if (axis->lower)
         require_at_most(c, rewritten(r, axis->lower), zero);
     if (axis->upper &&
-        (cuts == CUT_ANYWHERE || (cuts == CUT_ON_ALL_TRIPS && is_loop_invariant(load->load->parent, axis->upper))))
+        (masking == CUT_ANYWHERE || (masking == CUT_ON_ALL_TRIPS && is_loop_invariant(load->load->parent, axis->upper))))
         wanted = build_binary(b, OP_MIN, rewritten(r, axis->upper), wanted);
     else if (axis->upper)
         require_at_most(c, extent, rewritten(r, axis->upper));
@@ -211,7 +211,7 @@ Value *build_is_followed(Rewriter *r, const LoopPlan *plan, const LoadPlan *load
 }
 
 /* Sets a RING_ROWS' operands for this trip, as far as the counts. Gives a pointer past the last element, if any. */
-static Value *place_rows(Rewriter *r, Conditions *c, const LoadPlan *load, Cuts cuts, Value **args)
+static Value *place_rows(Rewriter *r, Conditions *c, const LoadPlan *load, Masking masking, Value **args)
 {
     Builder *b = &r->b;
     const Access *access = load->staging.rectangle;
@@ -224,7 +224,7 @@ static Value *place_rows(Rewriter *r, Conditions *c, const LoadPlan *load, Cuts 
     require_at_most(c, build_int(b, args[RECTANGLE_STRIDE]->type, elements_in_unit(load)), args[RECTANGLE_STRIDE]);
     Value *wanted[2];
     for (int i = 0; i < 2; i++) {
-        wanted[i] = wanted_along(r, c, load, i, cuts);
+        wanted[i] = wanted_along(r, c, load, i, masking);
         args[RECTANGLE_WANTED + i] = build_cast(b, wanted[i], TY_I32);
     }
     Value *last_row = build_binary(b, OP_MUL, build_with_int(b, OP_SUB, wanted[1 - inner], 1), args[RECTANGLE_STRIDE]);
@@ -236,10 +236,10 @@ Value *plan_rows_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, b
 {
     Builder *b = &r->b;
     Conditions now = {.b = b}, later = {.b = b}, *ahead = is_usual ? &now : &later;
-    Cuts cuts = is_usual ? CUT_NOWHERE : CUT_ANYWHERE;
-    Value *end = place_rows(r, &now, load, cuts, args), **own = this_trip(r, plan), *next[ROWS_OPERANDS];
+    Masking masking = is_usual ? CUT_NOWHERE : CUT_ANYWHERE;
+    Value *end = place_rows(r, &now, load, masking, args), **own = this_trip(r, plan), *next[ROWS_OPERANDS];
     require(ahead, enter_next_trip(r, plan));
-    require(ahead, is_a_unit_before(b, end, place_rows(r, ahead, load, cuts, next)));
+    require(ahead, is_a_unit_before(b, end, place_rows(r, ahead, load, masking, next)));
     for (int i = RECTANGLE_WANTED; i < RECTANGLE_OPERANDS; i++)
         require_at_most(ahead, build_int(b, next[i]->type, 1), next[i]);
     return_to_trip(r, plan, own);

@@ -81,7 +81,7 @@ static const LaunchRecipe *recipe_of(Context *ctx)
     LaunchRecipe recipe = {.narguments = 4,
                            .maps = map_recipes(ctx, parameters, &map, 1),
                            .nmaps = 1,
-                           .residents = 1,
+                           .grid.residents = 1,
                            .threads = THREADS,
                            .shared_bytes = SHARED_BYTES,
                            .is_dependent = true};
@@ -129,7 +129,7 @@ static void launch_ahead_of_time(Context *ctx, const Kernel *kernel)
         .entry = "copy", .ptx = ptx, .target = "sm_90", .threads = THREADS, .shared_bytes = SHARED_BYTES};
     Text source = {.ctx = ctx};
     write_standalone_source(&source, &(Standalone){"copy", kernel,
-                                                   &(StandaloneVariant){&plan, &info, *recipe_of(ctx), false, false},
+                                                   &(StandaloneVariant){&plan, &info, *recipe_of(ctx), false, false, {0}},
                                                    .nvariants = 1});
 
     Path directory = temporary_directory(), library = path_in(directory.text, "copy.so");

@@ -182,7 +182,7 @@ def write_statement(w):
     if not w.scope.values or w.chance(0.1):
         operations.fresh(w, w.shape() if w.chance(0.9) else ())
     elif len(w.scopes) <= MOST_NESTING and w.chance(0.2 / len(w.scopes)):
-        w.weighted({plain_loop: 5, branch: 4, dot_loop: 2, early_return: 0.5})(w)
+        w.weighted({branch: 4, early_return: 1} if w.is_small else {plain_loop: 5, branch: 4, dot_loop: 2, early_return: 0.5})(w)
     else:
         value = w.find()
         can_grow = 0 < len(value.shape) < 4 and padded_size(value.shape) < w.most_elements
@@ -219,6 +219,18 @@ def mixture(w):
             write_statement(w)
 
 
+def small_programs(w):
+    """With no loops, so that neighbours can share a CTA."""
+    w.is_small, w.most_elements = True, 512
+    w.extents = w.random.choices((1, 2, 4, 8, 16, 32, 64, 128, 3, 24), k=4)
+    for _ in range(w.random.randint(2, 8)):
+        write_statement(w)
+
+
+def long_programs(w):
+    w.pick(plain_product, plain_product, rows.reduce_rows, products)(w)
+
+
 class Family(NamedTuple):
     write: object
     weight: float
@@ -227,6 +239,8 @@ class Family(NamedTuple):
     """The numbers of programs for a card, where it takes many to show a fault of timing."""
     large_chance: float = 0
     """Of a tidy kernel with tiles large enough for a producer and for persistent blocks."""
+    forces: tuple = ("",)
+    """One of these ends its schedule."""
 
 
 FAMILIES = {
@@ -238,6 +252,8 @@ FAMILIES = {
     "recurrence": Family(overlaps.recurrence, 3, crowds=(None, 132)),
     "in-place": Family(overlaps.tiles_in_place, 3, crowds=(None, 132)),
     "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400), 0.1),
+    "small": Family(small_programs, 9, (3, 5, 7, 8), (7, 8, 19, 70), forces=("+merging",)),
+    "long": Family(long_programs, 9, large_chance=0.3, forces=("+splitting", "+splitting", "+lone-pipelining")),
 }
 RACY_LAUNCHES = 4
 
@@ -264,5 +280,7 @@ def generate(seed, is_modest=False, is_for_card=False, families=tuple(FAMILIES))
     # A program that returned early would leave the others waiting for its signal.
     opening = 0 if w.is_crowded or family.write is signals.signal else w.pick(0, 0, 1)
     body = fill_block(w, opening, finish=finish)
-    options = choose_options(w) | ({"naiad_schedule": choose_schedule(seed)} if seed % 2 else {})
+    options = choose_options(w)
+    if schedule := f"{choose_schedule(seed) * (seed % 2)},{w.pick(*family.forces)}".strip(","):
+        options["naiad_schedule"] = schedule
     return Program(body, w.arguments, w.grid, options, RACY_LAUNCHES if w.is_crowded else 1)

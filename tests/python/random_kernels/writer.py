@@ -100,7 +100,7 @@ class Writer:
         self.box_chance = self.pick(0, 0, 0.15, 0.15, 0.3, 0.9)
         self.lie_chance = self.pick(0.1, 0.4) if self.chance(0.15) else 0
         self.fuses = self.chance(0.8)
-        self.has_dots = False
+        self.has_dots = self.is_small = False
         self.arguments = {}
         self.scopes = [Scope([], [Index("pid", 0, self.programs - 1)])]
         self.emit(f"pid = {program_number(len(self.grid))}")

@@ -1,0 +1,276 @@
+/* A grid of a few programs leaves most SMs idle, and the others waiting for memory. If the programs have a long loop,
+ * each is split over several CTAs, which take a part of its tiles (cuts.h). And since a CTA then has an SM to itself,
+ * it spends the shared memory on loads that start many trips ahead. */
+#include "analysis/effects.h"
+#include "gpu/schedule/cuts.h"
+#include "gpu/schedule/grids.h"
+#include "gpu/schedule/prefetches.h"
+#include "gpu/schedule/tma.h"
+
+enum { LEAST_DOT_EXTENT = 16, MAX_BOUND_DEPTH = 8 };
+
+/* ---- The loop ---- */
+
+/* The innermost one that loads most on a trip. */
+static const Inst *heaviest_loop(const Schedule *s, const Block *block, const Inst *heaviest)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            heaviest = heaviest_loop(s, inst->blocks[i], heaviest);
+        if (inst->op == OP_FOR && !any_inst(inst->blocks[0], is_loop) &&
+            bytes_per_trip(s, inst) > (heaviest ? bytes_per_trip(s, heaviest) : 1))
+            heaviest = inst;
+    }
+    return heaviest;
+}
+
+/* Adds the test by which a launch can tell that `value` is at least about `least`. False if it is not, or it cannot. */
+static bool require_at_least(Alternative *alternative, const Value *value, int64_t least, int depth)
+{
+    const Inst *def = value->def;
+    int64_t number;
+    if (constant_int(value, &number))
+        return number >= least;
+    if (least > INT32_MAX || least < 1 || !depth)
+        return false;
+    if (!def) {
+        alternative->argument = value->index;
+        alternative->least_value = (int)least;
+        return !value->block->owner && scalar_is_int(value->type.scalar);
+    }
+    if (def->op == OP_CAST)
+        return require_at_least(alternative, def->args[0], least, depth - 1);
+    if (def->nargs != 2 || def->nblocks || !constant_int(def->args[1], &number) || number != (int32_t)number)
+        return false;
+    least = def->op == OP_ADD                                  ? least - number
+            : def->op == OP_SUB                                ? least + number
+            : def->op == OP_DIV                                ? least * number
+            : def->op == OP_SHR && number >= 0 && number < 31 ? least << number
+            : def->op == OP_MUL && number > 0                  ? (least + number - 1) / number
+                                                               : 0;
+    return least > 0 && require_at_least(alternative, def->args[0], least, depth - 1);
+}
+
+static bool require_long_loop(const Schedule *s, Alternative *alternative, const Inst *loop)
+{
+    int64_t start, step;
+    return constant_int(loop->args[FOR_START], &start) && constant_int(loop->args[FOR_STEP], &step) &&
+           start == (int32_t)start && step > 0 && step <= INT32_MAX &&
+           require_at_least(alternative, loop->args[FOR_STOP], start + step * (tuning_of(s)->split.trips - 1) + 1,
+                            MAX_BOUND_DEPTH);
+}
+
+/* Those would come through registers, and be waited for at once. */
+static bool has_misaligned_loads(const Schedule *s, const ValueFacts *facts, const Inst *loop)
+{
+    FOR_INSTS(inst, loop->blocks[0]) {
+        if (inst->op != OP_LOAD || type_elements(&inst->results[0]->type) == 1)
+            continue;
+        const Value *pointer = inst->args[ARG_POINTER];
+        Chain chain = contiguous_chain(&facts[pointer->id].hoped, scalar_bytes(pointer->type.pointee));
+        int zeros = known_zeros(facts, pointer, chain_mask(&chain, chain.count));
+        if (type_elements(&pointer->type) >= tuning_of(s)->small_elements &&
+            (!chain.count || zeros < trailing_zeros(VECTOR_BYTES)))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Whether it is legal ---- */
+
+static bool is_within(const Inst *inst, const Block *block)
+{
+    const Block *around = inst->parent;
+    while (around != block && around->owner)
+        around = around->owner->parent;
+    return around == block;
+}
+
+static bool exclude_each_other(const Inst *a, const Inst *b)
+{
+    for (const Block *block = a->parent; block->owner; block = block->owner->parent)
+        if (block->owner->op == OP_IF && is_within(b, block->owner->blocks[block == block->owner->blocks[0]]))
+            return true;
+    return false;
+}
+
+/* Nothing orders the parts of one program. */
+static const char *obstacle_to_parts(const EffectAnalysis *effects)
+{
+    Insts accesses = list_accesses(effects);
+    for (int i = 0; i < accesses.count; i++) {
+        const Inst *access = accesses.items[i];
+        if (access->op == OP_LOAD)
+            continue;
+        if (access->op != OP_STORE || is_in_loop(access))
+            return "it has an atomic, stores by TMA, or stores in a loop";
+        for (int j = 0; j < accesses.count; j++)
+            if (j != i && may_clash(effects, access, accesses.items[j]) && !exclude_each_other(access, accesses.items[j]))
+                return "it accesses an array that it also stores to";
+    }
+    return NULL;
+}
+
+static bool is_scan_of_floats(const Inst *inst)
+{
+    return inst->op == OP_SCAN && depends_on_order(inst);
+}
+
+/* ---- How many parts ---- */
+
+typedef struct {
+    const Kernel *kernel;
+    const Schedule *s;
+    const ValueFacts *facts;
+    const Inst *loop;
+} Splitter;
+
+/* wgmma and mma.sync give the same sums of integers, and of 16-bit floats in fp32. Others keep their instruction. */
+static bool suits_dot(const Splitter *p, const Cuts *cuts, const Inst *dot, Cut cut)
+{
+    Type whole = dot->results[0]->type, part = cut_type(cuts, whole, cut);
+    bool any_unit = whole.scalar == TY_I32 || (whole.scalar == TY_F32 && scalar_bytes(dot->args[DOT_A]->type.scalar) == 2);
+    int rows = any_unit || best_unit(p->s, dot) != DOT_WGMMA ? LEAST_DOT_EXTENT : WGMMA_ROWS, last = whole.rank - 1;
+    return type_elements(&part) * cuts->parts[0] * cuts->parts[1] == type_elements(&whole) &&
+           part.shape[last - 1] >= min_int(whole.shape[last - 1], rows) &&
+           part.shape[last] >= min_int(whole.shape[last], LEAST_DOT_EXTENT);
+}
+
+static bool keeps_sectors(const Splitter *p, const Cuts *cuts, const Inst *load, Cut cut)
+{
+    Type whole = load->results[0]->type, part = cut_type(cuts, whole, cut);
+    int axis = contiguous_axis(p->facts, load);
+    return axis == NO_AXIS || part.shape[axis] == whole.shape[axis] ||
+           part.shape[axis] * scalar_bytes(part.scalar) >= SECTOR_BYTES;
+}
+
+/* What a part loads on one trip, which is what the time of such a loop follows. 0 if the parts are too thin. */
+static int bytes_of_part(const Splitter *p, const Cuts *cuts)
+{
+    int bytes = 0;
+    FOR_INSTS(inst, p->loop->blocks[0]) {
+        const CutList *list = inst->op == OP_LOAD ? &cuts->wanted[inst->results[0]->id] : &(CutList){0};
+        for (int i = 0; i < list->count; i++) {
+            Type part = cut_type(cuts, inst->results[0]->type, list->items[i]);
+            if (type_elements(&inst->results[0]->type) > tuning_of(p->s)->small_elements &&
+                !keeps_sectors(p, cuts, inst, list->items[i]))
+                return 0;
+            bytes += type_bytes(&part);
+        }
+    }
+    return bytes;
+}
+
+static bool suits_dots(const Splitter *p, const Cuts *cuts, const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            if (!suits_dots(p, cuts, inst->blocks[i]))
+                return false;
+        if (inst->op == OP_DOT && !suits_dot(p, cuts, inst, cuts->wanted[inst->results[0]->id].items[0]))
+            return false;
+    }
+    return true;
+}
+
+/* Twice the parts, in the direction that spares more loading. NULL if neither spares enough. `cuts` may be NULL. */
+static const Cuts *halve(const Splitter *p, const Cuts *cuts)
+{
+    int bytes = cuts ? bytes_of_part(p, cuts) : bytes_per_trip(p->s, p->loop);
+    int least = bytes - bytes / tuning_of(p->s)->split.spared_share;
+    const Cuts *best = NULL;
+    for (int d = DIRECTIONS - 1; d >= 0; d--) {
+        int parts[] = {cuts ? cuts->parts[0] : 1, cuts ? cuts->parts[1] : 1};
+        parts[d] *= 2;
+        const Cuts *tried = find_cuts(p->kernel, parts);
+        bytes = tried && suits_dots(p, tried, p->kernel->body) ? bytes_of_part(p, tried) : 0;
+        if (bytes && bytes < least) {
+            best = tried;
+            least = bytes;
+        }
+    }
+    return best;
+}
+
+/* ---- The alternatives ---- */
+
+/* A dot keeps a warpgroup, for wgmma or for its copies. Other threads each want a vector. */
+static int warps_for_part(const Splitter *p, const Cuts *cuts)
+{
+    int warps = p->s->options->num_warps, parts = cuts->parts[0] * cuts->parts[1];
+    int least = any_inst(p->kernel->body, is_dot) ? WARPGROUP_WARPS : bytes_of_part(p, cuts) / (WARP_SIZE * VECTOR_BYTES);
+    while (warps > 1 && parts > 1 && warps / 2 >= least) {
+        warps /= 2;
+        parts /= 2;
+    }
+    return warps;
+}
+
+static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative, const Cuts *cuts)
+{
+    int parts = alternative.ctas_for_each = cuts->parts[0] * cuts->parts[1];
+    decide(s, USE_SPLITTING, p->loop->loc, NULL, NULL);
+    last_decision(s)->detail = format_string(s->ctx, "with %d SMs for each program and a long loop, %d by %d CTAs share its tiles",
+                                             parts, cuts->parts[0], cuts->parts[1]);
+    if (!offer_alternative(s, USE_SPLITTING, alternative))
+        return;
+    last_decision(s)->detail = format_string(s->ctx, "%d by %d CTAs share a program's tiles", cuts->parts[0], cuts->parts[1]);
+    s->fit.cuts = cuts;
+    s->fit.parts = parts;
+    s->fit.is_alone = allows(s, USE_LONE_PIPELINING);
+    s->candidate.warps = warps_for_part(p, cuts);
+}
+
+/* Two schedules must serve all small grids: the finest cut, and one of a quarter as many parts. Gives how many. */
+static int consider_parts(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle, const char *drawback)
+{
+    VEC(const Cuts *) ladder = {0};
+    const char *cause = objection(s, USE_SPLITTING, obstacle, drawback);
+    for (const Cuts *cuts = NULL; !cause && 2 << ladder.count <= tuning_of(s)->split.parts && (cuts = halve(p, cuts));)
+        PUSH(s->ctx, ladder, cuts);
+    if (!ladder.count) {
+        decide(s, USE_SPLITTING, p->loop->loc, cause ? cause : "its tiles have no parts that would load less", NULL);
+        return 0;
+    }
+    offer_parts(p, s, alternative, ladder.items[ladder.count - 1]);
+    if (ladder.count > 1 && !s->fit.is_taken)
+        offer_parts(p, s, alternative, ladder.items[max_int(ladder.count - 3, 0)]);
+    return min_int(ladder.count, 2);
+}
+
+static void consider_lone_pipelining(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle, const char *drawback)
+{
+    int ahead = any_inst(p->loop->blocks[0], is_dot) ? max_int(s->options->num_stages - 1, 1) : 1;
+    if (!drawback && bytes_per_trip(s, p->loop) * ahead > tuning_of(s)->split.bytes_in_flight)
+        drawback = "the loop has enough bytes in flight";
+    if (!decide(s, USE_LONE_PIPELINING, p->loop->loc, obstacle, drawback))
+        return;
+    alternative.ctas_for_each = 1;
+    s->fit.is_alone = offer_alternative(s, USE_LONE_PIPELINING, alternative);
+    last_decision(s)->detail = s->fit.is_alone ? NULL : "with an SM for each program and a long loop, loads start many trips ahead";
+}
+
+void consider_splitting(Kernel *kernel, Schedule *s)
+{
+    const Inst *loop = heaviest_loop(s, kernel->body, NULL);
+    Alternative alternative = {0};
+    bool is_long = loop && require_long_loop(s, &alternative, loop);
+    bool has_dots = any_inst(kernel->body, is_dot);
+    if (!is_long && !(loop && (is_forced(s, USE_SPLITTING) || is_forced(s, USE_LONE_PIPELINING))))
+        return;
+    /* Fixing how these round would slow attention at every size. */
+    if (has_dots && any_inst(kernel->body, depends_on_order))
+        return;
+    fix_rounding(kernel, s);
+
+    Splitter p = {kernel, s, analyze_facts(kernel), loop};
+    const EffectAnalysis *effects = analyze_effects(kernel);
+    const char *obstacle = effects->whole.flags ? "it synchronizes, prints, asserts or has buffers of its own"
+                           : any_inst(kernel->body, is_scan_of_floats) ? "a scan of floats would round in another way"
+                                                                       : NULL;
+    const char *drawback = !is_long ? "no launch can tell that the loop is long"
+                           : !has_dots && has_misaligned_loads(s, p.facts, loop) ? "the loop's rows may not be aligned"
+                                                                                : NULL;
+    if (consider_parts(&p, s, alternative, obstacle ? obstacle : obstacle_to_parts(effects), drawback) < 2 && !s->fit.is_taken)
+        consider_lone_pipelining(&p, s, alternative, obstacle, drawback);
+}
