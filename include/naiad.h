@@ -386,8 +386,8 @@ NAIAD_API naiad_variant *naiad_variant_get(naiad_kernel *kernel, naiad_target ta
 /* The same, but NULL where that would have to compile. Takes tens of nanoseconds, and never blocks. */
 NAIAD_API naiad_variant *naiad_variant_find(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments);
 /* A grid of very many small programs, or of a few long ones, may get another schedule, which gives the same bits and is
- * compiled at the first such launch. This compiles now what the three extents of `grid` and the arguments would need, or
- * with `grid` NULL what any would. */
+ * compiled at the first such launch. This compiles now what the three extents of `grid` and the arguments would need,
+ * or with `grid` NULL what any would. */
 NAIAD_API bool naiad_variant_prepare(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid,
                                      naiad_error **error);
 

@@ -41,7 +41,7 @@ typedef struct {
     int depth;                  /* of tuples within it */
     bool is_warmup;
     const int64_t *warmup_grid; /* NULL unless a warm-up has named one */
-    QuickReader reader; /* the latest, for the next array is likely to be of the same class */
+    QuickReader reader;         /* the latest, for the next array is likely to be of the same class */
 
     int device;              /* of the first array on a card; else ON_HOST if there is any array */
     PyObject *get_stream;    /* owned: that array's stream, as in naiad/_arrays.py */

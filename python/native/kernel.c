@@ -226,10 +226,12 @@ bool prepare_variant(naiad_variant *variant, const naiad_argument *arguments, co
     return is_prepared;
 }
 
-static PyObject *compile_for_all_grids(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
+static PyObject *compile_for_all_grids(Kernel *kernel, naiad_kernel *handle, naiad_target target,
+                                       const naiad_argument *arguments)
 {
     naiad_variant *variant = get_variant(handle, target, arguments);
-    return variant && prepare_variant(variant, NULL, NULL) ? kernel_compiled(kernel, handle, target, arguments, variant) : NULL;
+    return variant && prepare_variant(variant, NULL, NULL) ? kernel_compiled(kernel, handle, target, arguments, variant)
+                                                           : NULL;
 }
 
 static PyObject *compile_general(Kernel *kernel, naiad_kernel *handle, naiad_target target,
@@ -247,7 +249,8 @@ static PyObject *compile_general(Kernel *kernel, naiad_kernel *handle, naiad_tar
     if (!overlapping)
         return raise_error(error, false);
     for (int is_general = 0; is_general < 2; is_general++) {
-        PyObject *compiled = compile_for_all_grids(kernel, is_general ? overlapping : handle, target, is_general ? general : arguments);
+        PyObject *compiled =
+            compile_for_all_grids(kernel, is_general ? overlapping : handle, target, is_general ? general : arguments);
         if (!compiled)
             return NULL;
         Py_DECREF(compiled);

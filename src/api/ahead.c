@@ -127,8 +127,12 @@ static StandaloneVariant make_variant(Context *ctx, Export *export, Order order)
     bool is_large = c.program.shared_bytes > on_smallest_card(&c.target).smem_per_cta;
     LaunchPlan plan = plan_launch(ctx, export->kernel, &c, arguments);
     naiad_variant_info info = describe_program(ctx, &c);
-    return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan), duplicate(ctx, &info, sizeof info),
-                               write_recipe(ctx, &plan, &c), false, is_large, {0}};
+    return (StandaloneVariant){duplicate(ctx, &plan, sizeof plan),
+                               duplicate(ctx, &info, sizeof info),
+                               write_recipe(ctx, &plan, &c),
+                               false,
+                               is_large,
+                               {0}};
 }
 
 /* ---- Guessing the strides ---- */
@@ -249,8 +253,8 @@ static void add_order(Context *ctx, Export *export, Order order)
     for (int i = 0; i < export->variants.count; i++) {
         const StandaloneVariant *earlier = &export->variants.items[i];
         bool is_for_all_grids = !earlier->when.least_programs && !earlier->when.ctas_for_each;
-        if (is_for_all_grids && plan_suits(earlier->plan, order.arguments) && !(order.any_grid && earlier->info->max_programs) &&
-            !(order.for_small_cards && earlier->is_large))
+        if (is_for_all_grids && plan_suits(earlier->plan, order.arguments) &&
+            !(order.any_grid && earlier->info->max_programs) && !(order.for_small_cards && earlier->is_large))
             return;
     }
     StandaloneVariant variant = make_variant(ctx, export, order), twin = variant;

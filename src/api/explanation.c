@@ -175,7 +175,7 @@ void explain_as_text(Text *out, const Explanation *e)
                     c->schedule->candidate.warps);
     if (c->program.grid.residents)
         text_add(out, c->program.grid.residents == 1 ? "\nOne CTA stays on each SM, and runs program after program."
-                                                : "\nTwo CTAs stay on each SM, and run program after program.");
+                                                     : "\nTwo CTAs stay on each SM, and run program after program.");
     for (int i = 0; i < c->schedule->decisions.count; i++) {
         const Decision *d = &c->schedule->decisions.items[i];
         if (d->detail && (d->what == USE_MERGING || d->what == USE_SPLITTING || d->what == USE_LONE_PIPELINING))

@@ -107,7 +107,8 @@ void warn_of_cache(Context *ctx, naiad_runtime *runtime, int error);
 naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                               bool any_grid);
 /* The variant itself, or the alternative that does best with this grid, which is compiled if need be. */
-const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid);
+const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+                                      const int64_t *grid);
 void free_variant(naiad_variant *variant);
 
 #endif

@@ -100,7 +100,8 @@ static void constrain_to_plain_launch(Context *ctx, naiad_kernel *kernel)
 {
     kernel->is_plain = true;
     kernel->options.overrides.off |= 1U << USE_PERSISTENCE | 1U << USE_TMA_LOADS | 1U << USE_TMA_BOXES |
-                                     1U << USE_TMA_STORES | 1U << USE_DEPENDENT_LAUNCH | 1U << USE_MERGING | 1U << USE_SPLITTING | 1U << USE_LONE_PIPELINING;
+                                     1U << USE_TMA_STORES | 1U << USE_DEPENDENT_LAUNCH | 1U << USE_MERGING |
+                                     1U << USE_SPLITTING | 1U << USE_LONE_PIPELINING;
     memcpy(kernel->ir->alias_class, one_alias_class(ctx, kernel), (size_t)kernel->nparameters * sizeof(int));
 }
 

@@ -27,7 +27,7 @@ typedef struct {
 
 /* The variant itself, unless the arguments overlap, or the grid is beyond its limit or calls for another schedule. */
 static const naiad_variant *right_variant(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
- const naiad_launch_options *options)
+                                          const naiad_launch_options *options)
 {
     Arrays arrays = {variant->target, arguments, options->buffers, options->spans};
     naiad_kernel *kernel = options->trust_variant ? variant->kernel : select_twin(ctx, variant->kernel, &arrays);

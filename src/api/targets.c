@@ -122,7 +122,8 @@ LaunchPlan plan_launch(Context *ctx, const naiad_kernel *kernel, const Compilati
 {
     const GpuProgram *program = &c->program;
     ENSURE(ctx, program->nmaps <= MAX_TENSOR_MAPS);
-    ENSURE(ctx, !kernel->original->is_plain || !(program->nmaps || program->grid.residents || program->grid.nalternatives));
+    ENSURE(ctx,
+           !kernel->original->is_plain || !(program->nmaps || program->grid.residents || program->grid.nalternatives));
     Guard *guards = NEW_ARRAY(ctx, Guard, kernel->nparameters);
     LaunchPlan plan = {
         .parameters = kernel->parameters,

@@ -166,7 +166,8 @@ static void install(Context *arena, void *data)
     variant->any_grid = request->any_grid;
     variant->is_alternative = request->original;
     if (request->arguments && variant->recipe.grid.nalternatives)
-        variant->arguments = duplicate(arena, request->arguments, (size_t)request->kernel->nparameters * sizeof *request->arguments);
+        variant->arguments =
+            duplicate(arena, request->arguments, (size_t)request->kernel->nparameters * sizeof *request->arguments);
     Runner runner = target_info(arena, variant->target)->runner;
     if (runner == RUNS_SIMULATED)
         variant->simulated = sim_parse(arena, info->ptx, info->entry);
@@ -269,10 +270,12 @@ static const naiad_variant *obtain_alternative(Context *ctx, naiad_variant *orig
     return original->alternatives[index] = original;
 }
 
-const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid)
+const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+                                      const int64_t *grid)
 {
     const GridRule *rule = &variant->recipe.grid;
-    int multiprocessors = variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
+    int multiprocessors =
+        variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
     for (int i = 0; i < rule->nalternatives; i++) {
         const Alternative *alternative = &rule->alternatives[i];
         uint64_t value = arguments && alternative->least_value ? (uint64_t)arguments[alternative->argument].integer : 0;
@@ -300,9 +303,11 @@ static void prepare(Context *ctx, void *data)
         obtain_alternative(ctx, p->variant, i);
 }
 
-bool naiad_variant_prepare(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid, naiad_error **error)
+bool naiad_variant_prepare(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid,
+                           naiad_error **error)
 {
-    return require_handle(variant, "variant", error) && attempt(prepare, &(Preparation){variant, arguments, grid}, error);
+    return require_handle(variant, "variant", error) &&
+           attempt(prepare, &(Preparation){variant, arguments, grid}, error);
 }
 
 /* ---- Getting a variant ---- */

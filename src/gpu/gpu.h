@@ -8,8 +8,8 @@
 #include "ir/tensor_map.h"
 #include "support/text.h"
 
-/* The entry takes the kernel's parameters in order, each as an integer of `scalar_bytes` bytes; then any that its GridRule
- * asks for, each as a .u32; and then its tensor maps, each as `.param .align 64 .b8 name[128]`. */
+/* The entry takes the kernel's parameters in order, each as an integer of `scalar_bytes` bytes; then any that its
+ * GridRule asks for, each as a .u32; and then its tensor maps, each as `.param .align 64 .b8 name[128]`. */
 typedef struct {
     const char *ptx;
     const char *entry;

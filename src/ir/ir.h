@@ -49,11 +49,13 @@ typedef struct {
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted;
 
     /* Set by the GPU back end: see gpu_ops.h. */
-    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, ring, unaligned, overtakes, has_order;
+    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, ring, unaligned, overtakes,
+        has_order;
     DotUnit unit;
     Division division;
     Turn turn;
-    int count, first_bits, next_bits, prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment, threads_per_arrival;
+    int count, first_bits, next_bits, prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment,
+        threads_per_arrival;
 } Attr;
 
 typedef struct {

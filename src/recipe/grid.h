@@ -32,7 +32,8 @@ static inline bool gains_from(const Alternative *alternative, const int64_t *gri
            value >= (uint64_t)alternative->least_value;
 }
 
-/* CTAs that cannot tell the grid of programs from their own get it after the arguments, with the number of a counter. */
+/* CTAs that cannot tell the grid of programs from their own get it after the arguments, with the number of a counter.
+ */
 static inline int grid_parameters(const GridRule *rule)
 {
     return rule->residents || rule->merged ? GRID_PARAMETERS : 0;

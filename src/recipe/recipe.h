@@ -158,7 +158,8 @@ static inline uint64_t resident_ctas(uint64_t programs, uint64_t multiprocessors
 static inline void pack_persistent(const LaunchOrder *order, const LaunchSite *site, PackedLaunch *packed)
 {
     uint64_t programs = (uint64_t)order->grid[0] * (uint64_t)order->grid[1] * (uint64_t)order->grid[2];
-    uint64_t residents = resident_ctas(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->grid.residents);
+    uint64_t residents =
+        resident_ctas(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->grid.residents);
     bool counts = !order->cooperative && programs > residents && programs <= INT32_MAX;
     uint32_t counter = counts ? site->choose_counter(site->data, order->stream) : 0;
     packed->grid[3] = counter;

@@ -181,8 +181,9 @@ static const char *add_recipe(Text *out, const LaunchRecipe *recipe, int number)
         add_map(out, &maps, &recipe->maps[i], format_string(ctx, "factors_%d_%d", number, i));
     const char *all_guards = add_array(out, "Guard", format_string(ctx, "guards_%d", number), &guards, recipe->nguards);
     const char *all_maps = add_array(out, "MapRecipe", format_string(ctx, "maps_%d", number), &maps, recipe->nmaps);
-    return format_string(ctx, "{%d, %s, %d, %s, {%d, %d, %d, 0, {{0, 0, 0, 0, 0}}}, %d, %d, %d}", recipe->narguments, all_guards, recipe->max_programs,
-                         all_maps, recipe->grid.residents, recipe->grid.merged, recipe->grid.parts, recipe->threads, recipe->shared_bytes, recipe->is_dependent);
+    return format_string(ctx, "{%d, %s, %d, %s, {%d, %d, %d, 0, {{0, 0, 0, 0, 0}}}, %d, %d, %d}", recipe->narguments,
+                         all_guards, recipe->max_programs, all_maps, recipe->grid.residents, recipe->grid.merged,
+                         recipe->grid.parts, recipe->threads, recipe->shared_bytes, recipe->is_dependent);
 }
 
 static void add_code(Text *out, const StandaloneVariant *variant)
@@ -222,9 +223,9 @@ static void add_function(Text *out, const Standalone *standalone)
     for (int i = 0; i < standalone->nvariants; i++) {
         const StandaloneVariant *variant = &standalone->variants[i];
         const Alternative *when = &variant->when;
-        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d}},", add_recipe(out, &variant->recipe, i), places[i],
-                    variant->needs_apart, variant->is_large, when->least_programs, when->least_along_x, when->ctas_for_each,
-                    when->argument, when->least_value);
+        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d}},",
+                    add_recipe(out, &variant->recipe, i), places[i], variant->needs_apart, variant->is_large,
+                    when->least_programs, when->least_along_x, when->ctas_for_each, when->argument, when->least_value);
         npointers = variant->needs_apart ? standalone->npointers : npointers;
     }
     for (int i = 0; i < npointers; i++)

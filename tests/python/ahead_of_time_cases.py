@@ -130,7 +130,9 @@ def long(X, Y, rows):
 
 def test_grids_get_their_schedules(tmp_path_factory):
     signature, texts = ["--signature", "*i32:16, *i32:16, i32"], []
-    small, long = (build(tmp_path_factory.mktemp(name), GRID_KERNELS, "--kernel", name, *signature) for name in ("small", "long"))
+    small, long = (
+        build(tmp_path_factory.mktemp(name), GRID_KERNELS, "--kernel", name, *signature) for name in ("small", "long")
+    )
     x = np.arange(2100 * 16, dtype=np.int32)
     for programs in 3, 2100:
         y = np.zeros_like(x)

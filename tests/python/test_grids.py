@@ -50,7 +50,13 @@ def norm_rows(X, W, Y, Scales, stride, n, BLOCK: tl.constexpr):
 
 @pytest.mark.parametrize(
     ("dtype", "n", "block", "warps"),
-    [("float16", 128, 128, 1), ("float16", 64, 64, 4), ("float32", 250, 256, 1), ("float32", 7, 8, 2), ("float16", 256, 256, 8)],
+    [
+        ("float16", 128, 128, 1),
+        ("float16", 64, 64, 4),
+        ("float32", 250, 256, 1),
+        ("float32", 7, 8, 2),
+        ("float16", 256, 256, 8),
+    ],
 )
 def test_rows(ptx_target, dtype, n, block, warps):
     x, w = normal(dtype, 5000 if ptx_target.on_card else 37, n), normal(dtype, n)

@@ -71,6 +71,14 @@ def small_program(X, Y):
     tl.store(Y + own, tl.load(X + own))
 
 
+@naiad.jit
+def long_row(X, Y, n):
+    acc = tl.zeros((2048,), tl.float32)
+    for first in range(0, n, 2048):
+        acc += tl.load(X + first + tl.arange(0, 2048))
+    tl.store(Y, tl.sum(acc))
+
+
 def small(kernel, *rest):
     x, y = np.zeros(8 * 4096, np.float16), np.zeros(4096, np.float32)
     return lambda device, size: workloads.Job(lambda: kernel[(1,)](x, y, *rest), *[None] * 5)
@@ -84,6 +92,7 @@ ROWS = (
         "heavy_loop": small(heavy_loop, 0),
         "scaled_products": small(scaled_products, np.zeros(64, np.int32), 0),
         "small_program": small(small_program),
+        "long_row": small(long_row, 0),
         "through_buffer": small(through_buffer),
         "own_descriptor": small(own_descriptor, np.zeros(1, np.int32)),
         "too_few_warps": functools.partial(workloads.matmul, shape=(256, 256, 256), gpu=(128, 256, 64, 2, 3)),
@@ -131,7 +140,7 @@ def test_switching_an_optimization_off_changes_a_snapshot_and_its_code(name):
 @pytest.mark.parametrize("row", spellings.SPELLINGS)
 def test_spelling_keeps_every_fast_path(row):
     def used(row):
-        return set(re.findall(r"(\S+) +yes", schedule_of(row)))
+        return set(re.findall(r"(\S+) +yes", schedule_of(row))) - set(FOR_SOME_GRIDS)
 
     assert used(row) >= used(row.partition("_")[0] + "_plain")
     assert "tma-stores" not in re.findall(r"(\S+) +no", schedule_of(row)) or row.startswith("attention")

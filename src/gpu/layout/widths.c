@@ -193,7 +193,7 @@ Widths *survey_widths(const Kernel *kernel, const ValueFacts *facts, const Tunin
                   .facts = facts,
                   .tuning = tuning,
                   .has_dots = any_inst(kernel->body, is_dot),
-.weight = 1,
+                  .weight = 1,
                   .groups = NEW_ARRAY(kernel->ctx, Group *, kernel->nvalues)};
     survey_block(w, kernel->body);
     return w;

@@ -227,7 +227,8 @@ static void lower_while(Lowering *l, const Inst *inst)
 
 static Reg *grid_register(Lowering *l, bool counts, int axis)
 {
-    return compute(l->code, B32, spell(l->code, "mov.u32 $, %%%sctaid.%c", counts ? "n" : "", "xyz"[axis]), NULL, NULL, NULL);
+    return compute(l->code, B32, spell(l->code, "mov.u32 $, %%%sctaid.%c", counts ? "n" : "", "xyz"[axis]), NULL, NULL,
+                   NULL);
 }
 
 static Reg *grid_number(Lowering *l, const Inst *inst)
@@ -248,7 +249,8 @@ static void lower_grid_query(Lowering *l, const Inst *inst)
 {
     Reg *number = grid_number(l, inst);
     if (inst->op == OP_FIRST_PROGRAM || inst->op == OP_PART) {
-        Reg *x = inst->op == OP_PART ? grid_number(l, &(Inst){.op = OP_PROGRAM_ID}) : number, *y = grid_register(l, false, 1);
+        Reg *x = inst->op == OP_PART ? grid_number(l, &(Inst){.op = OP_PROGRAM_ID}) : number,
+            *y = grid_register(l, false, 1);
         name_program(l, x, y, grid_register(l, false, 2));
     } else {
         number->ones &= (uint64_t)l->plan->facts[inst->results[0]->id].range.high;

@@ -145,7 +145,8 @@ static Items share_out(const Combiner *k, const Items *items, int lane, uint32_t
         Reg **clear = *item(items, index), **set = *item(items, index | bit);
         Reg **received = partner_item(k, choose_item(k, is_later, clear, set), lane);
         Reg **own = choose_item(k, is_later, set, clear);
-        *item(&half, index) = k->inst->attr.has_order ? combine_with_partner(k, is_later, own, received) : combine(k, own, received);
+        *item(&half, index) =
+            k->inst->attr.has_order ? combine_with_partner(k, is_later, own, received) : combine(k, own, received);
     }
     return half;
 }

@@ -28,12 +28,14 @@ Cut cut_of_store(const Cuts *cuts, const Inst *store)
 
 /* ---- Through one instruction ---- */
 
-/* A part has a run of the axis, which the top bits of its index choose. They must be the top bits of one axis before. */
+/* A part has a run of the axis, which the top bits of its index choose. They must be the top bits of one axis before.
+ */
 static int axis_before_reshape(const Inst *reshape, int axis, int parts)
 {
     const Type *to = &reshape->results[0]->type, *from = &reshape->args[0]->type;
     for (int i = 0; i < from->rank; i++)
-        if (from->shape[i] >= parts && from->shape[i] * elements_after(from, i) == to->shape[axis] * elements_after(to, axis))
+        if (from->shape[i] >= parts &&
+            from->shape[i] * elements_after(from, i) == to->shape[axis] * elements_after(to, axis))
             return i;
     return CANNOT_CUT;
 }
@@ -85,7 +87,8 @@ static void want(Cutter *c, const Value *value, Cut cut)
     if (find_cut(list, cut) >= 0)
         return;
     bool is_single = !def || def->op == OP_DOT || def->op == OP_IF || is_loop(def);
-    c->has_failed |= list->count == (is_single ? 1 : MAX_CUTS) || cut.axes[0] == CANNOT_CUT || cut.axes[1] == CANNOT_CUT;
+    c->has_failed |=
+        list->count == (is_single ? 1 : MAX_CUTS) || cut.axes[0] == CANNOT_CUT || cut.axes[1] == CANNOT_CUT;
     if (c->has_failed)
         return;
     PUSH(c->ctx, *list, cut);
@@ -168,7 +171,8 @@ static void list_stores(Context *ctx, const Block *block, Stores *stores)
             continue;
         PUSH(ctx, *stores, inst);
         const Inst **place = &stores->items[stores->count - 1];
-        for (; place > stores->items && type_elements(stored_type(place[-1])) < type_elements(stored_type(inst)); place--)
+        for (; place > stores->items && type_elements(stored_type(place[-1])) < type_elements(stored_type(inst));
+             place--)
             place[0] = place[-1];
         *place = inst;
     }

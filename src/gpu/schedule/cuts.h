@@ -1,8 +1,8 @@
 /* Cutting a program's tiles into parts that need nothing from one another.
  *
  * The parts form a grid of two directions. A cut says along which of a tile's axes each direction divides it, if along
- * any. Starting from the stores, it is passed back to all that they are computed from. An index may be wanted in several
- * cuts, as the rows of one tile and the columns of another, and is then computed in each. */
+ * any. Starting from the stores, it is passed back to all that they are computed from. An index may be wanted in
+ * several cuts, as the rows of one tile and the columns of another, and is then computed in each. */
 #ifndef NAIAD_GPU_SCHEDULE_CUTS_H
 #define NAIAD_GPU_SCHEDULE_CUTS_H
 

@@ -42,7 +42,8 @@ static void fix_division(Inst *division, int nthread_bits)
     Type divisors = narrowest_shape(1, &division->args[1]);
     int elements = type_elements(&division->results[0]->type);
     bool is_shared = min_int(elements / type_elements(&divisors), elements >> nthread_bits) >= DIVIDENDS_PER_RECIPROCAL;
-    division->attr.division = is_shared && !constant_bits(division->args[1], &(uint64_t){0}) ? DIVISION_BY_RECIPROCAL : DIVISION_DIRECT;
+    division->attr.division =
+        is_shared && !constant_bits(division->args[1], &(uint64_t){0}) ? DIVISION_BY_RECIPROCAL : DIVISION_DIRECT;
 }
 
 /* Legalizing has fused what is to be. ptxas would fuse more, wherever a product and a sum meet in one thread. */

@@ -21,7 +21,8 @@ void consider_splitting(Kernel *kernel, Schedule *s);
 bool offer_alternative(Schedule *s, Optimization what, Alternative alternative);
 /* Whether the bits of a REDUCE or SCAN depend on the order in which it combines. */
 bool depends_on_order(const Inst *inst);
-/* Settles what would otherwise follow from the layouts: the tree of each reduction, which products fuse into sums, and how each quotient is taken. */
+/* Settles what would otherwise follow from the layouts: the tree of each reduction, which products fuse into sums, and
+ * how each quotient is taken. */
 void fix_rounding(Kernel *kernel, const Schedule *s);
 
 #endif

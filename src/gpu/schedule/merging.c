@@ -150,7 +150,8 @@ bool consider_merging(Kernel *kernel, Schedule *s)
     int least = max_int(tuning->merge.least_programs, (int)work * tuning->merge.starts_per_instruction);
     Alternative alternative = {.least_programs = least, .least_along_x = (count + 3) / 4};
     if (!offer_alternative(s, USE_MERGING, alternative)) {
-        last_decision(s)->detail = format_string(s->ctx, "in a grid of %d programs or more, %d share a CTA", least, count);
+        last_decision(s)->detail =
+            format_string(s->ctx, "in a grid of %d programs or more, %d share a CTA", least, count);
         return true;
     }
     last_decision(s)->detail = format_string(s->ctx, "%d programs share a CTA", count);

@@ -59,7 +59,7 @@ typedef struct {
     int max_registers;          /* per thread; 0 leaves it to ptxas */
     SharedLayout shared_layout; /* to force, wherever the hardware allows */
     Overrides overrides;
-    int alternative; /* counted from 1, among those that the kernel lists when this is 0: see grids.h */
+    int alternative;    /* counted from 1, among those that the kernel lists when this is 0: see grids.h */
     bool fuse_products; /* whether ROUND_ANY lets a product fuse into a sum */
     bool line_info;
     bool is_dependent;      /* the user asks for a programmatic dependent launch */

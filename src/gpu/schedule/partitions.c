@@ -312,7 +312,8 @@ void choose_partitions(const Planner *p)
         return;
     int ctas = !is_alone(s) && !drawback_of_two_ctas(s) && decide(s, USE_TWO_CTAS, NULL, NULL, NULL) ? 2 : 1;
     s->partitions = (Partitions){.has_producer = true, .ctas_per_sm = ctas};
-    if (decide(s, USE_PERSISTENCE, NULL, s->fit.is_taken ? "there are few programs" : NULL, drawback_of_persistence(s, ctas)))
+    if (decide(s, USE_PERSISTENCE, NULL, s->fit.is_taken ? "there are few programs" : NULL,
+               drawback_of_persistence(s, ctas)))
         s->programs = has_uneven_programs(s) ? PROGRAMS_ON_DEMAND : PROGRAMS_DEALT;
     divide_registers(s);
     share_stages(s);

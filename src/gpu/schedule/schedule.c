@@ -7,7 +7,8 @@
 Schedule *new_schedule(Context *ctx, const Target *target, const GpuOptions *options, Candidate candidate)
 {
     Schedule *s = NEW(ctx, Schedule);
-    *s = (Schedule){.ctx = ctx, .target = target, .options = options, .candidate = candidate, .first_warps = candidate.warps};
+    *s = (Schedule){
+        .ctx = ctx, .target = target, .options = options, .candidate = candidate, .first_warps = candidate.warps};
     return s;
 }
 
@@ -107,7 +108,10 @@ static void print_cta(Text *out, const Schedule *s)
         [PROGRAMS_ON_DEMAND] = "taken on demand by persistent CTAs",
     };
     const Partitions *p = &s->partitions;
-    text_printf(out, "target: %s\nprograms: %s\nwarps: %d", s->target->ptx_target, s->fit.merged ? "several to a CTA" : s->fit.parts ? "several CTAs for each" : programs[s->programs],
+    text_printf(out, "target: %s\nprograms: %s\nwarps: %d", s->target->ptx_target,
+                s->fit.merged  ? "several to a CTA"
+                : s->fit.parts ? "several CTAs for each"
+                               : programs[s->programs],
                 s->candidate.warps);
     if (p->has_producer)
         text_printf(out, " and a producer warpgroup, %d CTA%s to an SM", p->ctas_per_sm, p->ctas_per_sm > 1 ? "s" : "");

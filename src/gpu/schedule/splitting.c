@@ -42,12 +42,12 @@ static bool require_at_least(Alternative *alternative, const Value *value, int64
         return require_at_least(alternative, def->args[0], least, depth - 1);
     if (def->nargs != 2 || def->nblocks || !constant_int(def->args[1], &number) || number != (int32_t)number)
         return false;
-    least = def->op == OP_ADD                                  ? least - number
-            : def->op == OP_SUB                                ? least + number
-            : def->op == OP_DIV                                ? least * number
+    least = def->op == OP_ADD                                 ? least - number
+            : def->op == OP_SUB                               ? least + number
+            : def->op == OP_DIV                               ? least * number
             : def->op == OP_SHR && number >= 0 && number < 31 ? least << number
-            : def->op == OP_MUL && number > 0                  ? (least + number - 1) / number
-                                                               : 0;
+            : def->op == OP_MUL && number > 0                 ? (least + number - 1) / number
+                                                              : 0;
     return least > 0 && require_at_least(alternative, def->args[0], least, depth - 1);
 }
 
@@ -105,7 +105,8 @@ static const char *obstacle_to_parts(const EffectAnalysis *effects)
         if (access->op != OP_STORE || is_in_loop(access))
             return "it has an atomic, stores by TMA, or stores in a loop";
         for (int j = 0; j < accesses.count; j++)
-            if (j != i && may_clash(effects, access, accesses.items[j]) && !exclude_each_other(access, accesses.items[j]))
+            if (j != i && may_clash(effects, access, accesses.items[j]) &&
+                !exclude_each_other(access, accesses.items[j]))
                 return "it accesses an array that it also stores to";
     }
     return NULL;
@@ -129,7 +130,8 @@ typedef struct {
 static bool suits_dot(const Splitter *p, const Cuts *cuts, const Inst *dot, Cut cut)
 {
     Type whole = dot->results[0]->type, part = cut_type(cuts, whole, cut);
-    bool any_unit = whole.scalar == TY_I32 || (whole.scalar == TY_F32 && scalar_bytes(dot->args[DOT_A]->type.scalar) == 2);
+    bool any_unit =
+        whole.scalar == TY_I32 || (whole.scalar == TY_F32 && scalar_bytes(dot->args[DOT_A]->type.scalar) == 2);
     int rows = any_unit || best_unit(p->s, dot) != DOT_WGMMA ? LEAST_DOT_EXTENT : WGMMA_ROWS, last = whole.rank - 1;
     return type_elements(&part) * cuts->parts[0] * cuts->parts[1] == type_elements(&whole) &&
            part.shape[last - 1] >= min_int(whole.shape[last - 1], rows) &&
@@ -198,7 +200,8 @@ static const Cuts *halve(const Splitter *p, const Cuts *cuts)
 static int warps_for_part(const Splitter *p, const Cuts *cuts)
 {
     int warps = p->s->options->num_warps, parts = cuts->parts[0] * cuts->parts[1];
-    int least = any_inst(p->kernel->body, is_dot) ? WARPGROUP_WARPS : bytes_of_part(p, cuts) / (WARP_SIZE * VECTOR_BYTES);
+    int least =
+        any_inst(p->kernel->body, is_dot) ? WARPGROUP_WARPS : bytes_of_part(p, cuts) / (WARP_SIZE * VECTOR_BYTES);
     while (warps > 1 && parts > 1 && warps / 2 >= least) {
         warps /= 2;
         parts /= 2;
@@ -210,11 +213,13 @@ static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative,
 {
     int parts = alternative.ctas_for_each = cuts->parts[0] * cuts->parts[1];
     decide(s, USE_SPLITTING, p->loop->loc, NULL, NULL);
-    last_decision(s)->detail = format_string(s->ctx, "with %d SMs for each program and a long loop, %d by %d CTAs share its tiles",
-                                             parts, cuts->parts[0], cuts->parts[1]);
+    last_decision(s)->detail =
+        format_string(s->ctx, "with %d SMs for each program and a long loop, %d by %d CTAs share its tiles", parts,
+                      cuts->parts[0], cuts->parts[1]);
     if (!offer_alternative(s, USE_SPLITTING, alternative))
         return;
-    last_decision(s)->detail = format_string(s->ctx, "%d by %d CTAs share a program's tiles", cuts->parts[0], cuts->parts[1]);
+    last_decision(s)->detail =
+        format_string(s->ctx, "%d by %d CTAs share a program's tiles", cuts->parts[0], cuts->parts[1]);
     s->fit.cuts = cuts;
     s->fit.parts = parts;
     s->fit.is_alone = allows(s, USE_LONE_PIPELINING);
@@ -222,7 +227,8 @@ static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative,
 }
 
 /* Two schedules must serve all small grids: the finest cut, and one of a quarter as many parts. Gives how many. */
-static int consider_parts(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle, const char *drawback)
+static int consider_parts(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle,
+                          const char *drawback)
 {
     VEC(const Cuts *) ladder = {0};
     const char *cause = objection(s, USE_SPLITTING, obstacle, drawback);
@@ -238,7 +244,8 @@ static int consider_parts(const Splitter *p, Schedule *s, Alternative alternativ
     return min_int(ladder.count, 2);
 }
 
-static void consider_lone_pipelining(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle, const char *drawback)
+static void consider_lone_pipelining(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle,
+                                     const char *drawback)
 {
     int ahead = any_inst(p->loop->blocks[0], is_dot) ? max_int(s->options->num_stages - 1, 1) : 1;
     if (!drawback && bytes_per_trip(s, p->loop) * ahead > tuning_of(s)->split.bytes_in_flight)
@@ -247,7 +254,8 @@ static void consider_lone_pipelining(const Splitter *p, Schedule *s, Alternative
         return;
     alternative.ctas_for_each = 1;
     s->fit.is_alone = offer_alternative(s, USE_LONE_PIPELINING, alternative);
-    last_decision(s)->detail = s->fit.is_alone ? NULL : "with an SM for each program and a long loop, loads start many trips ahead";
+    last_decision(s)->detail =
+        s->fit.is_alone ? NULL : "with an SM for each program and a long loop, loads start many trips ahead";
 }
 
 void consider_splitting(Kernel *kernel, Schedule *s)
@@ -270,7 +278,8 @@ void consider_splitting(Kernel *kernel, Schedule *s)
                                                                        : NULL;
     const char *drawback = !is_long ? "no launch can tell that the loop is long"
                            : !has_dots && has_misaligned_loads(s, p.facts, loop) ? "the loop's rows may not be aligned"
-                                                                                : NULL;
-    if (consider_parts(&p, s, alternative, obstacle ? obstacle : obstacle_to_parts(effects), drawback) < 2 && !s->fit.is_taken)
+                                                                                 : NULL;
+    if (consider_parts(&p, s, alternative, obstacle ? obstacle : obstacle_to_parts(effects), drawback) < 2 &&
+        !s->fit.is_taken)
         consider_lone_pipelining(&p, s, alternative, obstacle, drawback);
 }

@@ -56,7 +56,8 @@ static const Tuning hopper_tuning = {
     .producer_registers = {.light = 104, .light_with_addresses = 152, .heavy = 40, .heavy_with_addresses = 72},
     .merge =
         {
-            .small_bytes = 2048,  /* that a program moves: CTAs that move more start quickly enough to keep memory busy */
+            .small_bytes =
+                2048, /* that a program moves: CTAs that move more start quickly enough to keep memory busy */
             .wanted_bytes = 6144, /* for a merged CTA, which leaves a margin */
             .programs = 128,      /* more would rule out many grids of two axes */
             .warps = 4,

@@ -118,8 +118,8 @@ static Value *wanted_along(Rewriter *r, Conditions *c, const LoadPlan *load, int
     }
     if (axis->lower)
         require_at_most(c, rewritten(r, axis->lower), zero);
-    if (axis->upper &&
-        (masking == CUT_ANYWHERE || (masking == CUT_ON_ALL_TRIPS && is_loop_invariant(load->load->parent, axis->upper))))
+    if (axis->upper && (masking == CUT_ANYWHERE ||
+                        (masking == CUT_ON_ALL_TRIPS && is_loop_invariant(load->load->parent, axis->upper))))
         wanted = build_binary(b, OP_MIN, rewritten(r, axis->upper), wanted);
     else if (axis->upper)
         require_at_most(c, extent, rewritten(r, axis->upper));

@@ -6,7 +6,7 @@
 
 typedef struct {
     const Cuts *cuts;
-    Value ***made;             /* by id, one for each cut that is wanted */
+    Value ***made;            /* by id, one for each cut that is wanted */
     Value *place[DIRECTIONS]; /* of this CTA among the parts */
 } Splitter;
 
@@ -47,7 +47,8 @@ static Value **passed_values(const Rewriter *r, const Inst *inst, const Inst *co
     Value **values = NEW_ARRAY(r->b.kernel->ctx, Value *, inst->nargs);
     for (int i = 0; i < inst->nargs; i++) {
         const Value *old = inst->args[i];
-        values[i] = in_cut(r, old, old->type.rank ? only_cut(r, control->results[i + control->nresults - inst->nargs]) : WHOLE);
+        values[i] =
+            in_cut(r, old, old->type.rank ? only_cut(r, control->results[i + control->nresults - inst->nargs]) : WHOLE);
     }
     return values;
 }
@@ -89,7 +90,8 @@ static Value *part_of_iota(Builder *b, const Splitter *p, int extent, Cut cut)
     Value *iota = build_iota(b, extent);
     for (int d = 0; d < DIRECTIONS; d++)
         if (cut.axes[d] != NO_AXIS)
-            iota = build_binary(b, OP_ADD, build_broadcast(b, build_with_int(b, OP_MUL, p->place[d], extent), 1, &extent), iota);
+            iota = build_binary(b, OP_ADD,
+                                build_broadcast(b, build_with_int(b, OP_MUL, p->place[d], extent), 1, &extent), iota);
     return iota;
 }
 
@@ -136,7 +138,8 @@ static void locate_part(Builder *b, Splitter *p)
     const int *parts = p->cuts->parts;
     Value *part = build(b, OP_PART, scalar_type(TY_I32), 0, NULL, &(Attr){.count = parts[0] * parts[1]});
     p->place[1] = build_with_int(b, OP_AND, part, parts[1] - 1);
-    p->place[0] = build_with_int(b, OP_AND, build_with_int(b, OP_SHR, part, trailing_zeros((uint64_t)parts[1])), parts[0] - 1);
+    p->place[0] =
+        build_with_int(b, OP_AND, build_with_int(b, OP_SHR, part, trailing_zeros((uint64_t)parts[1])), parts[0] - 1);
 }
 
 static bool split_inst(Rewriter *r, Inst *inst)
@@ -159,5 +162,6 @@ static bool split_inst(Rewriter *r, Inst *inst)
 void split_programs(Kernel *kernel, Schedule *s)
 {
     if (s->fit.cuts)
-        rewrite_kernel(kernel, split_inst, &(Splitter){.cuts = s->fit.cuts, .made = NEW_ARRAY(kernel->ctx, Value **, kernel->nvalues)});
+        rewrite_kernel(kernel, split_inst,
+                       &(Splitter){.cuts = s->fit.cuts, .made = NEW_ARRAY(kernel->ctx, Value **, kernel->nvalues)});
 }

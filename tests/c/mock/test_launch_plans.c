@@ -128,9 +128,9 @@ static void launch_ahead_of_time(Context *ctx, const Kernel *kernel)
     naiad_variant_info info = {
         .entry = "copy", .ptx = ptx, .target = "sm_90", .threads = THREADS, .shared_bytes = SHARED_BYTES};
     Text source = {.ctx = ctx};
-    write_standalone_source(&source, &(Standalone){"copy", kernel,
-                                                   &(StandaloneVariant){&plan, &info, *recipe_of(ctx), false, false, {0}},
-                                                   .nvariants = 1});
+    write_standalone_source(
+        &source, &(Standalone){"copy", kernel, &(StandaloneVariant){&plan, &info, *recipe_of(ctx), false, false, {0}},
+                               .nvariants = 1});
 
     Path directory = temporary_directory(), library = path_in(directory.text, "copy.so");
     setenv("LIBRARY", library.text, true);

@@ -182,7 +182,9 @@ def write_statement(w):
     if not w.scope.values or w.chance(0.1):
         operations.fresh(w, w.shape() if w.chance(0.9) else ())
     elif len(w.scopes) <= MOST_NESTING and w.chance(0.2 / len(w.scopes)):
-        w.weighted({branch: 4, early_return: 1} if w.is_small else {plain_loop: 5, branch: 4, dot_loop: 2, early_return: 0.5})(w)
+        w.weighted(
+            {branch: 4, early_return: 1} if w.is_small else {plain_loop: 5, branch: 4, dot_loop: 2, early_return: 0.5}
+        )(w)
     else:
         value = w.find()
         can_grow = 0 < len(value.shape) < 4 and padded_size(value.shape) < w.most_elements
