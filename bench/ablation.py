@@ -4,6 +4,7 @@ import argparse
 import re
 from unittest import mock
 
+from corners import CORNERS
 from run import seconds
 from spellings import SPELLINGS
 from workloads import WORKLOADS
@@ -40,7 +41,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="a regular expression over rows")
     parser.add_argument("--overrides", default="", help="and one over overrides, such as -ping-pong")
     args = parser.parse_args()
-    for name, build in (WORKLOADS | SPELLINGS).items():
+    for name, build in (WORKLOADS | SPELLINGS | CORNERS).items():
         if re.search(args.only, name):
             job = build("cuda", "gpu")
             print(f"{name:24}", ablate(job.launch, lambda launch: seconds(launch, "cuda"), args.overrides), flush=True)

@@ -267,7 +267,8 @@ static const naiad_variant *obtain_alternative(Context *ctx, naiad_variant *orig
         return variant;
     if (ctx->fault != FAULT_RESOURCES)
         fail_again(ctx);
-    return original->alternatives[index] = original;
+    original->alternatives[index] = original;
+    return original;
 }
 
 const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,

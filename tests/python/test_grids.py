@@ -1,4 +1,4 @@
-"""The schedules for very many small programs and for a few long ones: right, and with the bits of the kernel as launched."""
+"""The schedules for many small programs and for a few long ones: right, and with the bits of the launched form."""
 
 import re
 from pathlib import Path
