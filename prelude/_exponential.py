@@ -18,6 +18,7 @@ from ._coefficients import (
 from ._floats import (
     _abs,
     _at_most,
+    _bits,
     _by_type,
     _clamp,
     _constant,
@@ -37,6 +38,7 @@ from ._floats import (
     _rint,
     _scale,
     _sqrt,
+    _unsigned,
 )
 
 
@@ -152,8 +154,10 @@ def _log_parts(x):
 
 
 def _log_special_cases(x, result):
-    special = tl.where(x == 0, float("-inf"), tl.where(x < 0, float("nan"), x))
-    return tl.where((x > 0) & (x < float("inf")), result, special)
+    # As unsigned words, NaN and all negative numbers lie above infinity. The fma gives NaN for those.
+    infinity = _constant(x, float("inf"))
+    result = tl.where(_unsigned(_bits(x)) < _unsigned(_bits(infinity)), result, _fma(x, infinity, infinity))
+    return tl.where(x == 0, float("-inf"), result)
 
 
 def _assemble_log(f, exponent, rest):
@@ -163,7 +167,12 @@ def _assemble_log(f, exponent, rest):
 
 def _natural_log(x):
     f, exponent = _log_parts(x)
-    return _log_special_cases(x, _assemble_log(f, exponent, _log1p_rest(f)))
+    if x.dtype == tl.float32:
+        # ln 2 rounds so well to fp32 that its tail is not needed.
+        result = _fma(exponent, _ln_2(x)[0], _fma(f * _polynomial(f, _log1p_coefficients(f)), f, f))
+    else:
+        result = _assemble_log(f, exponent, _log1p_rest(f))
+    return _log_special_cases(x, result)
 
 
 def _binary_log(x):

@@ -139,7 +139,8 @@ def _decompose(x, lowest):
     is_subnormal = x < _constant(x, 2.0 ** (1 - _bias(x)))
     bits = _bits(tl.where(is_subnormal, x * 2.0**width, x))
     exponent = (bits - _bits(_constant(x, lowest))) >> width
-    return _from_bits(bits - (exponent << width)), exponent.to(tl.int32) - tl.where(is_subnormal, width, 0)
+    mantissa, exponent = _from_bits(bits - (exponent << width)), exponent.to(tl.int32)
+    return mantissa, tl.where(is_subnormal, exponent - width, exponent)
 
 
 def _is_regular(x):
