@@ -39,7 +39,10 @@ static Reg *cast_element(Lowering *l, const Inst *inst, Scalar from, Scalar to, 
     if (scalar_is_float(to))
         return compute(c, width_of(to), spell(c, "cvt%s.%s.%s", rounding_of(inst), type_suffix(to), type_suffix(from)),
                        extended(l, x, from), NULL, NULL);
-    return resize(c, scalar_bits(to) > 8 ? extended(l, x, from) : x, width_of(to), scalar_is_signed(from));
+    x = scalar_bits(to) > 8 ? extended(l, x, from) : x;
+    /* A high word that ptxas knows to be zero drops out of sums and products. */
+    bool may_be_negative = scalar_is_signed(from) && (x->is_constant || x->ones >> (width_bits(x->width) - 1));
+    return resize(c, x, width_of(to), may_be_negative);
 }
 
 Reg *widen_fp8_pair(Code *c, Scalar from, Reg *bytes)

@@ -31,8 +31,14 @@ static Reg *by_multiplication(Code *c, Reg *x, uint64_t divisor, bool may_be_neg
         high->ones = low_mask(bits - 1);
         return shift_by(c, high, -shift);
     }
+    const char *shift_right = spell(c, "shr.s%d", bits);
+    if (bits == 64 && is_power_of_two(divisor)) {
+        /* The high half of so wide a product takes a dozen instructions. */
+        Reg *bias = and_constant(c, with_literal(c, shift_right, x, B32, 63), divisor - 1);
+        return with_literal(c, shift_right, int_add(c, x, bias), B32, (uint64_t)shift + 1);
+    }
     Reg *high = compute(c, x->width, spell(c, "mad.hi.s%d", bits), x, literal(c, x->width, factor), x);
-    Reg *quotient = with_literal(c, spell(c, "shr.s%d", bits), high, B32, (uint64_t)shift);
+    Reg *quotient = with_literal(c, shift_right, high, B32, (uint64_t)shift);
     return int_add(c, quotient, shift_by(c, x, 1 - bits));
 }
 
