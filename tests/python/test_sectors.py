@@ -122,3 +122,22 @@ def test_explain_tells_of_wasted_sectors(columns, launch):
     assert "16 bytes wide (proved)" in kernel.explain()
     assert ("wastes sectors: an instruction uses 16 of their 32 bytes" in kernel.explain()) == (waste > 1)
     assert ("make runs of 8 elements" in kernel.explain()) == (waste > 1)
+
+
+@pytest.mark.parametrize("modifier", ["", ".cg"])
+def test_eviction_policies_reach_l2(modifier, launch):
+    @naiad.jit
+    def copy(out, x, n, MODIFIER: tl.constexpr):
+        offsets = tl.arange(0, 1024)
+        values = tl.load(x + offsets, offsets < n, cache_modifier=MODIFIER, eviction_policy="evict_last")
+        tl.store(out + offsets, values, offsets < n, eviction_policy="evict_first")
+
+    x, out = numbers(np.float16, 1024), numbers(np.float16, 1024, high=1)
+    kernel, _ = launch(copy, out[1:], x[1:], 1001, modifier)
+    np.testing.assert_array_equal(out, np.where((np.arange(1024) - 1) % 1024 < 1001, x, 0))
+    ptx = kernel.asm["ptx"]
+    for instruction, priority in ("ld", "evict_last"), ("st", "evict_first"):
+        policies = re.findall(rf"createpolicy\.fractional\.L2::{priority}\.b64 (\S+),", ptx)
+        operands = re.findall(rf"{instruction}\.global.* (\S+);", ptx)
+        assert operands
+        assert set(operands) <= set(policies)

@@ -40,19 +40,28 @@ static const char *qualifier(const Inst *access)
     return access->attr.cache ? caches[access->attr.cache] : evictions[access->attr.eviction];
 }
 
+/* What tells L2 how long to keep the access's lines, or NULL. */
+static Reg *cache_policy(Code *c, const Inst *access)
+{
+    static const char *const priorities[] = {NULL, "evict_first", "evict_last"};
+    const char *priority = access->attr.is_volatile ? NULL : priorities[access->attr.eviction];
+    return priority ? compute(c, B64, spell(c, "createpolicy.fractional.L2::%s.b64 $, 1.0", priority), NULL, NULL, NULL) : NULL;
+}
+
 void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int bits, int count, Reg *const *data)
 {
     Code *c = l->code;
     bool is_store = access->op == OP_STORE;
-    Reg *operands[6];
+    Reg *operands[MAX_WORDS + 3], *policy = cache_policy(c, access);
+    operands[count + 2] = policy;
     split_address(c, address, is_store ? operands : operands + count);
     for (int i = 0; i < count; i++)
         operands[is_store ? 2 + i : i] = data[i];
     const char *vector = count == 1 ? "" : count == 2 ? ".v2" : ".v4", *list = count == 1 ? "$" : vector_text(c, count);
-    const char *text = spell(c, is_store ? "st.global%s%s.b%d [$+$], %s" : "ld.global%s%s.b%d %s, [$+$]",
-                             qualifier(access), vector, bits, list);
+    const char *text = spell(c, is_store ? "st.global%s%s%s.b%d [$+$], %s%s" : "ld.global%s%s%s.b%d %s, [$+$]%s",
+                             qualifier(access), policy ? ".L2::cache_hint" : "", vector, bits, list, policy ? ", $" : "");
     StepKind kind = is_store || access->attr.is_volatile ? STEP_EFFECT : STEP_VALUE;
-    add_step(c, kind, guard, text, is_store ? 0 : count, count + 2, operands);
+    add_step(c, kind, guard, text, is_store ? 0 : count, count + 2 + (policy != NULL), operands);
 }
 
 static Vectors cut_for_registers(Lowering *l, const Inst *access, const Layout *layout)
