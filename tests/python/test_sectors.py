@@ -111,6 +111,18 @@ def test_a_store_under_a_mask_of_data_fills_its_sectors(launch):
     assert waste == [1, 1]
 
 
+def test_atomics_on_integers_fill_their_sectors(launch):
+    @naiad.jit
+    def count(out, x, N: tl.constexpr):
+        values = tl.load(x + tl.arange(0, N))
+        tl.atomic_add(out + tl.arange(0, N), values, sem="relaxed")
+
+    x, out = numbers(np.int32, 1024), numbers(np.int32, 1024)
+    _, waste = launch(count, out, x, 1024)
+    np.testing.assert_array_equal(out, 2 * x)
+    assert waste == [1, 1]
+
+
 @pytest.mark.parametrize("columns", [4, 8])
 def test_explain_tells_of_wasted_sectors(columns, launch):
     @naiad.jit

@@ -4,7 +4,7 @@
 
 enum { SHORT_ROW_BITS = 6, SHORT_ROW_BYTES = 128, MIN_SHIFTED_BYTES = 8, MAX_RUN_BITS = 4, MAX_WEIGHT = 4096 };
 
-/* A load or store of neighbouring elements. */
+/* An access of neighbouring elements. */
 typedef struct Member {
     struct Member *next;
     const Inst *access;
@@ -47,6 +47,12 @@ bool can_shift(const Inst *access, int bytes)
 {
     return bytes >= MIN_SHIFTED_BYTES && scalar_bytes(access->args[ARG_POINTER]->type.pointee) < 8 &&
            !access->attr.is_volatile;
+}
+
+bool adds_floats(const Inst *access)
+{
+    Scalar scalar = access->args[ARG_POINTER]->type.pointee;
+    return access->op == OP_ATOMIC && access->attr.atomic == ATOMIC_ADD && scalar_is_float(scalar) && scalar != TY_F64;
 }
 
 /* ---- Groups ---- */
@@ -133,7 +139,8 @@ static void survey_access(Widths *w, const Inst *access)
     if (!chain.count)
         return;
     Group joining = without_shifting(w, access, &chain, own);
-    if (access->op == OP_LOAD || access->op == OP_STORE)
+    /* Whether a sum of floats goes in vectors depends on the card. */
+    if (!adds_floats(access))
         joining.members =
             duplicate(w->ctx, &(Member){.access = access, .chain = chain, .weight = w->weight}, sizeof(Member));
     own.members = joining.members ? duplicate(w->ctx, joining.members, sizeof(Member)) : NULL;
@@ -206,6 +213,8 @@ static int piece_bytes(const Widths *w, const Member *m, int bits)
 {
     const Value *pointer = m->access->args[ARG_POINTER];
     int element = scalar_bytes(pointer->type.pointee);
+    if (m->access->op != OP_LOAD && m->access->op != OP_STORE)
+        return element;
     bits = min_int(bits, widest_vector_bits(w->facts, m->access, &m->chain));
     int aligned = 1 << min_int(known_zeros(w->facts, pointer, chain_mask(&m->chain, bits)), MAX_RUN_BITS);
     return can_shift(m->access, element << bits) ? element << bits

@@ -25,5 +25,7 @@ bool shorten_run(Widths *widths, const Inst *load, int loaded_bits, const Inst *
 int widest_vector_bits(const ValueFacts *facts, const Inst *access, const Chain *chain);
 /* Whether a vector of so many bytes that is not aligned is shifted into place. If not, it goes in aligned pieces. */
 bool can_shift(const Inst *access, int bytes);
+/* Whether it is the only kind of atomic that comes in vectors. */
+bool adds_floats(const Inst *access);
 
 #endif

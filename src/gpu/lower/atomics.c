@@ -32,9 +32,10 @@ static const char *operation(Lowering *l, const Inst *inst, const Vectors *v)
 static Vectors cut_for_atomic(Lowering *l, const Inst *inst, const Layout *layout)
 {
     Scalar scalar = inst->args[ARG_VALUE]->type.scalar;
-    bool adds_floats =
-        inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_ADD && scalar_is_float(scalar) && scalar != TY_F64;
-    for (int bits = !adds_floats ? 0 : has(l->schedule->target, HAS_VECTOR_ATOMICS) ? 3 : scalar == TY_F16;; bits--) {
+    for (int bits = !adds_floats(inst)                             ? 0
+                    : has(l->schedule->target, HAS_VECTOR_ATOMICS) ? 3
+                                                                   : scalar == TY_F16;
+         ; bits--) {
         Vectors v = cut_into_vectors(l, inst, layout, bits);
         if (v.alignment == v.bytes && is_truth(v.is_regular, true))
             return v;

@@ -45,7 +45,8 @@ static Reg *cache_policy(Code *c, const Inst *access)
 {
     static const char *const priorities[] = {NULL, "evict_first", "evict_last"};
     const char *priority = access->attr.is_volatile ? NULL : priorities[access->attr.eviction];
-    return priority ? compute(c, B64, spell(c, "createpolicy.fractional.L2::%s.b64 $, 1.0", priority), NULL, NULL, NULL) : NULL;
+    return priority ? compute(c, B64, spell(c, "createpolicy.fractional.L2::%s.b64 $, 1.0", priority), NULL, NULL, NULL)
+                    : NULL;
 }
 
 void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int bits, int count, Reg *const *data)
@@ -58,8 +59,9 @@ void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int 
     for (int i = 0; i < count; i++)
         operands[is_store ? 2 + i : i] = data[i];
     const char *vector = count == 1 ? "" : count == 2 ? ".v2" : ".v4", *list = count == 1 ? "$" : vector_text(c, count);
-    const char *text = spell(c, is_store ? "st.global%s%s%s.b%d [$+$], %s%s" : "ld.global%s%s%s.b%d %s, [$+$]%s",
-                             qualifier(access), policy ? ".L2::cache_hint" : "", vector, bits, list, policy ? ", $" : "");
+    const char *text =
+        spell(c, is_store ? "st.global%s%s%s.b%d [$+$], %s%s" : "ld.global%s%s%s.b%d %s, [$+$]%s", qualifier(access),
+              policy ? ".L2::cache_hint" : "", vector, bits, list, policy ? ", $" : "");
     StepKind kind = is_store || access->attr.is_volatile ? STEP_EFFECT : STEP_VALUE;
     add_step(c, kind, guard, text, is_store ? 0 : count, count + 2 + (policy != NULL), operands);
 }
