@@ -5,6 +5,9 @@
 
 #include <limits.h>
 
+#include "gpu/schedule/dots.h"
+#include "gpu/schedule/prefetches.h"
+
 static bool combines(const Inst *inst)
 {
     return inst->op == OP_REDUCE || inst->op == OP_SCAN;
@@ -64,4 +67,32 @@ UnrollPlan choose_unrolling(Schedule *s, const Inst *loop)
         return (UnrollPlan){0};
     last_decision(s)->detail = format_string(s->ctx, "%d trips at once", together);
     return (UnrollPlan){true, together, has_effects(loop) ? 0 : bytes ? tuning->unroll.wanted_bytes / bytes : INT_MAX};
+}
+
+/* A producer would have no time to spare, and wants one set of rings for all loops. */
+static bool has_wgmma(const Schedule *s, const Block *body)
+{
+    FOR_INSTS(inst, body)
+        if (is_dot(inst) && best_unit(s, inst) == DOT_WGMMA)
+            return true;
+    return false;
+}
+
+/* With no other warps to run, a trip costs the whole latency of its wait, its barrier and its arithmetic. */
+UnrollPlan choose_grouping(Schedule *s, const Inst *loop)
+{
+    const Tuning *tuning = tuning_of(s);
+    const Block *body = loop->blocks[0];
+    int64_t start, step;
+    int together = 1, bytes = bytes_per_trip(s, loop);
+    if (!constant_int(loop->args[FOR_START], &start) || !constant_int(loop->args[FOR_STEP], &step) || start < 0 ||
+        step <= 0 || step > INT32_MAX / tuning->split.grouped_trips || any_inst(body, is_loop) ||
+        !any_inst(body, is_load) || has_wgmma(s, body))
+        return (UnrollPlan){0};
+    while (together < tuning->split.grouped_trips && 2 * together * bytes <= tuning->split.grouped_bytes)
+        together *= 2;
+    if (together == 1 || !decide(s, USE_UNROLLING, loop->loc, NULL, NULL))
+        return (UnrollPlan){0};
+    last_decision(s)->detail = format_string(s->ctx, "%d trips at once", together);
+    return (UnrollPlan){.is_unrolled = true, .together = together};
 }

@@ -12,5 +12,7 @@ typedef struct {
 
 /* For a FOR of constant bounds. */
 UnrollPlan choose_unrolling(Schedule *s, const Inst *loop);
+/* For a FOR of any bounds, in a CTA that has its SM to itself. */
+UnrollPlan choose_grouping(Schedule *s, const Inst *loop);
 
 #endif

@@ -74,6 +74,8 @@ static const Tuning hopper_tuning = {
             .bytes_in_flight = 32768, /* with more, one SM comes near all that it can load */
             .ring_bytes = 98304,      /* leaves room for the kernel behind */
             .stages = 16,             /* of the shortest trips outlast a load from memory */
+            .grouped_trips = 4,
+            .grouped_bytes = 20000, /* leaves five stages or more */
         },
     /* For a warp, in the time that L1 takes to deliver a sector. */
     .access_cost =

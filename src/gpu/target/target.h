@@ -49,7 +49,7 @@ typedef struct {
         int small_bytes, wanted_bytes, programs, warps, elements, work, least_programs, starts_per_instruction;
     } merge;
     struct {
-        int trips, parts, spared_share, bytes_in_flight, ring_bytes, stages;
+        int trips, parts, spared_share, bytes_in_flight, ring_bytes, stages, grouped_trips, grouped_bytes;
     } split;
     struct {
         int instruction, sector, cached_sector, shuffle, trips;

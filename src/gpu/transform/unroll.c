@@ -88,3 +88,35 @@ void unroll_loops(Kernel *kernel, Schedule *s)
     if (any_inst(kernel->body, has_fixed_trips))
         rewrite_kernel(kernel, unroll_loop, s);
 }
+
+/* The trips that are left over get a loop of their own, behind. */
+static bool group_loop(Rewriter *r, Inst *loop)
+{
+    UnrollPlan plan = loop->op == OP_FOR ? choose_grouping(r->data, loop) : (UnrollPlan){0};
+    if (!plan.is_unrolled)
+        return false;
+    Builder *b = &r->b;
+    Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
+    Value *start = args.items[FOR_START], *stop = args.items[FOR_STOP], *step = args.items[FOR_STEP];
+    Value *length = build_binary(b, OP_SUB, build_binary(b, OP_MAX, stop, start), start);
+    Value *stride = build_with_int(b, OP_MUL, step, plan.together);
+    Value *middle =
+        build_binary(b, OP_ADD, start, build_binary(b, OP_MUL, build_binary(b, OP_DIV, length, stride), stride));
+    args.items[FOR_STOP] = middle;
+    Value **results = build_grouped_loop(r, loop, args, &plan, 0);
+
+    Values rest = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
+    rest.items[FOR_START] = middle;
+    for (int i = 0; i < loop->nresults; i++)
+        rest.items[FOR_CARRIED + i] = results[i];
+    results = build_grouped_loop(r, loop, rest, &(UnrollPlan){.together = 1}, 0);
+    for (int i = 0; i < loop->nresults; i++)
+        rewrite_as(r, loop->results[i], results[i]);
+    return true;
+}
+
+void group_trips(Kernel *kernel, Schedule *s)
+{
+    if (s->fit.is_alone)
+        rewrite_kernel(kernel, group_loop, s);
+}
