@@ -8,6 +8,7 @@ import ctypes
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import torch
 from blackwell import CASES
 from cardless import IS_NAIAD, Launch, launch_of
 from run import worst_row_error
+from workloads import Job
 
 MAX_DYNAMIC_SHARED = 8  # a CUfunction_attribute
 
@@ -98,10 +100,10 @@ class MockDriver:
         )
 
 
-def check(name: str, target: str, driver: MockDriver, strict: bool) -> str:
-    """Gives the instructions that multiplied."""
+def check(build: Callable[[str], Job], target: str, driver: MockDriver, strict: bool) -> str:
+    """Gives the instructions that multiplied, or else those that moved data."""
     torch.manual_seed(0)
-    job = CASES[name]("cpu")
+    job = build("cpu")
     launch = launch_of(job)
     compiled = launch.compile(target)
     ptx = compiled.asm["ptx"]
@@ -112,7 +114,7 @@ def check(name: str, target: str, driver: MockDriver, strict: bool) -> str:
     driver.run(launch, compiled, ptx)
     if not (error := worst_row_error(job)) <= job.tolerance:
         raise RuntimeError(f"a row is off by {error:.1e}")
-    return " ".join(sorted(set(re.findall(r"\b(?:tcgen05\.mma|mma\.sync)\S*", ptx))))
+    return " ".join(sorted(set(re.findall(r"\b(?:tcgen05\.mma|mma\.sync)\S*", ptx) or re.findall(r"\btcgen05\.(?:ld|st|cp)\S*", ptx))))
 
 
 def main() -> int:
@@ -124,13 +126,16 @@ def main() -> int:
     args = parser.parse_args()
     if IS_NAIAD:
         parser.error("run this under Triton, and not under Naiad")
+    from gluon_moves import MOVES
+
     os.environ["MOCK_CUDA_CARDS"] = ",".join(map(str, args.cards))
     results = []
     for index, card in enumerate(args.cards):
         driver = MockDriver(args.driver, index)
-        for name in filter(re.compile(args.only).search, CASES):
+        cases = CASES | (MOVES if card // 10 == 10 else {})
+        for name in filter(re.compile(args.only).search, cases):
             try:
-                results.append("ok      " + check(name, f"sm_{card}", driver, args.strict))
+                results.append("ok      " + check(cases[name], f"sm_{card}", driver, args.strict))
             except RuntimeError as error:
                 results.append(f"FAILED  {error}")
             print(f"sm_{card} {name:22}{results[-1]}", flush=True)
