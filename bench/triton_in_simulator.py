@@ -114,7 +114,11 @@ def check(build: Callable[[str], Job], target: str, driver: MockDriver, strict: 
     driver.run(launch, compiled, ptx)
     if not (error := worst_row_error(job)) <= job.tolerance:
         raise RuntimeError(f"a row is off by {error:.1e}")
-    return " ".join(sorted(set(re.findall(r"\b(?:tcgen05\.mma|mma\.sync)\S*", ptx) or re.findall(r"\btcgen05\.(?:ld|st|cp)\S*", ptx))))
+    return " ".join(
+        sorted(
+            set(re.findall(r"\b(?:tcgen05\.mma|mma\.sync)\S*", ptx) or re.findall(r"\btcgen05\.(?:ld|st|cp)\S*", ptx))
+        )
+    )
 
 
 def main() -> int:

@@ -348,6 +348,8 @@ typedef enum {
     NAIAD_TARGET_SIM_100,
     NAIAD_TARGET_SM_120,
     NAIAD_TARGET_SIM_120,
+    NAIAD_TARGET_SM_100A,
+    NAIAD_TARGET_SIM_100A,
 } naiad_target;
 
 NAIAD_API bool naiad_target_parse(const char *name, naiad_target *target, naiad_error **error);

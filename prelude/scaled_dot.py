@@ -1,4 +1,5 @@
-"""Products in the OCP microscaling formats. No target has them, so operands are unpacked and scaled to 16 bits."""
+"""Products in the OCP microscaling formats. Operands are unpacked and scaled to 16 bits, and the product also
+names them as they are stored, for a target that can multiply those."""
 
 import naiad.language as tl
 
@@ -32,7 +33,24 @@ def dot_scaled(
         raise ValueError(f"Operands must have the same scale factor; ({factors})")
     a = _apply_scales("lhs_scale", a, lhs_scale, fast_math)
     b = _apply_scales("rhs_scale", b, rhs_scale, fast_math)
-    return tl.dot(a, _swap_last_axes(b), acc)
+    product = tl.dot(a, _swap_last_axes(b), acc)
+    is_plain = rank == 2 and lhs_k_pack and rhs_k_pack and lhs_scale is not None and rhs_scale is not None
+    if (
+        is_plain
+        and len(lhs_scale.shape) == len(rhs_scale.shape) == 2
+        and lhs.dtype.primitive_bitwidth == rhs.dtype.primitive_bitwidth == 8
+    ):
+        stored = _as_stored(lhs, lhs_format), _as_stored(rhs, rhs_format)
+        return _block_scaled(product, *stored, _as_scales(lhs_scale), _as_scales(rhs_scale))
+    return product
+
+
+def _as_stored(x, format):
+    return x.to(tl.uint8 if format == "e2m1" else tl.float8e4nv if format == "e4m3" else tl.float8e5, bitcast=True)
+
+
+def _as_scales(scales):
+    return scales if scales.dtype == tl.float8e4nv else scales.to(tl.uint8)
 
 
 def _swap_last_axes(x):

@@ -76,7 +76,8 @@ static Decisions other_refusals(Context *ctx, const Schedule *s)
     for (int i = 0; i < s->decisions.count; i++) {
         Decision decision = s->decisions.items[i];
         decision.at = users_position(decision.at);
-        bool is_new = decision.cause && decision.what != USE_WGMMA && decision.what != USE_PIPELINING;
+        bool is_new = decision.cause && decision.what != USE_WGMMA && decision.what != USE_TCGEN05 &&
+                      decision.what != USE_PIPELINING;
         for (int j = 0; is_new && j < refusals.count; j++)
             is_new = !is_same_refusal(&refusals.items[j], &decision);
         if (is_new)

@@ -38,6 +38,7 @@ static const Stage check_stages[] = {
 
 static const Stage gpu_stages[] = {
     {.name = "front"},
+    {"scale-dots",           .gpu_pass = scale_dots},
     {"drop-hints",           .pass = drop_hints},
     {"dce",                  .pass = remove_dead_code},
     {"specialize-arguments", .specialize = specialize_arguments},

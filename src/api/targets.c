@@ -26,6 +26,8 @@ static const TargetInfo targets[] = {
     [NAIAD_TARGET_SIM_100] = {"sim:sm_100", FOR_GPU, RUNS_SIMULATED, "sm_100"},
     [NAIAD_TARGET_SM_120] = {"sm_120", FOR_GPU, RUNS_NOWHERE, "sm_120"},
     [NAIAD_TARGET_SIM_120] = {"sim:sm_120", FOR_GPU, RUNS_SIMULATED, "sm_120"},
+    [NAIAD_TARGET_SM_100A] = {"sm_100a", FOR_GPU, RUNS_NOWHERE, "sm_100a"},
+    [NAIAD_TARGET_SIM_100A] = {"sim:sm_100a", FOR_GPU, RUNS_SIMULATED, "sm_100a"},
 };
 
 static bool is_target(naiad_target target)

@@ -146,7 +146,15 @@ static void execute(Machine *m, const Inst *inst)
     case OP_CONCAT: run_concat(m, inst); break;
     case OP_GATHER: run_gather(m, inst); break;
     case OP_ASM: run_asm(m, inst); break;
-    case OP_DOT: run_dot(m, inst); break;
+    case OP_DOT:
+        if (inst->nargs > 3)
+            fail(m->ctx, inst->loc, "only the simulator runs a dot with scales");
+        run_dot(m, inst);
+        break;
+    case OP_BLOCK_SCALED: assign(m, 1, inst->results, inst->args); break;
+    case OP_IS_ISSUER:
+    case OP_SEND_SUMS:
+    case OP_RECEIVE_SUMS: fail(m->ctx, inst->loc, "only the simulator runs an issuing warp");
     case OP_REDUCE:
     case OP_SCAN: run_combination(m, inst); break;
     case OP_HISTOGRAM: run_histogram(m, inst); break;

@@ -30,7 +30,7 @@ static const char help[] =
     "  --kernel NAME          the function to compile\n"
     "  --signature SIGNATURE  one entry for each parameter: a type, a type with a divisor, or a constant,\n"
     "                         as in '*fp16:16, i32:8, fp32, 64'\n"
-    "  --target TARGET        sm_90 (the default), sm_80, sm_86, sm_89, sm_90_plain, sm_100, sm_120,\n"
+    "  --target TARGET        sm_90 (the default), sm_80, sm_86, sm_89, sm_90_plain, sm_100, sm_100a, sm_120,\n"
     "                         gpu for the card in this machine, cpu or linalg\n"
     "  --unstructured FORM    for linalg: an access with no structure is a loop (the default) or a gather\n"
     "  --num-warps N          warps in a program (4)\n"

@@ -170,7 +170,18 @@ static Object *dot(Call *call)
     return reshape_tile(ev, multiply(ev, operands[0], operands[1], operands[2], attr), shape);
 }
 
+/* For the prelude, which has checked the operands. */
+static Object *block_scaled(Call *call)
+{
+    Value *args[5];
+    for (int i = 0; i < COUNT_OF(args); i++)
+        args[i] = tile_argument(call, i)->value;
+    Value *marked = build(&call->ev->b, OP_BLOCK_SCALED, args[0]->type, COUNT_OF(args), args, NULL);
+    return new_tile(call->ev, marked, call->args[0]->dtype);
+}
+
 const Builtin dot_builtins[] = {
     {"tl.dot", "input other acc? input_precision? allow_tf32? max_num_imprecise_acc? out_dtype?", dot, 0},
+    {"_block_scaled", "product a b a_scales b_scales", block_scaled, 0},
     {0},
 };

@@ -11,6 +11,7 @@
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
 #include "gpu/lower/sync.h"
+#include "gpu/lower/tensor_memory.h"
 #include "gpu/lower/tma.h"
 #include "gpu/schedule/candidates.h"
 #include "gpu/schedule/prefetches.h"
@@ -85,21 +86,15 @@ static const Plan *place_tiles(Kernel *kernel, Schedule *s)
     return layouts;
 }
 
-/* Warpgroups can trade registers only if the count that all start with is fixed. */
-static int registers_at_entry(const Schedule *s)
-{
-    const Partitions *p = &s->partitions;
-    int consumers = s->candidate.warps / WARPGROUP_WARPS;
-    return p->producer_registers ? (p->producer_registers + consumers * p->consumer_registers) / (1 + consumers)
-                                 : s->options->max_registers;
-}
-
 static const char *lower_kernel(Lowering *l)
 {
     Text parameters = load_parameters(l);
     identify_thread(l, cta_threads(l->schedule));
     order_launches(l);
+    allocate_tensor_memory(l);
     lower_block(l, l->kernel->body);
+    if (!l->schedule->partitions.has_producer)
+        free_tensor_memory(l);
     if (l->tma->map_store)
         release_maps(l);
     for (int i = 0; i < l->tma->maps.count; i++)
@@ -138,12 +133,15 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                   .tma = &(TmaState){0},
                   .debug = &(DebugState){0}};
     const char *parameters = lower_kernel(&l);
+    if (l.tensor && l.tensor->overflows)
+        give_up_tcgen05(s, "the sums and operands exceed the 512 columns of tensor memory");
     remove_unused_steps(&code);
     coalesce_moves(&code);
     int registers = peak_registers(&code, l.sync->consumers ? l.sync->consumers : code.root);
     int shared_bytes = allocate_shared(&code);
     choose_occupancy(s, kernel, registers, shared_bytes);
     synchronize(&code);
+    spell_tensor_waits(&l, code.root);
 
     Entry entry = {.name = entry_name(ctx, kernel->name),
                    .parameters = parameters,

@@ -80,7 +80,7 @@ Value *build(Builder *b, Op op, Type type, int nargs, Value *const *args, const 
     int flags = op_info[op].flags;
     if (!(flags & PURE))
         return build_inst(b, op, nargs, args, 1, &type, attr)->results[0];
-    ENSURE(b->kernel->ctx, nargs == op_info[op].nargs);
+    ENSURE(b->kernel->ctx, nargs == op_info[op].nargs || op == OP_DOT);
     attr = attr ? attr : &no_attr;
 
     Value *swapped[2];

@@ -3,6 +3,8 @@
  *
  *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
  *                           With attr.decodes_b, each warp computes the elements of B that it needs.
+ *                           With attr.tcgen05, it is scheduled as a wgmma, but Blackwell's tensor cores compute it.
+ *                           They also take a and b as a BLOCK_SCALED has them, with the two scales after c.
  *     BOX_STORE, STORE      attr.by_tma. Such a box becomes a STORE before the layouts are chosen.
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless
  *                           that is 0.
@@ -56,6 +58,11 @@
     \
     /* An i1 that holds in the producer warpgroup, and steers the one IF of a warp-specialized kernel's body. */ \
     X(IS_PRODUCER,  "is_producer",  0,        PURE) \
+    /* Within the producer's block, one more IF may set an issuing warp apart. It sends the sums of each of its loops. \
+     * The consumers receive them in the same order, given that loop's start, stop and step. */ \
+    X(IS_ISSUER,    "is_issuer",    0,        PURE) \
+    X(SEND_SUMS,    "send_sums",    1,        EFFECT) \
+    X(RECEIVE_SUMS, "receive_sums", 3,        EFFECT) \
     /* Two consumer warpgroups share the tensor cores, as attr.turn says. It waits for its operand, if any. */ \
     X(PING_PONG,    "ping_pong",    VARIADIC, EFFECT) \
     \

@@ -49,8 +49,8 @@ typedef struct {
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted;
 
     /* Set by the GPU back end: see gpu_ops.h. */
-    bool divergent, by_tma, transposed, decodes_b, in_place, for_wgmma, fences_proxy, ring, unaligned, overtakes,
-        has_order;
+    bool divergent, by_tma, transposed, decodes_b, tcgen05, in_place, for_wgmma, fences_proxy, ring, unaligned,
+        overtakes, has_order;
     DotUnit unit;
     Division division;
     Turn turn;

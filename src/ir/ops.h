@@ -83,7 +83,10 @@ enum {
      * both i8, both fp8 of either kind, or of one other float type; c is i32, fp16, fp32 or fp64. With \
      * attr.tf32, fp32 operands may lose their low 13 bits. Products of fp8 may be summed with fewer bits than c \
      * has, but at most attr.span at a time unless that is 0. An i32 sum that overflows wraps. */ \
-    X(DOT,          "dot",          3,        PURE) \
+    X(DOT,          "dot",          VARIADIC, PURE) \
+    /* Its first operand, a DOT of what the others stand for: a and b as stored, in fp8 or as u8 with two e2m1 along K, \
+     * and their scales [M,G] and [N,G], in u8 exponents or fp8. A target may multiply those in its place. */ \
+    X(BLOCK_SCALED, "block_scaled", 5,        PURE) \
     /* n tiles of one shape, combined along attr.axis by a block of 2n scalars (n earlier, then n later) that yields \
      * n. REDUCE drops the axis, and may combine in any order. SCAN is inclusive, keeps operand order, and runs \
      * from the far end if attr.reverse. */ \

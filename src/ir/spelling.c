@@ -51,6 +51,7 @@ const AttrField attr_fields[] = {
     {"hinted", FIELD_FLAG, offsetof(Attr, hinted), NULL},
     {"by_tma", FIELD_FLAG, offsetof(Attr, by_tma), NULL},
     {"decodes_b", FIELD_FLAG, offsetof(Attr, decodes_b), NULL},
+    {"tcgen05", FIELD_FLAG, offsetof(Attr, tcgen05), NULL},
     {"transposed", FIELD_FLAG, offsetof(Attr, transposed), NULL},
     {"in_place", FIELD_FLAG, offsetof(Attr, in_place), NULL},
     {"for_wgmma", FIELD_FLAG, offsetof(Attr, for_wgmma), NULL},

@@ -189,15 +189,35 @@ static void verify_rearrangement(const Verifier *v, const Inst *inst)
     require_type(v, inst->results[0], wanted);
 }
 
+/* `operands` are a and b. */
+static void verify_scaling(const Verifier *v, Value *const *operands, Value *const *scales, const Type *sums)
+{
+    for (int i = 0; i < 2; i++) {
+        const Type *operand = &operands[i]->type, *type = &scales[i]->type;
+        require_in(v, operands[i], ONLY(U8) | FP8S);
+        require_in(v, scales[i], ONLY(U8) | ONLY(F8E4M3));
+        require(v, sums->rank == 2 && operand->rank == 2 && type->rank == 2, "ranks must all be 2");
+        int depth = operand->shape[!i] << (operand->scalar == TY_U8), groups = scales[0]->type.shape[1];
+        require(v,
+                operand->shape[i] == sums->shape[i] && type->shape[0] == sums->shape[i] && type->shape[1] == groups &&
+                    (depth == 16 * groups || depth == 32 * groups),
+                "extents do not match");
+    }
+}
+
 static void verify_dot(const Verifier *v, const Inst *inst)
 {
+    require(v, inst->nargs == 3 || inst->nargs == 5, "wrong number of operands");
     const Type *a = &inst->args[0]->type, *b = &inst->args[1]->type, *c = &inst->args[2]->type;
     int rank = c->rank, m = rank - 2, n = rank - 1;
     require(v, (rank == 2 || rank == 3) && a->rank == rank && b->rank == rank, "ranks must all be 2 or all be 3");
     require(v, a->shape[m] == c->shape[m] && b->shape[n] == c->shape[n] && a->shape[n] == b->shape[m],
             "extents do not match");
     require(v, rank == 2 || (a->shape[0] == c->shape[0] && b->shape[0] == c->shape[0]), "batch extents differ");
-    require_in(v, inst->args[0], ONLY(I8) | FP8S | FLOATS);
+    if (inst->nargs > 3)
+        verify_scaling(v, inst->args, inst->args + 3, c);
+    else
+        require_in(v, inst->args[0], ONLY(I8) | FP8S | FLOATS);
     require_in(v, inst->args[1], scalar_is_fp8(a->scalar) ? FP8S : 1U << a->scalar);
     require_in(v, inst->args[2], a->scalar == TY_I8 ? ONLY(I32) : ONLY(F16) | WIDE_FLOATS);
     require_type(v, inst->results[0], *c);
@@ -394,6 +414,10 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_GATHER: verify_rearrangement(v, inst); break;
     case OP_ASM: verify_asm(v, inst); break;
     case OP_DOT: verify_dot(v, inst); break;
+    case OP_BLOCK_SCALED:
+        require_type(v, args[0], results[0]->type);
+        verify_scaling(v, args + 1, args + 3, &results[0]->type);
+        break;
     case OP_REDUCE:
     case OP_SCAN: verify_combination(v, inst); break;
     case OP_LOAD:
@@ -424,6 +448,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
         require(v, inst->attr.count > 0 && inst->attr.count <= MAX_TILE_ELEMENTS, "an impossible count");
         require_scalar_in(v, results[0], ONLY(I32));
         break;
+    case OP_IS_ISSUER:
     case OP_IS_PRODUCER: require_scalar_in(v, results[0], ONLY(I1)); break;
     case OP_PIPE: require(v, inst->attr.stages > 0, "needs a slot"); break;
     case OP_COPY_COMMIT:
@@ -452,6 +477,7 @@ static int result_count(Op op)
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_WAIT:
     case OP_NEXT_PROGRAM:
+    case OP_RECEIVE_SUMS:
     case OP_BUFFER:
     case OP_BUFFER_LOAD: return 1;
     default: return op_info[op].flags & (PURE | READS) ? 1 : 0;

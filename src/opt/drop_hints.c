@@ -6,7 +6,7 @@
 
 static bool is_hint(const Inst *inst)
 {
-    return inst->op == OP_HINT;
+    return inst->op == OP_HINT || inst->op == OP_BLOCK_SCALED;
 }
 
 /* `is_hinted` is by id. */
@@ -22,7 +22,7 @@ static void mark_loads(const Block *block, bool *is_hinted)
             inst->attr.hinted = is_hinted[inst->args[ARG_POINTER]->id];
             continue;
         }
-        bool follows = is_hint(inst) && inst->attr.hint == HINT_MULTIPLE_OF;
+        bool follows = inst->op == OP_HINT && inst->attr.hint == HINT_MULTIPLE_OF;
         for (int i = 0; i < inst->nargs && has_flag(inst, LANEWISE | VIEW); i++)
             follows |= is_hinted[inst->args[i]->id];
         if (follows)

@@ -56,11 +56,13 @@ static bool accumulate_in_dot(Rewriter *r, const Inst *add)
     for (int side = 1; side >= 0; side--) {
         const Inst *dot = defined_by(add->args[side], OP_DOT);
         if (!dot || dot->parent != add->parent || uses[dot->results[0]->id] > 1 || add->attr.rounding != ROUND_ANY ||
-            scalar_is_fp8(dot->args[0]->type.scalar) || !is_constant(rewritten(r, dot->args[2]), 0))
+            (scalar_is_fp8(dot->args[0]->type.scalar) && dot->nargs == 3) ||
+            !is_constant(rewritten(r, dot->args[2]), 0))
             continue;
-        Value *args[] = {rewritten(r, dot->args[0]), rewritten(r, dot->args[1]), rewritten(r, add->args[!side])};
+        Value **args = rewritten_list(r, dot->nargs, dot->args, 0);
+        args[2] = rewritten(r, add->args[!side]);
         r->b.loc = dot->loc;
-        rewrite_as(r, add->results[0], build(&r->b, OP_DOT, args[2]->type, 3, args, &dot->attr));
+        rewrite_as(r, add->results[0], build(&r->b, OP_DOT, args[2]->type, dot->nargs, args, &dot->attr));
         return true;
     }
     return false;

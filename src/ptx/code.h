@@ -101,6 +101,7 @@ struct Step {
     Scope *inner[2];
     Access access;
     Region *reads[2];
+    bool is_collective; /* a commit whose group is the whole CTA's, so that any thread's wait ends all its reads */
     int keep;
     const Loc *loc;
     Step *prev, *next;

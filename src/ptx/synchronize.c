@@ -53,7 +53,7 @@ static void tag_groups(Synchronizer *s, const Scope *scope)
         for (int i = 0; step->kind == STEP_TENSOR && i < step->noperands; i++) {
             uint64_t *tags = i < step->ndefs ? s->accumulates : s->feeds;
             /* Descriptors are read at issue. */
-            if (step->operands[i]->width == B32)
+            if (step->operands[i]->width != B64)
                 tags[step->operands[i]->id] |= (uint64_t)1 << s->groups % GROUP_TAGS;
         }
         if (step->kind == STEP_COMMIT)
@@ -124,7 +124,7 @@ static void retire(State *state, int keep)
         if (f.younger < keep)
             state->flights[kept++] = f;
         /* Other warps' wgmmas may still be reading. */
-        for (int j = 0; f.younger >= keep && j < 2; j++)
+        for (int j = 0; f.younger >= keep && !f.commit->is_collective && j < 2; j++)
             if (f.commit->reads[j])
                 add_pending(state, (Pending){{.region = f.commit->reads[j], .kind = ACCESS_READ}, f.aged});
     }

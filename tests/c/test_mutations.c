@@ -1,4 +1,4 @@
-/* The tests of shared memory can fail: damage to the emitted PTX shows when the simulator runs it. */
+/* The tests of shared and tensor memory can fail: damage to the emitted PTX shows when the simulator runs it. */
 #include "api_fixtures.h"
 #include "sim/sim.h"
 
@@ -45,11 +45,14 @@ typedef struct {
     int count;
 } Case;
 
-/* Replace `old` by a text of its length, at one place at a time or else at all. Each must spoil the run. */
+/* Replace `old` by a text of its length, or comment out its line for NULL, at one place at a time or else at all. Each
+ * must spoil the run. */
 static void check_mutation(naiad_runtime *runtime, const Case *c, const char *old, const char *replacement,
                            bool at_once)
 {
-    naiad_kernel *kernel = kernel_from(runtime, definition_of(c->source, c->signature));
+    naiad_definition definition = definition_of(c->source, c->signature);
+    definition.schedule = "-tma-loads, -tma-stores"; /* the launch here makes no tensor maps */
+    naiad_kernel *kernel = kernel_from(runtime, definition);
     naiad_error *error = NULL;
     naiad_variant *variant = naiad_variant_get(kernel, c->target, NULL, &error);
     require_no_error(error);
@@ -60,11 +63,17 @@ static void check_mutation(naiad_runtime *runtime, const Case *c, const char *ol
     CHECK_CONTAINS(ptx, old);
     size_t size = strlen(old);
     for (char *at = ptx; (at = strstr(at, old)); at++) {
-        memcpy(at, replacement, size);
+        char *line = at;
+        while (line[-1] != '\n')
+            line--;
+        if (replacement)
+            memcpy(at, replacement, size);
+        else
+            memset(line, '/', 2);
         if (at_once && strstr(at + 1, old))
             continue;
         CHECK_THAT(!gives(&run, ptx, c->want, c->count), "nothing shows without '%s' at byte %td", old, at - ptx);
-        memcpy(at, run.info->ptx + (at - ptx), size);
+        memcpy(line, run.info->ptx + (line - ptx), (size_t)(at - line) + size);
     }
     free(ptx);
     naiad_kernel_free(kernel);
@@ -139,6 +148,51 @@ static void test_fence_and_wait_of_a_dot(naiad_runtime *runtime)
     check_mutation(runtime, &dot, "wgmma.wait_group", "//              ", false);
 }
 
+/* Some fences and waits repeat another, and so go all at once. */
+static void test_order_in_tensor_memory(naiad_runtime *runtime)
+{
+    static _Alignas(16) int8_t ones[ELEMENTS];
+    static int32_t summed[ELEMENTS], chained[ELEMENTS];
+    for (int i = 0; i < ELEMENTS; i++) {
+        ones[i] = 1;
+        summed[i] = 5 * 64;
+        chained[i] = 31 * 64 * 64;
+    }
+#define DOT_LOOP(start, trip) \
+    KERNEL_SOURCE("def kernel(out, x, n):\n" \
+                  "    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]\n" \
+                  "    for tile in range(n - 2):\n" \
+                  "        acc = tl.full((64, 64), " start ", tl.int32)\n" \
+                  "        for i in range(n):\n" \
+                  "            a, b = tl.load(x + at + (tile + i) // 8 * 16), tl.load(x + at + i // 8 * 16)\n" \
+                  "            acc = " trip "\n" \
+                  "        tl.store(out + at, acc)\n")
+    Case issued = {
+        DOT_LOOP("0", "tl.dot(a, b, acc)"), "*i32:16, *i8:16, i32", NAIAD_TARGET_SM_100A, ones, 5, summed, ELEMENTS};
+    Case decoded = issued, rescaled = issued, overlapped = issued;
+    decoded.source = DOT_LOOP("0", "tl.dot(a * a, b, acc)");
+    rescaled.source = DOT_LOOP("0", "tl.dot(tl.dot(a, b).to(tl.int8), b, 2 * acc)");
+    rescaled.want = chained;
+    overlapped.source = DOT_LOOP("n - 5", "tl.dot(a, b, acc)");
+    const Case *const cases[] = {&issued, &decoded, &rescaled};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        check_mutation(runtime, cases[i], "tcgen05.fence::before_thread_sync", NULL, true);
+        check_mutation(runtime, cases[i], "tcgen05.fence::after_thread_sync", NULL, true);
+        check_mutation(runtime, cases[i], "fence.proxy.async", NULL, true);
+        check_mutation(runtime, cases[i], "tcgen05.wait::ld", NULL, cases[i] == &rescaled);
+        check_mutation(runtime, cases[i], "tcgen05.commit", NULL, false);
+        check_mutation(runtime, cases[i], "tcgen05.dealloc", NULL, false);
+    }
+    for (int i = 1; i < COUNT_OF(cases); i++) {
+        check_mutation(runtime, cases[i], "tcgen05.wait::st", NULL, true);
+        check_mutation(runtime, cases[i], "group, __issued, 1;", "group, __issued, 2;", true);
+        check_mutation(runtime, cases[i], "bar.sync", NULL, true);
+    }
+    check_mutation(runtime, &overlapped, "group, __issued, 2;", "group, __issued, 3;", true);
+    check_mutation(runtime, &issued, "mbarrier.try_wait.", "mov.pred done,1;//", false);
+    check_mutation(runtime, &issued, "mbarrier.arrive.shared::cta.b64 _", NULL, true);
+}
+
 int main(void)
 {
     static _Alignas(16) int32_t numbers[ELEMENTS];
@@ -148,6 +202,7 @@ int main(void)
     test_padding_of_views(runtime, numbers);
     test_wait_for_a_copy(runtime, numbers);
     test_fence_and_wait_of_a_dot(runtime);
+    test_order_in_tensor_memory(runtime);
     naiad_runtime_free(runtime);
     return test_status();
 }

@@ -23,11 +23,11 @@ def alias(patch):
 with pytest.MonkeyPatch.context() as patch:
     alias(patch)
     patch.syspath_prepend(ROOT / "bench")
-    run, workloads, spellings = map(importlib.import_module, ("run", "workloads", "spellings"))
+    run, workloads, spellings, blackwell = map(importlib.import_module, ("run", "workloads", "spellings", "blackwell"))
 
 
-def compiled_at_full_size(build):
-    """A function from options to the row's kernel, compiled for an H100. Nothing runs, so no array is filled."""
+def compiled_at_full_size(build, target="sim"):
+    """A function from options to the row's kernel, by default for an H100. Nothing runs, so no array is filled."""
     calls = []
     with pytest.MonkeyPatch.context() as patch:
         alias(patch)
@@ -39,7 +39,7 @@ def compiled_at_full_size(build):
 
     def compile_with(**options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("NAIAD_TARGET", "sim")
+            patch.setenv("NAIAD_TARGET", target)
             return naiad.JITFunction.run(*args, **named | options | {"warmup": True})
 
     return compile_with

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from benchmarks import alias, compiled_at_full_size, run, spellings, torch, workloads
+from benchmarks import alias, blackwell, compiled_at_full_size, run, spellings, torch, workloads
 from harness import OPTIMIZATIONS, run_python
 
 import naiad
@@ -96,13 +96,16 @@ ROWS = (
         "through_buffer": small(through_buffer),
         "own_descriptor": small(own_descriptor, np.zeros(1, np.int32)),
         "too_few_warps": functools.partial(workloads.matmul, shape=(256, 256, 256), gpu=(128, 256, 64, 2, 3)),
+        "sm_100a_matmul": workloads.WORKLOADS["matmul_8192"],
+        "sm_100a_attention": workloads.WORKLOADS["attention_d128"],
+        "sm_100a_scaled": lambda device, size: blackwell.CASES["mxfp8_wide"](device),
     }
 )
 
 
 @functools.cache
 def compiler_of(row):
-    return compiled_at_full_size(ROWS[row])
+    return compiled_at_full_size(ROWS[row], "sim:sm_100a" if row.startswith("sm_100a") else "sim")
 
 
 def schedule_of(row, **options):

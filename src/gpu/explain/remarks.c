@@ -195,13 +195,15 @@ static void report_dot(Reporter *r, const Inst *dot)
     static const char *const instructions[] = {
         [DOT_WGMMA] = "wgmma.mma_async", [DOT_MMA] = "mma.sync", [DOT_FMA] = "fma"};
     DotUnit unit = dot->attr.unit;
-    Remark remark = {.subject = "dot", .instruction = instructions[unit]};
+    Remark remark = {.subject = "dot", .instruction = is_tcgen05(dot) ? "tcgen05.mma" : instructions[unit]};
     if (unit == DOT_FMA && dot->args[DOT_C]->type.scalar == TY_I32)
         remark.instruction = "mad";
     if (unit == DOT_WGMMA)
         remark.detail = format_string(r->l->ctx, "%s is in %s", dot->attr.transposed ? "computed transposed; B" : "A",
-                                      takes_registers(r->l->plan, dot) ? "registers" : "shared memory");
-    add_remark(r, dot, remark, unit == DOT_WGMMA ? (Blame){0} : blame_refusal(r->l, USE_WGMMA, dot));
+                                      !takes_registers(r->l->plan, dot) ? "shared memory"
+                                      : is_tcgen05(dot)                 ? "tensor memory"
+                                                                        : "registers");
+    add_remark(r, dot, remark, unit == DOT_WGMMA ? (Blame){0} : blame_refusal(r->l, async_mma_of(r->l->schedule), dot));
 }
 
 /* ---- Loops ---- */
@@ -223,7 +225,9 @@ static const char *describe_partitions(const Lowering *l, const Block *body)
 {
     bool takes_turns = find_in_trip(body, OP_PING_PONG) && has_step(l->code->root, STEP_PING_PONG);
     return format_string(l->ctx, "an added warpgroup runs the loads%s",
-                         takes_turns ? "; the other two take turns at the tensor cores" : "");
+                         takes_turns                          ? "; the other two take turns at the tensor cores"
+                         : l->schedule->partitions.has_issuer ? ", and an added warp the products"
+                                                              : "");
 }
 
 static void report_loop(Reporter *r, Inst *loop)
@@ -284,6 +288,7 @@ static void report_block(Reporter *r, const Block *block)
         for (int i = 0; !inst->attr.guessed && i < inst->nblocks; i++) {
             Reporter inner = *r;
             inner.in_producer |= i == 0 && inst->op == OP_IF && splits_partitions(inst);
+            inner.in_producer &= i || inst->op != OP_IF || !defined_by(inst->args[0], OP_IS_ISSUER);
             inner.behind_tma = i == 1 && inst->op == OP_IF && find_in_trip(inst->blocks[0], OP_RING_TMA);
             report_block(&inner, inst->blocks[i]);
             r->remarks = inner.remarks;

@@ -16,7 +16,9 @@ bool is_only_dot(const Inst *dot)
 bool wgmma_reads(const Inst *dot, int operand, int axis)
 {
     const Type *type = &dot->args[operand]->type;
-    return axis == inner_axis_of(dot, operand) || (scalar_bytes(type->scalar) == 2 && type->shape[axis] >= 16);
+    int bytes = scalar_bytes(type->scalar);
+    bool can_turn = bytes == 2 || (bytes == 1 && is_tcgen05(dot) && type->scalar != TY_U8);
+    return axis == inner_axis_of(dot, operand) || (can_turn && type->shape[axis] * bytes >= DOT_STEP_BYTES);
 }
 
 /* Bits of the result that no thread bit has taken yet. */
@@ -67,6 +69,8 @@ bool is_turned_in_registers(const Inst *dot)
     const Inst *read = under_permutes(dot->args[DOT_A], &k)->def;
     if (!is_ring_read(read) || read->args[0]->def->attr.axis == k)
         return false;
+    if (is_tcgen05(dot) && !is_unaligned_read(read) && wgmma_reads(dot, DOT_A, 0))
+        return false;
     /* Halves that need a shift are quicker read one by one. */
     return scalar_bytes(read->results[0]->type.scalar) & (1 | 4) || read->args[0]->def->attr.row_alignment >= 4;
 }
@@ -95,9 +99,45 @@ uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n)
     return axis_bit(type, type->rank - 2, is_turned ? turned[n] : n);
 }
 
+TensorRows tensor_rows(const Inst *dot, const Type *type)
+{
+    TensorRows rows = {.blocks = axis_mask(type, 0)};
+    for (int i = 0; i < COUNT_OF(rows.fragment); i++)
+        rows.fragment[i] = take(&rows.blocks, dot ? fragment_row_bit(dot, type, i) : axis_bit(type, 0, i));
+    if (type->shape[0] > WGMMA_ROWS)
+        rows.band = take(&rows.blocks, lowest_bit(rows.blocks));
+    for (int i = 0; i < COUNT_OF(rows.quarter); i++)
+        rows.quarter[i] = take(&rows.blocks, lowest_bit(rows.blocks));
+    return rows;
+}
+
+/* A warp can reach only its own quarter. A second warpgroup takes the other band, so that warps keep whole rows. */
+Layout tensor_sums_layout(const Inst *dot, const Type *type, int nthread_bits)
+{
+    TensorRows rows = tensor_rows(dot, type);
+    Layout layout = {.thread = {axis_bit(type, 1, 1), axis_bit(type, 1, 2), rows.fragment[0], rows.fragment[1],
+                                rows.fragment[2], rows.quarter[0], rows.quarter[1]}};
+    Spare spare = {rows.band, rows.blocks, above(axis_mask(type, 1), 3)};
+    for (int i = WARPGROUP_BITS; i < nthread_bits; i++)
+        layout.thread[i] = next_warp_bit(&spare, DOT_WGMMA, true, false);
+    layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, nthread_bits);
+    return layout;
+}
+
+Layout scales_layout(const Type *type)
+{
+    Layout layout = {0};
+    for (int i = 0; i < LANE_BITS; i++)
+        layout.thread[i] = axis_bit(type, 0, i);
+    layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, LANE_BITS);
+    return layout;
+}
+
 Layout accumulator_layout(const Inst *dot, int nthread_bits)
 {
     const Type *type = &dot->args[DOT_C]->type;
+    if (is_tcgen05(dot))
+        return tensor_sums_layout(dot, type, nthread_bits);
     int m = type->rank - 2, n = type->rank - 1;
     DotUnit unit = dot->attr.unit;
     Layout layout = {.thread = {axis_bit(type, n, 1), axis_bit(type, n, 2), fragment_row_bit(dot, type, 0),

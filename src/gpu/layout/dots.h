@@ -5,11 +5,27 @@
 #include "gpu/layout/layout.h"
 #include "ir/buffer.h"
 
-enum { DOT_A, DOT_B, DOT_C, DOT_STEP_BYTES = 32 /* of K, for one tensor-core instruction */ };
+enum {
+    DOT_A,
+    DOT_B,
+    DOT_C,
+    DOT_SCALES /* of A, and then of B */,
+    DOT_STEP_BYTES = 32 /* of K, for one tensor-core instruction */
+};
 
 static inline bool is_dot(const Inst *inst)
 {
     return inst->op == OP_DOT;
+}
+
+static inline bool is_tcgen05(const Inst *inst)
+{
+    return inst->attr.tcgen05;
+}
+
+static inline bool is_block_scaled(const Inst *dot)
+{
+    return dot->nargs > DOT_SCALES;
 }
 
 /* In its block. */
@@ -20,6 +36,16 @@ bool is_turned_in_registers(const Inst *dot);
 /* The bit of A or of the result, as `type` says, that is bit `n` of the 16 rows of a fragment. */
 uint32_t fragment_row_bit(const Inst *dot, const Type *type, int n);
 Layout accumulator_layout(const Inst *dot, int nthread_bits);
+/* What the row bits of a tcgen05's A or sums select in tensor memory: a lane of a band of 16, the band of a quarter,
+ * the quarter, and a block of columns. With 64 rows, each quarter has one band. */
+typedef struct {
+    uint32_t fragment[4], band, quarter[2], blocks;
+} TensorRows;
+/* `dot` may be NULL for one whose A is in shared memory. */
+TensorRows tensor_rows(const Inst *dot, const Type *type);
+Layout tensor_sums_layout(const Inst *dot, const Type *type, int nthread_bits);
+/* Every warp holds them all. */
+Layout scales_layout(const Type *type);
 /* An operand in registers, as the tensor cores take it. For DOT_FMA, what each thread's results need, without K. */
 Layout operand_layout(const Inst *dot, int operand, int nthread_bits);
 int inner_axis_of(const Inst *dot, int operand); /* K */

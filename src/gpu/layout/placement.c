@@ -372,6 +372,9 @@ static Wish result_wish(const Plan *plan, const Inst *inst)
 {
     switch (inst->op) {
     case OP_DOT: return (Wish){.pull = PULL_FIRM, .layout = accumulator_layout(inst, plan->nthread_bits)};
+    case OP_RECEIVE_SUMS:
+        return (Wish){.pull = PULL_FIRM,
+                      .layout = tensor_sums_layout(NULL, &inst->results[0]->type, plan->nthread_bits)};
     case OP_SCAN: return combining_layout(plan, inst);
     case OP_ATOMIC:
     case OP_ATOMIC_CAS: return (Wish){.pull = PULL_LOOSE, .layout = write_layout(plan, inst)};
@@ -468,6 +471,8 @@ static void demand_for_dot(const Plan *plan, const Inst *dot)
         else if (unit == DOT_WGMMA && dot->args[i]->block == dot->parent)
             place_of(plan, dot->args[i])->staged_for = dot;
     }
+    for (int i = DOT_SCALES; i < dot->nargs; i++)
+        demand(plan, dot->args[i], (Wish){.pull = PULL_FIRM, .layout = scales_layout(&dot->args[i]->type)});
 }
 
 static void demand_in_block(const Plan *plan, const Block *block);

@@ -184,9 +184,9 @@ static void survey_block(Widths *w, const Block *block)
             include(&w->by_size[size_bits(&inst->args[ARG_POINTER]->type)], elements_of(inst));
         } else {
             for (int r = 0; r < inst->nresults; r++) {
-                for (int i = inst->op == OP_DOT ? DOT_C : 0; i < inst->nargs; i++)
+                for (int i = is_dot(inst) ? DOT_C : 0; i < (is_dot(inst) ? DOT_SCALES : inst->nargs); i++)
                     flow(w, inst->args[i], inst->results[r]);
-                if (inst->op == OP_DOT)
+                if (is_dot(inst) || inst->op == OP_RECEIVE_SUMS)
                     ensure_group(w, inst->results[r]);
             }
         }

@@ -7,6 +7,7 @@
 #include "gpu/lower/mma.h"
 #include "gpu/lower/shared.h"
 #include "gpu/lower/sync.h"
+#include "gpu/lower/tensor_memory.h"
 #include "gpu/lower/tma.h"
 
 /* The registers of several values, end to end. */
@@ -70,7 +71,7 @@ static const Value *passed_sum(const Inst *choice, int i)
 {
     for (int branch = 0; branch < 2; branch++) {
         const Value *value = choice->blocks[branch]->last->args[i];
-        if (defined_by(value, OP_DOT) && value->block == choice->parent)
+        if (defined_by(value, OP_DOT) && !is_tcgen05(value->def) && value->block == choice->parent)
             return any_inst(choice->blocks[0], is_dot) || any_inst(choice->blocks[1], is_dot) ? NULL : value;
     }
     return NULL;
@@ -153,6 +154,17 @@ static Reg *is_less(Lowering *l, Scalar scalar, Reg *x, Reg *y)
                                                    : x->bits < y->bits);
 }
 
+Reg *has_trips(Lowering *l, Value *const *bounds)
+{
+    Code *c = l->code;
+    Scalar scalar = bounds[FOR_START]->type.scalar;
+    Reg *start = scalar_of(l, bounds[FOR_START]), *stop = scalar_of(l, bounds[FOR_STOP]);
+    Reg *step = scalar_of(l, bounds[FOR_STEP]), *zero = constant(c, step->width, 0);
+    Reg *rises = is_less(l, scalar, zero, step), *falls = is_less(l, scalar, step, zero);
+    Reg *enters_rising = both(c, rises, is_less(l, scalar, start, stop));
+    return either(c, enters_rising, both(c, falls, is_less(l, scalar, stop, start)));
+}
+
 static void lower_for(Lowering *l, const Inst *inst)
 {
     Code *c = l->code;
@@ -160,11 +172,10 @@ static void lower_for(Lowering *l, const Inst *inst)
     Scalar scalar = index->type.scalar;
     Reg *start = scalar_of(l, inst->args[FOR_START]), *stop = scalar_of(l, inst->args[FOR_STOP]);
     Reg *step = scalar_of(l, inst->args[FOR_STEP]), *zero = constant(c, step->width, 0);
-    Reg *rises = is_less(l, scalar, zero, step), *falls = is_less(l, scalar, step, zero);
-    Reg *enters_rising = both(c, rises, is_less(l, scalar, start, stop));
-    Reg *enters = either(c, enters_rising, both(c, falls, is_less(l, scalar, stop, start)));
-
+    Reg *enters = has_trips(l, inst->args), *rises = is_less(l, scalar, zero, step);
     Carried carried = loop_carried(inst);
+    Value **results = inst->results;
+    keep_sums(l, inst, &carried, &results);
     Variables variables = declare_variables(l, carried.count, carried.param);
     assign_variables(l, &variables, carried.init);
     if (!is_truth(enters, true))
@@ -195,7 +206,8 @@ static void lower_for(Lowering *l, const Inst *inst)
     add_loop(c, close_scope(c), again, NULL);
     if (!is_truth(enters, true))
         add_if(c, enters, close_scope(c), NULL);
-    bind_variables(l, &variables, inst->results);
+    bind_variables(l, &variables, results);
+    finish_sums(l, inst);
 }
 
 /* For the sanitizer's findings. */
@@ -331,6 +343,8 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_SCHEDULER: create_scheduler(l); break;
     case OP_NEXT_PROGRAM: lower_next_program(l, inst); break;
     case OP_PING_PONG: lower_ping_pong(l, inst); break;
+    case OP_SEND_SUMS:
+    case OP_RECEIVE_SUMS: lower_handover(l, inst); break;
     case OP_IS_PRODUCER:
     case OP_ASSUME:
     case OP_YIELD: break;
@@ -346,6 +360,7 @@ void lower_block(Lowering *l, const Block *block)
         if (l->combines && inst->nresults && inst->results[0]->type.rank > 0)
             fail(l->ctx, inst->loc, "on a GPU, the function of a reduction or scan must work on scalars only");
         l->code->loc = inst->loc;
+        fetch_sums(l, inst);
         lower_inst(l, inst);
     }
 }

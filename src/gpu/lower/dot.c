@@ -387,7 +387,7 @@ void lower_dot(Lowering *l, const Inst *dot)
 {
     DotUnit unit = dot->attr.unit;
     if (unit == DOT_WGMMA) {
-        lower_wgmma(l, dot);
+        (is_tcgen05(dot) ? lower_tcgen05 : lower_wgmma)(l, dot);
         return;
     }
     Layout layout = accumulator_layout(dot, l->plan->nthread_bits);

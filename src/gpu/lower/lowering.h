@@ -30,6 +30,7 @@ typedef struct {
 } SharedTile;
 
 typedef struct Pipe Pipe;
+typedef struct TensorTile TensorTile;
 
 typedef struct KnownTile {
     Tile tile;
@@ -46,6 +47,7 @@ typedef struct {
     SharedTile copy;   /* made for a dot */
     Scope *copy_scope;
     Pipe *pipe;
+    const TensorTile *sums; /* of a dot that another adds to in tensor memory */
 } Lowered;
 
 typedef struct {
@@ -68,6 +70,7 @@ typedef struct {
     struct SyncState *sync;
     struct TmaState *tma;
     struct DebugState *debug;
+    struct TensorState *tensor; /* NULL if no dot is a tcgen05 */
 } Lowering;
 
 /* ---- values.c ---- */
@@ -127,6 +130,8 @@ void close_bit_loop(Lowering *l, const BitLoop *loop);
 
 /* ---- control.c ---- */
 
+/* Whether a FOR with this start, stop and step has any. */
+Reg *has_trips(Lowering *l, Value *const *bounds);
 void lower_block(Lowering *l, const Block *block);
 
 #endif

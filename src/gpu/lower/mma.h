@@ -1,4 +1,4 @@
-/* Dots: dot.c and wgmma.c. */
+/* Dots: dot.c, wgmma.c and tcgen05.c. */
 #ifndef NAIAD_GPU_LOWER_MMA_H
 #define NAIAD_GPU_LOWER_MMA_H
 
@@ -6,6 +6,10 @@
 
 void lower_dot(Lowering *l, const Inst *dot);
 void lower_wgmma(Lowering *l, const Inst *dot);
+void lower_tcgen05(Lowering *l, const Inst *dot);
+/* Of both: all of a matrix descriptor but its address, and which operand is to be made ready first. */
+uint64_t descriptor_fields(const SharedTile *shared, const Type *type, bool is_transposed);
+int first_operand_to_prepare(const Inst *dot);
 /* A dot's operand in shared memory: the ring slot that it is, or else a copy. */
 SharedTile shared_operand(Lowering *l, const Inst *dot, int operand);
 /* The registers that give one tensor-core instruction its A, whose first element has index `first`. */

@@ -1,8 +1,10 @@
 /* Pipes.
  *
  * Each slot has two mbarriers. `full` completes when every filling warp has committed and all that they started has
- * landed; `empty` when every reading warp has released. Each end goes round the slots with a cursor of its own. */
+ * landed; `empty` when every reading warp has released. Each end goes round the slots with a cursor of its own.
+ * An issuing warp holds no slot: the tensor cores release the one that it has just read. */
 #include "gpu/lower/sync.h"
+#include "gpu/lower/tensor_memory.h"
 
 enum { SLOT_BYTES = 2 * MBARRIER_BYTES };
 
@@ -85,7 +87,8 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
         *cursors[i] = (Cursor){slot, parity, NULL};
     }
 
-    int readers = l->schedule->candidate.warps * WARP_SIZE / pack,
+    bool has_issuer = l->schedule->partitions.has_issuer;
+    int readers = has_issuer ? 1 : l->schedule->candidate.warps * WARP_SIZE / pack,
         fillers = l->schedule->partitions.has_producer ? WARPGROUP_SIZE / pack : readers;
     Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
     open_scope(c, SCOPE_DIVERGENT);
@@ -97,7 +100,7 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
     add_if(c, is_first, close_scope(c), NULL);
     /* ptxas may have the whole warp initialise a barrier, in which compute-sanitizer would see a race. */
     add_effect(c, "bar.warp.sync -1");
-    for (int i = 0; i < stages - 1; i++)
+    for (int i = 0; i < stages - !has_issuer; i++)
         on_barrier(c, is_first, spell(c, "mbarrier.arrive.shared::cta.b64 _, [$+$], %d", readers),
                    empty_barrier(c, pipe, constant(c, B32, (uint64_t)i)));
     end_access(c, (Access){.region = region, .kind = ACCESS_WRITE});
@@ -120,6 +123,11 @@ static void mark_rings(Lowering *l, const Inst *inst, void (*mark)(Code *, Acces
 {
     for (int i = 1; i < inst->nargs; i++)
         mark(l->code, (Access){.region = l->values[inst->args[i]->id].shared.region, .kind = kind});
+}
+
+void keep_issuers_rings(Lowering *l)
+{
+    mark_rings(l, l->sync->issuers_wait, end_access, ACCESS_ADVANCE);
 }
 
 static void release_previous(Lowering *l, const Pipe *pipe)
@@ -150,20 +158,40 @@ void lower_pipe_op(Lowering *l, const Inst *inst)
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->reading, full_barrier));
         /* A filler cannot fence what it has only started, so the reader does. */
         add_effect(l->code, "fence.proxy.async.shared::cta");
+        if (l->sync->in_issuer) {
+            add_effect(l->code, FENCE_AFTER);
+            l->sync->issuers_wait = inst;
+        }
         mark_rings(l, inst, end_access, ACCESS_ADVANCE);
+    } else if (l->sync->in_issuer) {
+        Reg *empty = empty_barrier(l->code, pipe, pipe->reading.held);
+        commit_to(l, elect_lane(l), empty);
     } else {
         mark_rings(l, inst, begin_access, ACCESS_RELEASE);
         release_previous(l, pipe);
     }
 }
 
-void wait_for_all_fills(Lowering *l, const Pipe *pipe)
+/* For the last phase that the cursor has brought about, on a barrier that began `ahead` of its slot's uses. */
+static void wait_for_all_slots(Lowering *l, const Pipe *pipe, const Cursor *cursor,
+                               Reg *(*barrier_of)(Code *, const Pipe *, Reg *), int ahead)
 {
     Code *c = l->code;
-    Reg *next = variable_from(c, pipe->filling.slot), *parity = variable_from(c, pipe->filling.parity);
+    Reg *next = variable_from(c, cursor->slot),
+        *parity = xor_constant(c, variable_from(c, cursor->parity), (uint64_t)ahead);
     for (int i = 0; i < pipe->stages; i++) {
         Reg *slot = constant(c, B32, (uint64_t)i);
-        Reg *barrier = full_barrier(c, pipe, slot), *is_filled = compare(c, "lt.u", slot, next);
-        wait_for_phase(l, barrier, choose(c, is_filled, parity, xor_constant(c, parity, 1)));
+        Reg *barrier = barrier_of(c, pipe, slot), *is_passed = compare(c, "lt.u", slot, next);
+        wait_for_phase(l, barrier, choose(c, is_passed, parity, xor_constant(c, parity, 1)));
     }
+}
+
+void wait_for_all_fills(Lowering *l, const Pipe *pipe)
+{
+    wait_for_all_slots(l, pipe, &pipe->filling, full_barrier, 0);
+}
+
+void wait_for_all_releases(Lowering *l, const Pipe *pipe)
+{
+    wait_for_all_slots(l, pipe, &pipe->reading, empty_barrier, 1);
 }

@@ -57,7 +57,7 @@ void create_scheduler(Lowering *l)
     Reg *is_first = compare(c, "eq.b", l->thread, literal(c, B32, WARP_SIZE)),
         *sets_up = both(c, is_first, has_counter);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
-    int threads = cta_threads(l->schedule);
+    int threads = cta_threads(l->schedule) - l->schedule->partitions.has_issuer * (WARPGROUP_SIZE - WARP_SIZE);
     on_barrier(c, NULL, "mbarrier.init.shared::cta.b64 [$+$], 1", s->full);
     on_barrier(c, NULL, spell(c, "mbarrier.init.shared::cta.b64 [$+$], %d", threads), s->empty);
     Reg *following = add_constant(c, read_special(c, "mov.u32 $, %ctaid.x"), 1);

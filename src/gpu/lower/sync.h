@@ -7,9 +7,10 @@
 typedef struct Scheduler Scheduler;
 
 typedef struct SyncState {
-    Pipe *filling; /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
+    Pipe *filling;            /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
+    const Inst *issuers_wait; /* which names its rings */
     Scheduler *scheduler;
-    bool in_producer;
+    bool in_producer, in_issuer;
     const Scope *consumers; /* once they are lowered */
     Reg *has_turn;
     Reg *hidden_zero; /* that ptxas cannot see through */
@@ -28,6 +29,10 @@ void track_copies(Lowering *l);
 Reg *filling_barrier(const Lowering *l);
 /* The producer, at its end. */
 void wait_for_all_fills(Lowering *l, const Pipe *pipe);
+/* The consumers may not have the memory of its rings before this point. */
+void keep_issuers_rings(Lowering *l);
+/* The issuing warp, at its end. */
+void wait_for_all_releases(Lowering *l, const Pipe *pipe);
 /* `text` has a "[$+$]" for the mbarrier. `guard` may be NULL. */
 void on_barrier(Code *c, Reg *guard, const char *text, Reg *barrier);
 /* Once for every `pack` threads. */

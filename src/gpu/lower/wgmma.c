@@ -13,6 +13,13 @@ typedef struct {
     IndexMap from_result;
 } Operand;
 
+uint64_t descriptor_fields(const SharedTile *shared, const Type *type, bool is_transposed)
+{
+    uint64_t row = (uint64_t)shared->swizzle_bytes, panel = row * (uint64_t)type->shape[1 - shared->inner_axis];
+    uint64_t leading = is_transposed ? panel >> 4 : 1, stride = 8 * row >> 4, mode = row == 128 ? 1 : row == 64 ? 2 : 3;
+    return (leading & 0x3FFF) << 16 | stride << 32 | mode << 62;
+}
+
 static void describe(Lowering *l, Operand *o, const Type *type, const Layout *result)
 {
     Code *c = l->code;
@@ -23,12 +30,7 @@ static void describe(Lowering *l, Operand *o, const Type *type, const Layout *re
     Reg *address = int_add(c, shared->base, linear_image(c, l->warp, COUNT_OF(images), images));
     o->start = compute(c, B32, "bfe.u32 $, $, 4, 14", address, NULL, NULL);
 
-    uint64_t row = (uint64_t)shared->swizzle_bytes, panel = row * (uint64_t)type->shape[1 - shared->inner_axis];
-    uint64_t leading = o->is_transposed ? panel >> 4 : 1, stride = 8 * row >> 4,
-             mode = row == 128  ? 1
-                    : row == 64 ? 2
-                                : 3;
-    o->fields = (leading & 0x3FFF) << 16 | stride << 32 | mode << 62;
+    o->fields = descriptor_fields(shared, type, o->is_transposed);
 }
 
 static Operand prepare_operand(Lowering *l, const Inst *dot, int which, const Layout *result)
@@ -155,14 +157,19 @@ static void add_spans(Lowering *l, const Inst *dot, const Operand *operands, con
     }
 }
 
+/* A raw B passes through registers, which must be free again before A takes its own. */
+int first_operand_to_prepare(const Inst *dot)
+{
+    const Inst *read = shared_read_under(dot->args[DOT_B]);
+    return read && is_unaligned_read(read) ? DOT_B : DOT_A;
+}
+
 void lower_wgmma(Lowering *l, const Inst *dot)
 {
     Layout layout = accumulator_layout(dot, l->plan->nthread_bits);
     Tile start = request(l, dot->args[DOT_C], &layout), sum = accumulator_words(l, dot, &start);
     Operand operands[2];
-    /* A raw B passes through registers, which must be free again before A takes its own. */
-    const Inst *read = shared_read_under(dot->args[DOT_B]);
-    int first = read && is_unaligned_read(read) ? DOT_B : DOT_A;
+    int first = first_operand_to_prepare(dot);
     operands[first] = prepare_operand(l, dot, first, &layout);
     operands[!first] = prepare_operand(l, dot, !first, &layout);
     if (dot->attr.span && scalar_is_fp8(dot->args[DOT_A]->type.scalar))

@@ -62,7 +62,8 @@ static Value *legal_dot(Builder *b, const Inst *inst, Value **args, const Schedu
     Inst trial = *inst;
     trial.args = args;
     DotUnit unit = best_unit(s, inst);
-    bool takes_fp8 = has(s->target, HAS_WGMMA) ? unit == DOT_WGMMA : unit == DOT_MMA && has(s->target, HAS_FP8_CVT);
+    bool takes_fp8 =
+        unit == DOT_WGMMA || (unit == DOT_MMA && has(s->target, HAS_FP8_CVT) && !has(s->target, HAS_WGMMA));
     for (int i = DOT_A; i <= DOT_B && is_fp8(inst->args[i]->type.scalar) && !takes_fp8; i++)
         args[i] = fp8_to_fp16(b, args[i], s->target);
     if (sum == TY_F16 && (args[DOT_A]->type.scalar != TY_F16 || best_unit(s, &trial) == DOT_FMA))
@@ -142,7 +143,7 @@ static bool legalize_inst(Rewriter *r, Inst *inst)
         legal_print(r, inst, s->target);
         return true;
     }
-    if (!has_flag(inst, PURE) || inst->nblocks || !inst->nargs)
+    if (!has_flag(inst, PURE) || inst->nblocks || !inst->nargs || (is_dot(inst) && is_block_scaled(inst)))
         return false;
     Value *args[3] = {0};
     for (int i = 0; i < inst->nargs; i++)

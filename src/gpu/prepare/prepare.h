@@ -4,6 +4,7 @@
 
 #include "gpu/schedule/schedule.h"
 
+void scale_dots(Kernel *kernel, Schedule *s);
 void thin_packed_loads(Kernel *kernel, Schedule *s);
 void decode_small_integers(Kernel *kernel, Schedule *s);
 void scale_maxima(Kernel *kernel, Schedule *s);

@@ -21,9 +21,20 @@ static bool lacks_registers(const Schedule *s)
     return budget && s->registers > budget + tuning_of(s)->register_margin;
 }
 
+void give_up_tcgen05(Schedule *s, const char *why)
+{
+    s->why_no_tcgen05 = why;
+    fail_as(s->ctx, FAULT_RESOURCES, NULL, "%s", why);
+}
+
 bool thriftier_candidate(const Schedule *failed, Candidate *next)
 {
     *next = candidate_of(failed);
+    if (failed->why_no_tcgen05) {
+        next->given_up |= 1U << USE_TCGEN05;
+        next->why = failed->why_no_tcgen05;
+        return true;
+    }
     next->why =
         lacks_registers(failed)
             ? format_string(failed->ctx, "with it, a thread needed %d registers", failed->registers)

@@ -13,5 +13,7 @@ bool wider_candidate(Schedule *s, const Kernel *kernel, int registers, Candidate
 
 /* Fails with FAULT_RESOURCES if the lowered kernel does not fit. Otherwise says what ptxas must leave room for. */
 void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shared_bytes);
+/* Fails with FAULT_RESOURCES, and has the next candidate multiply by mma.sync. */
+_Noreturn void give_up_tcgen05(Schedule *s, const char *why);
 
 #endif

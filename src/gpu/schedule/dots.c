@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "analysis/effects.h"
+#include "gpu/schedule/candidates.h"
 #include "gpu/schedule/misaligned.h"
 
 enum { MAX_DECODING_DEPTH = 20 };
@@ -51,25 +53,39 @@ static bool is_padded_buffer(const Schedule *s, Value *operand)
     return layout ? strchr(layout, ':') != NULL : load && s->options->shared_layout == SHARED_PADDED;
 }
 
-/* For the product as it stands, or else transposed. */
+static Obstacle obstacle_to_tcgen05(const Schedule *s, const Inst *dot)
+{
+    enum { FRAGMENT_ELEMENTS = 16 * MMA_COLUMNS };
+    if (type_elements(&dot->args[DOT_C]->type) < s->candidate.warps * FRAGMENT_ELEMENTS)
+        return (Obstacle){"some warps would have no sums of their own", "lower num_warps"};
+    if (dot->attr.span && scalar_is_fp8(dot->args[DOT_A]->type.scalar))
+        return (Obstacle){"it is not known how many bits tcgen05 keeps of a sum of fp8",
+                          "leave out max_num_imprecise_acc"};
+    return (Obstacle){objection(s, USE_TCGEN05, NULL, NULL), NULL};
+}
+
+/* For the product as it stands, or else transposed. The same goes for tcgen05. */
 static Obstacle obstacle_to_wgmma(const Schedule *s, const Inst *dot, bool is_transposed)
 {
     const Type *c = &dot->args[DOT_C]->type;
-    int rows = c->shape[is_transposed], columns = c->shape[!is_transposed];
-    if (!has(s->target, HAS_WGMMA))
+    bool is_later = has(s->target, HAS_TCGEN05);
+    int rows = c->shape[is_transposed], columns = c->shape[!is_transposed], least = MMA_COLUMNS << is_later;
+    const char *name = optimization_names[async_mma_of(s)];
+    if (!has(s->target, HAS_ASYNC_MMA))
         return (Obstacle){"this GPU has no wgmma", NULL};
     if (c->rank > 2)
-        return (Obstacle){"wgmma takes no batch", "loop over the batch"};
+        return (Obstacle){format_string(s->ctx, "%s takes no batch", name), "loop over the batch"};
     if (s->candidate.warps < WARPGROUP_WARPS)
-        return (Obstacle){"wgmma needs four warps", "raise num_warps"};
-    if (rows < WGMMA_ROWS || columns < MMA_COLUMNS)
-        return (Obstacle){format_string(s->ctx, "the result is %d by %d, and wgmma needs %d by %d", rows, columns,
-                                        WGMMA_ROWS, MMA_COLUMNS),
+        return (Obstacle){format_string(s->ctx, "%s needs four warps", name), "raise num_warps"};
+    if (rows < WGMMA_ROWS || columns < least)
+        return (Obstacle){format_string(s->ctx, "the result is %d by %d, and %s needs %d by %d", rows, columns, name,
+                                        WGMMA_ROWS, least),
                           "use a larger tile"};
     if (is_padded_buffer(s, dot->args[is_transposed ? DOT_A : DOT_B]))
-        return (Obstacle){"wgmma would need a copy of the padded buffer, which costs more than it gains",
-                          "leave the buffer's layout to the compiler"};
-    return (Obstacle){objection(s, USE_WGMMA, NULL, NULL), NULL};
+        return (Obstacle){
+            format_string(s->ctx, "%s would need a copy of the padded buffer, which costs more than it gains", name),
+            "leave the buffer's layout to the compiler"};
+    return is_later ? obstacle_to_tcgen05(s, dot) : (Obstacle){objection(s, USE_WGMMA, NULL, NULL), NULL};
 }
 
 DotUnit best_unit(const Schedule *s, const Inst *dot)
@@ -106,11 +122,12 @@ static void choose_in_block(Schedule *s, const Block *block)
         if (inst->op != OP_DOT)
             continue;
         DotUnit unit = inst->attr.unit = best_unit(s, inst);
+        inst->attr.tcgen05 = unit == DOT_WGMMA && has(s->target, HAS_TCGEN05);
         inst->attr.decodes_b = unit == DOT_MMA && is_decoded_operand(inst, DOT_B) && !is_decoded_operand(inst, DOT_A);
-        if (unit == DOT_MMA && !has(s->target, HAS_WGMMA))
+        if (unit == DOT_MMA && !has(s->target, HAS_ASYNC_MMA))
             continue;
         Obstacle obstacle = unit == DOT_FMA ? obstacle_to_tensor_cores(s, inst) : obstacle_to_wgmma(s, inst, false);
-        decide(s, USE_WGMMA, inst->loc, obstacle.cause, NULL);
+        decide(s, async_mma_of(s), inst->loc, obstacle.cause, NULL);
         last_decision(s)->remedy = obstacle.remedy;
     }
 }
@@ -118,6 +135,11 @@ static void choose_in_block(Schedule *s, const Block *block)
 void choose_dot_units(Kernel *kernel, Schedule *s)
 {
     choose_in_block(s, kernel->body);
+    unsigned flags = any_inst(kernel->body, is_tcgen05) ? analyze_effects(kernel)->whole.flags : 0;
+    if (flags & WAITS)
+        give_up_tcgen05(s, "the kernel may wait for a program that is itself waiting for tensor memory");
+    if (flags & NAMES_LAUNCH)
+        give_up_tcgen05(s, "inline PTX may keep some threads from a product that needs them all");
 }
 
 /* ---- Transposition ----
@@ -125,10 +147,10 @@ void choose_dot_units(Kernel *kernel, Schedule *s)
  * in any order. So the transposed product is computed when B lies the wrong way, as in a row-major product, has to
  * be decoded first, as quantised weights have, or has rows that must be shifted into place. */
 
-static bool needs_contiguous_k(const Inst *dot)
+static bool needs_contiguous_k(const Schedule *s, const Inst *dot)
 {
     Scalar scalar = dot->args[DOT_A]->type.scalar;
-    return scalar_bytes(scalar) == 1 || (dot->attr.tf32 && scalar == TY_F32);
+    return (scalar_bytes(scalar) == 1 && !has(s->target, HAS_TCGEN05)) || (dot->attr.tf32 && scalar == TY_F32);
 }
 
 /* Whether the operand is loaded in the dot's block, and is contiguous along K or else across it. */
@@ -152,7 +174,7 @@ static bool shifts_b(const Schedule *s, const KernelFacts *known, const Inst *do
 {
     for (int i = DOT_A; i <= DOT_B; i++)
         if (!is_loaded(known, dot, i, true) &&
-            (!is_loaded(known, dot, i, false) || (i == DOT_A && needs_contiguous_k(dot))))
+            (!is_loaded(known, dot, i, false) || (i == DOT_A && needs_contiguous_k(s, dot))))
             return false;
     const Inst *a = under_permutes(dot->args[DOT_A], &(int){0})->def;
     const Inst *b = under_permutes(dot->args[DOT_B], &(int){0})->def;
@@ -170,7 +192,7 @@ static const char *why_b_needs_registers(const Schedule *s, const KernelFacts *k
         return "B's rows are misaligned";
     if (!is_loaded(known, dot, DOT_A, true))
         return NULL;
-    if (needs_contiguous_k(dot) && is_loaded(known, dot, DOT_B, false))
+    if (needs_contiguous_k(s, dot) && is_loaded(known, dot, DOT_B, false))
         return "B is not contiguous along K";
     return is_decoded_operand(dot, DOT_B) && can_share_out_b(s, dot) ? "B is decoded on each trip" : NULL;
 }
@@ -178,7 +200,8 @@ static const char *why_b_needs_registers(const Schedule *s, const KernelFacts *k
 bool choose_transposition(Schedule *s, const KernelFacts *known, const Inst *dot)
 {
     const Inst *loop = dot->parent->owner;
-    if (!loop || loop->op != OP_FOR || best_unit(s, dot) == DOT_FMA || obstacle_to_wgmma(s, dot, true).cause)
+    if (!loop || loop->op != OP_FOR || is_block_scaled(dot) || best_unit(s, dot) == DOT_FMA ||
+        obstacle_to_wgmma(s, dot, true).cause)
         return false;
     const char *reason = why_b_needs_registers(s, known, dot);
     if ((!reason && !is_forced(s, USE_TRANSPOSITION)) || !decide(s, USE_TRANSPOSITION, dot->loc, NULL, NULL))

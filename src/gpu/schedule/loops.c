@@ -201,7 +201,7 @@ static void serve_operand(const Planner *p, LoopPlan *plan, const Inst *dot, int
     int bytes = scalar_bytes(value->type.scalar);
     if (contiguous_axis(p->known.facts, load->load) == NO_AXIS || (operand == DOT_B && bytes == 4))
         load->inner_axis = k;
-    else if (operand == DOT_B && bytes == 1 && load->inner_axis != k)
+    else if (operand == DOT_B && bytes == 1 && load->inner_axis != k && !wgmma_reads(dot, DOT_B, 1))
         plan->other_bytes += type_bytes(&value->type);
 }
 

@@ -97,6 +97,11 @@ void consider_staging(const Planner *p, LoopPlan *plan);
 void drop_staging(LoopPlan *plan);
 void settle_staging(const Planner *p, LoopPlan *plan);
 
+/* issuer.c */
+bool may_have_issuer(const Planner *p);
+void choose_issuer(const Planner *p);
+/* Which of the carried values. */
+int summed_by_issuer(const LoopPlan *plan);
 /* partitions.c */
 void choose_partitions(const Planner *p);
 

@@ -35,7 +35,10 @@
     X(DEPENDENT_LAUNCH,    "dependent-launch") \
     X(MERGING,             "merging") \
     X(SPLITTING,           "splitting") \
-    X(LONE_PIPELINING,     "lone-pipelining")
+    X(LONE_PIPELINING,     "lone-pipelining") \
+    X(TCGEN05,             "tcgen05") \
+    X(ISSUER,              "issuing-warp") \
+    X(BLOCK_SCALING,       "block-scaling")
 /* clang-format on */
 
 #define AS_ENUM(id, name) USE_##id,
@@ -48,6 +51,7 @@ extern const char *const optimization_names[OPTIMIZATION_COUNT];
 typedef struct {
     uint32_t off, forced;
 } Overrides;
+_Static_assert(OPTIMIZATION_COUNT <= 32, "the sets of optimizations need more bits");
 
 /* From a list such as "-ping-pong, +persistence". `text` may be NULL. */
 Overrides add_overrides(Context *ctx, Overrides earlier, const char *text);

@@ -5,7 +5,7 @@
 #include "analysis/slice.h"
 #include "gpu/schedule/loops.h"
 
-enum { MAX_BOUND_DEPTH = 8, REGISTER_STEP = 8 };
+enum { MAX_BOUND_DEPTH = 8, REGISTER_STEP = 8, LEAST_REGISTERS = 24 };
 
 typedef struct {
     int count;
@@ -200,6 +200,8 @@ static const char *drawback_of_persistence(const Schedule *s, int ctas)
 
 static const char *drawback_of_two_ctas(const Schedule *s)
 {
+    if (has(s->target, HAS_TCGEN05))
+        return "its registers would cost the SM another CTA, which overlaps as well";
     for (int i = 0; i < s->loops.count; i++)
         if (!fits_twice(s, s->loops.items[i]))
             return "its registers would cost the SM another CTA, which overlaps as well";
@@ -210,12 +212,13 @@ static const char *drawback_of_two_ctas(const Schedule *s)
     return objection(s, USE_TWO_CTAS, NULL, NULL);
 }
 
-static const char *drawback_of_producer(const Schedule *s)
+static const char *drawback_of_producer(const Planner *p)
 {
+    const Schedule *s = p->s;
     for (int i = 0; i < s->loops.count; i++)
         if (s->loops.items[i]->is_ragged)
             return "some tiles may not be aligned, and one warpgroup would be slow to shift them";
-    return is_alone(s) ? NULL : drawback_of_two_ctas(s);
+    return is_alone(s) || may_have_issuer(p) ? NULL : drawback_of_two_ctas(s);
 }
 
 /* ---- Resources ---- */
@@ -270,10 +273,12 @@ static void divide_registers(Schedule *s)
     if (p->ctas_per_sm > 1) {
         p->producer_registers = has_one_warpgroup(s) ? tuning->two_small_ctas.producer : tuning->two_ctas.producer;
         p->consumer_registers = has_one_warpgroup(s) ? tuning->two_small_ctas.consumer : tuning->two_ctas.consumer;
-    } else if (!has_one_warpgroup(s)) {
+    } else if (!has_one_warpgroup(s) || p->has_issuer) {
         int at_entry = s->target->registers_per_sm / cta_threads(s) / REGISTER_STEP * REGISTER_STEP;
-        p->producer_registers = registers_for_producer(s);
-        p->consumer_registers = (3 * at_entry - p->producer_registers) / 2;
+        p->issuer_registers = p->has_issuer ? LEAST_REGISTERS : 0;
+        int left = cta_threads(s) / WARPGROUP_SIZE * at_entry - p->issuer_registers;
+        p->producer_registers = has_one_warpgroup(s) ? left / 2 : registers_for_producer(s);
+        p->consumer_registers = (left - p->producer_registers) / (s->candidate.warps / WARPGROUP_WARPS);
     }
 }
 
@@ -286,7 +291,7 @@ static void divide_registers(Schedule *s)
 static void choose_ping_pong(Schedule *s, LoopPlan *plan)
 {
     Products products = products_of(s, plan);
-    if (products.count < 2)
+    if (products.count < 2 || has(s->target, HAS_TCGEN05)) /* there both warpgroups share each product */
         return;
     Value *a = products.last->args[DOT_A];
     const Inst *first_end = end_of_product(plan->first_wgmma);
@@ -308,13 +313,14 @@ void choose_partitions(const Planner *p)
     if (!has(s->target, HAS_SETMAXNREG))
         return;
     const char *obstacle = obstacle_to_producer(p);
-    if (!decide(s, USE_WARP_SPECIALIZATION, NULL, obstacle, obstacle ? NULL : drawback_of_producer(s)))
+    if (!decide(s, USE_WARP_SPECIALIZATION, NULL, obstacle, obstacle ? NULL : drawback_of_producer(p)))
         return;
     int ctas = !is_alone(s) && !drawback_of_two_ctas(s) && decide(s, USE_TWO_CTAS, NULL, NULL, NULL) ? 2 : 1;
     s->partitions = (Partitions){.has_producer = true, .ctas_per_sm = ctas};
     if (decide(s, USE_PERSISTENCE, NULL, s->fit.is_taken ? "there are few programs" : NULL,
                drawback_of_persistence(s, ctas)))
         s->programs = has_uneven_programs(s) ? PROGRAMS_ON_DEMAND : PROGRAMS_DEALT;
+    choose_issuer(p);
     divide_registers(s);
     share_stages(s);
     for (int i = 0; i < s->loops.count; i++) {

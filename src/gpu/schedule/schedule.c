@@ -89,7 +89,15 @@ int thread_bit_count(const Schedule *s)
 
 int cta_threads(const Schedule *s)
 {
-    return s->candidate.warps * WARP_SIZE + (s->partitions.has_producer ? WARPGROUP_SIZE : 0);
+    return s->candidate.warps * WARP_SIZE + (s->partitions.has_producer + s->partitions.has_issuer) * WARPGROUP_SIZE;
+}
+
+int registers_at_entry(const Schedule *s)
+{
+    const Partitions *p = &s->partitions;
+    int total =
+        p->producer_registers + p->issuer_registers + s->candidate.warps / WARPGROUP_WARPS * p->consumer_registers;
+    return total ? total / (cta_threads(s) / WARPGROUP_SIZE) : s->options->max_registers;
 }
 
 int smem_budget(const Schedule *s)
@@ -114,7 +122,8 @@ static void print_cta(Text *out, const Schedule *s)
                                : programs[s->programs],
                 s->candidate.warps);
     if (p->has_producer)
-        text_printf(out, " and a producer warpgroup, %d CTA%s to an SM", p->ctas_per_sm, p->ctas_per_sm > 1 ? "s" : "");
+        text_printf(out, "%s and a producer warpgroup, %d CTA%s to an SM", p->has_issuer ? ", an issuing warp" : "",
+                    p->ctas_per_sm, p->ctas_per_sm > 1 ? "s" : "");
     if (p->consumer_registers)
         text_printf(out, "\nregisters: %d for a consumer, %d for a producer", p->consumer_registers,
                     p->producer_registers);

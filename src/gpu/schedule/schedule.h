@@ -35,6 +35,8 @@ typedef struct {
     bool has_producer;
     int producer_registers, consumer_registers; /* for each thread; zeros if they need not trade */
     int ctas_per_sm;                            /* that those counts allow */
+    bool has_issuer;                            /* the first warp of one more warpgroup, which starts the products */
+    int issuer_registers, sum_buffers;
 } Partitions;
 
 typedef enum {
@@ -79,6 +81,7 @@ typedef struct {
     Decisions decisions;
 
     int registers, shared_bytes; /* once it is lowered: about what a consumer needs, and what a CTA does */
+    const char *why_no_tcgen05;  /* if this candidate fails for its tensor memory */
 } Schedule;
 
 Schedule *new_schedule(Context *ctx, const Target *target, const GpuOptions *options, Candidate candidate);
@@ -106,6 +109,8 @@ void print_schedule(Text *out, const Schedule *s);
 /* Of the threads that run the program. A producer comes on top. */
 int thread_bit_count(const Schedule *s);
 int cta_threads(const Schedule *s);
+/* For each thread. Warpgroups can trade registers only if that is fixed; otherwise it is the user's limit, or 0. */
+int registers_at_entry(const Schedule *s);
 /* Less than the card allows, if persistent CTAs must share an SM. */
 int smem_budget(const Schedule *s);
 
@@ -118,6 +123,11 @@ static inline bool is_persistent(const Schedule *s)
 static inline bool takes_grid_parameters(const Schedule *s)
 {
     return is_persistent(s) || s->fit.merged;
+}
+
+static inline Optimization async_mma_of(const Schedule *s)
+{
+    return has(s->target, HAS_TCGEN05) ? USE_TCGEN05 : USE_WGMMA;
 }
 
 static inline const Tuning *tuning_of(const Schedule *s)

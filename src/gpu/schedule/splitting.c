@@ -95,8 +95,10 @@ static bool exclude_each_other(const Inst *a, const Inst *b)
 }
 
 /* Nothing orders the parts of one program. */
-static const char *obstacle_to_parts(const EffectAnalysis *effects)
+static const char *obstacle_to_parts(const Kernel *kernel, const Schedule *s, const EffectAnalysis *effects)
 {
+    if (has(s->target, HAS_TCGEN05) && any_inst(kernel->body, is_dot))
+        return "a part may be too small for tcgen05, whose sums are not known to be those of mma.sync";
     Insts accesses = list_accesses(effects);
     for (int i = 0; i < accesses.count; i++) {
         const Inst *access = accesses.items[i];
@@ -279,7 +281,7 @@ void consider_splitting(Kernel *kernel, Schedule *s)
     const char *drawback = !is_long ? "no launch can tell that the loop is long"
                            : !has_dots && has_misaligned_loads(s, p.facts, loop) ? "the loop's rows may not be aligned"
                                                                                  : NULL;
-    if (consider_parts(&p, s, alternative, obstacle ? obstacle : obstacle_to_parts(effects), drawback) < 2 &&
+    if (consider_parts(&p, s, alternative, obstacle ? obstacle : obstacle_to_parts(kernel, s, effects), drawback) < 2 &&
         !s->fit.is_taken)
         consider_lone_pipelining(&p, s, alternative, obstacle, drawback);
 }

@@ -100,13 +100,15 @@ enum {
         HAS_TMA | HAS_STMATRIX | HAS_FP8_CVT | HAS_BF16_ARITHMETIC | HAS_VECTOR_ATOMICS | HAS_DEPENDENT_LAUNCH,
     HOPPER_FEATURES = LASTING_FEATURES | HAS_DEVICE_MAPS | HAS_WGMMA | HAS_SETMAXNREG,
     PLAIN_FEATURES = LASTING_FEATURES | HAS_LOCAL_TMA,
+    TCGEN05_FEATURES = PLAIN_FEATURES | HAS_DEVICE_MAPS | HAS_SETMAXNREG | HAS_TCGEN05,
 };
 
 #define RESOURCES(kib) \
     .smem_per_sm = ((kib) + 1) << 10, .smem_per_cta = (kib) << 10, .smem_reserved = 1024, .registers_per_sm = 65536, \
     .tuning = &hopper_tuning
 
-/* A card takes the last row that is not for a later one, and whose instructions it has. */
+/* A card takes the last row that is not for a later one, and whose instructions it has. So sm_100a, which no
+ * card has run, is taken only by name. */
 /* clang-format off */
 static const Target rows[] = {
     /* name         arch oldest newest  PTX        version */
@@ -115,6 +117,7 @@ static const Target rows[] = {
     {"sm_89",        89,    89,     0,  "sm_89",   0,  ADA_FEATURES,    RESOURCES(99)},
     {"sm_90_plain",  90,    90,     0,  "sm_90",   0,  PLAIN_FEATURES,  RESOURCES(227)},
     {"sm_90",        90,    90,    90,  "sm_90a",  0,  HOPPER_FEATURES, RESOURCES(227)},
+    {"sm_100a",     100,   100,   100,  "sm_100a", 87, TCGEN05_FEATURES, RESOURCES(227)},
     {"sm_100",      100,    90,     0,  "sm_100",  86, PLAIN_FEATURES,  RESOURCES(227)},
     {"sm_120",      120,    90,     0,  "sm_120",  87, PLAIN_FEATURES | HAS_FP8_MMA, RESOURCES(99)},
 };
@@ -173,9 +176,10 @@ Target target_for_card(const Card *card, bool has_inline_ptx)
 {
     enum { DEVICE_MAPS_PTX = 85, FIRST_WITH_OWN_INSTRUCTIONS = 90 };
     const Target *own = target_row(card->capability);
-    bool is_held_back = card->wanted && card->wanted != own && runs_on(card->wanted, card->capability);
-    Target target = is_held_back ? *card->wanted : *own;
     int version = newest_ptx_version(card->cuda_version);
+    bool is_held_back = card->wanted && card->wanted != own && runs_on(card->wanted, card->capability) &&
+                        (!card->wanted->newest || card->wanted->ptx_version <= version);
+    Target target = is_held_back ? *card->wanted : *own;
     set_shared_memory(&target, is_held_back ? min_int(target.smem_per_cta, card->smem_per_cta) : card->smem_per_cta);
     if (version < DEVICE_MAPS_PTX)
         target.features &= ~HAS_DEVICE_MAPS;

@@ -18,6 +18,8 @@ typedef enum {
     HAS_ACQUIRE_FENCE = 1 << 9, /* one that does not also release */
     HAS_FP8_MMA = 1 << 10,      /* mma.sync multiplies fp8; for sm_90 and sm_100, ptxas only emulates that, slowly */
     HAS_LOCAL_TMA = 1 << 11,    /* a load can name the CTA's own memory, for want of which sm_120 calls a subroutine */
+    HAS_TCGEN05 = 1 << 12,      /* products that sum in tensor memory */
+    HAS_ASYNC_MMA = HAS_WGMMA | HAS_TCGEN05, /* either */
 } Feature;
 
 enum { FP8_MMA_PTX = 84, ACQUIRE_FENCE_PTX = 86, LOCAL_TMA_PTX = 86 }; /* the versions that have them */

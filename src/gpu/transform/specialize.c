@@ -2,13 +2,15 @@
  * removing dead code leaves each what it needs. */
 #include "gpu/transform/rings.h"
 
+typedef enum { PRODUCER, ISSUER, CONSUMER } Role;
+
 typedef struct {
     const Schedule *s;
-    bool is_producer;
+    Role role;
     Value *program[3]; /* in a persistent kernel */
 } Specializer;
 
-/* ---- The two copies ---- */
+/* ---- The copies ---- */
 
 static void build_ping_pong(Builder *b, Turn turn, Value *after)
 {
@@ -31,8 +33,27 @@ static void build_consumer_body(Rewriter *r, const LoopPlan *plan)
     }
 }
 
-static void build_loop(Rewriter *r, const LoopPlan *plan, bool is_producer)
+static void build_issuer_body(Rewriter *r, const LoopPlan *plan)
 {
+    Value *slot = build_ring_op(&r->b, plan, OP_PIPE_WAIT, NULL);
+    for (Inst *inst = plan->body->first; inst != plan->body->last; inst = inst->next)
+        build_consumer_inst(r, plan, inst, slot);
+    build_ring_op(&r->b, plan, OP_PIPE_RELEASE, NULL);
+}
+
+static void hand_over(Rewriter *r, const LoopPlan *plan, Role role, Value *const *bounds)
+{
+    const Value *sums = plan->loop->results[summed_by_issuer(plan)];
+    Value *sent = rewritten(r, sums);
+    if (role == ISSUER)
+        build_inst(&r->b, OP_SEND_SUMS, 1, &sent, 0, NULL, NULL);
+    else
+        rewrite_as(r, sums, build_inst(&r->b, OP_RECEIVE_SUMS, FOR_CARRIED, bounds, 1, &sums->type, NULL)->results[0]);
+}
+
+static void build_loop(Rewriter *r, const LoopPlan *plan, const Specializer *z)
+{
+    bool is_producer = z->role == PRODUCER, has_issuer = z->s->partitions.has_issuer;
     Values args = {.items = rewritten_list(r, plan->loop->nargs, plan->loop->args, 0), .count = plan->loop->nargs};
     const Block *body = open_for(&r->b, &args);
     for (int i = 0; i < body->nparams; i++)
@@ -40,15 +61,21 @@ static void build_loop(Rewriter *r, const LoopPlan *plan, bool is_producer)
     if (is_producer) {
         build_fills(r, plan, NULL);
         rewrite_contents(r, plan->body);
+    } else if (z->role == ISSUER) {
+        build_issuer_body(r, plan);
+    } else if (has_issuer) {
+        rewrite_contents(r, plan->body);
     } else {
         build_consumer_body(r, plan);
     }
     Values next = {.items = rewritten_list(r, plan->carried.count, plan->carried.next, 0),
                    .count = plan->carried.count};
     r->b.loc = plan->loop->loc;
-    Value **results = close_for(&r->b, &args, &next, is_producer ? 1 : plan->stages);
+    Value **results = close_for(&r->b, &args, &next, z->role == CONSUMER ? plan->stages : 1);
     for (int i = 0; i < plan->carried.count; i++)
         rewrite_as(r, plan->loop->results[i], results[i]);
+    if (!is_producer && has_issuer)
+        hand_over(r, plan, z->role, args.items);
     if (!is_producer && plan->take_before)
         build_ping_pong(&r->b, TURN_FINISH, NULL);
 }
@@ -58,14 +85,14 @@ static bool copy_for_partition(Rewriter *r, Inst *inst)
     const Specializer *z = r->data;
     const LoopPlan *plan = plan_of_loop(z->s, inst);
     if (plan) {
-        build_loop(r, plan, z->is_producer);
+        build_loop(r, plan, z);
         return true;
     }
     if (is_persistent(z->s) && inst->op == OP_PROGRAM_ID) {
         rewrite_as(r, inst->results[0], z->program[inst->attr.axis]);
         return true;
     }
-    if (!z->is_producer || !has_flag(inst, EFFECT))
+    if (z->role == CONSUMER || !has_flag(inst, EFFECT))
         return false;
     for (int i = 0; i < inst->nresults; i++)
         rewrite_as(r, inst->results[i], build_bits(&r->b, inst->results[i]->type, 0));
@@ -155,6 +182,41 @@ static void share_rings(Builder *b, const Schedule *s)
     }
 }
 
+static Block *copy_for_role(Rewriter *r, Role role, const Block *old)
+{
+    Specializer *z = r->data;
+    Block *outer = r->b.block, *copy = r->b.block = new_block(r->b.kernel, outer, 0, NULL);
+    z->role = role;
+    if (is_persistent(z->s))
+        repeat_for_programs(r, z, old);
+    else
+        rewrite_contents(r, old);
+    build_yield(&r->b, 0, NULL);
+    r->b.block = outer;
+    return copy;
+}
+
+static void build_choice(Builder *b, Value *condition, Block *first, Block *second)
+{
+    Inst *choice = build_inst(b, OP_IF, 1, &condition, 0, NULL, NULL);
+    attach_block(choice, first);
+    attach_block(choice, second);
+}
+
+static Block *copy_for_added_warps(Rewriter *r, const Block *old)
+{
+    Builder *b = &r->b;
+    if (!((Specializer *)r->data)->s->partitions.has_issuer)
+        return copy_for_role(r, PRODUCER, old);
+    Block *outer = b->block, *added = b->block = new_block(b->kernel, outer, 0, NULL);
+    Value *is_issuer = build(b, OP_IS_ISSUER, scalar_type(TY_I1), 0, NULL, NULL);
+    Block *issuer = copy_for_role(r, ISSUER, old), *producer = copy_for_role(r, PRODUCER, old);
+    build_choice(b, is_issuer, issuer, producer);
+    build_yield(b, 0, NULL);
+    b->block = outer;
+    return added;
+}
+
 /* The whole body is replaced when its first instruction is met. */
 static bool split_body(Rewriter *r, Inst *inst)
 {
@@ -166,22 +228,10 @@ static bool split_body(Rewriter *r, Inst *inst)
         build_inst(b, OP_SCHEDULER, 0, NULL, 0, NULL, NULL);
     share_rings(b, z->s);
     Value *is_producer = build(b, OP_IS_PRODUCER, scalar_type(TY_I1), 0, NULL, NULL);
-    Block *body = b->block, *copies[2];
     r->rule = copy_for_partition;
-    for (int i = 0; i < 2; i++) {
-        z->is_producer = i == 0;
-        b->block = copies[i] = new_block(b->kernel, body, 0, NULL);
-        if (is_persistent(z->s))
-            repeat_for_programs(r, z, inst->parent);
-        else
-            rewrite_contents(r, inst->parent);
-        build_yield(b, 0, NULL);
-    }
+    Block *added = copy_for_added_warps(r, inst->parent), *consumers = copy_for_role(r, CONSUMER, inst->parent);
     r->rule = split_body;
-    b->block = body;
-    Inst *choice = build_inst(b, OP_IF, 1, &is_producer, 0, NULL, NULL);
-    attach_block(choice, copies[0]);
-    attach_block(choice, copies[1]);
+    build_choice(b, is_producer, added, consumers);
     return true;
 }
 
