@@ -25,6 +25,7 @@ def export(name, path, is_quick):
         "triton.autotune_pointwise": False,
         "aot_inductor.compile_wrapper_opt_level": "O0",
         "aot_inductor.precompile_headers": False,
+        "cpp.vec_isa_ok": False,  # probing the processor takes several compilations, and serves only CPU kernels
     }
     with torch.no_grad():
         torch.save((inputs, model(inputs).flatten()[::SAMPLING].float()), path.with_suffix(".case"))

@@ -1,6 +1,12 @@
 #include "support/sha256.h"
 
+#include <stdbool.h>
 #include <string.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
 
 enum { BLOCK_BYTES = 64, LENGTH_BYTES = 8, ROUNDS = 64 };
 
@@ -43,24 +49,73 @@ static void compress(uint32_t state[8], const uint8_t *block)
         state[i] += sums[i];
 }
 
+#ifdef __x86_64__
+/* Hashing a cached kernel's PTX and cubin would otherwise be most of the work of loading it. The processor keeps the
+ * state as two vectors, and makes two rounds at a time. */
+__attribute__((target("sha,ssse3"))) static void compress_in_hardware(uint32_t state[8], const uint8_t *block,
+                                                                      size_t blocks)
+{
+    static const int order[8] = {5, 4, 1, 0, 7, 6, 3, 2};
+    const __m128i big_endian = _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12);
+    uint32_t lanes[8];
+    for (int i = 0; i < 8; i++)
+        lanes[i] = state[order[i]];
+    __m128i halves[2];
+    memcpy(halves, lanes, sizeof halves);
+    for (; blocks; blocks--, block += BLOCK_BYTES) {
+        __m128i abef = halves[0], cdgh = halves[1], w[4];
+        for (size_t i = 0; i < 4; i++)
+            w[i] = _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)block + i), big_endian);
+        for (size_t i = 0; i < ROUNDS / 4; i++) {
+            __m128i words = _mm_add_epi32(w[0], _mm_loadu_si128((const __m128i *)round_constants + i));
+            cdgh = _mm_sha256rnds2_epu32(cdgh, abef, words);
+            abef = _mm_sha256rnds2_epu32(abef, cdgh, _mm_srli_si128(words, 8));
+            __m128i partial = _mm_add_epi32(_mm_sha256msg1_epu32(w[0], w[1]), _mm_alignr_epi8(w[3], w[2], 4));
+            w[0] = w[1], w[1] = w[2], w[2] = w[3], w[3] = _mm_sha256msg2_epu32(partial, w[3]);
+        }
+        halves[0] = _mm_add_epi32(halves[0], abef);
+        halves[1] = _mm_add_epi32(halves[1], cdgh);
+    }
+    memcpy(lanes, halves, sizeof lanes);
+    for (int i = 0; i < 8; i++)
+        state[order[i]] = lanes[i];
+}
+
+/* Asking takes a virtual machine as long as hashing some kilobytes. */
+static bool hardware_pays(size_t blocks)
+{
+    unsigned a = 0, features = 0, c = 0, d = 0;
+    return blocks >= 256 && __get_cpuid_count(7, 0, &a, &features, &c, &d) && features & bit_SHA;
+}
+#endif
+
+static void compress_blocks(uint32_t state[8], const uint8_t *block, size_t blocks)
+{
+#ifdef __x86_64__
+    if (hardware_pays(blocks)) {
+        compress_in_hardware(state, block, blocks);
+        return;
+    }
+#endif
+    for (; blocks; blocks--, block += BLOCK_BYTES)
+        compress(state, block);
+}
+
 Digest sha256(const void *data, size_t size)
 {
     uint32_t state[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
                          0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
-    const uint8_t *next = data;
-    size_t left = size;
-    for (; left >= BLOCK_BYTES; left -= BLOCK_BYTES, next += BLOCK_BYTES)
-        compress(state, next);
+    size_t left = size % BLOCK_BYTES;
+    compress_blocks(state, data, size / BLOCK_BYTES);
 
     uint8_t tail[2 * BLOCK_BYTES] = {0};
     size_t tail_size = left + 1 + LENGTH_BYTES <= BLOCK_BYTES ? BLOCK_BYTES : 2 * BLOCK_BYTES;
     if (left)
-        memcpy(tail, next, left);
+        memcpy(tail, (const uint8_t *)data + size - left, left);
     tail[left] = 0x80;
     for (int i = 0; i < LENGTH_BYTES; i++)
         tail[tail_size - 1 - i] = (uint8_t)((uint64_t)size * 8 >> 8 * i);
-    for (size_t at = 0; at < tail_size; at += BLOCK_BYTES)
-        compress(state, tail + at);
+    compress_blocks(state, tail, tail_size / BLOCK_BYTES);
 
     Digest digest;
     for (int i = 0; i < 32; i++)

@@ -3,6 +3,15 @@
 #include "support/context.h"
 #include "support/sha256.h"
 
+static void check_digest(const char *data, size_t size, const char *wanted)
+{
+    Digest digest = sha256(data, size);
+    char hex[2 * sizeof digest + 1];
+    for (size_t j = 0; j < sizeof digest; j++)
+        snprintf(hex + 2 * j, 3, "%02x", digest.bytes[j]);
+    CHECK_STRING(hex, wanted);
+}
+
 int main(void)
 {
     static const struct {
@@ -21,12 +30,12 @@ int main(void)
     };
     static char letters[1000000];
     memset(letters, 'a', sizeof letters);
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        Digest digest = sha256(letters, cases[i].size);
-        char hex[2 * sizeof digest + 1];
-        for (size_t j = 0; j < sizeof digest; j++)
-            snprintf(hex + 2 * j, 3, "%02x", digest.bytes[j]);
-        CHECK_STRING(hex, cases[i].digest);
-    }
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        check_digest(letters, cases[i].size, cases[i].digest);
+
+    /* Long enough for the processor's instructions, misaligned, and with bytes that differ. */
+    for (int i = 0; i < COUNT_OF(letters); i++)
+        letters[i] = (char)(i % 251);
+    check_digest(letters + 1, 100000, "98a2988cc89fffebece0bd7daadaee2d66ddb6276ca97ea06dba7ce964cab367");
     return test_status();
 }
