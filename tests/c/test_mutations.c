@@ -45,7 +45,7 @@ typedef struct {
     int count;
 } Case;
 
-/* Replace `old` by a text of its length, or comment out its line for NULL, at one place at a time or else at all. Each
+/* Overwrite the start of `old`, or comment out its line for NULL, at one place at a time or else at all. Each
  * must spoil the run. */
 static void check_mutation(naiad_runtime *runtime, const Case *c, const char *old, const char *replacement,
                            bool at_once)
@@ -67,7 +67,7 @@ static void check_mutation(naiad_runtime *runtime, const Case *c, const char *ol
         while (line[-1] != '\n')
             line--;
         if (replacement)
-            memcpy(at, replacement, size);
+            memcpy(at, replacement, strnlen(replacement, size));
         else
             memset(line, '/', 2);
         if (at_once && strstr(at + 1, old))
@@ -174,6 +174,7 @@ static void test_order_in_tensor_memory(naiad_runtime *runtime)
     rescaled.source = DOT_LOOP("0", "tl.dot(tl.dot(a, b).to(tl.int8), b, 2 * acc)");
     rescaled.want = chained;
     overlapped.source = DOT_LOOP("n - 5", "tl.dot(a, b, acc)");
+    const char *skipped_wait = "mov.pred done,1;//";
     const Case *const cases[] = {&issued, &decoded, &rescaled};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         check_mutation(runtime, cases[i], "tcgen05.fence::before_thread_sync", NULL, true);
@@ -185,11 +186,13 @@ static void test_order_in_tensor_memory(naiad_runtime *runtime)
     }
     for (int i = 1; i < COUNT_OF(cases); i++) {
         check_mutation(runtime, cases[i], "tcgen05.wait::st", NULL, true);
-        check_mutation(runtime, cases[i], "group, __issued, 1;", "group, __issued, 2;", true);
+        check_mutation(runtime, cases[i], "mbarrier.try_wait.parity.shared::cta.b64 done, [address], __last",
+                       skipped_wait, true);
         check_mutation(runtime, cases[i], "bar.sync", NULL, true);
     }
-    check_mutation(runtime, &overlapped, "group, __issued, 2;", "group, __issued, 3;", true);
-    check_mutation(runtime, &issued, "mbarrier.try_wait.", "mov.pred done,1;//", false);
+    check_mutation(runtime, &overlapped, "mbarrier.try_wait.parity.shared::cta.b64 done, [address], __earl",
+                   skipped_wait, true);
+    check_mutation(runtime, &issued, "mbarrier.try_wait.", skipped_wait, false);
     check_mutation(runtime, &issued, "mbarrier.arrive.shared::cta.b64 _", NULL, true);
 }
 

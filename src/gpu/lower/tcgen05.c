@@ -33,11 +33,11 @@ static Operand prepare_operand(Lowering *l, const Inst *dot, int which)
 
 static Reg *matrix_descriptor(Lowering *l, const Operand *o, const Type *type, uint32_t index)
 {
-    enum { VERSION_SHIFT = 46 };
+    enum { ADDRESS_BITS = 18, VERSION_SHIFT = 46 };
     Code *c = l->code;
     uint64_t fields = descriptor_fields(&o->shared, type, o->is_transposed) | (uint64_t)1 << VERSION_SHIFT;
     fields += map_bits(&o->shared.offsets, index) >> 4;
-    Reg *start = compute(c, B32, "bfe.u32 $, $, 4, 14", o->shared.base, NULL, NULL);
+    Reg *start = shift_by(c, and_constant(c, o->shared.base, low_mask(ADDRESS_BITS)), -4);
     Reg *low = add_constant(c, start, (int64_t)(fields & UINT32_MAX));
     return compute(c, B64, "mov.b64 $, {$, $}", low, constant(c, B32, fields >> 32), NULL);
 }

@@ -65,11 +65,14 @@ void allocate_tensor_memory(Lowering *l)
         t->tokens[i] = variable(c, PRED);
     t->columns = variable(c, B32);
     t->columns->is_literal = true;
-    t->barriers = shared_region(c, ADDRESS_OFFSET + WORD_BYTES, MBARRIER_BYTES);
+    t->barriers = shared_region(c, ADDRESS_OFFSET + WORD_BYTES, GROUP_BARRIERS * MBARRIER_BYTES);
     t->barriers->is_permanent = true;
     t->handovers = variable_from(c, constant(c, B32, 0));
-    text_add(&c->locals, "\t.reg .b32 __issued;\n");
-    add_effect(c, "mov.b32 __issued, 0");
+    /* The next group's mbarrier, and the parities of the last two. Before the first, those phases count as over. */
+    text_add(&c->locals, "\t.reg .b32 __next_barrier, __last_parity, __earlier_parity, __next_parity;\n");
+    add_step(c, STEP_EFFECT, NULL, "mov.b32 __next_barrier, $", 0, 1, (Reg *[]){barrier_at(l, 0)});
+    add_effect(c, "mov.b32 __last_parity, 1");
+    add_effect(c, "mov.b32 __earlier_parity, 1");
 
     Reg *operands[4] = {variable(c, B32), [3] = t->columns}, *allocates = no_bit_of(c, l->warp, UINT32_MAX);
     split_address(c, barrier_at(l, ADDRESS_OFFSET / MBARRIER_BYTES), operands + 1);
@@ -303,21 +306,16 @@ TensorTile store_scales(Lowering *l, const Value *scales)
 
 /* ---- Groups of products ---- */
 
-/* Make the step a wait for the group `back` from the next. Before the first group, that phase counts as over. */
-static void spell_wait(const Lowering *l, Step *step, int back)
+/* Make the step a wait for the last group, or for the one before. */
+static void spell_wait(const Lowering *l, Step *step, bool is_last)
 {
     step->kind = STEP_EFFECT;
     step->text = format_string(l->ctx,
-                               "{\n\t.reg .pred done;\n\t.reg .b32 group, parity, address;\n"
-                               "\tsub.s32 group, __issued, %d;\n\tbfe.u32 parity, group, 1, 1;\n"
-                               "\tand.b32 group, group, 1;\n\tmov.u32 address, " SHARED_SYMBOL ";\n"
-                               "\tmad.lo.s32 address, group, %d, address;\nwait:\n"
-                               "\tmbarrier.try_wait.parity.shared::cta.b64 done, [address+$], parity;\n"
+                               "{\n\t.reg .pred done;\n\t.reg .b32 address;\n\txor.b32 address, __next_barrier, %d;\n"
+                               "wait:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [address], %s;\n"
                                "\t@!done bra.uni wait;\n\t" FENCE_AFTER ";\n\t}",
-                               back, MBARRIER_BYTES);
+                               is_last * MBARRIER_BYTES, is_last ? "__last_parity" : "__earlier_parity");
     step->is_verbatim = true;
-    step->noperands = 1;
-    step->operands = duplicate(l->ctx, (const void *)&l->tensor->barriers->offset, sizeof(Reg *));
 }
 
 void wait_for_products(Lowering *l)
@@ -355,15 +353,19 @@ void commit_to(Lowering *l, Reg *elected, Reg *barrier)
 
 void commit_products(Lowering *l, Reg *elected)
 {
-    Code *c = l->code;
-    Reg *number = variable(c, B32), *first = barrier_at(l, 0);
-    add_step(c, STEP_VALUE, NULL, spell(c, "and.b32 $, __issued, %d", GROUP_BARRIERS - 1), 1, 1, &number);
-    commit_to(l, elected, int_add(c, first, mul_constant(c, number, MBARRIER_BYTES)));
+    Reg *barrier = variable(l->code, B32);
+    add_step(l->code, STEP_VALUE, NULL, "mov.b32 $, __next_barrier", 1, 1, &barrier);
+    commit_to(l, elected, barrier);
 }
 
 void end_products(Lowering *l, uint64_t read, Region *const *regions)
 {
-    Step *commit = add_step(l->code, STEP_COMMIT, NULL, "add.s32 __issued, __issued, 1", 0, 0, NULL);
+    const char *text =
+        spell(l->code,
+              "xor.b32 __next_barrier, __next_barrier, %d;\n\txor.b32 __next_parity, __earlier_parity, 1;\n"
+              "\tmov.b32 __earlier_parity, __last_parity;\n\tmov.b32 __last_parity, __next_parity",
+              MBARRIER_BYTES);
+    Step *commit = add_step(l->code, STEP_COMMIT, NULL, text, 0, 0, NULL);
     commit->is_collective = true;
     commit->reads[DOT_A] = regions[DOT_A];
     commit->reads[DOT_B] = regions[DOT_B];
@@ -391,14 +393,14 @@ void spell_tensor_waits(const Lowering *l, Scope *scope)
         }
         if (step->kind == STEP_COMMIT && !is_idle) {
             Step *wait = NEW(l->ctx, Step);
-            spell_wait(l, wait, 2);
+            spell_wait(l, wait, false);
             insert_step(scope, wait, step->next);
         }
         is_idle &= step->kind != STEP_COMMIT;
         if (step->kind == STEP_WAIT && step->keep) {
             remove_step(scope, step);
         } else if (step->kind == STEP_WAIT) {
-            spell_wait(l, step, 1);
+            spell_wait(l, step, true);
             is_idle = true;
         }
     }
