@@ -348,12 +348,17 @@ static bool is_operand_from_threads(const LoadPlan *load)
 }
 
 /* A trip that waits for its own product can at least issue the next copies while the tensor cores work. TMA's cost
- * nothing to issue, and do better the earlier they start. */
+ * nothing to issue, and do better the earlier they start. So do all copies if the wgmma has to wait for a decoding. */
 static void choose_late_fills(Schedule *s, LoopPlan *plan)
 {
     if (!plan->first_wgmma || plan->release_after || !is_only_dot(plan->first_wgmma) || plan->is_preloaded)
         return;
-    const char *drawback = any_load(plan, is_operand_from_threads) ? NULL : "the threads copy no operand of the wgmma";
+    int from_rings = 0;
+    FOR_LOADS(load, plan)
+    from_rings += load->is_multiplied;
+    const char *drawback = from_rings < 2                            ? "the trip computes an operand of the wgmma first"
+                           : any_load(plan, is_operand_from_threads) ? NULL
+                                                                     : "the threads copy no operand of the wgmma";
     if (decide(s, USE_LATE_FILLS, plan->loop->loc, NULL, drawback))
         plan->release_after = plan->first_wgmma;
 }
