@@ -53,7 +53,7 @@ def norm_rows(X, W, Y, Scales, stride, n, BLOCK: tl.constexpr):
     [
         ("float16", 128, 128, 1),
         ("float16", 64, 64, 4),
-        ("float32", 250, 256, 1),
+        ("float32", 120, 128, 1),
         ("float32", 7, 8, 2),
         ("float16", 256, 256, 8),
     ],
