@@ -104,7 +104,9 @@ def recurrence(device, size):
     def expected():
         return (x * weights).sum(1, keepdim=True)
 
-    return Job(launcher(decay, (256,), x, y, last, 1024, 128), [last], lambda: [expected()], expected, 2 * x.nbytes, "TB/s")
+    return Job(
+        launcher(decay, (256,), x, y, last, 1024, 128), [last], lambda: [expected()], expected, 2 * x.nbytes, "TB/s"
+    )
 
 
 CORNERS = {

@@ -66,16 +66,6 @@ static void identify_thread(Lowering *l, int threads)
     l->shared_base = compute(c, B32, "mov.u32 $, " SHARED_SYMBOL, NULL, NULL, NULL);
 }
 
-/* Waiting ahead of every access, wherever the source does, leaves the passes free to move loads. */
-static void order_launches(Lowering *l)
-{
-    const Schedule *s = l->schedule;
-    if (s->is_dependent)
-        add_effect(l->code, "griddepcontrol.wait");
-    if (s->options->starts_dependents && has(s->target, HAS_DEPENDENT_LAUNCH))
-        add_effect(l->code, "griddepcontrol.launch_dependents");
-}
-
 /* The layouts, and the last choices, which depend on them. */
 static const Plan *place_tiles(Kernel *kernel, Schedule *s)
 {
@@ -90,9 +80,10 @@ static const char *lower_kernel(Lowering *l)
 {
     Text parameters = load_parameters(l);
     identify_thread(l, cta_threads(l->schedule));
-    order_launches(l);
+    start_launch_order(l);
     allocate_tensor_memory(l);
     lower_block(l, l->kernel->body);
+    wait_for_earlier_launch(l);
     if (!l->schedule->partitions.has_producer)
         free_tensor_memory(l);
     if (l->tma->map_store)

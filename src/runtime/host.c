@@ -168,6 +168,7 @@ void host_simulate(Context *ctx, const SimProgram *program, const LaunchRecipe *
         .print_user = new_output(ctx, launch),
         .profile = launch->profile ? &profile : NULL,
         .seed = launch->seed,
+        .is_dependent = recipe->is_dependent,
     };
     for (int i = 0; i < plan->nparameters; i++) {
         const naiad_buffer *buffer = buffer_of(launch, i);

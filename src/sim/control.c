@@ -168,11 +168,16 @@ static void decode_nanosleep(Decoder *d)
     sim_source(d, sim_take_type(d, "u32"));
 }
 
+static void run_grid_wait(Warp *warp, const Step *step, Lanes lanes)
+{
+    (void)step;
+    warp->early &= ~lanes;
+}
+
 static void decode_griddepcontrol(Decoder *d)
 {
     sim_require_arch(d, 90);
-    sim_take_one(d, "wait launch_dependents");
-    d->step->run = sim_run_nothing;
+    d->step->run = sim_take_one(d, "launch_dependents wait") ? run_grid_wait : sim_run_nothing;
 }
 
 const Opcode sim_control_opcodes[] = {

@@ -214,6 +214,7 @@ static void start_warp(Warp *warp)
     memset(warp->origins, 0, (size_t)program->registers.count * sizeof(Origins));
     fill_with_junk(warp->local, (size_t)program->local_size * WARP_SIZE);
     warp->live = warp->active = (Lanes)low_mask(warp->machine->launch->threads - warp->index * WARP_SIZE);
+    warp->early = warp->machine->launch->is_dependent ? warp->live : 0;
     warp->state = WARP_YIELDED;
     warp->next = 0;
     warp->rejoin = INT_MAX;

@@ -74,6 +74,7 @@ struct Warp {
     const Step *step; /* being executed */
     int next;
     Lanes active, live;
+    Lanes early;           /* have yet to wait for the kernel ahead */
     Path paths[WARP_SIZE]; /* of the lanes that are live but not active */
     int path_count;
     int rejoin; /* the nearest later step at which another path stands */

@@ -47,6 +47,7 @@ typedef struct {
     uint64_t loop_limit;
     /* If not 0, several clusters run at once, and this picks the order in which their warps take turns. */
     uint32_t seed;
+    bool is_dependent; /* the kernel ahead may be running until a `griddepcontrol.wait` */
 } SimLaunch;
 
 /* Run the whole grid. Working memory comes from `ctx`, so give each launch a fresh one. */

@@ -80,6 +80,9 @@ void sim_run_branch(Warp *warp, const Step *step, Lanes lanes)
 void sim_run_exit(Warp *warp, const Step *step, Lanes lanes)
 {
     (void)step;
+    if (warp->early & lanes)
+        sim_fail(warp, first_lane(warp->early & lanes),
+                 "missing griddepcontrol.wait: the next kernel could overtake the one ahead of this");
     warp->live &= ~lanes;
     warp->active &= ~lanes;
     if (!warp->live) {

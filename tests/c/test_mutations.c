@@ -23,7 +23,8 @@ static void simulate(Context *ctx, void *data)
                         .threads = run->info->threads,
                         .shared_bytes = run->info->shared_bytes,
                         .params = &run->params,
-                        .params_size = 2 * sizeof(void *) + sizeof(int32_t)};
+                        .params_size = 2 * sizeof(void *) + sizeof(int32_t),
+                        .is_dependent = strstr(run->info->ptx, "griddepcontrol.wait") != NULL};
     sim_launch(ctx, sim_parse(ctx, run->ptx, NULL), &launch);
 }
 
@@ -146,6 +147,7 @@ static void test_fence_and_wait_of_a_dot(naiad_runtime *runtime)
                 ELEMENTS};
     check_mutation(runtime, &dot, "fence.proxy.async", "//               ", false);
     check_mutation(runtime, &dot, "wgmma.wait_group", "//              ", false);
+    check_mutation(runtime, &dot, "griddepcontrol.wait", "//                 ", false);
 }
 
 /* Some fences and waits repeat another, and so go all at once. */

@@ -360,6 +360,8 @@ void lower_block(Lowering *l, const Block *block)
         if (l->combines && inst->nresults && inst->results[0]->type.rank > 0)
             fail(l->ctx, inst->loc, "on a GPU, the function of a reduction or scan must work on scalars only");
         l->code->loc = inst->loc;
+        if (l->sync->must_wait && !is_set_up(inst))
+            wait_for_earlier_launch(l);
         fetch_sums(l, inst);
         lower_inst(l, inst);
     }

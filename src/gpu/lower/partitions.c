@@ -71,7 +71,10 @@ static Scope *lower_partition(Lowering *l, const Inst *choice, const Block *bloc
     l->warp = and_constant(c, all.warp, (uint64_t)threads / WARP_SIZE - 1);
     l->sync->hidden_zero = shuffle(c, "idx", and_constant(c, l->thread, 1), constant(c, B32, 0));
     l->sync->has_turn = variable_from(c, truth(c, false));
+    bool must_wait = l->sync->must_wait;
     lower_block(l, block);
+    wait_for_earlier_launch(l);
+    l->sync->must_wait = must_wait; /* in the next partition */
     if (!is_producer)
         free_tensor_memory(l);
     if (l->tma->has_lingering_store)
@@ -100,6 +103,8 @@ static Scope *lower_issuer(Lowering *l, const Inst *choice, const Block *block)
     Code *c = l->code;
     open_scope(c, 0);
     trade_registers(l, l->schedule->partitions.issuer_registers);
+    bool must_wait = l->sync->must_wait;
+    wait_for_earlier_launch(l);
     Reg *is_first = no_bit_of(c, l->warp, WARPGROUP_WARPS - 1);
     open_scope(c, SCOPE_DIVERGENT);
     l->sync->in_producer = false;
@@ -107,6 +112,7 @@ static Scope *lower_issuer(Lowering *l, const Inst *choice, const Block *block)
     lower_block(l, block);
     wait_for_all_releases(l, pipe_before(l, choice));
     l->sync->in_issuer = false;
+    l->sync->must_wait = must_wait;
     add_if(c, is_first, close_scope(c), NULL);
     return close_scope(c);
 }
@@ -128,6 +134,7 @@ void lower_partitions(Lowering *l, const Inst *choice)
 {
     Reg *is_producer = is_past(l, l->schedule->candidate.warps);
     Scope *producer = lower_added_warps(l, choice), *consumers = lower_partition(l, choice, choice->blocks[1], false);
+    l->sync->must_wait = false;
     add_if(l->code, is_producer, producer, consumers);
     l->sync->consumers = consumers;
 }

@@ -63,9 +63,12 @@ void create_scheduler(Lowering *l)
     Reg *following = add_constant(c, read_special(c, "mov.u32 $, %ctaid.x"), 1);
     Reg *is_last = compare(c, "eq.b", following, count_ctas(c));
     Reg *old = variable(c, B32);
-    if (l->schedule->programs == PROGRAMS_DEALT)
+    if (l->schedule->programs == PROGRAMS_DEALT) {
+        if (l->sync->must_wait) /* an earlier launch may have had the same word */
+            add_step(c, STEP_EFFECT, is_last, "griddepcontrol.wait", 0, 0, NULL);
         add_step(c, STEP_EFFECT, is_last, "atom.relaxed.gpu.global.cas.b32 $, [$], 0, $", 1, 3,
                  (Reg *[]){old, s->word, literal(c, B32, ALL_RESIDENT)});
+    }
     add_if(c, sets_up, close_scope(c), NULL);
     end_access(c, (Access){.region = region, .kind = ACCESS_WRITE});
 }

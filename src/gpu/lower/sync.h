@@ -1,4 +1,5 @@
-/* mbarrier pipelines, partitions and the tile scheduler: pipes.c, partitions.c and scheduler.c. */
+/* mbarrier pipelines, partitions, the tile scheduler and dependent launch: pipes.c, partitions.c, scheduler.c and
+ * dependent.c. */
 #ifndef NAIAD_GPU_LOWER_SYNC_H
 #define NAIAD_GPU_LOWER_SYNC_H
 
@@ -11,12 +12,19 @@ typedef struct SyncState {
     const Inst *issuers_wait; /* which names its rings */
     Scheduler *scheduler;
     bool in_producer, in_issuer;
+    bool must_wait;         /* for the kernel ahead */
     const Scope *consumers; /* once they are lowered */
     Reg *has_turn;
     Reg *hidden_zero; /* that ptxas cannot see through */
 } SyncState;
 
 enum { MBARRIER_BYTES = 8 };
+
+void start_launch_order(Lowering *l);
+/* Unless all threads that come here have done so. */
+void wait_for_earlier_launch(Lowering *l);
+/* Whether it may come before that wait. */
+bool is_set_up(const Inst *inst);
 
 void lower_pipe_op(Lowering *l, const Inst *inst);
 void create_scheduler(Lowering *l);

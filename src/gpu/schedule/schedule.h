@@ -74,7 +74,7 @@ typedef struct {
     GridFit fit;
     Partitions partitions;
     ProgramMap programs;
-    bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits at its entry */
+    bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits for that one */
     int least_ctas;          /* that ptxas must leave registers for on an SM; 0 leaves it to ptxas */
     VEC(LoopPlan *) loops;   /* that are pipelined */
     VEC(StorePlan *) stores; /* that TMA makes */

@@ -22,7 +22,7 @@ static const char ptx[] =
     "mov.u32 tile, shared; add.u32 bar, tile, 256; mov.u32 t, %tid.x; setp.eq.u32 p, t, 0;\n"
     "mov.u64 m, map; cvta.param.u64 m, m;\n"
     "@p mbarrier.init.shared::cta.b64 [bar], 1;\n"
-    "fence.proxy.async.shared::cta; bar.sync 0;\n"
+    "fence.proxy.async.shared::cta; bar.sync 0; griddepcontrol.wait;\n"
     "@p mbarrier.arrive.expect_tx.shared::cta.b64 _, [bar], 256;\n"
     "@p cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [m, {8, 2}], [bar];\n"
     "wait: mbarrier.try_wait.parity.shared::cta.b64 p, [bar], 0; @!p bra wait;\n"
