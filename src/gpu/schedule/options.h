@@ -67,7 +67,6 @@ typedef struct {
     bool fuse_products; /* whether ROUND_ANY lets a product fuse into a sum */
     bool line_info;
     bool is_dependent;      /* the user asks for a programmatic dependent launch */
-    bool starts_dependents; /* the kernel behind it may be launched early */
 } GpuOptions;
 
 #endif
