@@ -23,7 +23,7 @@ def measure(folder):
             cold = {**os.environ, "TRITON_CACHE_DIR": cache, "NAIAD_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
             for script, file in (("run.py", f"{name}.json"), ("latency.py", f"{name}-latency.json")):
                 command = [sys.executable, *prefix, script, "--save", folder / file]
-                subprocess.run(command, cwd=BENCH, env=cold, check=True)
+                subprocess.run(command, cwd=BENCH, env=cold, check=name == "naiad")  # Triton 3.9 has no block pointers
 
 
 def table(header, rows):
@@ -41,7 +41,7 @@ def figures(naiad, triton, latencies):
     ]
     times = {what: (latencies["naiad"][what], latencies["triton"][what]) for what in latencies["naiad"]}
     times["first calls of all rows with cold caches, s"] = [
-        sum(row["first_call_ms"] for row in rows.values()) / 1e3 for rows in (ours, theirs)
+        sum(rows[name]["first_call_ms"] for name in ours) / 1e3 for rows in (ours, theirs)
     ]
     delays = [[what, f"{a:.3g}", f"{b:.3g}", f"{b / a:.1f}"] for what, (a, b) in times.items()]
     return "\n\n".join(
@@ -54,6 +54,10 @@ def figures(naiad, triton, latencies):
     )
 
 
+def describe_refused(name, row):
+    return f"\n\nTriton cannot run `{name}`. Naiad's {row['rate']:.4g} {row['unit']} is {row['rate'] / row['library_rate']:.2f} x the library."
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, help="a folder that an earlier run printed; nothing is timed")
@@ -63,9 +67,11 @@ def main():
         measure(folder)
         print("results:", folder)
     naiad, triton = (json.loads((folder / f"{name}.json").read_text()) for name in ("naiad", "triton"))
+    refused = [name for name, row in triton["workloads"].items() if "rate" not in row]
+    notes = "".join(describe_refused(name, naiad["workloads"].pop(name)) for name in refused)
     latencies = {name: json.loads((folder / f"{name}-latency.json").read_text()) for name in COMPILERS}
     page = DOCS / "performance.md"
-    section = f"<!-- figures -->\n{figures(naiad, triton, latencies)}\n<!-- end -->"
+    section = f"<!-- figures -->\n{figures(naiad, triton, latencies)}{notes}\n<!-- end -->"
     page.write_text(re.sub(r"<!-- figures -->.*<!-- end -->", lambda _: section, page.read_text(), flags=re.DOTALL))
     draw_yardstick(DOCS / "performance.svg", naiad, triton)
 
