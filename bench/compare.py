@@ -59,7 +59,9 @@ class Recorder:
         run = kind.run
 
         def watched(kernel, *args, **named):
-            values = leaves([*args, *(value for key, value in named.items() if key not in ("grid", "warmup", "stream"))])
+            values = leaves(
+                [*args, *(value for key, value in named.items() if key not in ("grid", "warmup", "stream"))]
+            )
             tensors = [value for value in values if isinstance(value, self.torch.Tensor)]
             is_captured = self.torch.cuda.is_initialized() and self.torch.cuda.is_current_stream_capturing()
             if self.is_busy or named.get("warmup") or is_captured or not tensors:
@@ -102,7 +104,9 @@ def report(ours, theirs):
         return "The program made no launch under both compilers."
     lines = ["x Triton  Naiad, us Triton, us  launches  kernel"]
     for key in sorted(ratios, key=ratios.get):
-        lines.append(f"{ratios[key]:8.2f}{ours[key]['us']:11.1f}{theirs[key]['us']:11.1f}{ours[key]['launches']:10}  {key}")
+        lines.append(
+            f"{ratios[key]:8.2f}{ours[key]['us']:11.1f}{theirs[key]['us']:11.1f}{ours[key]['launches']:10}  {key}"
+        )
     first = [sum(rows[key]["first_ms"] for key in ratios) / 1e3 for rows in (ours, theirs)]
     lines.append(
         f"Geometric mean {statistics.geometric_mean(ratios.values()):.2f}, median {statistics.median(ratios.values()):.2f}. "

@@ -431,12 +431,14 @@ NAIAD_API bool naiad_emit_c(naiad_kernel *kernel, naiad_target target, const cha
                             naiad_error **error);
 /* What the compiler decides for these arguments, and why: for each load, store, dot and loop, its width, instruction
  * and pipelining, and what holds it back. Registers and spills come from the driver for NAIAD_TARGET_GPU, and
- * otherwise from running ptxas if there is one. Only for GPU targets, real or simulated. */
-typedef enum { NAIAD_AS_TEXT, NAIAD_AS_JSON, NAIAD_AS_COLORED_TEXT, NAIAD_AS_SVG } naiad_format;
+ * otherwise from running ptxas if there is one. Only for GPU targets, real or simulated. NAIAD_AS_TEXT gives
+ * the costliest lines, up to a screenful, and NAIAD_AS_FULL_TEXT all. */
+typedef enum { NAIAD_AS_TEXT, NAIAD_AS_JSON, NAIAD_AS_COLORED_TEXT, NAIAD_AS_SVG, NAIAD_AS_FULL_TEXT } naiad_format;
 NAIAD_API char *naiad_explain(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                               naiad_format format, naiad_error **error);
-/* Draw which bank or thread holds each element of a tile such as "fp16[16,64]", in any format but JSON. The layout is
- * one for shared memory ("plain", "swizzled", "64:+8, 512:+16") or for registers, as the stage "layouts" prints it. */
+/* Draw which bank or thread holds each element of a tile such as "fp16[16,64]", as text, coloured or not, or SVG. The
+ * layout is one for shared memory ("plain", "swizzled", "64:+8, 512:+16") or for registers, as the stage "layouts"
+ * prints it. */
 NAIAD_API char *naiad_draw_layout(const char *tile, const char *layout, naiad_format format, naiad_error **error);
 /* The path of the ptxas that suits a driver for this version of CUDA (13000 for 13.0; 0 for any), or "" if none does.
  */

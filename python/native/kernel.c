@@ -340,17 +340,20 @@ static PyObject *kernel_emit(PyObject *object, PyObject *args)
 static PyObject *kernel_explain(PyObject *object, PyObject *args)
 {
     Kernel *self = (Kernel *)object;
-    int target, as_json;
+    int target, as_json, is_full;
     const char *arguments;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "iz#p", &target, &arguments, &bytes, &as_json))
+    if (!PyArg_ParseTuple(args, "iz#pp", &target, &arguments, &bytes, &as_json, &is_full))
         return NULL;
     naiad_kernel *handle = unpack_handle(self, (naiad_target)target, arguments, bytes);
     if (!handle)
         return NULL;
     naiad_error *error = NULL;
     char *text = naiad_explain(handle, (naiad_target)target, (const naiad_argument *)arguments,
-                               as_json ? NAIAD_AS_JSON : NAIAD_AS_TEXT, &error);
+                               as_json   ? NAIAD_AS_JSON
+                               : is_full ? NAIAD_AS_FULL_TEXT
+                                         : NAIAD_AS_TEXT,
+                               &error);
     return take_text(text, error);
 }
 
@@ -364,7 +367,8 @@ static PyMethodDef kernel_methods[] = {
     {"compile", kernel_compile, METH_VARARGS, "The CompiledKernel for a target and packed arguments, or None."},
     {"compile_general", kernel_compile_general, METH_VARARGS, "Compile for all arguments that are the same to Triton."},
     {"is_compiled", kernel_is_compiled, METH_VARARGS, "Whether `compile` would find its work done."},
-    {"explain", kernel_explain, METH_VARARGS, "The explanation, for a target and packed arguments, perhaps as JSON."},
+    {"explain", kernel_explain, METH_VARARGS,
+     "The explanation, for a target and packed arguments, as JSON or in full."},
     {"emit", kernel_emit, METH_VARARGS, "The text of a stage, for a target and packed arguments, or None."},
     {"may_write", kernel_may_write, METH_O, "Whether it may write through the launch's argument of this index."},
     {0},

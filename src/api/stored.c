@@ -8,7 +8,7 @@
 extern const char build_identity[];
 
 _Static_assert(sizeof(GpuOptions) == 32, "a new option belongs in compilation_key");
-_Static_assert(sizeof(GpuProgram) == 136, "a new result belongs in pack_results and unpack_results");
+_Static_assert(sizeof(GpuProgram) == 152, "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
 {
@@ -63,7 +63,8 @@ Digest text_key(Context *ctx, const char *key)
     return sha256(whole, strlen(whole));
 }
 
-/* This, the tensor maps, the facts that matter, the entry's name and the PTX. Remarks are made afresh when wanted. */
+/* This, the tensor maps, the facts that matter, the entry's name and the PTX. Remarks and costs are made afresh when
+ * wanted. */
 typedef struct {
     int threads, shared_bytes, nmaps, is_dependent;
     GridRule grid;

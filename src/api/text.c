@@ -49,7 +49,10 @@ static void explain(Context *ctx, void *data)
         explanation.use = register_use(ctx, &assembler, c.program.ptx);
     }
     Text text = {.ctx = ctx};
-    (request->format == NAIAD_AS_JSON ? explain_as_json : explain_as_text)(&text, &explanation);
+    if (request->format == NAIAD_AS_JSON)
+        explain_as_json(&text, &explanation);
+    else
+        explain_as_text(&text, &explanation, request->format == NAIAD_AS_FULL_TEXT);
     request->text = copy_to_heap(ctx, text_string(&text));
 }
 

@@ -44,6 +44,7 @@ static const char help[] =
     "  --sanitize-overflow    with --debug, assert that integers of under 64 bits do not wrap\n"
     "  --emit STAGE           what to write (ptx); with c, -o NAME gives NAME.h and NAME.c, which launch the\n"
     "                         kernel with nothing but the CUDA driver\n"
+    "  --all                  explain every line, not only a screenful of the costliest\n"
     "  --json                 explain in JSON\n"
     "  -o, --output FILE      where to write it (standard output)\n"
     "\n"
@@ -141,8 +142,8 @@ static int write_c(naiad_kernel *kernel, naiad_target target, const Options *opt
 
 static int write_code(naiad_kernel *kernel, naiad_target target, const Options *options)
 {
-    if (options->json)
-        return misused("--json is for explain");
+    if (options->json || options->all)
+        return misused(options->json ? "--json is for explain" : "--all is for explain");
     if (options->emit && !strcmp(options->emit, "c"))
         return write_c(kernel, target, options);
     naiad_error *error = NULL;
@@ -155,7 +156,8 @@ static int write_explanation(naiad_kernel *kernel, naiad_target target, const Op
     if (options->emit)
         return misused("--emit is for compile");
     naiad_error *error = NULL;
-    char *text = naiad_explain(kernel, target, NULL, options->json ? NAIAD_AS_JSON : NAIAD_AS_TEXT, &error);
+    naiad_format format = options->json ? NAIAD_AS_JSON : options->all ? NAIAD_AS_FULL_TEXT : NAIAD_AS_TEXT;
+    char *text = naiad_explain(kernel, target, NULL, format, &error);
     return deliver(text, error, options);
 }
 

@@ -46,6 +46,7 @@ static Option find_option(Options *options, const char *word)
         {"--debug", .flag = &options->debug},
         {"--sanitize-overflow", .flag = &options->sanitize_overflow},
         {"--json", .flag = &options->json},
+        {"--all", .flag = &options->all},
         {0},
     };
     size_t length = strcspn(word, "=");

@@ -9,7 +9,7 @@ enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
 typedef struct {
     const char *file, *kernel, *signature, *target, *emit, *shared_layout, *schedule, *unstructured, *output;
     int num_warps, num_stages, max_registers;
-    bool no_fp_fusion, no_line_info, debug, sanitize_overflow, json;
+    bool no_fp_fusion, no_line_info, debug, sanitize_overflow, json, all;
 } Options;
 
 /* Print the complaint and where to find help, and return EXIT_BAD_USAGE. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/explain/costs.h"
 #include "gpu/explain/remarks.h"
 #include "gpu/gpu.h"
 #include "gpu/lower/arithmetic.h"
@@ -142,6 +143,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                    .least_ctas = s->least_ctas,
                    .line_info = s->options->line_info};
     SharedRemarks shared = describe_shared_memory(&l);
+    Remarks remarks = explains ? make_remarks(&l) : (Remarks){0};
     return (GpuProgram){.ptx = print_code(&code, &entry),
                         .entry = entry.name,
                         .threads = entry.threads,
@@ -152,7 +154,8 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                         .grid = grid_rule(s),
                         .is_dependent = s->is_dependent,
                         .shared = shared,
-                        .remarks = explains ? make_remarks(&l) : (Remarks){0}};
+                        .remarks = remarks,
+                        .costs = explains ? estimate_costs(&code, &remarks) : (Costs){0}};
 }
 
 static void annotate_layout(Text *out, const Value *value, void *data)

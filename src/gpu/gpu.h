@@ -21,6 +21,7 @@ typedef struct {
     GridRule grid;
     bool is_dependent; /* it waits by itself for the kernel ahead of it */
     Remarks remarks;
+    Costs costs;
     SharedRemarks shared;
 } GpuProgram;
 

@@ -10,11 +10,11 @@ static const Loc inside_call = {&library, 5, 5, &call};
 static void run_tests(Context *ctx, void *data)
 {
     (void)data;
-    const Remark narrow = {&load, "load", "cp.async.ca", 4, 3, BASIS_PROVED, NULL, "`K` is odd", "pad\tit"};
+    const Remark narrow = {&load, "load", "cp.async.ca", 4, 3, BASIS_PROVED, NULL, "`K` is odd", "pad\tit", 0};
     Remark remarks[] = {
-        {&inside_call, "load", "ld.global", 16, 0, BASIS_GUARDED, "shifted", NULL, NULL},
+        {&inside_call, "load", "ld.global", 16, 0, BASIS_GUARDED, "shifted", NULL, NULL, 0},
         narrow,
-        {&loop, "loop", .buffers = 3},
+        {&loop, "loop", .buffers = 3, 0},
         {NULL, "store", .bytes = 1},
         narrow,
     };
@@ -31,7 +31,7 @@ static void run_tests(Context *ctx, void *data)
     Explanation explanation = {&c, &(LaunchPlan){parameters, 3, .guards = guards, .nguards = 3}, {40, 8}};
 
     Text text = {.ctx = ctx}, json = {.ctx = ctx};
-    explain_as_text(&text, &explanation);
+    explain_as_text(&text, &explanation, false);
     CHECK_STRING(text_string(&text),
                  "matmul for sm_90: 128 threads, 4096 bytes of shared memory, 40 registers, 8 bytes spilled\n"
                  "\n"

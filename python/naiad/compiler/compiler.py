@@ -161,13 +161,14 @@ class CompiledKernel:
         return KernelMetadata(self._info.entry or self.name, target, self._info.shared_bytes, **options)
 
     def explain(self, format: str = "text") -> str:
-        """How each load, store, dot and loop was compiled, and what holds it back. `format` is "text" or "json"."""
-        if format not in ("text", "json"):
-            raise ValueError(f"explain() writes 'text' or 'json', not {format!r}")
+        """What costs most, and what holds it back: a screenful as "text", or all of it as "full" or "json"."""
+        if format not in ("text", "full", "json"):
+            raise ValueError(f"explain() writes 'text', 'full' or 'json', not {format!r}")
+        form = format == "json", format == "full"
         if self.function is None:
-            return self._kernel.explain(self._ptx_target, self._arguments, format == "json")
+            return self._kernel.explain(self._ptx_target, self._arguments, *form)
         with _cuda.on_current_device():
-            return self._kernel.explain(_native.parse_target("gpu"), self._arguments, format == "json")
+            return self._kernel.explain(_native.parse_target("gpu"), self._arguments, *form)
 
     def launch_metadata(self, grid: Any, stream: int, *args: Any) -> LazyDict:
         """What the launch hooks are told of a launch with these arguments."""

@@ -17,8 +17,28 @@ typedef struct {
     Basis basis;
     const char *detail;
     const char *cause, *remedy; /* of anything short of the best, in the user's terms */
+    int sectors;                /* that one instruction of a warp touches */
 } Remark;
 
 typedef VEC(Remark) Remarks;
+
+typedef enum {
+    WORK_ARITHMETIC,
+    WORK_DIVISION,
+    WORK_FUNCTIONS,
+    WORK_TENSOR_CORES,
+    WORK_EXCHANGE, /* between threads */
+    WORK_MEMORY,
+    WORK_WAITING, /* for the loads of a loop that is not pipelined */
+    WORK_COUNT,
+} Work;
+
+typedef struct {
+    const Loc *at;
+    Work work;
+    double cycles;
+} Cost;
+
+typedef VEC(Cost) Costs;
 
 #endif

@@ -82,6 +82,8 @@ static void describe_sectors(const Lowering *l, const Vectors *v, Remark *remark
     Layout one = drop_registers(v->layout, ~v->run);
     int bits = warp_run_bits(&one, &chain), used = v->element_bytes << bits;
     uint32_t varying = tile_mask(&pointer->type) & ~constant_along(&l->plan->facts[pointer->id].hoped);
+    int runs = 1 << count_ones((thread_bits(&one, 0, LANE_BITS) | v->run) & varying & ~chain_mask(&chain, bits));
+    remark->sectors = runs * max_int(1, used / SECTOR_BYTES);
     if (!chain.count || used >= SECTOR_BYTES || chain_mask(&chain, bits) == varying)
         return;
     remark->detail =
