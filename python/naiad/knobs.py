@@ -34,12 +34,16 @@ class _Setting(Generic[T]):
     def __init__(self, variable: str, default: T, shapes_code: bool = False) -> None:
         self.variable, self.default, self.shapes_code = variable, default, shapes_code
 
-    def __get__(self, group: "_Group", owner: type) -> T:
+    def assigned(self, group: "_Group") -> T | None:
         text = group._variables.get(self.variable)
         if not text:
-            return self.default
+            return None
         is_flag = isinstance(self.default, bool)
         return text.lower() in ("1", "true", "on", "y", "yes") if is_flag else text  # type: ignore[return-value]
+
+    def __get__(self, group: "_Group", owner: type) -> T:
+        value = self.assigned(group)
+        return self.default if value is None else value
 
     def __set__(self, group: "_Group", value: T | None) -> None:
         before = self.__get__(group, type(group))
@@ -52,6 +56,13 @@ class _Setting(Generic[T]):
 
     def __delete__(self, group: "_Group") -> None:
         self.__set__(group, None)
+
+
+class _CacheFolder(_Setting[str]):
+    """It reads as the folder that is in use, which lies under the one assigned; empty if the cache is off."""
+
+    def __get__(self, group: "_Group", owner: type) -> str:
+        return _native.cache_directory()
 
 
 class _Off:
@@ -110,8 +121,7 @@ class _Group:
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Undo, on leaving, whatever was assigned inside."""
-        settings = self._settings().items()
-        before = {name: getattr(self, name) if item.variable in self._variables else None for name, item in settings}
+        before = {name: setting.assigned(self) for name, setting in self._settings().items()}
         before |= {name: getattr(self, name) for name in self.__slots__}
         try:
             yield
@@ -251,10 +261,7 @@ class _Proton(_Group):
 class _Cache(_Group):
     __slots__ = ()
 
-    @property
-    def dir(self) -> str:
-        """The folder of the disk cache, which NAIAD_CACHE_DIR sets; empty if the cache is off."""
-        return _native.cache_directory()
+    dir = _CacheFolder("TRITON_CACHE_DIR", "")
 
 
 runtime, language, compilation, autotuning, cache = _Runtime(), _Language(), _Compilation(), _Autotuning(), _Cache()

@@ -141,3 +141,12 @@ def test_the_cache_follows_tritons_variable(monkeypatch, tmp_path):
         monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / name))
         naiad.jit(put.fn)[(1,)](np.zeros(1, np.int32), 2)
         assert knobs.cache.dir == f"{tmp_path / name}/naiad" and any((tmp_path / name).rglob("*.naiad"))
+
+
+def test_the_cache_folder_can_be_assigned_within_a_scope(monkeypatch, tmp_path):
+    monkeypatch.delenv("NAIAD_CACHE_DIR", raising=False)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "outer"))
+    with knobs.cache.scope():
+        knobs.cache.dir = tmp_path / "inner"
+        assert knobs.cache.dir == str(tmp_path / "inner/naiad")
+    assert knobs.cache.dir == str(tmp_path / "outer/naiad")
