@@ -108,8 +108,9 @@ def report(ours, theirs):
             f"{ratios[key]:8.2f}{ours[key]['us']:11.1f}{theirs[key]['us']:11.1f}{ours[key]['launches']:10}  {key}"
         )
     first = [sum(rows[key]["first_ms"] for key in ratios) / 1e3 for rows in (ours, theirs)]
+    mean, median = statistics.geometric_mean(ratios.values()), statistics.median(ratios.values())
     lines.append(
-        f"Geometric mean {statistics.geometric_mean(ratios.values()):.2f}, median {statistics.median(ratios.values()):.2f}. "
+        f"Geometric mean {mean:.2f}, median {median:.2f}. "
         f"First launches took {first[0]:.2f} s, and {first[1]:.2f} s under Triton."
     )
     lines += [f"Under one compiler only: {key}" for key in sorted(ours.keys() ^ theirs.keys())]

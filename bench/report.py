@@ -55,7 +55,8 @@ def figures(naiad, triton, latencies):
 
 
 def describe_refused(name, row):
-    return f"\n\nTriton cannot run `{name}`. Naiad's {row['rate']:.4g} {row['unit']} is {row['rate'] / row['library_rate']:.2f} x the library."
+    ratio = row["rate"] / row["library_rate"]
+    return f"\n\nTriton cannot run `{name}`. Naiad's {row['rate']:.4g} {row['unit']} is {ratio:.2f} x the library."
 
 
 def main():
