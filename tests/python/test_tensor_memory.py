@@ -124,3 +124,13 @@ def test_generated_kernels(where, count, tmp_path):
     options = ["--count", count, "--families", "product", "attention", "--save", tmp_path, "--targets", where]
     done = run_python("-m", "random_kernels", *options, cwd=Path(__file__).parent)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@on_sm_100a
+def test_no_kernel_holds_tensor_memory_that_the_one_ahead_may_need(target):
+    """The simulator runs one launch at a time, so only the order of the instructions can show this."""
+    kernel = kernel_from(
+        "out, x, n", "\ntl.extra.cuda.gdc_launch_dependents()" + LOOP.format(trip="p = tl.dot(a, b, p)")
+    )
+    ptx = kernel[(1,)](np.zeros((128, 32), np.float32), small_integers((128, 32), np.float16, 0), 1).asm["ptx"]
+    assert ptx.index("griddepcontrol.wait") < ptx.index("tcgen05.alloc") < ptx.index("launch_dependents")

@@ -57,6 +57,7 @@ void allocate_tensor_memory(Lowering *l)
     Code *c = l->code;
     if (!any_inst(l->kernel->body, is_tcgen05))
         return;
+    wait_for_earlier_launch(l); /* which may yet need the columns that this one would hold */
     TensorState *t = l->tensor = NEW(l->ctx, TensorState);
     int warps = l->schedule->candidate.warps;
     t->warps_share_lanes =
