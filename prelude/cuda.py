@@ -20,7 +20,7 @@ def smid():
 
 
 def gdc_wait():
-    """A kernel whose launch may overlap the one before it waits by itself, before it touches memory."""
+    """A kernel whose launch may overlap the one before it has already waited, at its entry."""
 
 
 def gdc_launch_dependents():

@@ -192,7 +192,6 @@ static void execute(Machine *m, const Inst *inst)
         break;
     case OP_NEXT_PROGRAM:
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
-    case OP_LAUNCH_DEPENDENTS:
     case OP_PREFETCH:
     case OP_SCHEDULER:
     case OP_PING_PONG:

@@ -133,9 +133,10 @@ static Object *num_warps(Call *call)
     return new_int(call->ev, call->ev->request->num_warps);
 }
 
+/* A hint about the whole kernel: as an instruction it would be an effect, which loads could not be moved across. */
 static Object *start_dependents(Call *call)
 {
-    build_inst(&call->ev->b, OP_LAUNCH_DEPENDENTS, 0, NULL, 0, NULL, NULL);
+    call->ev->starts_dependents = true;
     return call->ev->none;
 }
 

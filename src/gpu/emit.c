@@ -81,6 +81,7 @@ static const char *lower_kernel(Lowering *l)
 {
     Text parameters = load_parameters(l);
     identify_thread(l, cta_threads(l->schedule));
+    start_launch_order(l);
     allocate_tensor_memory(l);
     lower_block(l, l->kernel->body);
     wait_for_earlier_launch(l);
@@ -120,7 +121,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                   .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues),
                   .shared = &(SharedState){0},
                   .global = &(GlobalState){.notes_vectors = explains},
-                  .sync = &(SyncState){.must_wait = s->is_dependent},
+                  .sync = &(SyncState){0},
                   .tma = &(TmaState){0},
                   .debug = &(DebugState){0}};
     const char *parameters = lower_kernel(&l);

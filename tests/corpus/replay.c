@@ -41,13 +41,14 @@ static naiad_kernel read_record(Context *ctx, const char *line)
 {
     naiad_kernel kernel = {.runtime = NEW(ctx, naiad_runtime)};
     GpuOptions *options = &kernel.options;
-    int layout, fuses, dependent;
+    int layout, fuses, dependent, starts;
     if (sscanf(line, RECORDED_OPTIONS, &options->num_warps, &options->num_stages, &options->max_registers, &layout,
-               &fuses, &dependent, &options->overrides.off, &options->overrides.forced) < 6)
+               &fuses, &dependent, &starts, &options->overrides.off, &options->overrides.forced) < 7)
         fail_as(ctx, FAULT_SYSTEM, NULL, "this is not a recorded compilation");
     options->shared_layout = (SharedLayout)layout;
     options->fuse_products = fuses;
     options->is_dependent = dependent;
+    options->starts_dependents = starts;
 
     VEC(Parameter) parameters = {0};
     VEC(int) classes = {0};

@@ -286,8 +286,7 @@ def test_a_launch_overlaps_the_one_before_only_if_its_code_waits(card, asked, sc
     ptx = add_in_a_chain[(1,)](x, launch_pdl=asked, naiad_schedule=schedule).asm["ptx"]
     assert (x.values[0], mock.dependent_launches - before) == (1, overlaps)
     assert ("griddepcontrol.wait" in ptx.partition("ld.global")[0]) == overlaps
-    between = ptx.partition("ld.global")[2].partition("st.global")[0]
-    assert between.count("griddepcontrol.launch_dependents") == ptx.count("launch_dependents") == (card == 0)
+    assert ("griddepcontrol.launch_dependents" in ptx) == (card == 0)
 
 
 def test_a_launch_hook_is_told_the_stream_and_the_function():

@@ -340,7 +340,6 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: lower_pipe_op(l, inst); break;
-    case OP_LAUNCH_DEPENDENTS: launch_dependents(l); break;
     case OP_SCHEDULER: create_scheduler(l); break;
     case OP_NEXT_PROGRAM: lower_next_program(l, inst); break;
     case OP_PING_PONG: lower_ping_pong(l, inst); break;

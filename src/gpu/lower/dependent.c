@@ -4,17 +4,21 @@
  * behind it waits for no other. */
 #include "gpu/lower/sync.h"
 
+void start_launch_order(Lowering *l)
+{
+    const Schedule *s = l->schedule;
+    l->sync->must_wait = s->is_dependent;
+    if (s->options->starts_dependents && has(s->target, HAS_DEPENDENT_LAUNCH)) {
+        wait_for_earlier_launch(l);
+        add_effect(l->code, "griddepcontrol.launch_dependents");
+    }
+}
+
 void wait_for_earlier_launch(Lowering *l)
 {
     if (l->sync->must_wait)
         add_effect(l->code, "griddepcontrol.wait");
     l->sync->must_wait = false;
-}
-
-void launch_dependents(Lowering *l)
-{
-    if (has(l->schedule->target, HAS_DEPENDENT_LAUNCH))
-        add_effect(l->code, "griddepcontrol.launch_dependents");
 }
 
 static bool is_assembly(const Inst *inst)

@@ -20,7 +20,7 @@ typedef struct SyncState {
 
 enum { MBARRIER_BYTES = 8 };
 
-void launch_dependents(Lowering *l);
+void start_launch_order(Lowering *l);
 /* Unless all threads that come here have done so. */
 void wait_for_earlier_launch(Lowering *l);
 /* Whether it may come before that wait. */
