@@ -35,11 +35,6 @@ static void run_tests(Context *ctx, void *data)
     CHECK_STRING(text_string(&text),
                  "matmul for sm_90: 128 threads, 4096 bytes of shared memory, 40 registers, 8 bytes spilled\n"
                  "\n"
-                 "This variant takes it that\n"
-                 "    A is aligned to 16 bytes\n"
-                 "    K is a multiple of 2 (up to 8 would count)\n"
-                 "    step is 1\n"
-                 "\n"
                  "a \"b\".py:10: for k in range(n):\n"
                  "    loop at column 1: pipelined over 3 buffers\n"
                  "\n"
@@ -47,7 +42,12 @@ static void run_tests(Context *ctx, void *data)
                  "    load at column 19: cp.async.ca, 4 bytes wide (proved), pipelined over 3 buffers\n"
                  "        because: `K` is odd\n"
                  "        to lift it: pad\tit\n"
-                 "    load at column 31: ld.global, 16 bytes wide (guarded), not pipelined; shifted\n");
+                 "    load at column 31: ld.global, 16 bytes wide (guarded), not pipelined; shifted\n"
+                 "\n"
+                 "This variant takes it that\n"
+                 "    A is aligned to 16 bytes\n"
+                 "    K is a multiple of 2 (up to 8 would count)\n"
+                 "    step is 1\n");
 
     explanation.use.registers = 0;
     explain_as_json(&json, &explanation);
