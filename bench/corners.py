@@ -70,20 +70,28 @@ def shallow_descriptors(device, size):
 
 
 @triton.jit
-def matmul_own_descriptors(A, B, C, M, N, K):
-    a = tl.make_tensor_descriptor(A + tl.program_id(2) * M * K, [M, K], [K, 1], [128, 64])
-    b = tl.make_tensor_descriptor(B + tl.program_id(2) * K * N, [K, N], [N, 1], [64, 256])
-    c = tl.make_tensor_descriptor(C + tl.program_id(2) * M * N, [M, N], [N, 1], [128, 256])
-    m, n = tl.program_id(0) * 128, tl.program_id(1) * 256
-    total = tl.zeros((128, 256), tl.float32)
-    for k in range(0, K, 64):
-        total = tl.dot(a.load([m, k]), b.load([k, n]), total)
-    c.store([m, n], total.to(tl.float16))
+def describe(Address, S, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    return tl.make_tensor_descriptor(tl.load(Address).to(tl.pointer_type(tl.float16)), [S, S], [S, 1], [ROWS, COLUMNS])
+
+
+@triton.jit
+def grouped_descriptors(Addresses, groups, S):
+    for group in range(groups):
+        a = describe(Addresses + 3 * group, S, 128, 64)
+        b = describe(Addresses + 3 * group + 1, S, 64, 256)
+        c = describe(Addresses + 3 * group + 2, S, 128, 256)
+        for tile in range(tl.program_id(0), S // 128 * (S // 256), tl.num_programs(0)):
+            m, n = tile % (S // 128) * 128, tile // (S // 128) * 256
+            total = tl.zeros((128, 256), tl.float32)
+            for k in range(0, S, 64):
+                total = tl.dot(a.load([m, k]), b.load([k, n]), total)
+            c.store([m, n], total.to(tl.float16))
 
 
 def own_descriptors(device, size):
     a, b, c = (randn(device, torch.float16, 2, 4096, 4096) for _ in range(3))
-    launch = launcher(matmul_own_descriptors, (32, 16, 2), a, b, c, 4096, 4096, 4096, num_warps=8)
+    addresses = torch.tensor([x[group].data_ptr() for group in range(2) for x in (a, b, c)], device=device)
+    launch = launcher(grouped_descriptors, (128,), addresses, 2, 4096, num_warps=8)
     return Job(launch, [c], lambda: [a.float() @ b.float()], lambda: a @ b, 4 * 4096**3, "TFLOP/s")
 
 
