@@ -39,7 +39,7 @@ def ablate(launch, time, wanted):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression over rows")
-    parser.add_argument("--overrides", default="", help="and one over overrides, such as -ping-pong")
+    parser.add_argument("--overrides", default="", help="and one over overrides, such as -tma-stores")
     args = parser.parse_args()
     for name, build in (WORKLOADS | SPELLINGS | CORNERS).items():
         if re.search(args.only, name):

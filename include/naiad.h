@@ -288,7 +288,7 @@ typedef struct {
     /* With `debug`, also assert that no +, - or * on integers of under 64 bits wraps. */
     bool sanitize_overflow;
     bool no_flush_to_zero; /* exp2, and so exp, must keep subnormal results */
-    /* Optimizations to switch off or to force, as in "-ping-pong, +persistence": see docs/schedules.md */
+    /* Optimizations to switch off or to force, as in "-tma-stores, +persistence": see docs/schedules.md */
     const char *schedule;
     /* For a launcher other than Naiad's. The PTX then takes just the launch's arguments, each in its type's bytes, and
      * is right for any grid and any overlap. A bare cuLaunchKernel with the variant's threads and shared bytes runs it.

@@ -64,7 +64,6 @@ static const Stage gpu_stages[] = {
     {"group-trips",          .gpu_pass = group_trips},
     {"agree-on-scalars",     .pass = agree_on_scalars},
     {"choose-dot-units",     .gpu_pass = choose_dot_units},
-    {"prefetch-epilogues",   .gpu_pass = prefetch_epilogues},
     {"choose-pipelining",    .gpu_pass = choose_pipelining},
     {"pipeline",             .gpu_pass = pipeline_loops},
     {"specialize-warps",     .gpu_pass = specialize_warps},

@@ -192,9 +192,7 @@ static void execute(Machine *m, const Inst *inst)
         break;
     case OP_NEXT_PROGRAM:
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
-    case OP_PREFETCH:
     case OP_SCHEDULER:
-    case OP_PING_PONG:
     case OP_BARRIER:
     case OP_YIELD: break;
     default: ENSURE(m->ctx, has_flag(inst, LANEWISE)); run_lanewise(m, inst);

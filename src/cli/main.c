@@ -37,7 +37,7 @@ static const char help[] =
     "  --num-stages N         buffers for each pipelined load (3)\n"
     "  --max-registers N      registers for each thread\n"
     "  --shared-layout KIND   padded or swizzled, wherever the hardware allows (the best for each buffer)\n"
-    "  --schedule LIST        optimizations to switch off or to force, as in -ping-pong,+persistence\n"
+    "  --schedule LIST        optimizations to switch off or to force, as in -tma-stores,+persistence\n"
     "  --no-fp-fusion         never fuse a product into a sum\n"
     "  --no-line-info         leave source positions out of the PTX\n"
     "  --debug                keep device_assert\n"

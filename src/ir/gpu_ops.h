@@ -28,8 +28,6 @@
 #define GPU_OPS(X) \
     /* Its operand, which each thread has fetched for itself: all get one thread's copy. */ \
     X(AGREE,        "agree",        1,        READS) \
-    /* Pointer, mask: asks L2 for what a LOAD of them will want. It is contiguous along attr.axis. */ \
-    X(PREFETCH,     "prefetch",     2,        EFFECT) \
     \
     /* Pointer, mask, zeros, and a box of a buffer: starts a LOAD into the box, which is not to be touched until it has \
      * landed. For an unaligned ring an i1 tile follows: where that is set, the array goes on for 16 bytes past the \
@@ -63,8 +61,6 @@
     X(IS_ISSUER,    "is_issuer",    0,        PURE) \
     X(SEND_SUMS,    "send_sums",    1,        EFFECT) \
     X(RECEIVE_SUMS, "receive_sums", 3,        EFFECT) \
-    /* Two consumer warpgroups share the tensor cores, as attr.turn says. It waits for its operand, if any. */ \
-    X(PING_PONG,    "ping_pong",    VARIADIC, EFFECT) \
     \
     /* The CTA runs attr.count programs that are neighbours along x, and this is the first. Some may lie past the grid. */ \
     X(FIRST_PROGRAM, "first_program", 0,      PURE) \

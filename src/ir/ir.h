@@ -31,7 +31,6 @@ typedef enum { SCOPE_GPU, SCOPE_CTA, SCOPE_SYS } MemoryScope;
 
 typedef enum { DOT_UNCHOSEN, DOT_WGMMA, DOT_MMA, DOT_FMA } DotUnit;
 typedef enum { DIVISION_ANY, DIVISION_DIRECT, DIVISION_BY_RECIPROCAL } Division;
-typedef enum { TURN_TAKE, TURN_PASS, TURN_FINISH } Turn;
 
 /* What an instruction knows at compile time. Fields that its op does not use are zero. */
 typedef struct {
@@ -53,7 +52,6 @@ typedef struct {
         overtakes, has_order;
     DotUnit unit;
     Division division;
-    Turn turn;
     int count, first_bits, next_bits, prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment,
         threads_per_arrival;
 } Attr;

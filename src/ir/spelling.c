@@ -16,7 +16,6 @@ static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "
 static const char *const orders[] = {"acq_rel", "acquire", "release", "relaxed", NULL};
 static const char *const scopes[] = {"gpu", "cta", "sys", NULL};
 static const char *const units[] = {"unchosen", "wgmma", "mma", "fma", NULL};
-static const char *const turns[] = {"take", "pass", "finish", NULL};
 static const char *const divisions[] = {"any", "direct", "reciprocal", NULL};
 
 const AttrField attr_fields[] = {
@@ -61,7 +60,6 @@ const AttrField attr_fields[] = {
     {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
     {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},
     {"division", FIELD_CHOICE, offsetof(Attr, division), divisions},
-    {"turn", FIELD_CHOICE, offsetof(Attr, turn), turns},
     {"has_order", FIELD_FLAG, offsetof(Attr, has_order), NULL},
     {"count", FIELD_NUMBER, offsetof(Attr, count), NULL},
     {"first_bits", FIELD_NUMBER, offsetof(Attr, first_bits), NULL},

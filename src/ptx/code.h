@@ -84,10 +84,9 @@ typedef enum {
     STEP_BEGIN_ACCESS,
     STEP_END_ACCESS,
     STEP_BARRIER,
-    STEP_PING_PONG, /* one warpgroup waits for another; only for speed, and dropped where a barrier could deadlock it */
-    STEP_TENSOR,    /* a wgmma: its definitions are accumulators, and it is in flight from the next commit */
-    STEP_COMMIT,    /* `reads` are the regions that the group's wgmmas read */
-    STEP_WAIT,      /* for all but `keep` groups */
+    STEP_TENSOR, /* a wgmma: its definitions are accumulators, and it is in flight from the next commit */
+    STEP_COMMIT, /* `reads` are the regions that the group's wgmmas read */
+    STEP_WAIT,   /* for all but `keep` groups */
 } StepKind;
 
 struct Step {

@@ -402,26 +402,6 @@ static void walk(Synchronizer *s, Scope *scope, State *state)
     }
 }
 
-/* A warpgroup that holds the turn must not wait at a barrier for the one that waits for the turn. */
-static bool turns_may_deadlock(const Scope *scope)
-{
-    FOR_STEPS(step, scope)
-        for (int i = 0; i < 2 && step->inner[i]; i++)
-            if (turns_may_deadlock(step->inner[i]))
-                return true;
-    return scope->flags & SCOPE_HOISTS && has_step(scope, STEP_PING_PONG) && has_step(scope, STEP_BARRIER);
-}
-
-static void remove_turns(Scope *scope)
-{
-    FOR_STEPS(step, scope) {
-        if (step->kind == STEP_PING_PONG)
-            remove_step(scope, step);
-        for (int i = 0; i < 2 && step->inner[i]; i++)
-            remove_turns(step->inner[i]);
-    }
-}
-
 void synchronize(Code *c)
 {
     Synchronizer s = {.code = c,
@@ -430,6 +410,4 @@ void synchronize(Code *c)
     tag_groups(&s, c->root);
     State state = {0};
     walk_to_end(&s, c->root, &state);
-    if (turns_may_deadlock(c->root))
-        remove_turns(c->root);
 }

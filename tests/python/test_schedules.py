@@ -149,7 +149,7 @@ def test_spelling_keeps_every_fast_path(row):
     assert "tma-stores" not in re.findall(r"(\S+) +no", schedule_of(row)) or row.startswith("attention")
 
 
-@pytest.mark.parametrize("forced", ["", "+warp-specialization,+persistence,+tma-loads,+tma-stores,+ping-pong"])
+@pytest.mark.parametrize("forced", ["", "+warp-specialization,+persistence,+tma-loads,+tma-stores"])
 @pytest.mark.parametrize("row", spellings.SPELLINGS)
 def test_spelling_is_right(row, forced, target, monkeypatch):
     alias(monkeypatch)

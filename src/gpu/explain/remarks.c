@@ -223,15 +223,6 @@ static const Inst *find_in_trip(const Block *block, Op op)
     return NULL;
 }
 
-static const char *describe_partitions(const Lowering *l, const Block *body)
-{
-    bool takes_turns = find_in_trip(body, OP_PING_PONG) && has_step(l->code->root, STEP_PING_PONG);
-    return format_string(l->ctx, "an added warpgroup runs the loads%s",
-                         takes_turns                          ? "; the other two take turns at the tensor cores"
-                         : l->schedule->partitions.has_issuer ? ", and an added warp the products"
-                                                              : "");
-}
-
 static void report_loop(Reporter *r, Inst *loop)
 {
     const Lowering *l = r->l;
@@ -244,7 +235,10 @@ static void report_loop(Reporter *r, Inst *loop)
     Blame blame = {0};
     if (read) {
         remark.buffers = buffers_of(read->args[0]);
-        remark.detail = l->schedule->partitions.has_producer ? describe_partitions(l, body) : NULL;
+        const Partitions *partitions = &l->schedule->partitions;
+        remark.detail = partitions->has_issuer     ? "an added warpgroup runs the loads, and an added warp the products"
+                        : partitions->has_producer ? "an added warpgroup runs the loads"
+                                                   : NULL;
     } else if (find_in_trip(body, OP_LOAD)) {
         blame = blame_refusal(l, USE_PIPELINING, loop);
     }

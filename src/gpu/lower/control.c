@@ -309,7 +309,6 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_SCAN: lower_scan(l, inst); break;
     case OP_HISTOGRAM: lower_histogram(l, inst); break;
     case OP_LOAD: lower_load(l, inst); break;
-    case OP_PREFETCH: lower_prefetch(l, inst); break;
     case OP_AGREE: lower_agreement(l, inst); break;
     case OP_STORE: lower_store(l, inst); break;
     case OP_ATOMIC:
@@ -342,7 +341,6 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PIPE_RELEASE: lower_pipe_op(l, inst); break;
     case OP_SCHEDULER: create_scheduler(l); break;
     case OP_NEXT_PROGRAM: lower_next_program(l, inst); break;
-    case OP_PING_PONG: lower_ping_pong(l, inst); break;
     case OP_SEND_SUMS:
     case OP_RECEIVE_SUMS: lower_handover(l, inst); break;
     case OP_IS_PRODUCER:

@@ -1,45 +1,10 @@
-/* The producer and the consumers of a warp-specialized CTA, and ping-pong. */
+/* The producer and the consumers of a warp-specialized CTA. */
 #include "gpu/lower/sync.h"
 #include "gpu/lower/tensor_memory.h"
 #include "gpu/lower/tma.h"
 
 /* Named barriers. Number 0 is for all the threads. */
-enum { CONSUMERS_MEET = 1, PRODUCERS_MEET, FIRST_TURN };
-
-/* A zero that ptxas cannot have before the value is computed. It would otherwise move the wait for the turn up
- * into the very work that is meant to overlap. */
-static Reg *zero_after(Lowering *l, const Value *value)
-{
-    Code *c = l->code;
-    Layout layout = natural_layout(l->plan, value);
-    Tile tile = request(l, value, &layout);
-    Reg *all = NULL;
-    for (int i = 0; i < register_count(&layout); i++) {
-        Reg *word = resize(c, tile.regs[i]->whole ? tile.regs[i]->whole : tile.regs[i], B32, false);
-        if (!tile.regs[i]->part)
-            all = all ? compute(c, B32, "or.b32", all, word, NULL) : word;
-    }
-    return compute(c, B32, "and.b32", all, l->sync->hidden_zero, NULL);
-}
-
-/* The turn goes with the second dot of one trip and the first of the next, so that one warpgroup's dots run while the
- * other does what lies between them. The first warpgroup starts without it, which sets the two half a trip apart. */
-void lower_ping_pong(Lowering *l, const Inst *inst)
-{
-    Code *c = l->code;
-    Reg *group = shift_by(c, l->warp, LANE_BITS - WARPGROUP_BITS), *is_second = any_bit_of(c, group, 1);
-    Reg *holds = variable_from(c, l->sync->has_turn);
-    bool takes = inst->attr.turn == TURN_TAKE;
-    Reg *guard = takes                          ? NULL
-                 : inst->attr.turn == TURN_PASS ? either(c, holds, is_second)
-                                                : both(c, holds, negation(c, is_second));
-    Reg *barrier = add_constant(c, takes ? group : xor_constant(c, group, 1), FIRST_TURN);
-    if (inst->nargs)
-        barrier = int_add(c, barrier, zero_after(l, inst->args[0]));
-    add_step(c, STEP_PING_PONG, guard, spell(c, "bar.%s $, %d", takes ? "sync" : "arrive", 2 * WARPGROUP_SIZE), 0, 1,
-             &barrier);
-    set_variable(c, l->sync->has_turn, truth(c, takes));
-}
+enum { CONSUMERS_MEET = 1, PRODUCERS_MEET };
 
 static const Pipe *pipe_before(const Lowering *l, const Inst *inst)
 {
@@ -69,8 +34,6 @@ static Scope *lower_partition(Lowering *l, const Inst *choice, const Block *bloc
     trade_registers(l, registers);
     l->thread = and_constant(c, all.thread, (uint64_t)threads - 1);
     l->warp = and_constant(c, all.warp, (uint64_t)threads / WARP_SIZE - 1);
-    l->sync->hidden_zero = shuffle(c, "idx", and_constant(c, l->thread, 1), constant(c, B32, 0));
-    l->sync->has_turn = variable_from(c, truth(c, false));
     bool must_wait = l->sync->must_wait;
     lower_block(l, block);
     wait_for_earlier_launch(l);

@@ -56,18 +56,3 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
         prefetch(c, both(c, guard, *element(&v->mask, first)), address);
     }
 }
-
-/* L2 fetches sectors in pairs, so one element of each pair asks. */
-void lower_prefetch(Lowering *l, const Inst *inst)
-{
-    const Type *type = &inst->args[ARG_POINTER]->type;
-    int in_pair = trailing_zeros((uint64_t)(2 * SECTOR_BYTES / scalar_bytes(type->pointee)));
-    Layout layout =
-        dealt_layout(tile_mask(type) & ~lowest_bits(axis_mask(type, inst->attr.axis), in_pair), l->plan->nthread_bits);
-    /* What it computes must not stay in registers through the loop. */
-    open_scope(l->code, SCOPE_COLD);
-    Tile addresses = request(l, inst->args[ARG_POINTER], &layout), mask = request(l, inst->args[ARG_MASK], &layout);
-    for (int i = 0; i < register_count(&layout); i++)
-        prefetch(l->code, mask.regs[i], addresses.regs[i]);
-    add_if(l->code, truth(l->code, true), close_scope(l->code), NULL);
-}

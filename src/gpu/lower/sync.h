@@ -14,8 +14,6 @@ typedef struct SyncState {
     bool in_producer, in_issuer;
     bool must_wait;         /* for the kernel ahead */
     const Scope *consumers; /* once they are lowered */
-    Reg *has_turn;
-    Reg *hidden_zero; /* that ptxas cannot see through */
 } SyncState;
 
 enum { MBARRIER_BYTES = 8 };
@@ -29,7 +27,6 @@ bool is_set_up(const Inst *inst);
 void lower_pipe_op(Lowering *l, const Inst *inst);
 void create_scheduler(Lowering *l);
 void lower_next_program(Lowering *l, const Inst *inst);
-void lower_ping_pong(Lowering *l, const Inst *inst);
 void lower_partitions(Lowering *l, const Inst *choice);
 /* Make the slot being filled wait for this thread's cp.async. */
 void track_copies(Lowering *l);

@@ -43,10 +43,9 @@ struct LoopPlan {
     Values slice;        /* parameters of the body, and results of its instructions */
     bool *in_slice;      /* by id */
     int stages;
-    int stage_bytes, other_bytes;         /* of shared memory: one slot of each ring, and operands that are in none */
-    const Inst *first_wgmma;              /* that reads a ring, if any */
-    const Inst *release_after;            /* the slot of the trip before is given up after this; if NULL, at the top */
-    const Inst *pass_after, *take_before; /* the dots at which ping-pong hands over, if it does */
+    int stage_bytes, other_bytes; /* of shared memory: one slot of each ring, and operands that are in none */
+    const Inst *first_wgmma;      /* that reads a ring, if any */
+    const Inst *release_after;    /* the slot of the trip before is given up after this; if NULL, at the top */
     bool has_tma;
     bool needs_producer; /* to hide the making of its tensor maps */
     bool is_ragged;      /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */

@@ -25,11 +25,9 @@
     X(TWO_CTAS,            "two-ctas") \
     X(PERSISTENCE,         "persistence") \
     X(DEEP_RINGS,          "deep-rings") \
-    X(PING_PONG,           "ping-pong") \
     X(ASYNC_COPIES,        "async-copies") \
     X(IN_PLACE_OPERANDS,   "in-place-operands") \
     X(PREFETCHING,         "prefetching") \
-    X(EPILOGUE_PREFETCH,   "epilogue-prefetch") \
     X(MORE_WARPS,          "more-warps") \
     X(OCCUPANCY,           "occupancy") \
     X(DEPENDENT_LAUNCH,    "dependent-launch") \
@@ -53,7 +51,7 @@ typedef struct {
 } Overrides;
 _Static_assert(OPTIMIZATION_COUNT <= 32, "the sets of optimizations need more bits");
 
-/* From a list such as "-ping-pong, +persistence". `text` may be NULL. */
+/* From a list such as "-tma-stores, +persistence". `text` may be NULL. */
 Overrides add_overrides(Context *ctx, Overrides earlier, const char *text);
 
 typedef enum { SHARED_ANY, SHARED_SWIZZLED, SHARED_PADDED, SHARED_PLAIN } SharedLayout;

@@ -282,31 +282,6 @@ static void divide_registers(Schedule *s)
     }
 }
 
-/* Ping-pong. Two consumer warpgroups alternate on the tensor cores, so that one's softmax overlaps the other's wgmma:
- *
- *     warpgroup 0:   PV QK   | softmax |  PV QK
- *     warpgroup 1:   softmax |  PV QK  | softmax
- *
- * A named barrier passes the turn. It affects only speed, so it is dropped where it could deadlock. */
-static void choose_ping_pong(Schedule *s, LoopPlan *plan)
-{
-    Products products = products_of(s, plan);
-    if (products.count < 2 || has(s->target, HAS_TCGEN05)) /* there both warpgroups share each product */
-        return;
-    Value *a = products.last->args[DOT_A];
-    const Inst *first_end = end_of_product(plan->first_wgmma);
-    bool is_chained = products.count == 2 && is_at_or_after(products.last, first_end->next) && a->block == plan->body &&
-                      !plan_of_load(plan, under_permutes(a, &(int){0}));
-    const char *obstacle = has_one_warpgroup(s) ? "it needs 8 warps"
-                           : !is_chained        ? "the loop is not two products with work between them"
-                                                : NULL;
-    const char *drawback = s->partitions.ctas_per_sm > 1 ? "the four warpgroups of two CTAs overlap unaided" : NULL;
-    if (!decide(s, USE_PING_PONG, plan->loop->loc, obstacle, drawback))
-        return;
-    plan->pass_after = first_end;
-    plan->take_before = products.last;
-}
-
 void choose_partitions(const Planner *p)
 {
     Schedule *s = p->s;
@@ -325,7 +300,6 @@ void choose_partitions(const Planner *p)
     share_stages(s);
     for (int i = 0; i < s->loops.count; i++) {
         LoopPlan *plan = s->loops.items[i];
-        choose_ping_pong(s, plan);
         /* Finishing the last trip's dots first frees the registers of their operands. */
         if (ctas > 1 && products_of(s, plan).count > 1)
             plan->release_after = NULL;

@@ -88,29 +88,3 @@ void choose_prefetches(Schedule *s, const Plan *layouts, const Block *block)
             consider_load(s, layouts, loop, inst);
     }
 }
-
-/* ---- Epilogues ----
- * When a product ends, the tensor cores stand idle while a residual is loaded, and all SMs ask memory at once. */
-
-/* A tile that is loaded would have to change its layout. */
-static bool is_known_before(const Value *value, const Inst *loop, int *fuel)
-{
-    const Inst *def = value->def;
-    if (!def || (!value->type.rank && !is_at_or_after(def, loop)))
-        return !value->type.rank;
-    bool is_known = --*fuel > 0 && (has_flag(def, LANEWISE | VIEW) || !def->nargs) && has_flag(def, PURE);
-    for (int i = 0; is_known && i < def->nargs; i++)
-        is_known = is_known_before(def->args[i], loop, fuel);
-    return is_known;
-}
-
-bool choose_epilogue_prefetch(Schedule *s, const Inst *loop, const Inst *load)
-{
-    int fuel = MAX_SLICE;
-    if (load->attr.is_volatile || type_bytes(&load->results[0]->type) < tuning_of(s)->prefetch.epilogue_bytes)
-        return false;
-    bool is_known =
-        is_known_before(load->args[ARG_POINTER], loop, &fuel) && is_known_before(load->args[ARG_MASK], loop, &fuel);
-    return decide(s, USE_EPILOGUE_PREFETCH, load->loc, is_known ? NULL : "its pointers are not known before the loop",
-                  NULL);
-}

@@ -9,7 +9,5 @@
 int bytes_per_trip(const Schedule *s, const Inst *loop);
 /* Sets attr.prefetch_trips and attr.prefetch_programs, which depend on the layouts. */
 void choose_prefetches(Schedule *s, const Plan *layouts, const Block *block);
-/* Whether to prefetch, in front of the loop, a load that follows it. Its operands can then be computed there. */
-bool choose_epilogue_prefetch(Schedule *s, const Inst *loop, const Inst *load);
 
 #endif

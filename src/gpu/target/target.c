@@ -27,7 +27,6 @@ static const Tuning hopper_tuning = {
             .warps = 1536,              /* a dozen for each SM: a grid of fewer cannot hide a load's latency, */
             .bytes_in_flight = 2 << 20, /* nor can one that loads less than memory delivers in that time */
             .few_bytes = 8,             /* for each thread: too few even with every SM full */
-            .epilogue_bytes = 8192,     /* a smaller tile is mostly shared with neighbours, and so in L2 */
         },
     .tma =
         {

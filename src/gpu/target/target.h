@@ -30,7 +30,7 @@ typedef struct {
         int trips, work, grouped_trips, grouped_work, few_bytes, wanted_bytes;
     } unroll;
     struct {
-        int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes, epilogue_bytes;
+        int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes;
     } prefetch;
     struct {
         int trips, row_bytes, tile_bytes;

@@ -12,22 +12,13 @@ typedef struct {
 
 /* ---- The copies ---- */
 
-static void build_ping_pong(Builder *b, Turn turn, Value *after)
-{
-    build_inst(b, OP_PING_PONG, after != NULL, &after, 0, NULL, &(Attr){.turn = turn});
-}
-
 static void build_consumer_body(Rewriter *r, const LoopPlan *plan)
 {
     Value *slot = build_ring_op(&r->b, plan, OP_PIPE_WAIT, NULL);
     if (!plan->release_after)
         build_ring_op(&r->b, plan, OP_PIPE_RELEASE, NULL);
     for (Inst *inst = plan->body->first; inst != plan->body->last; inst = inst->next) {
-        if (inst == plan->take_before)
-            build_ping_pong(&r->b, TURN_TAKE, rewritten(r, inst->args[DOT_A]));
         build_consumer_inst(r, plan, inst, slot);
-        if (inst == plan->pass_after)
-            build_ping_pong(&r->b, TURN_PASS, NULL);
         if (inst == plan->release_after)
             build_ring_op(&r->b, plan, OP_PIPE_RELEASE, NULL);
     }
@@ -76,8 +67,6 @@ static void build_loop(Rewriter *r, const LoopPlan *plan, const Specializer *z)
         rewrite_as(r, plan->loop->results[i], results[i]);
     if (!is_producer && has_issuer)
         hand_over(r, plan, z->role, args.items);
-    if (!is_producer && plan->take_before)
-        build_ping_pong(&r->b, TURN_FINISH, NULL);
 }
 
 static bool copy_for_partition(Rewriter *r, Inst *inst)

@@ -9,7 +9,6 @@ void transpose_dots(Kernel *kernel, Schedule *s);
 void merge_programs(Kernel *kernel, Schedule *s);
 void split_programs(Kernel *kernel, Schedule *s);
 void group_trips(Kernel *kernel, Schedule *s);
-void prefetch_epilogues(Kernel *kernel, Schedule *s);
 /* One of these applies the schedule's loops, as it has a producer or not. */
 void pipeline_loops(Kernel *kernel, Schedule *s);
 void specialize_warps(Kernel *kernel, Schedule *s);
