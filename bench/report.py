@@ -43,7 +43,7 @@ def figures(naiad, triton, latencies):
     times["first calls of all rows with cold caches, s"] = [
         sum(rows[name]["first_call_ms"] for name in ours) / 1e3 for rows in (ours, theirs)
     ]
-    delays = [[what, f"{a:.3g}", f"{b:.3g}", f"{b / a:.1f}"] for what, (a, b) in times.items()]
+    delays = [[what, f"{a:.2f}", f"{b:.1f}", f"{b / a:.1f}"] for what, (a, b) in times.items()]
     return "\n\n".join(
         [
             f"On an {naiad['device']}, beside Triton {triton['compiler'].split()[-1]}. The geometric mean over the "
