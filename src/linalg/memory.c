@@ -40,9 +40,12 @@ static const char *atomic_kind(const Inst *inst)
     }
 }
 
+/* An exchange moves bits, whatever their type. MLIR 19 crashes on a generic one whose new value is a constant. */
 bool is_plain_atomic(const Inst *inst, Scalar stored)
 {
-    return atomic_kind(inst) && !strcmp(mlir_scalar(stored), mlir_scalar(inst->results[0]->type.scalar));
+    const char *kind = atomic_kind(inst);
+    return kind &&
+           (!strcmp(kind, "assign") || !strcmp(mlir_scalar(stored), mlir_scalar(inst->results[0]->type.scalar)));
 }
 
 static const char *updated_element(Writer *w, const Inst *inst, const char *old, const char *const *operands)
@@ -52,8 +55,6 @@ static const char *updated_element(Writer *w, const Inst *inst, const char *old,
     Scalar scalar = inst->results[0]->type.scalar, bits = int_scalar(scalar_bits(scalar), false);
     if (inst->op == OP_ATOMIC && inst->attr.atomic == ATOMIC_LOAD)
         return old;
-    if (inst->op == OP_ATOMIC && (inst->attr.atomic == ATOMIC_XCHG || inst->attr.atomic == ATOMIC_STORE))
-        return operands[ARG_VALUE];
     if (inst->op == OP_ATOMIC)
         return write_named(w, NULL, binary_op(w, ops[inst->attr.atomic], scalar, old, operands[ARG_VALUE]));
     const char *found = reinterpret_scalar(w, old, scalar, bits);
@@ -67,7 +68,7 @@ static const char *update_cell(Writer *w, const Inst *inst, const Cell *cell, co
     Scalar scalar = inst->results[0]->type.scalar;
     const char *element = mlir_scalar(cell->stored);
     if (is_plain_atomic(inst, cell->stored))
-        return write_op(w, "memref.atomic_rmw %s %s, %s : (%s, %s) -> %s", atomic_kind(inst), operands[ARG_VALUE],
+        return write_op(w, "memref.atomic_rmw %s %s, %s : (%s, %s) -> %s", atomic_kind(inst), reinterpret_scalar(w, operands[ARG_VALUE], scalar, cell->stored),
                         cell->subscripted, element, cell->type, element);
     const char *result = fresh_name(w, NULL), *old = fresh_name(w, "old");
     open_region(w, "%s = memref.generic_atomic_rmw %s : %s", result, cell->subscripted, cell->type);

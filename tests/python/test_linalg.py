@@ -13,6 +13,7 @@ import naiad
 import naiad.language as tl
 from naiad.language.extra import libdevice
 
+USUAL_RUN = naiad.JITFunction.run
 DIALECTS = {"arith", "bufferization", "func", "linalg", "math", "memref", "scf", "tensor"}
 
 
@@ -31,9 +32,22 @@ def ops_of(text):
 # ---- Results ----
 
 
-def test_generated_kernels(linalg):
+def test_generated_kernels(linalg, monkeypatch):
+    monkeypatch.setattr(naiad.JITFunction, "run", USUAL_RUN)  # or the reference too would go through MLIR
     cases = [Case(generate(seed).text()) for seed in range(mlir.FORMS.index(linalg.name), 32, len(mlir.FORMS))]
     assert sum(check_target(case, linalg.name, case.launch("check")[0]) for case in cases) >= 12
+
+
+@naiad.jit
+def set_then_raise(x, before):
+    tl.store(before, tl.atomic_xchg(x, 1.5))
+    tl.store(before + 1, tl.atomic_max(x, 2.5))
+
+
+def test_a_constant_is_exchanged_in_memory_that_holds_floats_as_integers(linalg):
+    x, before = np.full(1, -3, np.float32), np.zeros(2, np.float32)
+    set_then_raise[(1,)](x, before)
+    assert [*before, *x] == [-3, 1.5, 2.5]
 
 
 @naiad.jit(do_not_specialize=["start", "modulus", "low", "high"])
