@@ -81,8 +81,8 @@ static const char *lower_kernel(Lowering *l)
 {
     Text parameters = load_parameters(l);
     identify_thread(l, cta_threads(l->schedule));
-    start_launch_order(l);
-    allocate_tensor_memory(l);
+    allocate_tensor_memory(l); /* before a dependent kernel can take it */
+    launch_dependents(l);
     lower_block(l, l->kernel->body);
     wait_for_earlier_launch(l);
     if (!l->schedule->partitions.has_producer)
@@ -121,7 +121,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                   .values = NEW_ARRAY(ctx, Lowered, kernel->nvalues),
                   .shared = &(SharedState){0},
                   .global = &(GlobalState){.notes_vectors = explains},
-                  .sync = &(SyncState){0},
+                  .sync = &(SyncState){.must_wait = s->is_dependent},
                   .tma = &(TmaState){0},
                   .debug = &(DebugState){0}};
     const char *parameters = lower_kernel(&l);

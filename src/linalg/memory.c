@@ -68,8 +68,9 @@ static const char *update_cell(Writer *w, const Inst *inst, const Cell *cell, co
     Scalar scalar = inst->results[0]->type.scalar;
     const char *element = mlir_scalar(cell->stored);
     if (is_plain_atomic(inst, cell->stored))
-        return write_op(w, "memref.atomic_rmw %s %s, %s : (%s, %s) -> %s", atomic_kind(inst), reinterpret_scalar(w, operands[ARG_VALUE], scalar, cell->stored),
-                        cell->subscripted, element, cell->type, element);
+        return write_op(w, "memref.atomic_rmw %s %s, %s : (%s, %s) -> %s", atomic_kind(inst),
+                        reinterpret_scalar(w, operands[ARG_VALUE], scalar, cell->stored), cell->subscripted, element,
+                        cell->type, element);
     const char *result = fresh_name(w, NULL), *old = fresh_name(w, "old");
     open_region(w, "%s = memref.generic_atomic_rmw %s : %s", result, cell->subscripted, cell->type);
     write_label(w, format_string(w->ctx, "%s: %s", old, element));

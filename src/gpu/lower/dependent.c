@@ -4,10 +4,9 @@
  * behind it waits for no other. */
 #include "gpu/lower/sync.h"
 
-void start_launch_order(Lowering *l)
+void launch_dependents(Lowering *l)
 {
     const Schedule *s = l->schedule;
-    l->sync->must_wait = s->is_dependent;
     if (s->options->starts_dependents && has(s->target, HAS_DEPENDENT_LAUNCH)) {
         wait_for_earlier_launch(l);
         add_effect(l->code, "griddepcontrol.launch_dependents");

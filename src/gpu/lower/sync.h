@@ -18,7 +18,8 @@ typedef struct SyncState {
 
 enum { MBARRIER_BYTES = 8 };
 
-void start_launch_order(Lowering *l);
+/* If the kernel asks for that anywhere. */
+void launch_dependents(Lowering *l);
 /* Unless all threads that come here have done so. */
 void wait_for_earlier_launch(Lowering *l);
 /* Whether it may come before that wait. */
