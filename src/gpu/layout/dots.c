@@ -56,7 +56,9 @@ static bool is_chained(const Inst *dot)
  * if it is decoded. If it has words, ldmatrix cannot turn them, so a tie goes to fewer columns. */
 static int height_bias(const Inst *dot)
 {
-    return dot->attr.decodes_b ? -2 : scalar_bytes(dot->args[DOT_B]->type.scalar) == 4 && dot->attr.unit == DOT_MMA ? 0 : 1;
+    return dot->attr.decodes_b                                                             ? -2
+           : scalar_bytes(dot->args[DOT_B]->type.scalar) == 4 && dot->attr.unit == DOT_MMA ? 0
+                                                                                           : 1;
 }
 
 static uint32_t next_warp_bit(Spare *spare, DotUnit unit, bool prefer_rows, int bias)
