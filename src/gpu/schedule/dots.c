@@ -107,7 +107,7 @@ static bool is_decoded(const Value *value, const Block *body, int depth)
     return decoded;
 }
 
-bool is_decoded_operand(const Inst *dot, int operand)
+static bool is_decoded_operand(const Inst *dot, int operand)
 {
     const Value *value = under_permutes(dot->args[operand], &(int){0});
     return value->block == dot->parent && !defined_by(value, OP_LOAD) &&

@@ -10,8 +10,6 @@
 DotUnit best_unit(const Schedule *s, const Inst *dot);
 /* Sets attr.unit, once the dots have their last form. */
 void choose_dot_units(Kernel *kernel, Schedule *s);
-/* Whether each trip computes it element by element from what it loads. */
-bool is_decoded_operand(const Inst *dot, int operand);
 
 /* Dots of one block that add to one another's results make one product. */
 const Inst *end_of_product(const Inst *dot);

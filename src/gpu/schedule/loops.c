@@ -353,9 +353,10 @@ static void choose_late_fills(Schedule *s, LoopPlan *plan)
 {
     if (!plan->first_wgmma || plan->release_after || !is_only_dot(plan->first_wgmma) || plan->is_preloaded)
         return;
-    const Inst *dot = plan->first_wgmma;
-    const char *drawback = is_decoded_operand(dot, DOT_A) || is_decoded_operand(dot, DOT_B)
-                               ? "the trip decodes an operand of the wgmma first"
+    int from_rings = 0;
+    FOR_LOADS(load, plan)
+    from_rings += load->is_multiplied;
+    const char *drawback = from_rings < 2                            ? "the trip computes an operand of the wgmma first"
                            : any_load(plan, is_operand_from_threads) ? NULL
                                                                      : "the threads copy no operand of the wgmma";
     if (decide(s, USE_LATE_FILLS, plan->loop->loc, NULL, drawback))
