@@ -99,9 +99,8 @@ static void list_pointers(Context *ctx, naiad_kernel *kernel)
 static void constrain_to_plain_launch(Context *ctx, naiad_kernel *kernel)
 {
     kernel->is_plain = true;
-    kernel->options.overrides.off |= 1U << USE_PERSISTENCE | 1U << USE_TMA_LOADS | 1U << USE_TMA_BOXES |
-                                     1U << USE_TMA_STORES | 1U << USE_DEPENDENT_LAUNCH | 1U << USE_MERGING |
-                                     1U << USE_SPLITTING | 1U << USE_LONE_PIPELINING;
+    kernel->options.overrides.off |= ONLY(USE_PERSISTENCE) | ONLY(USE_TMA_LOADS) | ONLY(USE_TMA_BOXES) |
+                                     ONLY(USE_TMA_STORES) | ONLY(USE_DEPENDENT_LAUNCH) | GRID_SCHEDULES;
     memcpy(kernel->ir->alias_class, one_alias_class(ctx, kernel), (size_t)kernel->nparameters * sizeof(int));
 }
 

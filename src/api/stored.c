@@ -7,7 +7,7 @@
 /* A hash of the compiler's own sources, which the build generates. */
 extern const char build_identity[];
 
-_Static_assert(sizeof(GpuOptions) == 32, "a new option belongs in compilation_key");
+_Static_assert(sizeof(GpuOptions) == 40, "a new option belongs in compilation_key");
 _Static_assert(sizeof(GpuProgram) == 152, "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
@@ -47,7 +47,7 @@ Digest compilation_key(const Compilation *c, const char *movable_folder)
     const Target *target = &c->target;
     text_printf(&text, "%s %d %s %d %x %d\n", build_identity, target->arch, target->ptx_target, target->ptx_version,
                 target->features, target->smem_per_cta);
-    text_printf(&text, "%d %d %d %d %x %x %d %d %d %d %d\n", gpu->num_warps, gpu->num_stages, gpu->max_registers,
+    text_printf(&text, "%d %d %d %d %llx %llx %d %d %d %d %d\n", gpu->num_warps, gpu->num_stages, gpu->max_registers,
                 gpu->shared_layout, gpu->overrides.off, gpu->overrides.forced, gpu->fuse_products, gpu->line_info,
                 gpu->is_dependent, gpu->starts_dependents, gpu->alternative);
     print_kernel(&text, kernel, NULL, NULL);

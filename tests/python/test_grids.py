@@ -11,7 +11,7 @@ from mock_driver import MOCK_FOLDER, needs_mock
 import naiad
 import naiad.language as tl
 
-AS_LAUNCHED = "-merging,-splitting,-lone-pipelining"
+AS_LAUNCHED = "-grid-schedules"
 
 
 def normal(dtype, *shape):

@@ -31,7 +31,7 @@ bool thriftier_candidate(const Schedule *failed, Candidate *next)
 {
     *next = candidate_of(failed);
     if (failed->why_no_tcgen05) {
-        next->given_up |= 1U << USE_TCGEN05;
+        next->given_up |= ONLY(USE_TCGEN05);
         next->why = failed->why_no_tcgen05;
         return true;
     }
@@ -42,14 +42,14 @@ bool thriftier_candidate(const Schedule *failed, Candidate *next)
     if (lacks_registers(failed) && failed->partitions.ctas_per_sm == 1 && !next->has_lean_producer) {
         next->has_lean_producer = true;
     } else if (!lacks_registers(failed) && is_used(failed, USE_TMA_STORES)) {
-        next->given_up |= 1U << USE_TMA_STORES;
+        next->given_up |= ONLY(USE_TMA_STORES);
     } else if (!next->is_frugal) {
         next->is_frugal = true;
-        next->given_up |= 1U << USE_WARP_SPECIALIZATION;
+        next->given_up |= ONLY(USE_WARP_SPECIALIZATION);
     } else {
-        next->given_up |= 1U << USE_TMA_BOXES;
+        next->given_up |= ONLY(USE_TMA_BOXES);
         if (!failed->options->alternative)
-            next->given_up |= 1U << USE_MERGING;
+            next->given_up |= ONLY(USE_MERGING);
         next->most_stages = min_int(next->most_stages - 1, 2);
     }
     return next->most_stages > 0;

@@ -45,13 +45,18 @@ typedef enum { OPTIMIZATIONS(AS_ENUM) OPTIMIZATION_COUNT } Optimization;
 
 extern const char *const optimization_names[OPTIMIZATION_COUNT];
 
-/* A bit for each Optimization. */
-typedef struct {
-    uint32_t off, forced;
-} Overrides;
-_Static_assert(OPTIMIZATION_COUNT <= 32, "the sets of optimizations need more bits");
+typedef unsigned long long Optimizations; /* a bit for each */
+_Static_assert(OPTIMIZATION_COUNT <= 64, "the sets of optimizations need more bits");
 
-/* From a list such as "-tma-stores, +persistence". `text` may be NULL. */
+#define ONLY(what) ((Optimizations)1 << (what))
+/* Without these, a kernel runs exactly as it is launched. */
+#define GRID_SCHEDULES (ONLY(USE_MERGING) | ONLY(USE_SPLITTING) | ONLY(USE_LONE_PIPELINING))
+
+typedef struct {
+    Optimizations off, forced;
+} Overrides;
+
+/* From a list such as "-tma-stores, +persistence" or "-grid-schedules". `text` may be NULL. */
 Overrides add_overrides(Context *ctx, Overrides earlier, const char *text);
 
 typedef enum { SHARED_ANY, SHARED_SWIZZLED, SHARED_PADDED, SHARED_PLAIN } SharedLayout;

@@ -26,8 +26,8 @@ typedef struct {
     int most_stages;
     bool has_lean_producer; /* which leaves the consumers all the registers that it can */
     bool is_frugal;         /* it spends no shared memory on padding, or on operands that several warps need */
-    uint32_t given_up;      /* a bit for each Optimization */
-    const char *why;        /* the last of those was given up */
+    Optimizations given_up;
+    const char *why; /* the last of those was given up */
 } Candidate;
 
 /* Of a warp-specialized CTA: one producer warpgroup fills the rings, and the other warps consume them. */
