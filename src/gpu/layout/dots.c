@@ -52,12 +52,20 @@ static bool is_chained(const Inst *dot)
     return false;
 }
 
-static uint32_t next_warp_bit(Spare *spare, DotUnit unit, bool prefer_rows, bool decodes_b)
+/* A warp's share should be as square as may be, and a fragment is 16 by 8: one bit taller than wide. B costs far more
+ * if it is decoded. If it has words, ldmatrix cannot turn them, so a tie goes to fewer columns. */
+static int height_bias(const Inst *dot)
+{
+    return dot->attr.decodes_b                                                             ? -2
+           : scalar_bytes(dot->args[DOT_B]->type.scalar) == 4 && dot->attr.unit == DOT_MMA ? 0
+                                                                                           : 1;
+}
+
+static uint32_t next_warp_bit(Spare *spare, DotUnit unit, bool prefer_rows, int bias)
 {
     if (spare->batch)
         return take(&spare->batch, lowest_bit(spare->batch));
-    /* A warp's share should be as square as may be. A fragment is 16 by 8, but costs far more if it is decoded. */
-    bool is_tall = !spare->columns || count_ones(spare->rows) + (decodes_b ? -2 : 1) >= count_ones(spare->columns);
+    bool is_tall = !spare->columns || count_ones(spare->rows) + bias >= count_ones(spare->columns);
     if (spare->rows && (unit == DOT_WGMMA || prefer_rows || is_tall))
         return take(&spare->rows, lowest_bit(spare->rows));
     return take(&spare->columns, highest_bit(spare->columns));
@@ -119,7 +127,7 @@ Layout tensor_sums_layout(const Inst *dot, const Type *type, int nthread_bits)
                                 rows.fragment[2], rows.quarter[0], rows.quarter[1]}};
     Spare spare = {rows.band, rows.blocks, above(axis_mask(type, 1), 3)};
     for (int i = WARPGROUP_BITS; i < nthread_bits; i++)
-        layout.thread[i] = next_warp_bit(&spare, DOT_WGMMA, true, false);
+        layout.thread[i] = next_warp_bit(&spare, DOT_WGMMA, true, 1);
     layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, nthread_bits);
     return layout;
 }
@@ -146,7 +154,7 @@ Layout accumulator_layout(const Inst *dot, int nthread_bits)
     Spare spare = {m ? axis_mask(type, 0) : 0, axis_mask(type, m) & ~in_fragment, above(axis_mask(type, n), 3)};
     bool prefer_rows = unit == DOT_MMA && is_chained(dot);
     for (int i = LANE_BITS; i < nthread_bits; i++)
-        layout.thread[i] = next_warp_bit(&spare, unit, prefer_rows, dot->attr.decodes_b);
+        layout.thread[i] = next_warp_bit(&spare, unit, prefer_rows, height_bias(dot));
     layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, nthread_bits);
     /* With no fragments to respect, a small tile is better spread over all the threads. */
     return unit == DOT_FMA && copying_threads(&layout, nthread_bits) ? blocked_layout(type, 1, nthread_bits) : layout;

@@ -119,11 +119,16 @@ static bool is_transposed_dot(const Inst *inst)
     return inst->attr.transposed;
 }
 
+static bool has_memory_for_two(const Schedule *s, int shared_bytes)
+{
+    return 2 * (shared_bytes + s->target->smem_reserved) <= s->target->smem_per_sm;
+}
+
 static bool nearly_fits_twice(const Schedule *s, int registers, int shared_bytes)
 {
     int each = s->target->registers_per_sm / 2 / cta_threads(s);
     return registers > each / 2 && registers <= each + tuning_of(s)->register_margin &&
-           2 * (shared_bytes + s->target->smem_reserved) <= s->target->smem_per_sm;
+           has_memory_for_two(s, shared_bytes);
 }
 
 static void require_ctas(Schedule *s, int ctas, const char *detail)
@@ -156,4 +161,6 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
         require_ctas(s, 1, "one CTA to an SM, or ptxas may spill down to 32 registers");
     else if (is_plain && has_heavy_loop(s, kernel->body))
         require_ctas(s, 1, "one CTA to an SM, with the registers to start all of a trip's loads at once");
+    else if (!has(s->target, HAS_ASYNC_MMA) && !has_memory_for_two(s, shared_bytes))
+        require_ctas(s, 1, "shared memory holds only one CTA, so ptxas need not recompute addresses to save registers");
 }
