@@ -1,6 +1,10 @@
-"""Check and time kernels on the CPU beside PyTorch. Run it as `python -m naiad cpu.py`."""
+"""Check and time kernels on the CPU beside PyTorch. Run it as `python -m naiad cpu.py`.
+
+NumPy reads OPENBLAS_NUM_THREADS as it loads, so its rows run only where that equals --threads.
+"""
 
 import argparse
+import os
 import re
 import sys
 import time
@@ -134,6 +138,9 @@ def main():
     clock, wrong = time.thread_time if args.threads == 1 else time.perf_counter, 0
     for name, build in rows():
         if not re.search(args.only, name):
+            continue
+        if "NumPy" in name and os.environ.get("OPENBLAS_NUM_THREADS") != str(args.threads):
+            print(f"{name:44} needs OPENBLAS_NUM_THREADS={args.threads}")
             continue
         launch, out, library = build()
         launch()

@@ -41,9 +41,12 @@ typedef struct {
 /* Compiled once with the library, and not again with each kernel. Tiles are dense and row-major. */
 typedef struct {
     void (*dot)(const CpuDot *dot);
-    /* `pending` is a dot into the same place that is still to be done. Join `dot` to it, or do it and keep `dot`.
+    /* `pending` is a dot into the same place that is still to be done. Do it, and keep `dot`.
      * At first it has only a `c`, which the first dot takes in place of its own. */
     void (*defer_dot)(CpuDot *pending, const CpuDot *dot);
+    /* Writes the first `m` rows and `n` columns of a dot to an array in place of `out`, if it has no `c` and can write
+     * each just once. Otherwise it does nothing, and returns 0. */
+    int (*dot_into)(const CpuDot *dot, void *array, int64_t pitch, int m, int n);
     void (*widen_fp16s)(float *out, const uint16_t *in, int count);
     void (*narrow_fp16s)(uint16_t *out, const float *in, int count);
     float (*reduce_run[CPU_MIN + 1])(const float *in, int count);

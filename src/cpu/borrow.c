@@ -1,5 +1,5 @@
 /* A loaded tile in which no index wraps is a plain strided matrix, perhaps padded with zeros, and the access analysis
- * says which. */
+ * says which. A dot then reads it where it lies, and writes sums that are stored unchanged where they belong. */
 #include "cpu/cpu.h"
 #include "cpu/demand.h"
 #include "ir/rewrite.h"
@@ -9,6 +9,7 @@ typedef struct {
     const int *uses; /* from before the accesses were described */
     Accesses accesses;
     const Access **demands; /* by the id of a dot's result */
+    bool *is_summed;        /* by value id: a loop's result to which it only adds a dot */
 } Borrower;
 
 static bool can_be_left_to_dot(const Inst *inst)
@@ -111,6 +112,16 @@ static Value *copy_chain(Rewriter *r, const Value *operand)
     return rewritten(r, operand);
 }
 
+/* `type` is NULL if the branches yield nothing. */
+static Inst *finish_choice(Builder *b, Value *condition, Block **branches, const Type *type)
+{
+    b->block = branches[0]->outer;
+    Inst *choice = build_inst(b, OP_IF, 1, &condition, type != NULL, type, NULL);
+    for (int i = 0; i < 2; i++)
+        attach_block(choice, branches[i]);
+    return choice;
+}
+
 static Value *borrow(Rewriter *r, const Loan *loan, Value *together, const Value *operand)
 {
     Builder *b = &r->b;
@@ -123,16 +134,58 @@ static Value *borrow(Rewriter *r, const Loan *loan, Value *together, const Value
         tile = build_cast(b, tile, operand->type.scalar);
         build_yield(b, 1, &tile);
     }
-    b->block = outer;
-    Inst *choice = build_inst(b, OP_IF, 1, &is_borrowed, 1, &operand->type, NULL);
-    for (int i = 0; i < 2; i++)
-        attach_block(choice, branches[i]);
-    return choice->results[0];
+    return finish_choice(b, is_borrowed, branches, &operand->type)->results[0];
+}
+
+static bool stores_sums(const Borrower *borrower, const Inst *store)
+{
+    const Value *sums = store->args[ARG_VALUE];
+    const Access *access = access_of(&borrower->accesses, store);
+    return borrower->is_summed[sums->id] && borrower->uses[sums->id] == 1 && next_effect(sums->def) == store &&
+           sums->type.rank == 2 && access->base && !access->gather && !access->residual && !access->axes[0].modulus &&
+           !access->axes[1].modulus;
+}
+
+/* The box is used if it has some elements, in contiguous rows that do not overlap. */
+static void borrow_destination(Rewriter *r, const Access *access, Inst *store)
+{
+    Builder *b = &r->b;
+    Value *zero = build_int(b, scalar_type(TY_I64), 0), *one = build_int(b, zero->type, 1);
+    Value *box[BOX_AXES + 2 * BOX_ARGS_PER_AXIS] = {rewritten(r, access->base), rewritten(r, store->args[ARG_VALUE])};
+    Value *is_plain = build_binary(b, OP_AND, rewritten(r, access->exact), rewritten(r, access->enabled));
+    Value **rows = box + BOX_AXES, **columns = rows + BOX_ARGS_PER_AXIS;
+    for (int i = 0; i < 2; i++) {
+        const AccessAxis *axis = &access->axes[i];
+        Value **args = i ? columns : rows;
+        args[BOX_EXTENT] = rewritten(r, axis->end);
+        args[BOX_STRIDE] = rewritten(r, axis->stride);
+        args[BOX_OFFSET] = zero;
+        require(b, &is_plain, OP_EQ, rewritten(r, axis->first), zero);
+        require(b, &is_plain, OP_LT, zero, args[BOX_EXTENT]);
+        Value *skipped = build_binary(b, OP_MUL, rewritten(r, axis->offset), args[BOX_STRIDE]);
+        box[BOX_BASE] = build_binary(b, OP_ADDPTR, box[BOX_BASE], skipped);
+    }
+    require(b, &is_plain, OP_EQ, columns[BOX_STRIDE], one);
+    require(b, &is_plain, OP_LE, columns[BOX_EXTENT], rows[BOX_STRIDE]);
+    Block *outer = b->block, *branches[2];
+    for (int i = 0; i < 2; i++) {
+        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
+        if (i)
+            copy_inst(r, store);
+        else
+            build_inst(b, OP_BOX_STORE, COUNT_OF(box), box, 0, NULL, NULL);
+        build_yield(b, 0, NULL);
+    }
+    finish_choice(b, is_plain, branches, NULL);
 }
 
 static bool borrow_operands(Rewriter *r, Inst *inst)
 {
     const Borrower *borrower = r->data;
+    if (inst->op == OP_STORE && stores_sums(borrower, inst)) {
+        borrow_destination(r, access_of(&borrower->accesses, inst), inst);
+        return true;
+    }
     if (inst->op != OP_DOT)
         return false;
     Loan loans[2] = {0};
@@ -162,6 +215,9 @@ bool has_dots(const Kernel *kernel)
 static void find_demands(Borrower *borrower, const Block *block, const Inst *const *sinks)
 {
     FOR_INSTS(inst, block) {
+        const Value *summed = is_dot(inst) ? summed_result(inst, borrower->uses) : NULL;
+        if (summed)
+            borrower->is_summed[summed->id] = true;
         if (is_dot(inst))
             borrower->demands[inst->results[0]->id] = demand_of(inst, borrower->uses, sinks, &borrower->accesses);
         for (int i = 0; i < inst->nblocks; i++)
@@ -174,7 +230,8 @@ void cpu_borrow_operands(Kernel *kernel)
     if (!has_dots(kernel))
         return;
     Borrower borrower = {.uses = count_uses(kernel),
-                         .demands = NEW_ARRAY(kernel->ctx, const Access *, kernel->nvalues)};
+                         .demands = NEW_ARRAY(kernel->ctx, const Access *, kernel->nvalues),
+                         .is_summed = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues)};
     const Inst **sinks = find_sinks(kernel);
     borrower.accesses = describe_accesses(kernel);
     find_demands(&borrower, kernel->body, sinks);

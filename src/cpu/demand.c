@@ -37,6 +37,14 @@ const Value *summed_result(const Inst *dot, const int *uses)
     return NULL;
 }
 
+const Inst *next_effect(const Inst *inst)
+{
+    do
+        inst = inst->next;
+    while (inst && !has_effects(inst));
+    return inst;
+}
+
 /* Returns whether the scalar is now known in front of `point`. Its user lies behind that, in the same block. */
 static bool move_in_front(const Value *value, Inst *point, int depth)
 {

@@ -10,6 +10,9 @@ const Inst **find_sinks(const Kernel *kernel);
 /* If a FOR does nothing with one of its carried tiles but add this dot to it, the loop's result; else NULL. */
 const Value *summed_result(const Inst *dot, const int *uses);
 
+/* The next instruction of its block that has effects, or NULL. */
+const Inst *next_effect(const Inst *inst);
+
 /* The access of the store in which alone the dot ends, or NULL. Its `exact` and the `end` of each axis are moved to
  * where the dot can use them. `uses` and `sinks` date from before the accesses were described. */
 const Access *demand_of(const Inst *dot, const int *uses, const Inst *const *sinks, const Accesses *accesses);

@@ -243,58 +243,83 @@ static TARGET void multiply_widened(const Piece *piece)
 #include "cpu/dot_narrow.inc"
 #endif
 
-static TARGET void multiply_columns(const CpuDot *dot, ptrdiff_t first, ptrdiff_t end)
+/* The size of the pieces, and what multiplies each. */
+typedef struct {
+    ptrdiff_t depth, width;
+    void (*multiply)(const Piece *piece);
+} Method;
+
+TARGET_INLINE Method method_for(const CpuDot *dot)
 {
-    ptrdiff_t size = sum_bytes(dot->a.element);
-    Piece piece = columns_of(&(Piece){*dot, dot->n * size}, first, end);
 #ifdef HAS_NARROW_DOTS
-    if (multiply_narrow(&piece))
-        return;
+    if (dot->a.element == CPU_BF16 && dot->b.element == CPU_BF16 && __builtin_cpu_supports("avx512bf16"))
+        return (Method){2 * PIECE_DEPTH, WIDEST_PIECE, multiply_bf16s};
+    if (dot->a.element == CPU_INT8 && __builtin_cpu_supports("avx512vnni"))
+        return (Method){4 * PIECE_DEPTH, WIDEST_PIECE, multiply_int8s};
 #endif
-    multiply_pieces(&piece, PIECE_DEPTH, PIECE_ROW_BYTES, multiply_widened);
+    (void)dot;
+    return (Method){PIECE_DEPTH, PIECE_ROW_BYTES, multiply_widened};
 }
 
-static TARGET bool has_nan(const CpuDot *dot, ptrdiff_t column)
+static TARGET void multiply_columns(const Piece *whole, ptrdiff_t first, ptrdiff_t end)
 {
+    Piece piece = columns_of(whole, first, end);
+    Method method = method_for(&whole->dot);
+    multiply_pieces(&piece, method.depth, method.width, method.multiply);
+}
+
+static TARGET bool has_nan(const Piece *whole, ptrdiff_t column)
+{
+    const CpuDot *dot = &whole->dot;
     bool found = false;
-    for (ptrdiff_t at = column; at < (ptrdiff_t)dot->m * dot->n && dot->a.element != CPU_INT8; at += dot->n)
-        found |=
-            dot->a.element == CPU_FP64 ? isnan(((const double *)dot->out)[at]) : isnan(((const float *)dot->out)[at]);
+    for (ptrdiff_t i = 0; i < dot->m && dot->a.element != CPU_INT8; i++) {
+        const void *row = (const char *)dot->out + i * whole->pitch;
+        found |= dot->a.element == CPU_FP64 ? isnan(((const double *)row)[column]) : isnan(((const float *)row)[column]);
+    }
     return found;
 }
 
 /* One of b's columns of zeros shows whether they add anything, as they do if a holds an infinity or a NaN. */
-static TARGET void multiply_any(const CpuDot *dot)
+static TARGET void multiply_whole(const Piece *whole)
 {
-    if (!dot->k)
-        return;
+    const CpuDot *dot = &whole->dot;
     ptrdiff_t done = lesser(round_up(max_int(dot->columns, 0) + 1, LANES), dot->n), size = sum_bytes(dot->a.element);
-    multiply_columns(dot, 0, done);
+    multiply_columns(whole, 0, done);
     if (done == dot->n)
         return;
-    if (has_nan(dot, done - 1)) {
-        multiply_columns(dot, done, dot->n);
+    if (has_nan(whole, done - 1)) {
+        multiply_columns(whole, done, dot->n);
         return;
     }
-    for (ptrdiff_t at = done * size; at < dot->m * size * dot->n && dot->c != dot->out; at += dot->n * size)
+    for (ptrdiff_t at = done * size; at < dot->m * whole->pitch && dot->c != dot->out; at += whole->pitch)
         copy_run((char *)dot->out + at, size, dot->c ? (const char *)dot->c + at : zero_row, dot->c ? size : 0,
                  (int)(dot->n - done), (int)size);
 }
 
+static TARGET void multiply_any(const CpuDot *dot)
+{
+    if (dot->k)
+        multiply_whole(&(Piece){*dot, dot->n * sum_bytes(dot->a.element)});
+}
+
+/* Partial sums must not pass through the array, since another program may be storing the same tile. A dot of bf16 may
+ * turn to fp32 on its way. */
+static TARGET int multiply_into(const CpuDot *dot, void *array, int64_t pitch, int m, int n)
+{
+    if (!dot->k || dot->c || dot->k > (dot->a.element == CPU_INT8 ? method_for(dot).depth : PIECE_DEPTH))
+        return false;
+    CpuDot part = {array, dot->a, dot->b, NULL, m, n, dot->k, min_int(dot->rows, m), min_int(dot->columns, n), dot->workspace};
+    multiply_whole(&(Piece){part, pitch * sum_bytes(dot->a.element)});
+    return true;
+}
+
 static TARGET void defer_dot(CpuDot *pending, const CpuDot *dot)
 {
-    bool can_wait = dot->a.place != CPU_TILE && dot->b.place != CPU_TILE;
-    if (can_wait && pending->k && pending->k <= INT32_MAX - dot->k && pending->rows == dot->rows &&
-        pending->columns == dot->columns && is_same_matrix(submatrix(pending->a, 0, pending->k), dot->a) &&
-        is_same_matrix(submatrix(pending->b, pending->k, 0), dot->b)) {
-        pending->k += dot->k;
-        return;
-    }
     const void *c = pending->out ? pending->out : pending->c;
     multiply_any(pending);
     *pending = *dot;
     pending->c = c;
-    if (!can_wait) {
+    if (!can_wait(dot)) {
         multiply_any(pending);
         pending->k = 0;
     }

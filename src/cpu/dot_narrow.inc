@@ -184,12 +184,6 @@ TARGET_INLINE void pack_words(char *packed, const CpuDot *dot, ptrdiff_t depth, 
 
 enum { BAND_ROWS = PIECE_ROW_BYTES / sizeof(Word) };
 
-typedef struct {
-    int exponent;                /* the least, of bf16 */
-    uint32_t excess[8]; /* of int8 */
-    uint32_t ends[BLOCK_ROWS];   /* what follows the whole words of each row */
-} Survey;
-
 /* The sums of neighbours in x, and then those in y. */
 TARGET_INLINE __m512i add_pairs(__m512i x, __m512i y)
 {
@@ -234,6 +228,29 @@ TARGET_INLINE void survey_block(Survey *survey, Rows a, ptrdiff_t rows, ptrdiff_
         _mm256_storeu_si256((__m256i *)survey->excess, sum_each(totals));
 }
 
+/* Each column of programs meets the same rows of a. Only those of a constant array are remembered. */
+TARGET_INLINE const Survey *survey_of(Workspace *w, Survey *spare, CpuPlace place, Rows a, int rows, int bytes, int size)
+{
+    Survey *survey = spare;
+    if (place == CPU_CONSTANT_ARRAY) {
+        if (!w->nsurveys)
+            memset(w->survey_index, 0, sizeof w->survey_index);
+        uint16_t *index = &w->survey_index[(uintptr_t)a.data * UINT64_C(0x9E3779B97F4A7C15) >> (64 - SURVEY_HASH_BITS)];
+        const Survey *known = &w->surveys[*index];
+        if (w->nsurveys && known->source.data == a.data && known->source.down == a.down && known->rows == rows &&
+            known->bytes == bytes && known->size == size)
+            return known;
+        *index = (uint16_t)(w->nsurveys++ % SURVEYS);
+        survey = &w->surveys[*index];
+    }
+    survey->source = a;
+    survey->rows = rows;
+    survey->bytes = bytes;
+    survey->size = size;
+    survey_block(survey, a, rows, bytes, size);
+    return survey;
+}
+
 /* The rest of a piece, from the row `top` on. */
 static TARGET void widen_instead(Piece piece, ptrdiff_t top)
 {
@@ -262,14 +279,14 @@ TARGET_INLINE void multiply_words(const Piece *piece, MicroKernel *multiply, int
         CpuMatrix a = with_contiguous_rows(w->turned, submatrix(dot->a, top, 0), rows, dot->k);
         for (ptrdiff_t done = 0, height; done < rows; done += height) {
             height = block_height(rows - done);
-            Survey survey;
-            survey_block(&survey, rows_of(a, done), height, bytes, size);
-            if (size == 2 && !makes_no_subnormals(survey.exponent, *exponent)) {
+            Survey spare;
+            const Survey *survey = survey_of(w, &spare, a.place, rows_of(a, done), (int)height, (int)bytes, size);
+            if (size == 2 && !makes_no_subnormals(survey->exponent, *exponent)) {
                 widen_instead(*piece, top + done);
                 return;
             }
-            Factors factors = {rows_of(a, done), rows_of(a, done + height), bytes % 4 ? survey.ends : NULL,
-                               survey.excess};
+            Factors factors = {rows_of(a, done), rows_of(a, done + height), bytes % 4 ? survey->ends : NULL,
+                               survey->excess};
             multiply_panels(piece, &b, factors, top + done, height);
         }
     }
@@ -285,17 +302,4 @@ static TARGET void multiply_bf16s(const Piece *piece)
 static TARGET void multiply_int8s(const Piece *piece)
 {
     multiply_words(piece, multiply_block_int8, 1);
-}
-
-/* Returns whether the processor has an instruction for it. */
-TARGET_INLINE bool multiply_narrow(const Piece *whole)
-{
-    const CpuDot *dot = &whole->dot;
-    if (dot->a.element == CPU_BF16 && dot->b.element == CPU_BF16 && __builtin_cpu_supports("avx512bf16"))
-        multiply_pieces(whole, 2 * PIECE_DEPTH, WIDEST_PIECE, multiply_bf16s);
-    else if (dot->a.element == CPU_INT8 && __builtin_cpu_supports("avx512vnni"))
-        multiply_pieces(whole, 4 * PIECE_DEPTH, WIDEST_PIECE, multiply_int8s);
-    else
-        return false;
-    return true;
 }

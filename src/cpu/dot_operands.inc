@@ -17,11 +17,6 @@ TARGET_INLINE ptrdiff_t lesser(ptrdiff_t x, ptrdiff_t y)
     return x < y ? x : y;
 }
 
-TARGET_INLINE ptrdiff_t element_bytes(CpuElement element)
-{
-    return element == CPU_FP64 ? 8 : element == CPU_FP32 ? 4 : element == CPU_INT8 ? 1 : 2;
-}
-
 TARGET_INLINE ptrdiff_t sum_bytes(CpuElement operand)
 {
     return operand == CPU_FP64 ? 8 : 4;
@@ -38,11 +33,6 @@ TARGET_INLINE CpuMatrix submatrix(CpuMatrix matrix, ptrdiff_t row, ptrdiff_t col
 TARGET_INLINE CpuMatrix transposed(CpuMatrix matrix)
 {
     return (CpuMatrix){matrix.data, matrix.across, matrix.down, matrix.element, matrix.place};
-}
-
-TARGET_INLINE bool is_same_matrix(CpuMatrix x, CpuMatrix y)
-{
-    return x.data == y.data && x.down == y.down && x.across == y.across && x.element == y.element;
 }
 
 /* ---- Prefetching. The processor follows a long row by itself, but does not foresee the next one. ---- */
@@ -75,7 +65,7 @@ TARGET_INLINE void prefetch_share(Rows rows, size_t trip, size_t bytes)
 
 /* ---- The shelf. The programs that one thread runs often multiply by the same b, and then pack it only once. ---- */
 
-enum { SHELF_BYTES = 4 << 20, SHELF_LABELS = 128, LEAST_SHELVED_BYTES = 4 << 10 };
+enum { SHELF_BYTES = 4 << 20, SHELF_LABELS = 128, LEAST_SHELVED_BYTES = 4 << 10, FREE_SHELF_BYTES = 256 << 10 /* which stay in the second-level cache */ };
 
 typedef struct {
     CpuMatrix source;
@@ -85,9 +75,22 @@ typedef struct {
     bool is_kept;      /* or was only seen */
 } Label;
 
+/* What a dot of words must know of a block of a's rows. The latest are remembered too, in a ring. */
+enum { SURVEYS = 2048, SURVEY_HASH_BITS = 12 };
+
 typedef struct {
-    uint64_t nlabels, end, hits;
+    Rows source;
+    int rows, bytes, size;
+    int exponent;              /* the least, of bf16 */
+    uint32_t excess[8];        /* of int8 */
+    uint32_t ends[BLOCK_ROWS]; /* what follows the whole words of each row */
+} Survey;
+
+typedef struct {
+    uint64_t nlabels, end, hits, nsurveys;
     Label labels[SHELF_LABELS];
+    uint16_t survey_index[1 << SURVEY_HASH_BITS]; /* by the hash of an address; cleared for the first survey */
+    Survey surveys[SURVEYS];
     _Alignas(CPU_TILE_ALIGNMENT) char packed[PIECE_BYTES], widened[PIECE_BYTES], shelf[SHELF_BYTES];
     char turned[PIECE_BYTES];
 } Workspace;
@@ -98,7 +101,7 @@ static TARGET const Label *find_label(const Workspace *w, const CpuDot *piece, i
 {
     for (uint64_t age = 1; age <= w->nlabels && age <= SHELF_LABELS; age++) {
         const Label *label = &w->labels[(w->nlabels - age) % SHELF_LABELS];
-        if (is_same_matrix(label->source, piece->b) && label->k == piece->k && label->n == piece->n &&
+        if (begins_at(label->source, piece->b, 0) && label->k == piece->k && label->n == piece->n &&
             label->columns == piece->columns && label->terms == terms)
             return w->end - label->position <= SHELF_BYTES ? label : NULL;
     }
@@ -106,7 +109,8 @@ static TARGET const Label *find_label(const Workspace *w, const CpuDot *piece, i
 }
 
 /* Where the piece's packed b belongs, and whether it is there already. Filling the shelf is slower than packing into
- * the same place again and again, so a piece is kept only if it was seen lately, or if keeping has paid so far. */
+ * the same place again and again, so a piece is kept only if it was seen lately, if keeping has paid so far, or
+ * while the shelf is nearly empty. */
 static TARGET void *place_piece(const CpuDot *piece, int terms, uint64_t bytes, bool *is_there)
 {
     Workspace *w = piece->workspace;
@@ -121,7 +125,7 @@ static TARGET void *place_piece(const CpuDot *piece, int terms, uint64_t bytes, 
     }
     if (w->end % SHELF_BYTES + bytes > SHELF_BYTES)
         w->end += SHELF_BYTES - w->end % SHELF_BYTES;
-    Label label = {piece->b, piece->k, piece->n, piece->columns, terms, w->end, known || w->hits > w->nlabels};
+    Label label = {piece->b, piece->k, piece->n, piece->columns, terms, w->end, known || w->hits > w->nlabels || w->end + bytes <= FREE_SHELF_BYTES};
     w->labels[w->nlabels++ % SHELF_LABELS] = label;
     w->end += bytes;
     return label.is_kept ? w->shelf + label.position % SHELF_BYTES : w->packed;

@@ -89,7 +89,7 @@ void emit_dot(Emitter *e, const Inst *dot)
              depth_text(e, dot, k), breadth_text(e, dot, 0, m), breadth_text(e, dot, 1, n));
     const char *pending = e->pending_dots[dot->results[0]->id];
     if (pending)
-        c_line(e, "routines->defer_dot(&%s, %s);", pending, call);
+        c_line(e, "if (!join_dot(&%s, %s)) routines->defer_dot(&%s, %s);", pending, call, pending, call);
     else
         c_line(e, "routines->dot(%s);", call);
     if (type->rank > 2)
@@ -119,16 +119,53 @@ bool begin_deferring_dots(Emitter *e, const Inst *loop, int index)
     return starts_at_zero;
 }
 
+static void finish_deferred_dot(Emitter *e, const Value *sums)
+{
+    Carried carried = loop_carried(sums->def);
+    const char *pending = e->pending_dots[carried.next[sums->index]->id];
+    if (!pending)
+        return;
+    c_line(e, "routines->dot(&%s);", pending);
+    if (is_constant(carried.init[sums->index], 0))
+        c_line(e, "if (!%s.out) fill_vectors(%s, 0, %d, %d);", pending, e->homes[sums->id], type_elements(&sums->type),
+               scalar_bytes(sums->type.scalar));
+}
+
 void finish_deferred_dots(Emitter *e, const Inst *loop)
 {
-    Carried carried = loop_carried(loop);
-    for (int i = 0; i < carried.count; i++) {
-        const char *pending = e->pending_dots[carried.next[i]->id];
-        if (!pending)
-            continue;
-        c_line(e, "routines->dot(&%s);", pending);
-        if (is_constant(carried.init[i], 0))
-            c_line(e, "if (!%s.out) fill_vectors(%s, 0, %d, %d);", pending, e->homes[carried.param[i]->id],
-                   type_elements(&carried.init[i]->type), scalar_bytes(carried.init[i]->type.scalar));
-    }
+    const Inst *box = destination_box(next_effect(loop));
+    for (int i = 0; i < loop->nresults; i++)
+        if (!box || box->args[BOX_VALUE] != loop->results[i])
+            finish_deferred_dot(e, loop->results[i]);
+}
+
+const Inst *destination_box(const Inst *inst)
+{
+    return inst && inst->op == OP_IF && inst->blocks[0]->first->op == OP_BOX_STORE ? inst->blocks[0]->first : NULL;
+}
+
+static uint64_t operand_roots(const Value *sums)
+{
+    const Inst *dot = loop_carried(sums->def).next[sums->index]->def;
+    uint64_t roots = 0;
+    for (int i = 0; i < 2; i++)
+        roots |= root_bit(pointer_root(borrowed_box(dot->args[i]->def)->args[BOX_BASE]));
+    return roots;
+}
+
+/* If all trips have joined, the one dot writes to the array, and its stores overlap its products. */
+void emit_store_of_sums(Emitter *e, const Inst *choice)
+{
+    const Inst *box = destination_box(choice);
+    const Value *sums = box->args[BOX_VALUE];
+    const char *pending = e->pending_dots[loop_carried(sums->def).next[sums->index]->id];
+    uint64_t root = root_bit(pointer_root(box->args[BOX_BASE]));
+    if (pending && !(root & (LATER_ROOTS | operand_roots(sums))))
+        c_line(e, "if (!(%s && %s && routines->dot_into(&%s, (void *)%s, %s, %s, %s)))", e->homes[choice->args[0]->id],
+               is_apart_text(e, root), pending, e->homes[box->args[BOX_BASE]->id], box_argument(e, box, 0, BOX_STRIDE),
+               box_argument(e, box, 0, BOX_EXTENT), box_argument(e, box, 1, BOX_EXTENT));
+    c_line(e, "{");
+    finish_deferred_dot(e, sums);
+    emit_block(e, choice->blocks[1]);
+    c_line(e, "}");
 }

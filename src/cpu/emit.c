@@ -210,7 +210,9 @@ static void emit_inst(Emitter *e, const Inst *inst)
     case OP_CLOCK: e->homes[inst->results[0]->id] = new_variable(e, c_type(TY_I64), "routines->nanoseconds()"); break;
     case OP_PRINT: emit_print(e, inst); break;
     case OP_ASSERT: emit_assert(e, inst); break;
-    case OP_IF: (borrowed_box(inst) ? emit_borrowing : emit_if)(e, inst); break;
+    case OP_IF:
+        (borrowed_box(inst) ? emit_borrowing : destination_box(inst) ? emit_store_of_sums : emit_if)(e, inst);
+        break;
     case OP_FOR:
     case OP_WHILE: emit_loop(e, inst); break;
     case OP_BARRIER: /* a program is one thread */
@@ -238,7 +240,7 @@ CpuProgram cpu_emit(const Kernel *kernel)
     e->homes = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
     e->pending_dots = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
     e->paddings = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
-    e->uses = e->fusion.uses;
+    e->uses = count_uses(kernel);
     e->program.written = written_roots(kernel->body);
     if (has_dots(kernel))
         PUSH(e->ctx, e->leases, (Lease){0, CPU_WORKSPACE_BYTES, INT_MAX});

@@ -100,7 +100,11 @@ void emit_borrowing(Emitter *e, const Inst *choice);
 void emit_dot(Emitter *e, const Inst *dot);
 /* In front of a loop, for a carried value that has its home. Returns whether that needs no first value. */
 bool begin_deferring_dots(Emitter *e, const Inst *loop, int index);
+/* Leaves sums that go to a destination_box for emit_store_of_sums. */
 void finish_deferred_dots(Emitter *e, const Inst *loop);
+/* The BOX_STORE of an IF that cpu_borrow_operands made, or NULL. `inst` may be NULL. */
+const Inst *destination_box(const Inst *inst);
+void emit_store_of_sums(Emitter *e, const Inst *choice);
 
 /* ---- tiles.c ---- */
 

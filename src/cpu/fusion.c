@@ -84,13 +84,13 @@ bool is_transposition(const Fusion *fusion, const Inst *inst)
     return true;
 }
 
-/* One short sum, or many tiny rows. */
+/* One tiny sum, or many tiny rows. */
 static bool is_quicker_inline(const Inst *reduce)
 {
-    enum { LONGEST_SUM = 128, LONGEST_OF_MANY = 8, MANY = 16 };
+    enum { MANY = 16 };
     int extent = reduce->args[0]->type.shape[reduce->attr.axis], rows = type_elements(&reduce->results[0]->type);
-    int longest = rows >= MANY ? LONGEST_OF_MANY : rows == 1 && simple_combiner(reduce)->op == OP_ADD ? LONGEST_SUM : 0;
-    return extent <= longest && is_power_of_two((uint64_t)extent);
+    return extent < LEAST_SHORT_ROW && is_power_of_two((uint64_t)extent) &&
+           (rows >= MANY || (rows == 1 && simple_combiner(reduce)->op == OP_ADD));
 }
 
 static bool suits_routine(const Inst *combination)
@@ -117,10 +117,9 @@ static int row_length(const Type *type)
 
 bool has_whole_rows(const Fusion *fusion, const Type *type)
 {
-    enum { LEAST_OF_MANY = 16 };
     int length = row_length(type);
     return length > 1 && length <= LONGEST_SHORT_ROW && fusion->is_reduced[length] &&
-           (length >= LEAST_OF_MANY || length == type_elements(type));
+           (length >= LEAST_SHORT_ROW || length == type_elements(type));
 }
 
 bool loads_whole_rows(const Fusion *fusion, const Inst *inst)
@@ -129,19 +128,15 @@ bool loads_whole_rows(const Fusion *fusion, const Inst *inst)
            !is_constant(inst->args[ARG_MASK], 1);
 }
 
-bool reduces_runs(const Fusion *fusion, const Inst *inst)
+bool reduces_runs(const Inst *inst)
 {
-    enum { LEAST_LOADED_ROW = 64 };
     const Inst *op = inst->op == OP_REDUCE ? simple_combiner(inst) : NULL;
     if (!op || elements_after(&inst->args[0]->type, inst->attr.axis) > 1)
         return false;
     const Value *tile = inst->args[0];
     int extent = tile->type.shape[inst->attr.axis];
-    bool is_only_loaded =
-        defined_by(tile, OP_LOAD) && fusion->uses[tile->id] == 1 && extent == type_elements(&tile->type);
-    if (scalar_is_int(tile->type.scalar))
-        return extent > LONGEST_SHORT_ROW && reduction_operator(op);
-    return suits_routine(inst) && (extent > LONGEST_SHORT_ROW || (is_only_loaded && extent >= LEAST_LOADED_ROW));
+    return extent > LONGEST_SHORT_ROW &&
+           (scalar_is_int(tile->type.scalar) ? reduction_operator(op) != NULL : suits_routine(inst));
 }
 
 const char *reduction_operator(const Inst *op)
@@ -198,6 +193,13 @@ static bool cut_long_chain(Planner *p, const Inst *inst)
     return plan_of(p, inst->results[0])->stored = length == LONGEST_CHAIN;
 }
 
+/* A mask that is used as a factor, in rows that go run by run. */
+static bool is_long_mask(const Inst *inst)
+{
+    return inst->op == OP_CAST && inst->args[0]->type.scalar == TY_I1 &&
+           row_length(&inst->args[0]->type) > LONGEST_SHORT_ROW;
+}
+
 static void choose_if_recomputed(Planner *p, const Inst *inst)
 {
     const Value *result = inst->results[0];
@@ -207,7 +209,8 @@ static void choose_if_recomputed(Planner *p, const Inst *inst)
         ops += p->ops[inst->args[i]->id];
     if (has_flag(inst, VIEW)) {
         plan->recomputed = !is_transposition(&p->fusion, inst);
-    } else if (ops && has_flag(inst, PURE) && inst->op != OP_GATHER && !scalar_is_float(result->type.scalar)) {
+    } else if (ops && has_flag(inst, PURE) && inst->op != OP_GATHER &&
+               (!scalar_is_float(result->type.scalar) || is_long_mask(inst))) {
         ops += inst->op != OP_IOTA;
         plan->recomputed = ops <= (plan->addressing ? CHEAP_OPS_IN_ADDRESS : CHEAP_OPS);
     }
@@ -298,7 +301,7 @@ static bool reads_from_memory(const Planner *p, const Inst *user, int operand)
     case OP_GATHER: return operand == 0;
     case OP_RESHAPE: return !only_splits_axes(user);
     case OP_PERMUTE: return is_transposition(&p->fusion, user);
-    case OP_REDUCE: return has_routine(user) && !reduces_runs(&p->fusion, user);
+    case OP_REDUCE: return has_routine(user) && !reduces_runs(user);
     default: return false;
     }
 }
@@ -370,7 +373,7 @@ static void place_block(Planner *p, const Block *block)
         if (is_loop(inst))
             store_successors(p, inst);
         int position = position_of(&p->fusion, inst);
-        Use use = {position, false, inst->op != OP_STORE && !reduces_runs(&p->fusion, inst), p->effects, position};
+        Use use = {position, false, inst->op != OP_STORE && !reduces_runs(inst), p->effects, position};
         for (int i = inst->nblocks - 1; i >= 0; i--)
             place_block(p, inst->blocks[i]);
         p->effects += has_flag(inst, EFFECT);
@@ -407,7 +410,7 @@ Fusion plan_fusion(const Kernel *kernel)
 {
     Context *ctx = kernel->ctx;
     Planner p = {.ctx = ctx,
-                 .fusion = {.tiles = NEW_ARRAY(ctx, TilePlan, kernel->nvalues), .uses = count_uses(kernel)},
+                 .fusion = {.tiles = NEW_ARRAY(ctx, TilePlan, kernel->nvalues)},
                  .uses = NEW_ARRAY(ctx, Use, kernel->nvalues),
                  .ops = NEW_ARRAY(ctx, int, kernel->nvalues),
                  .chains = NEW_ARRAY(ctx, int, kernel->nvalues),

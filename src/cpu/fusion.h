@@ -16,11 +16,10 @@ typedef struct {
 } TilePlan;
 
 /* Only in longer rows does it pay to skip padding, or to reduce run by run. */
-enum { LONGEST_SHORT_ROW = 256 };
+enum { LONGEST_SHORT_ROW = 256, LEAST_SHORT_ROW = 16 /* that fills a vector of fp32 */ };
 
 typedef struct {
     TilePlan *tiles; /* by value id */
-    const int *uses; /* by value id */
     Map positions;
     bool is_reduced[LONGEST_SHORT_ROW + 1]; /* by the length of a row */
 } Fusion;
@@ -47,7 +46,7 @@ bool loads_whole_rows(const Fusion *fusion, const Inst *inst);
 /* Whether a routine does a SCAN or a REDUCE. */
 bool has_routine(const Inst *combination);
 /* Whether a REDUCE takes its operand run by run, as that is computed. Otherwise a routine needs it stored. */
-bool reduces_runs(const Fusion *fusion, const Inst *combination);
+bool reduces_runs(const Inst *combination);
 /* OpenMP's name for a combining op on integers, or NULL. */
 const char *reduction_operator(const Inst *op);
 

@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+#include "cpu/abi.h"
+
 /* The same memory holds tiles of one type after another. */
 #define ALIASING __attribute__((may_alias))
 
@@ -21,6 +23,14 @@ typedef ALIASING float fp32;
 typedef ALIASING double fp64;
 
 #define INLINE static inline __attribute__((always_inline, unused))
+
+#if defined(__AVX512F__)
+#define OWN_VECTOR_BYTES 64
+#elif defined(__AVX__)
+#define OWN_VECTOR_BYTES 32
+#else
+#define OWN_VECTOR_BYTES 16
+#endif
 
 /* clang-format off */
 #define BITCAST(To, From, x) ((union { From from; To to; }){x}.to)
@@ -66,13 +76,7 @@ INLINE i1 may_stream(u64 out, u64 out_bytes, u64 in, u64 in_bytes)
 /* Sets `count` elements of a tile in scratch memory, and the rest of the last vector. */
 INLINE void fill_vectors(void *tile, u64 bits, int count, int size)
 {
-#if defined(__AVX512F__)
-    typedef u64 Vector ALIASING __attribute__((vector_size(64)));
-#elif defined(__AVX__)
-    typedef u64 Vector ALIASING __attribute__((vector_size(32)));
-#else
-    typedef u64 Vector ALIASING __attribute__((vector_size(16)));
-#endif
+    typedef u64 Vector ALIASING __attribute__((vector_size(OWN_VECTOR_BYTES)));
     u64 ones = UINT64_MAX >> (64 - 8 * size);
     for (u64 i = 0; i * sizeof(Vector) < (u64)count * (u64)size; i++)
         ((Vector *)tile)[i] = (bits & ones) * (UINT64_MAX / ones) + (Vector){0};
@@ -94,11 +98,117 @@ INLINE void merge_run(void *tile, u64 first, u64 address, u64 bytes)
 #endif
 }
 
+/* The same for a row's first run. The rest of the row, and of its last vector, gets the `bits` of one element. */
+INLINE void begin_row(void *row, u64 row_bytes, u64 address, u64 bytes, u64 bits, int size)
+{
+#ifdef __AVX512BW__
+    typedef char Vector ALIASING __attribute__((vector_size(64)));
+    Vector other;
+    fill_vectors(&other, bits, 1, size);
+#pragma GCC unroll 16
+    for (u64 at = 0; at < row_bytes; at += 64) {
+        Vector *out = (Vector *)row + at / 64;
+        if (at + 64 <= bytes)
+            __builtin_memcpy(out, (const void *)(address + at), 64);
+        else if (at < bytes)
+            *out = __builtin_ia32_loaddquqi512_mask((void *)(address + at), other, ((u64)1 << (bytes - at)) - 1);
+        else
+            *out = other;
+    }
+#else
+    fill_vectors(row, bits, (int)row_bytes / size, size);
+    merge_run(row, 0, address, bytes);
+#endif
+}
+
 /* `x`, of which the compiler then knows nothing. */
 INLINE i32 opaque(i32 x)
 {
     __asm__("" : "+r"(x));
     return x;
+}
+
+/* ---- Sums and extremes of short rows ---- */
+
+#ifdef __AVX__
+#define GREATER_LANES(Vector, x, y) \
+    __extension__({ \
+        Vector greater; \
+        __asm__("vmaxps %2, %1, %0" : "=v"(greater) : "v"(x), "v"(y)); \
+        greater; \
+    })
+#define COMBINE(Vector, x, y) (reduction == CPU_SUM ? (x) + (y) : GREATER_LANES(Vector, x, y))
+#else
+#define COMBINE(Vector, x, y) ((x) + (y))
+#endif
+#define FOLD(Half, whole) \
+    __extension__({ \
+        union { \
+            __typeof__(whole) all; \
+            Half halves[2]; \
+        } parts = {whole}; \
+        COMBINE(Half, parts.halves[0], parts.halves[1]); \
+    })
+
+/* As routines->reduce_run, for a constant multiple of 16 elements, where a call would take longer than the work. */
+INLINE fp32 reduce_short_row(const CpuRoutines *routines, CpuReduction reduction, const fp32 *row, int count)
+{
+    typedef float Floats ALIASING __attribute__((vector_size(OWN_VECTOR_BYTES)));
+    typedef float Four __attribute__((vector_size(16)));
+    if (reduction != CPU_SUM && OWN_VECTOR_BYTES == 16)
+        return routines->reduce_run[reduction](row, count);
+    float sign = reduction == CPU_MIN ? -1.0F : 1.0F, neutral = reduction == CPU_SUM ? -0.0F : -__builtin_inff();
+    Floats chains[2] = {neutral - (Floats){0}, neutral - (Floats){0}};
+#pragma GCC unroll 16
+    for (int i = 0; i < count / (OWN_VECTOR_BYTES / 4); i++)
+        chains[i % 2] = COMBINE(Floats, sign * ((const Floats *)row)[i], chains[i % 2]);
+    Floats all = COMBINE(Floats, chains[0], chains[1]);
+#if OWN_VECTOR_BYTES == 64
+    typedef float Eight __attribute__((vector_size(32)));
+    Eight eight = FOLD(Eight, all);
+    Four four = FOLD(Four, eight);
+#elif OWN_VECTOR_BYTES == 32
+    Four four = FOLD(Four, all);
+#else
+    Four four = all;
+#endif
+    four = COMBINE(Four, four, ((Four){four[2], four[3], four[2], four[3]}));
+    four = COMBINE(Four, four, ((Four){four[1], four[1], four[3], four[3]}));
+    /* Only the routine tells the two zeros apart, and a row of NaNs from one of infinities. */
+    if (reduction != CPU_SUM && __builtin_expect(four[0] == 0 || four[0] == neutral, 0))
+        return routines->reduce_run[reduction](row, count);
+    return sign * four[0];
+}
+
+/* ---- Dots ---- */
+
+INLINE i64 element_bytes(CpuElement element)
+{
+    return element == CPU_FP64 ? 8 : element == CPU_FP32 ? 4 : element == CPU_INT8 ? 1 : 2;
+}
+
+INLINE i1 can_wait(const CpuDot *dot)
+{
+    return dot->a.place != CPU_TILE && dot->b.place != CPU_TILE;
+}
+
+INLINE i1 begins_at(CpuMatrix x, CpuMatrix whole, u64 bytes)
+{
+    return (u64)x.data == (u64)whole.data + bytes && x.down == whole.down && x.across == whole.across &&
+           x.element == whole.element;
+}
+
+/* Lengthens a deferred dot, if `dot` goes on where that ends. Inline, so that a trip need not build a CpuDot. */
+INLINE i1 join_dot(CpuDot *pending, const CpuDot *dot)
+{
+    u64 depth = (u64)pending->k;
+    i1 follows = can_wait(dot) && depth && pending->k <= INT32_MAX - dot->k && pending->rows == dot->rows &&
+                 pending->columns == dot->columns &&
+                 begins_at(dot->a, pending->a, depth * (u64)dot->a.across * (u64)element_bytes(dot->a.element)) &&
+                 begins_at(dot->b, pending->b, depth * (u64)dot->b.down * (u64)element_bytes(dot->b.element));
+    if (follows)
+        pending->k += dot->k;
+    return follows;
 }
 
 /* ---- Narrow floats ---- */

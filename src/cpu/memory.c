@@ -74,6 +74,13 @@ static bool load_whole_rows(Nest *nest, const Inst *load)
     copy_tile(e, out, TEXT(e, "(const %s *)%s", c_memory_type(scalar), address.text), nest->extent);
     c_line(e, "break;");
     c_line(e, "}");
+    if (filled * size % CPU_TILE_ALIGNMENT == 0) {
+        c_line(e, "if (__builtin_expect(!j && %s && %s == %d, 1)) {", mask.text, address.step, size);
+        c_line(e, "begin_row(%s, %d, %s, n * %d, %#llx, %d);", out, filled * size, address.text, size,
+               (unsigned long long)other, size);
+        c_line(e, "continue;");
+        c_line(e, "}");
+    }
     c_line(e, "if (!j) {");
     c_line(e, "#pragma omp simd");
     c_line(e, "for (long k = 0; k < %d; k++) %s[k] = %s;", filled, out, constant_text(e, scalar, other));

@@ -38,6 +38,28 @@ void write_in(Nest *nest, Text *section)
     nest->e->depth = nest->depth + (section != nest->outside) + (section == &nest->lanes);
 }
 
+static void write_lanes(Nest *nest, const char *loop)
+{
+    Emitter *e = nest->e;
+    if (!nest->in_order && nest->extent >= LEAST_RUN)
+        c_line(e, "#pragma omp simd%s", nest->clause ? nest->clause : "");
+    c_line(e, "for (%s) {", loop);
+    if (nest->block)
+        c_line(e, "int k = block * %d + in_block;", nest->block);
+    text_add(e->out, text_string(&nest->lanes));
+    c_line(e, "}");
+}
+
+static void write_blocks(Nest *nest)
+{
+    Emitter *e = nest->e;
+    c_line(e, "for (int block = 0; block < n / %d; block++) {", nest->block);
+    write_lanes(nest, TEXT(e, "int in_block = 0; in_block < %d; in_block++", nest->block));
+    c_line(e, "}");
+    c_line(e, "int block = (u32)n / %d & 0xFFFF;", nest->block);
+    write_lanes(nest, TEXT(e, "int in_block = 0; in_block < (n & %d); in_block++", nest->block - 1));
+}
+
 void close_nest(Nest *nest)
 {
     Emitter *e = nest->e;
@@ -49,13 +71,10 @@ void close_nest(Nest *nest)
     if (nest->guard)
         c_line(e, "if (!%s) continue;", nest->guard);
     text_add(e->out, text_string(&nest->setup));
-    if (nest->lanes.size) {
-        if (!nest->in_order && nest->extent >= LEAST_RUN)
-            c_line(e, "#pragma omp simd%s", nest->clause ? nest->clause : "");
-        c_line(e, "for (int k = 0; k < n; k++) {");
-        text_add(e->out, text_string(&nest->lanes));
-        c_line(e, "}");
-    }
+    if (nest->block)
+        write_blocks(nest);
+    else if (nest->lanes.size)
+        write_lanes(nest, "int k = 0; k < n; k++");
     text_add(e->out, text_string(&nest->after));
     for (int i = 0; i <= nest->loops; i++)
         c_line(e, "}");

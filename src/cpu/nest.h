@@ -56,6 +56,7 @@ typedef struct {
     bool keeps_rows_whole; /* until it meets a load */
     const char *guard;
     const char *clause; /* of the lanes' `omp simd` */
+    int block;          /* if not 0, the lanes go in blocks of so many, and `in_block` counts within each */
 } Nest;
 
 void open_nest(Nest *nest, Emitter *e, const Type *shape);

@@ -233,6 +233,8 @@ static const char *cast_text(Emitter *e, const Inst *inst, const char *x)
     x = widened_text(e, from, x);
     if (to == TY_I1)
         return TEXT(e, "%s != 0", x);
+    if (from == TY_I1 && to == TY_F32) /* GCC 12 would not vectorise the conversion */
+        return TEXT(e, "%s ? 1.0F : 0.0F", x);
     if (scalar_is_float(to))
         return to_float_text(e, from, to, inst->attr.rounding, x);
     return scalar_is_float(from) ? float_to_int_text(e, to, x) : x;

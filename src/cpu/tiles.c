@@ -72,14 +72,35 @@ static void reduce_by_routine(Emitter *e, const Combination *c)
     const Value *result = c->inst->results[0];
     const char *out = begin_result(e, result);
     const char *name = reduction_name(simple_combiner(c->inst)), *in = e->homes[c->inst->args[0]->id];
-    if (c->outer == 1)
+    if (c->extent <= LONGEST_SHORT_ROW && c->extent % LEAST_SHORT_ROW == 0) {
+        const char *row = open_c_loop(e, c->outer);
+        c_line(e, "%s[%s] = reduce_short_row(routines, %s, %s, %d);", out, row, name, add_scaled(e, in, row, c->extent),
+               c->extent);
+        c_line(e, "}");
+    } else if (c->outer == 1)
         c_line(e, "*%s = routines->reduce_run[%s](%s, %d);", out, name, in, c->extent);
     else
         c_line(e, "routines->reduce_rows(%s, %s, %s, %d, %d);", name, out, in, c->outer, c->extent);
     finish_result(e, result, out);
 }
 
-/* In pieces that stay in the first-level cache on their way to the routine. Gives the result for the run. */
+/* Keeps partial sums in registers, one for each lane of a block. Gives their total. */
+static const char *sum_lanes(Nest *nest, Term term)
+{
+    enum { BLOCK = 32 };
+    Emitter *e = nest->e;
+    const char *lane = lane_text(nest, term, TY_F32), *sums = new_c_name(e, 't');
+    write_in(nest, &nest->setup);
+    c_line(e, "_Alignas(CPU_TILE_ALIGNMENT) fp32 %s[%d];", sums, BLOCK);
+    c_line(e, "fill_vectors(%s, bits_of_fp32(-0.0F), %d, 4);", sums, BLOCK);
+    write_in(nest, &nest->lanes);
+    c_line(e, "%s[in_block] += %s;", sums, lane);
+    nest->block = BLOCK;
+    return TEXT(e, "n == 1 ? *%s : reduce_short_row(routines, CPU_SUM, %s, %d)", sums, sums, BLOCK);
+}
+
+/* Gives the result for the run. What is computed comes in pieces, which keeps a sum's rounding errors small, and an
+ * extreme's operands in the first-level cache on their way to the routine. */
 static const char *reduce_floats(Nest *nest, const Inst *op, Term term)
 {
     enum { LONGEST_RUN = 2048 };
@@ -91,17 +112,21 @@ static const char *reduce_floats(Nest *nest, const Inst *op, Term term)
             c_line(e, "if (n > %d) %s = %d;", LONGEST_RUN, length ? TEXT(e, "%s = n", length) : "n", LONGEST_RUN);
             nest->has_runs = true;
         }
+    }
+    if (!lanes && op->op != OP_ADD) {
         write_in(nest, &nest->setup);
         lanes = lease_scratch(e, TY_F32, min_int(nest->extent, LONGEST_RUN), e->position);
         write_run(nest, lanes, term, TY_F32);
     }
+    const char *whole =
+        lanes ? TEXT(e, "n == 1 ? *%s : routines->reduce_run[%s](%s, n)", lanes, reduction_name(op), lanes)
+              : sum_lanes(nest, term);
     write_in(nest, &nest->after);
-    const char *call = TEXT(e, "routines->reduce_run[%s](%s, n)", reduction_name(op), lanes);
-    if (!length)
-        return new_variable(e, "fp32", call);
-    const char *times = op->op == OP_ADD ? TEXT(e, " * %s", length) : "";
-    const char *result = new_variable(e, "fp32", TEXT(e, "n == 1 ? *%s%s : %s", lanes, times, call));
-    c_line(e, "n = %s;", length);
+    const char *result = new_variable(e, "fp32", whole);
+    if (length && op->op == OP_ADD)
+        c_line(e, "if (n == 1) %s *= %s;", result, length);
+    if (length)
+        c_line(e, "n = %s;", length);
     return result;
 }
 
@@ -329,7 +354,7 @@ void emit_combination(Emitter *e, const Inst *inst)
                      inner};
     if (is_sum_of_rows(&c))
         sum_rows(e, inst);
-    else if (reduces_runs(&e->fusion, inst))
+    else if (reduces_runs(inst))
         reduce_runs(e, inst);
     else if (!has_routine(inst))
         combine_in_place(e, &c);

@@ -254,6 +254,7 @@ void INSTALL(CpuRoutines *routines)
 {
     routines->dot = multiply_any;
     routines->defer_dot = defer_dot;
+    routines->dot_into = multiply_into;
     routines->widen_fp16s = widen_fp16s;
     routines->narrow_fp16s = narrow_fp16s;
     routines->add_run = add_run;

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import itertools
 import os
 import shutil
 import subprocess
@@ -310,6 +311,41 @@ def test_trips_are_joined_and_operands_kept_only_while_that_is_right(depth, jump
         np.testing.assert_array_equal(c, expected)
 
 
+@naiad.jit(do_not_specialize=["depth", "top", "m", "n", "c0", "c1"])
+def stored_product(a_ptr, b_ptr, c_ptr, depth, top, m, n, c0, c1):
+    i, j, k = tl.arange(0, 32)[:, None], tl.arange(0, 64)[None, :], tl.arange(0, 32)
+    for left in range(0, 128, 64):
+        total = tl.zeros((32, 64), c_ptr.dtype.element_ty)
+        for start in range(0, depth, 32):
+            a = tl.load(a_ptr + i * 2100 + (start + k)[None, :], (i < 20) & (start + k < depth)[None, :], 0)
+            b = tl.load(b_ptr + (start + k)[:, None] * 128 + left + j, (start + k < depth)[:, None] & (j < 25), 0)
+            total += tl.dot(a, b)
+        tl.store(c_ptr + i * c0 + (left + j) * c1, total, (top <= i) & (i < m) & (left + j < n))
+
+
+@pytest.mark.parametrize(("dtype", "total"), [("float32", "float32"), ("int8", "int32")])
+def test_a_dot_that_writes_its_array_itself_stores_what_the_kernel_asked(dtype, total):
+    a, b = whole_numbers(dtype, 32, 2100), whole_numbers(dtype, 2100, 128)
+    shapes = [(0, 32, 128, 130, 1), (0, 7, 70, 70, 1), (0, 25, 9, 200, 1), (3, 30, 128, 128, 1), (0, 32, 64, 128, 2)]
+    for depth, (top, m, n, c0, c1) in itertools.product((0, 45, 2100), [*shapes, (0, 0, 5, 128, 1)]):
+        a[19] = whole_numbers(dtype, 2100)
+        sums = a[:, :depth].astype(int) @ b[:depth] * (np.arange(32) < 20)[:, None] * (np.arange(128) % 64 < 25)
+        c, expected = np.full((2, 32 * 200), 77, total)
+        expected[np.arange(top, m)[:, None] * c0 + np.arange(n) * c1] = sums[top:m, :n]
+        stored_product[(1,)](a, b, c, depth, top, m, n, c0, c1)
+        np.testing.assert_array_equal(c, expected)
+
+
+def test_a_dot_reads_its_operand_before_it_is_stored_over(monkeypatch):
+    results = []
+    a, b = whole_numbers(np.float32, 32, 2100), whole_numbers(np.float32, 64, 128)
+    for name in ("cpu", "check"):
+        monkeypatch.setenv("NAIAD_TARGET", name)
+        results.append(a.copy())
+        stored_product[(1,)](results[-1], b, results[-1].ravel()[2100:], 64, 0, 31, 128, 2100, 1)
+    np.testing.assert_array_equal(*results)
+
+
 @pytest.mark.usefixtures("toolchain")
 def test_dots_of_bytes_are_exact_and_wrap():
     a, b = (RANDOM.integers(-128, 128, shape, np.int8) for shape in ((9, 4099), (4099, 20)))
@@ -362,8 +398,9 @@ def along_rows(x_ptr, out_ptr, sums_ptr, ROWS: tl.constexpr, N: tl.constexpr):
 
 
 @pytest.mark.usefixtures("toolchain")
-def test_reductions_along_rows():
-    x = whole_numbers(np.float32, 8, 155) * np.arange(155, dtype=np.float32)
+@pytest.mark.parametrize("n", [155, 80])
+def test_reductions_along_rows(n):
+    x = whole_numbers(np.float32, 8, n) * np.arange(n, dtype=np.float32)
     x[1, ::3], x[2], x[3], x[4], x[5], x[6] = np.nan, np.nan, -np.inf, 0.0, -0.0, -0.0
     x[4, 70], x[5, 70] = -0.0, 0.0
     out, sums = np.zeros((3, 8), np.float32), np.zeros_like(x)
