@@ -61,6 +61,7 @@ static const Stage gpu_stages[] = {
     {"choose-grid-schedule", .gpu_pass = choose_grid_schedule},
     {"merge-programs",       .gpu_pass = merge_programs},
     {"split-programs",       .gpu_pass = split_programs},
+    {"split-trips",          .gpu_pass = split_trips},
     {"group-trips",          .gpu_pass = group_trips},
     {"agree-on-scalars",     .pass = agree_on_scalars},
     {"choose-dot-units",     .gpu_pass = choose_dot_units},

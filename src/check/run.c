@@ -155,6 +155,8 @@ static void execute(Machine *m, const Inst *inst)
     case OP_IS_ISSUER:
     case OP_SEND_SUMS:
     case OP_RECEIVE_SUMS: fail(m->ctx, inst->loc, "only the simulator runs an issuing warp");
+    case OP_EXCHANGE:
+    case OP_CLUSTER_BARRIER: fail(m->ctx, inst->loc, "only the simulator runs a cluster");
     case OP_REDUCE:
     case OP_SCAN: run_combination(m, inst); break;
     case OP_HISTOGRAM: run_histogram(m, inst); break;

@@ -82,6 +82,8 @@ static const char *lower_kernel(Lowering *l)
     Text parameters = load_parameters(l);
     identify_thread(l, cta_threads(l->schedule));
     allocate_tensor_memory(l); /* before a dependent kernel can take it */
+    if (l->schedule->fit.is_cluster)
+        open_mailboxes(l);
     launch_dependents(l);
     lower_block(l, l->kernel->body);
     wait_for_earlier_launch(l);
@@ -142,6 +144,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
                    .threads = cta_threads(s),
                    .max_registers = registers_at_entry(s),
                    .least_ctas = s->least_ctas,
+                   .cluster = s->fit.is_cluster ? s->fit.parts : 0,
                    .line_info = s->options->line_info};
     SharedRemarks shared = describe_shared_memory(&l);
     Remarks remarks = explains ? make_remarks(&l) : (Remarks){0};

@@ -65,6 +65,10 @@
     /* The CTA runs attr.count programs that are neighbours along x, and this is the first. Some may lie past the grid. */ \
     X(FIRST_PROGRAM, "first_program", 0,      PURE) \
     X(PART,         "part",         0,        PURE) /* which of the attr.count CTAs of its program this is */ \
+    /* Those CTAs are a cluster, and all come here. For each operand in turn there are attr.count results: what each of \
+     * the CTAs has sent to this one. An operand with one more axis than they have, in front, has a row for each CTA. */ \
+    X(EXCHANGE,     "exchange",     VARIADIC, EFFECT) \
+    X(CLUSTER_BARRIER, "cluster_barrier", 0,  EFFECT) /* orders their accesses to global memory */ \
     \
     /* A persistent kernel is launched with as many CTAs as fit at once, and runs the programs itself. */ \
     X(CTA_ID,       "cta_id",       0,        PURE) \

@@ -293,6 +293,18 @@ static void verify_bulk(const Verifier *v, const Inst *inst)
     }
 }
 
+static void verify_exchange(const Verifier *v, const Inst *inst)
+{
+    int parts = inst->attr.count;
+    require(v, parts > 0 && inst->nresults == (int64_t)parts * inst->nargs,
+            "needs a result from each CTA for each operand");
+    for (int i = 0; i < inst->nresults; i++) {
+        Type sent = inst->args[i / parts]->type;
+        bool has_rows = sent.rank > inst->results[i / parts * parts]->type.rank && sent.shape[0] == parts;
+        require_type(v, inst->results[i], has_rows ? with_shape(sent, sent.rank - 1, sent.shape + 1) : sent);
+    }
+}
+
 static void verify_pipe_op(const Verifier *v, const Inst *inst)
 {
     require(v, inst->nargs > 0, "expected a pipe and its rings");
@@ -443,6 +455,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: verify_pipe_op(v, inst); break;
+    case OP_EXCHANGE: verify_exchange(v, inst); break;
     case OP_FIRST_PROGRAM:
     case OP_PART:
         require(v, inst->attr.count > 0 && inst->attr.count <= MAX_TILE_ELEMENTS, "an impossible count");
@@ -465,6 +478,7 @@ static int result_count(Op op)
 {
     switch (op) {
     case OP_ASM:
+    case OP_EXCHANGE:
     case OP_REDUCE:
     case OP_SCAN:
     case OP_IF:

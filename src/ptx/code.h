@@ -203,6 +203,7 @@ typedef struct {
     int threads, max_registers;
     int version;    /* of PTX, if more than the code itself needs */
     int least_ctas; /* that must fit on an SM, or 0 to leave it to ptxas */
+    int cluster;    /* CTAs along x, or 0 */
     bool line_info;
 } Entry;
 

@@ -161,6 +161,8 @@ const char *print_code(Code *c, const Entry *entry)
         text_add(&out, ".extern .shared .align 1024 .b8 " SHARED_SYMBOL "[];\n");
     text_add(&out, text_string(&c->declarations));
     text_printf(&out, "\n.visible .entry %s(%s)\n.reqntid %d\n", entry->name, entry->parameters, entry->threads);
+    if (entry->cluster)
+        text_printf(&out, ".reqnctapercluster %d\n", entry->cluster);
     if (entry->max_registers)
         text_printf(&out, ".maxnreg %d\n", entry->max_registers);
     else if (entry->least_ctas)

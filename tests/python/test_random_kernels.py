@@ -39,6 +39,12 @@ def test_more_kernels(tmp_path):
     assert int(re.search(r"(\d+) on sim,", run.stdout)[1]) >= 0.95 * MORE_SEEDS
 
 
+def test_grid_schedules_keep_the_bits_of_floats_that_round(tmp_path):
+    run = run_python("-m", "random_kernels", "--same-bits", "--modest", "--count", 40, "--save", tmp_path, cwd=HERE)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert int(re.search(r"(\d+) on sim;", run.stdout)[1]) >= 15
+
+
 def run_on_mock_card(*options):
     return run_python(
         "-m", "random_kernels", "--card", "--jobs", 1, *options, cwd=HERE, LD_LIBRARY_PATH=str(MOCK_FOLDER)

@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from benchmarks import alias, blackwell, compiled_at_full_size, run, spellings, torch, workloads
-from harness import OPTIMIZATIONS, run_python
+from harness import GRID_SCHEDULES, OPTIMIZATIONS, run_python
 
 import naiad
 import naiad.language as tl
 from naiad.language.extra import shared
 
 SNAPSHOTS = Path(__file__).with_name("schedules.txt")
-FOR_SOME_GRIDS = "merging", "splitting", "lone-pipelining"  # the code that is shown has these only if they are forced
 
 
 @naiad.jit
@@ -136,14 +135,14 @@ def test_switching_an_optimization_off_changes_a_snapshot_and_its_code(name):
     assert rows
     for row in rows[:1]:
         assert schedule_of(row, naiad_schedule=f"-{name}") != snapshots()[row]
-        used = compiler_of(row)(naiad_schedule=f"+{name}" * (name in FOR_SOME_GRIDS))
+        used = compiler_of(row)(naiad_schedule=f"+{name}" * (name in GRID_SCHEDULES))
         assert compiler_of(row)(naiad_schedule=f"-{name}").asm["ptx"] != used.asm["ptx"]
 
 
 @pytest.mark.parametrize("row", spellings.SPELLINGS)
 def test_spelling_keeps_every_fast_path(row):
     def used(row):
-        return set(re.findall(r"(\S+) +yes", schedule_of(row))) - set(FOR_SOME_GRIDS)
+        return set(re.findall(r"(\S+) +yes", schedule_of(row))) - set(GRID_SCHEDULES)
 
     assert used(row) >= used(row.partition("_")[0] + "_plain")
     assert "tma-stores" not in re.findall(r"(\S+) +no", schedule_of(row)) or row.startswith("attention")

@@ -76,7 +76,12 @@ static inline int slot_bytes(const Type *type, int axis, bool is_unaligned)
     return elements * scalar_bytes(type->scalar) + (is_unaligned ? elements / type->shape[axis] * SECTOR_BYTES : 0);
 }
 
-enum { WGMMA_ROWS = 64, MMA_COLUMNS = 8, PREFETCH_TRIPS = 4 /* how far a fill that waits for its loads looks ahead */ };
+enum {
+    WGMMA_ROWS = 64,
+    MMA_ROWS = 16,
+    MMA_COLUMNS = 8,
+    PREFETCH_TRIPS = 4 /* how far a fill that waits for its loads looks ahead */
+};
 
 /* The value under any PERMUTEs, and which of its axes `axis` is. */
 Value *under_permutes(Value *value, int *axis);

@@ -7,7 +7,7 @@
 /* A range of shared memory. */
 typedef struct {
     const Loc *at;
-    const char *purpose; /* "ring", "operand", "conversion", "table" or "buffer" */
+    const char *purpose; /* "ring", "operand", "conversion", "table", "mailbox" or "buffer" */
     const char *layout;  /* "plain", "swizzled" or "padded" */
     const char *padding; /* in elements, such as "64:+8"; NULL unless padded */
     int offset, bytes;

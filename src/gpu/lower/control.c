@@ -321,6 +321,8 @@ static void lower_inst(Lowering *l, const Inst *inst)
         if (inst->attr.fences_proxy)
             add_effect(l->code, "fence.proxy.async.global");
         break;
+    case OP_EXCHANGE: lower_exchange(l, inst); break;
+    case OP_CLUSTER_BARRIER: meet_cluster(l, true); break;
     case OP_PRINT: lower_print(l, inst); break;
     case OP_ASSERT: lower_assert(l, inst); break;
     case OP_IF: (splits_partitions(inst) ? lower_partitions : lower_if)(l, inst); break;

@@ -47,15 +47,20 @@ void track_copies(Lowering *l)
     on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [$+$]", filling_barrier(l));
 }
 
-void wait_for_phase(Lowering *l, Reg *barrier, Reg *parity)
+void wait_for_phase_in(Lowering *l, const char *scope, Reg *barrier, Reg *parity)
 {
     Reg *operands[3] = {[2] = parity};
     split_address(l->code, barrier, operands);
-    add_step(l->code, STEP_EFFECT, NULL,
-             "{\n\t.reg .pred done;\nwait:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [$+$], $;\n\t@!done "
-             "bra.uni wait;\n\t}",
-             0, 3, operands)
-        ->is_verbatim = true;
+    const char *text = spell(l->code,
+                             "{\n\t.reg .pred done;\nwait:\n\tmbarrier.try_wait.parity%s.shared::cta.b64 done, [$+$], "
+                             "$;\n\t@!done bra.uni wait;\n\t}",
+                             scope);
+    add_step(l->code, STEP_EFFECT, NULL, text, 0, 3, operands)->is_verbatim = true;
+}
+
+void wait_for_phase(Lowering *l, Reg *barrier, Reg *parity)
+{
+    wait_for_phase_in(l, "", barrier, parity);
 }
 
 Reg *elect_lane(Lowering *l)

@@ -1,16 +1,18 @@
-/* mbarrier pipelines, partitions, the tile scheduler and dependent launch: pipes.c, partitions.c, scheduler.c and
- * dependent.c. */
+/* mbarrier pipelines, partitions, the tile scheduler, clusters and dependent launch: pipes.c, partitions.c,
+ * scheduler.c, cluster.c and dependent.c. */
 #ifndef NAIAD_GPU_LOWER_SYNC_H
 #define NAIAD_GPU_LOWER_SYNC_H
 
 #include "gpu/lower/lowering.h"
 
 typedef struct Scheduler Scheduler;
+typedef struct Cluster Cluster;
 
 typedef struct SyncState {
     Pipe *filling;            /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
     const Inst *issuers_wait; /* which names its rings */
     Scheduler *scheduler;
+    Cluster *cluster;
     bool in_producer, in_issuer;
     bool must_wait;         /* for the kernel ahead */
     const Scope *consumers; /* once they are lowered */
@@ -24,6 +26,12 @@ void launch_dependents(Lowering *l);
 void wait_for_earlier_launch(Lowering *l);
 /* Whether it may come before that wait. */
 bool is_set_up(const Inst *inst);
+
+/* At the kernel's entry. */
+void open_mailboxes(Lowering *l);
+void lower_exchange(Lowering *l, const Inst *inst);
+/* All threads of the cluster. To order their accesses to memory takes several times as long. */
+void meet_cluster(Lowering *l, bool orders_memory);
 
 void lower_pipe_op(Lowering *l, const Inst *inst);
 void create_scheduler(Lowering *l);
@@ -44,6 +52,7 @@ void on_barrier(Code *c, Reg *guard, const char *text, Reg *barrier);
 /* Once for every `pack` threads. */
 void arrive(Lowering *l, int pack, Reg *barrier);
 void wait_for_phase(Lowering *l, Reg *barrier, Reg *parity);
+void wait_for_phase_in(Lowering *l, const char *scope, Reg *barrier, Reg *parity);
 /* Holds in one lane of each warp. All lanes must ask. */
 Reg *elect_lane(Lowering *l);
 

@@ -26,26 +26,36 @@ Cut cut_of_store(const Cuts *cuts, const Inst *store)
     return cuts->stores.items[i].cut;
 }
 
+int run_of_part(const Cuts *cuts, int extent, int parts)
+{
+    return cuts->run ? min_int(cuts->run, extent / parts) : extent / parts;
+}
+
+bool is_crossed(const Cuts *cuts, const Inst *inst, Cut cut)
+{
+    return inst->op == OP_REDUCE && inst->args[0]->type.shape[inst->attr.axis] == cuts->crossed &&
+           cut.axes[1] == NO_AXIS && !is_in_loop(inst);
+}
+
 /* ---- Through one instruction ---- */
 
-/* A part has a run of the axis, which the top bits of its index choose. They must be the top bits of one axis before.
- */
-static int axis_before_reshape(const Inst *reshape, int axis, int parts)
+/* The bits of the index that choose the part must be the same ones before. */
+static int axis_before_reshape(const Cuts *cuts, const Inst *reshape, int axis, int parts)
 {
     const Type *to = &reshape->results[0]->type, *from = &reshape->args[0]->type;
     for (int i = 0; i < from->rank; i++)
-        if (from->shape[i] >= parts &&
-            from->shape[i] * elements_after(from, i) == to->shape[axis] * elements_after(to, axis))
+        if (from->shape[i] >= parts && run_of_part(cuts, from->shape[i], parts) * elements_after(from, i) ==
+                                           run_of_part(cuts, to->shape[axis], parts) * elements_after(to, axis))
             return i;
     return CANNOT_CUT;
 }
 
-static int axis_of_operand(const Inst *inst, int operand, int axis, int parts)
+static int axis_of_operand(const Cuts *cuts, const Inst *inst, int operand, int axis, int parts)
 {
     const Type *type = &inst->args[operand]->type;
     switch (inst->op) {
     case OP_BROADCAST: return type->rank && type->shape[axis] > 1 ? axis : NO_AXIS;
-    case OP_RESHAPE: return axis_before_reshape(inst, axis, parts);
+    case OP_RESHAPE: return axis_before_reshape(cuts, inst, axis, parts);
     case OP_PERMUTE: return inst->attr.list[axis];
     case OP_REDUCE: return axis + (axis >= inst->attr.axis);
     case OP_SLICE:
@@ -53,16 +63,20 @@ static int axis_of_operand(const Inst *inst, int operand, int axis, int parts)
     case OP_GATHER:
     case OP_SCAN: return axis == inst->attr.axis ? CANNOT_CUT : axis;
     case OP_DOT: return operand != DOT_C && axis == inner_axis_of(inst, operand) ? NO_AXIS : axis;
-    case OP_ASM: return axis == type->rank - 1 && type->shape[axis] / parts < inst->attr.pack ? CANNOT_CUT : axis;
+    case OP_ASM:
+        return axis == type->rank - 1 && run_of_part(cuts, type->shape[axis], parts) < inst->attr.pack ? CANNOT_CUT
+                                                                                                       : axis;
     default: return has_flag(inst, LANEWISE) || inst->op == OP_LOAD || inst->op == OP_STORE ? axis : CANNOT_CUT;
     }
 }
 
 Cut cut_of_operand(const Cuts *cuts, const Inst *inst, int operand, Cut cut)
 {
+    if (is_crossed(cuts, inst, cut))
+        return (Cut){{NO_AXIS, inst->attr.axis}};
     for (int d = 0; d < DIRECTIONS; d++)
         if (cut.axes[d] != NO_AXIS)
-            cut.axes[d] = axis_of_operand(inst, operand, cut.axes[d], cuts->parts[d]);
+            cut.axes[d] = axis_of_operand(cuts, inst, operand, cut.axes[d], cuts->parts[d]);
     return cut;
 }
 
@@ -215,14 +229,38 @@ static bool cut_other_store(const Kernel *kernel, Cuts *cuts, const Inst *store)
     return false;
 }
 
-const Cuts *find_cuts(const Kernel *kernel, const int *parts)
+/* Along an axis as long as the crossed one, if it can be. */
+static bool cut_store_of_cluster(const Kernel *kernel, Cuts *cuts, const Inst *store)
 {
-    Cuts *cuts = NEW(kernel->ctx, Cuts);
-    *cuts = (Cuts){.parts = {parts[0], parts[1]}};
+    const Type *type = stored_type(store);
+    PUSH(kernel->ctx, cuts->stores, (StoreCut){store, WHOLE});
+    for (int axis = type->rank - 1; axis >= NO_AXIS; axis--) {
+        cuts->stores.items[cuts->stores.count - 1].cut.axes[1] = axis;
+        if ((axis == NO_AXIS || type->shape[axis] == cuts->crossed) && spread_cuts(kernel, cuts))
+            return true;
+    }
+    return false;
+}
+
+static const Cuts *cut_stores(const Kernel *kernel, Cuts wanted)
+{
+    Cuts *cuts = duplicate(kernel->ctx, &wanted, sizeof wanted);
     Stores stores = {0};
     list_stores(kernel->ctx, kernel->body, &stores);
     bool is_cut = stores.count && stores.count <= MAX_STORES;
     for (int i = 0; is_cut && i < stores.count; i++)
-        is_cut = (i ? cut_other_store : cut_first_store)(kernel, cuts, stores.items[i]);
+        is_cut = (cuts->crossed ? cut_store_of_cluster
+                  : i           ? cut_other_store
+                                : cut_first_store)(kernel, cuts, stores.items[i]);
     return is_cut ? cuts : NULL;
+}
+
+const Cuts *find_cuts(const Kernel *kernel, const int *parts)
+{
+    return cut_stores(kernel, (Cuts){.parts = {parts[0], parts[1]}});
+}
+
+const Cuts *find_crossing_cuts(const Kernel *kernel, int parts, int crossed, int run)
+{
+    return cut_stores(kernel, (Cuts){.parts = {1, parts}, .crossed = crossed, .run = run});
 }

@@ -1,6 +1,7 @@
 #include "gpu/schedule/grids.h"
 
 #include "gpu/layout/placement.h"
+#include "gpu/schedule/dots.h"
 #include "ir/builder.h"
 
 bool offer_alternative(Schedule *s, Optimization what, Alternative alternative)
@@ -62,10 +63,23 @@ static void fix_in_block(const Block *block, const Plan *layouts, int nthread_bi
     }
 }
 
+/* The layouts follow from them. They are chosen again once the dots have their last form. */
+static void assume_dot_units(const Schedule *s, const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            assume_dot_units(s, inst->blocks[i]);
+        if (is_dot(inst))
+            inst->attr.unit = best_unit(s, inst);
+    }
+}
+
 void fix_rounding(Kernel *kernel, const Schedule *s)
 {
     int nthread_bits = LANE_BITS + trailing_zeros((uint64_t)s->options->num_warps);
     bool has_order = any_inst(kernel->body, depends_on_order);
+    if (has_order)
+        assume_dot_units(s, kernel->body);
     fix_in_block(kernel->body, has_order ? plan_layouts(kernel, tuning_of(s), nthread_bits) : NULL, nthread_bits);
 }
 

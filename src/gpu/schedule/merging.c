@@ -134,7 +134,7 @@ bool consider_merging(Kernel *kernel, Schedule *s)
     Survey survey = {analyze_effects(kernel), NEW_ARRAY(s->ctx, bool, kernel->nvalues), NULL};
     Size size = survey_block(&survey, kernel->body, false);
     if (!size.bytes || (size.bytes > tuning->merge.small_bytes && !is_forced(s, USE_MERGING)))
-        return true;
+        return false;
     fix_rounding(kernel, s);
 
     int warps = max_int(s->options->num_warps, tuning->merge.warps), count = merged_count(s, size, warps * WARP_SIZE);

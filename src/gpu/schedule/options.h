@@ -33,6 +33,7 @@
     X(DEPENDENT_LAUNCH,    "dependent-launch") \
     X(MERGING,             "merging") \
     X(SPLITTING,           "splitting") \
+    X(CLUSTERS,            "clusters") \
     X(LONE_PIPELINING,     "lone-pipelining") \
     X(TCGEN05,             "tcgen05") \
     X(ISSUER,              "issuing-warp") \
@@ -50,7 +51,7 @@ _Static_assert(OPTIMIZATION_COUNT <= 64, "the sets of optimizations need more bi
 
 #define ONLY(what) ((Optimizations)1 << (what))
 /* Without these, a kernel runs exactly as it is launched. */
-#define GRID_SCHEDULES (ONLY(USE_MERGING) | ONLY(USE_SPLITTING) | ONLY(USE_LONE_PIPELINING))
+#define GRID_SCHEDULES (ONLY(USE_MERGING) | ONLY(USE_SPLITTING) | ONLY(USE_CLUSTERS) | ONLY(USE_LONE_PIPELINING))
 
 typedef struct {
     Optimizations off, forced;

@@ -52,14 +52,17 @@ typedef struct Cuts Cuts;
 /* What an alternative schedule does for its grids. All zeros, for the kernel as it is launched. */
 typedef struct {
     bool is_taken;
-    int merged;         /* programs in a CTA, */
-    const bool *varies; /* and by id, what differs among them */
-    int parts;          /* CTAs for a program, */
-    const Cuts *cuts;   /* and how they divide its tiles */
-    bool is_alone;      /* each CTA has an SM to itself */
+    int merged;           /* programs in a CTA, */
+    const bool *varies;   /* and by id, what differs among them */
+    int parts;            /* CTAs for a program, */
+    const Cuts *cuts;     /* and how they divide its tiles */
+    bool is_cluster;      /* they exchange results, */
+    VEC(Inst *) meetings; /* and meet in front of these */
+    bool is_alone;        /* each CTA has an SM to itself */
 } GridFit;
 
 typedef struct LoopPlan LoopPlan;
+typedef struct RunPlan RunPlan;
 typedef struct StorePlan StorePlan;
 
 typedef struct {
@@ -76,6 +79,7 @@ typedef struct {
     ProgramMap programs;
     bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits for that one */
     int least_ctas;          /* that ptxas must leave registers for on an SM; 0 leaves it to ptxas */
+    VEC(RunPlan *) runs;     /* loops whose trips go in runs */
     VEC(LoopPlan *) loops;   /* that are pipelined */
     VEC(StorePlan *) stores; /* that TMA makes */
     Decisions decisions;

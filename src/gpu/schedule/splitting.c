@@ -1,95 +1,22 @@
 /* A grid of a few programs leaves most SMs idle, and the others waiting for memory. If the programs have a long loop,
  * each is split over several CTAs, which take a part of its tiles (cuts.h). And since a CTA then has an SM to itself,
  * it spends the shared memory on loads that start many trips ahead. */
-#include "analysis/effects.h"
+#include "gpu/schedule/clusters.h"
 #include "gpu/schedule/cuts.h"
 #include "gpu/schedule/grids.h"
+#include "gpu/schedule/long_loops.h"
 #include "gpu/schedule/prefetches.h"
 #include "gpu/schedule/tma.h"
 
-enum { LEAST_DOT_EXTENT = 16, MAX_BOUND_DEPTH = 8 };
-
-/* ---- The loop ---- */
-
-/* The innermost one that loads most on a trip. */
-static const Inst *heaviest_loop(const Schedule *s, const Block *block, const Inst *heaviest)
-{
-    FOR_INSTS(inst, block) {
-        for (int i = 0; i < inst->nblocks; i++)
-            heaviest = heaviest_loop(s, inst->blocks[i], heaviest);
-        if (inst->op == OP_FOR && !any_inst(inst->blocks[0], is_loop) &&
-            bytes_per_trip(s, inst) > (heaviest ? bytes_per_trip(s, heaviest) : 1))
-            heaviest = inst;
-    }
-    return heaviest;
-}
-
-/* Adds the test by which a launch can tell that `value` is at least about `least`. False if it is not, or it cannot. */
-static bool require_at_least(Alternative *alternative, const Value *value, int64_t least, int depth)
-{
-    const Inst *def = value->def;
-    int64_t number;
-    if (constant_int(value, &number))
-        return number >= least;
-    if (least > INT32_MAX || least < 1 || !depth)
-        return false;
-    if (!def) {
-        alternative->argument = value->index;
-        alternative->least_value = (int)least;
-        return !value->block->owner && scalar_is_int(value->type.scalar);
-    }
-    if (def->op == OP_CAST)
-        return require_at_least(alternative, def->args[0], least, depth - 1);
-    if (def->nargs != 2 || def->nblocks || !constant_int(def->args[1], &number) || number != (int32_t)number)
-        return false;
-    least = def->op == OP_ADD                                 ? least - number
-            : def->op == OP_SUB                               ? least + number
-            : def->op == OP_DIV                               ? least * number
-            : def->op == OP_SHR && number >= 0 && number < 31 ? least << number
-            : def->op == OP_MUL && number > 0                 ? (least + number - 1) / number
-                                                              : 0;
-    return least > 0 && require_at_least(alternative, def->args[0], least, depth - 1);
-}
-
-static bool require_long_loop(const Schedule *s, Alternative *alternative, const Inst *loop)
-{
-    int64_t start, step;
-    return constant_int(loop->args[FOR_START], &start) && constant_int(loop->args[FOR_STEP], &step) &&
-           start == (int32_t)start && step > 0 && step <= INT32_MAX &&
-           require_at_least(alternative, loop->args[FOR_STOP], start + step * (tuning_of(s)->split.trips - 1) + 1,
-                            MAX_BOUND_DEPTH);
-}
-
-/* Those would come through registers, and be waited for at once. */
-static bool has_misaligned_loads(const Schedule *s, const ValueFacts *facts, const Inst *loop)
-{
-    FOR_INSTS(inst, loop->blocks[0]) {
-        if (inst->op != OP_LOAD || type_elements(&inst->results[0]->type) == 1)
-            continue;
-        const Value *pointer = inst->args[ARG_POINTER];
-        Chain chain = contiguous_chain(&facts[pointer->id].hoped, scalar_bytes(pointer->type.pointee));
-        int zeros = known_zeros(facts, pointer, chain_mask(&chain, chain.count));
-        if (type_elements(&pointer->type) >= tuning_of(s)->small_elements &&
-            (!chain.count || zeros < trailing_zeros(VECTOR_BYTES)))
-            return true;
-    }
-    return false;
-}
+enum { LEAST_DOT_EXTENT = 16 };
 
 /* ---- Whether it is legal ---- */
-
-static bool is_within(const Inst *inst, const Block *block)
-{
-    const Block *around = inst->parent;
-    while (around != block && around->owner)
-        around = around->owner->parent;
-    return around == block;
-}
 
 static bool exclude_each_other(const Inst *a, const Inst *b)
 {
     for (const Block *block = a->parent; block->owner; block = block->owner->parent)
-        if (block->owner->op == OP_IF && is_within(b, block->owner->blocks[block == block->owner->blocks[0]]))
+        if (block->owner->op == OP_IF &&
+            block_within(b->parent, block->owner->blocks[block == block->owner->blocks[0]]))
             return true;
     return false;
 }
@@ -228,15 +155,21 @@ static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative,
     s->candidate.warps = warps_for_part(p, cuts);
 }
 
-/* Two schedules must serve all small grids: the finest cut, and one of a quarter as many parts. Gives how many. */
-static int consider_parts(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle,
-                          const char *drawback)
+typedef VEC(const Cuts *) Ladder;
+
+/* Of ever finer cuts. */
+static Ladder find_ladder(const Splitter *p)
 {
-    VEC(const Cuts *) ladder = {0};
-    const char *cause = objection(s, USE_SPLITTING, obstacle, drawback);
-    for (const Cuts *cuts = NULL; !cause && 2 << ladder.count <= tuning_of(s)->split.parts && (cuts = halve(p, cuts));)
-        PUSH(s->ctx, ladder, cuts);
-    if (!ladder.count) {
+    Ladder ladder = {0};
+    for (const Cuts *cuts = NULL; 2 << ladder.count <= tuning_of(p->s)->split.parts && (cuts = halve(p, cuts));)
+        PUSH(p->s->ctx, ladder, cuts);
+    return ladder;
+}
+
+/* Two schedules must serve all small grids: the finest cut, and one of a quarter as many parts. Gives how many. */
+static int consider_parts(const Splitter *p, Schedule *s, Alternative alternative, Ladder ladder, const char *cause)
+{
+    if (cause || !ladder.count) {
         decide(s, USE_SPLITTING, p->loop->loc, cause ? cause : "its tiles have no parts that would load less", NULL);
         return 0;
     }
@@ -260,28 +193,44 @@ static void consider_lone_pipelining(const Splitter *p, Schedule *s, Alternative
         s->fit.is_alone ? NULL : "with an SM for each program and a long loop, loads start many trips ahead";
 }
 
+static const char *obstacle_to_any_split(const Kernel *kernel, const EffectAnalysis *effects)
+{
+    return effects->whole.flags                        ? "it synchronizes, prints, asserts or has buffers of its own"
+           : any_inst(kernel->body, is_scan_of_floats) ? "a scan of floats would round in another way"
+                                                       : NULL;
+}
+
 void consider_splitting(Kernel *kernel, Schedule *s)
 {
     const Inst *loop = heaviest_loop(s, kernel->body, NULL);
+    if (!loop && !has_large_tiles(kernel, s))
+        return;
     Alternative alternative = {0};
-    bool is_long = loop && require_long_loop(s, &alternative, loop);
+    bool is_long = loop && require_trips(&alternative, loop, tuning_of(s)->split.trips);
     bool has_dots = any_inst(kernel->body, is_dot);
-    if (!is_long && !(loop && (is_forced(s, USE_SPLITTING) || is_forced(s, USE_LONE_PIPELINING))))
-        return;
-    /* Fixing how these round would slow attention at every size. */
-    if (has_dots && any_inst(kernel->body, depends_on_order))
-        return;
-    fix_rounding(kernel, s);
-
-    Splitter p = {kernel, s, analyze_facts(kernel), loop};
     const EffectAnalysis *effects = analyze_effects(kernel);
-    const char *obstacle = effects->whole.flags ? "it synchronizes, prints, asserts or has buffers of its own"
-                           : any_inst(kernel->body, is_scan_of_floats) ? "a scan of floats would round in another way"
-                                                                       : NULL;
+    const char *obstacle = obstacle_to_any_split(kernel, effects);
+    /* Attention has no tiles to cut that would spare it any loads. */
+    if (!loop || (has_dots && any_inst(kernel->body, depends_on_order)) ||
+        (!is_long && !is_forced(s, USE_SPLITTING) && !is_forced(s, USE_LONE_PIPELINING))) {
+        if (!obstacle)
+            consider_cluster(kernel, s, effects, loop);
+        return;
+    }
+    fix_rounding(kernel, s);
+    Splitter p = {kernel, s, analyze_facts(kernel), loop};
     const char *drawback = !is_long ? "no launch can tell that the loop is long"
-                           : !has_dots && has_misaligned_loads(s, p.facts, loop) ? "the loop's rows may not be aligned"
-                                                                                 : NULL;
-    if (consider_parts(&p, s, alternative, obstacle ? obstacle : obstacle_to_parts(kernel, s, effects), drawback) < 2 &&
-        !s->fit.is_taken)
+                           : !has_dots && has_misaligned_loads(s, p.facts, loop->blocks[0])
+                               ? "the loop's rows may not be aligned"
+                               : NULL;
+    const char *to_parts = obstacle ? obstacle : obstacle_to_parts(kernel, s, effects);
+    Ladder ladder = to_parts ? (Ladder){0} : find_ladder(&p);
+    /* Parts that need nothing from one another come first, if there are enough. */
+    bool has_enough = has_dots ? ladder.count : !drawback && 1 << ladder.count >= tuning_of(s)->cluster.ctas;
+    int offered = !has_enough && !obstacle && consider_cluster(kernel, s, effects, loop);
+    if (offered && !to_parts && ladder.count)
+        to_parts = "a cluster has more CTAs";
+    offered += consider_parts(&p, s, alternative, ladder, objection(s, USE_SPLITTING, to_parts, drawback));
+    if (offered < 2 && !s->fit.is_taken)
         consider_lone_pipelining(&p, s, alternative, obstacle, drawback);
 }

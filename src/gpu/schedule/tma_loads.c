@@ -46,8 +46,8 @@ static const char *why_no_tma(const Planner *p, const LoopPlan *plan, const Load
                            : most_trips(plan->loop) < (uint64_t)tuning_of(p->s)->tma.trips ? "the loop is short"
                                                                                            : NULL;
     const char *cause = objection(p->s, USE_TMA_LOADS, obstacle_in_shape(p, load, access), drawback);
-    if (cause)
-        return cause;
+    if (cause || p->s->fit.is_cluster)
+        return cause ? cause : "a CTA of a cluster makes too few trips to repay fetching a tensor map";
     const Value *array = pointer_origin(access->base), *stride = access->axes[1 - load->inner_axis].stride;
     return launch_knows_rows(p->known.kernel, array, stride, &(HostProduct){0})
                ? obstacle_to_launch_map(p, load->load, array, stride)

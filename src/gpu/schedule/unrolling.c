@@ -87,7 +87,7 @@ UnrollPlan choose_grouping(Schedule *s, const Inst *loop)
     int together = 1, bytes = bytes_per_trip(s, loop);
     if (!constant_int(loop->args[FOR_START], &start) || !constant_int(loop->args[FOR_STEP], &step) || start < 0 ||
         step <= 0 || step > INT32_MAX / tuning->split.grouped_trips || any_inst(body, is_loop) ||
-        !any_inst(body, is_load) || has_wgmma(s, body))
+        !any_inst(body, is_load) || (s->fit.is_cluster && !s->fit.cuts) || has_wgmma(s, body))
         return (UnrollPlan){0};
     while (together < tuning->split.grouped_trips && 2 * together * bytes <= tuning->split.grouped_bytes)
         together *= 2;

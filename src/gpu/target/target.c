@@ -76,6 +76,19 @@ static const Tuning hopper_tuning = {
             .grouped_trips = 4,
             .grouped_bytes = 20000, /* leaves five stages or more */
         },
+    .cluster =
+        {
+            .ctas = 8,            /* the most that every card and every part of one can place */
+            .warps = 64,          /* in all of them: more would spend their time at barriers */
+            .sms_for_each = 2,    /* program: several of the CTAs can share an SM */
+            .tile_bytes = 65536,  /* that a program with no loop must load, to repay the exchanges */
+            .blind_bytes = 16384, /* in a trip, which repay them though the launch cannot tell the trips */
+            .ring_bytes = 65536,  /* leaves room for three CTAs on an SM */
+            .run_bytes = 65536,   /* loaded between two folds, */
+            .least_run = 4,       /* in so many trips or more, since a fold costs about as much as one; */
+            .most_run = 16,       /* with longer runs, most loops would have too few */
+            .sums = 32,           /* in each thread, which holds them twice */
+        },
     /* For a warp, in the time that L1 takes to deliver a sector. */
     .access_cost =
         {
@@ -95,8 +108,8 @@ static const Tuning hopper_tuning = {
 enum {
     ADA_FEATURES = HAS_FP8_CVT | HAS_FP8_MMA,
     /* What Hopper brought and later cards kept. */
-    LASTING_FEATURES =
-        HAS_TMA | HAS_STMATRIX | HAS_FP8_CVT | HAS_BF16_ARITHMETIC | HAS_VECTOR_ATOMICS | HAS_DEPENDENT_LAUNCH,
+    LASTING_FEATURES = HAS_TMA | HAS_STMATRIX | HAS_FP8_CVT | HAS_BF16_ARITHMETIC | HAS_VECTOR_ATOMICS |
+                       HAS_DEPENDENT_LAUNCH | HAS_CLUSTERS,
     HOPPER_FEATURES = LASTING_FEATURES | HAS_DEVICE_MAPS | HAS_WGMMA | HAS_SETMAXNREG,
     PLAIN_FEATURES = LASTING_FEATURES | HAS_LOCAL_TMA,
     TCGEN05_FEATURES = PLAIN_FEATURES | HAS_DEVICE_MAPS | HAS_SETMAXNREG | HAS_TCGEN05,

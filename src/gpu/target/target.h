@@ -19,6 +19,7 @@ typedef enum {
     HAS_FP8_MMA = 1 << 10,      /* mma.sync multiplies fp8; for sm_90 and sm_100, ptxas only emulates that, slowly */
     HAS_LOCAL_TMA = 1 << 11,    /* a load can name the CTA's own memory, for want of which sm_120 calls a subroutine */
     HAS_TCGEN05 = 1 << 12,      /* products that sum in tensor memory */
+    HAS_CLUSTERS = 1 << 13,
     HAS_ASYNC_MMA = HAS_WGMMA | HAS_TCGEN05, /* either */
 } Feature;
 
@@ -53,6 +54,9 @@ typedef struct {
     struct {
         int trips, parts, spared_share, bytes_in_flight, ring_bytes, stages, grouped_trips, grouped_bytes;
     } split;
+    struct {
+        int ctas, warps, sms_for_each, tile_bytes, blind_bytes, ring_bytes, run_bytes, least_run, most_run, sums;
+    } cluster;
     struct {
         int instruction, sector, cached_sector, shuffle, trips;
     } access_cost;

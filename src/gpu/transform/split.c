@@ -1,8 +1,7 @@
 /* Each of several CTAs runs a program on a part of its tiles (schedule/cuts.h). An instruction is built once for each
  * cut in which it is wanted. Only an IOTA knows which part it is in. */
 #include "gpu/schedule/cuts.h"
-#include "gpu/transform/transform.h"
-#include "ir/rewrite.h"
+#include "gpu/transform/parts.h"
 
 typedef struct {
     const Cuts *cuts;
@@ -88,11 +87,52 @@ static Value **operands_in_cut(const Rewriter *r, const Inst *inst, Cut cut)
 static Value *part_of_iota(Builder *b, const Splitter *p, int extent, Cut cut)
 {
     Value *iota = build_iota(b, extent);
-    for (int d = 0; d < DIRECTIONS; d++)
-        if (cut.axes[d] != NO_AXIS)
-            iota = build_binary(b, OP_ADD,
-                                build_broadcast(b, build_with_int(b, OP_MUL, p->place[d], extent), 1, &extent), iota);
+    for (int d = 0; d < DIRECTIONS; d++) {
+        int parts = p->cuts->parts[d], run = run_of_part(p->cuts, extent * parts, parts);
+        if (cut.axes[d] == NO_AXIS)
+            continue;
+        if (run < extent) {
+            int shape[] = {extent / run, run};
+            Value *turns = build_with_int(b, OP_MUL, build_iota(b, shape[0]), (int64_t)run * parts);
+            turns = build_along_axis(b, turns, 0, 2, shape);
+            iota = build_along_axis(b, build_iota(b, run), 1, 2, shape);
+            iota = build_reshape(b, build_binary(b, OP_ADD, turns, iota), 1, &extent);
+        }
+        iota =
+            build_binary(b, OP_ADD, build_broadcast(b, build_with_int(b, OP_MUL, p->place[d], run), 1, &extent), iota);
+    }
     return iota;
+}
+
+static Inst *build_like(Rewriter *r, const Inst *inst, Value *const *args, const Type *types, const Attr *attr)
+{
+    Block *combiner = inst->nblocks ? copy_block(r, inst->blocks[0], r->b.block) : NULL;
+    Inst *made = build_inst(&r->b, inst->op, inst->nargs, args, inst->nresults, types, attr);
+    if (combiner)
+        attach_block(made, combiner);
+    return made;
+}
+
+/* The bits that choose the part come last in a fixed order, so the parts' results are combined from the lowest up. */
+static Inst *reduce_across_parts(Rewriter *r, const Inst *reduce, Value **args, const Type *types)
+{
+    const Cuts *cuts = ((const Splitter *)r->data)->cuts;
+    Builder *b = &r->b;
+    int parts = cuts->parts[1];
+    uint32_t kept = (uint32_t)(cuts->crossed - 1) & ~(uint32_t)((parts - 1) * run_of_part(cuts, cuts->crossed, parts));
+    Attr attr = reduce->attr;
+    attr.first_bits = (int)gather_bits((uint32_t)attr.first_bits, kept);
+    attr.next_bits = (int)gather_bits((uint32_t)attr.next_bits, kept);
+    Value **all = build_exchange(b, parts, reduce->nargs, build_like(r, reduce, args, types, &attr)->results, types);
+    for (int i = 0; i < reduce->nargs; i++, all += parts) {
+        Type row = reduce->args[i]->type;
+        row.shape[attr.axis] = 1;
+        for (int rank = 0; rank < parts; rank++)
+            all[rank] = build_reshape(b, all[rank], row.rank, row.shape);
+        args[i] = build_joined(b, parts, all, attr.axis);
+    }
+    attr.first_bits = attr.next_bits = 0;
+    return build_like(r, reduce, args, types, &attr);
 }
 
 static void build_in_cut(Rewriter *r, const Inst *inst, Cut cut)
@@ -108,10 +148,8 @@ static void build_in_cut(Rewriter *r, const Inst *inst, Cut cut)
     } else if (inst->nresults == 1 && !inst->nblocks) {
         define(r, inst->results[0], cut, build(b, inst->op, types[0], inst->nargs, args, &inst->attr));
     } else {
-        Block *combiner = inst->nblocks ? copy_block(r, inst->blocks[0], b->block) : NULL;
-        Inst *made = build_inst(b, inst->op, inst->nargs, args, inst->nresults, types, &inst->attr);
-        if (combiner)
-            attach_block(made, combiner);
+        const Inst *made = is_crossed(p->cuts, inst, cut) ? reduce_across_parts(r, inst, args, types)
+                                                          : build_like(r, inst, args, types, &inst->attr);
         for (int i = 0; i < inst->nresults; i++)
             define(r, inst->results[i], cut, made->results[i]);
     }
@@ -123,20 +161,16 @@ static void split_store(Rewriter *r, const Inst *store)
     Builder *b = &r->b;
     Cut cut = cut_of_store(p->cuts, store);
     Value **args = operands_in_cut(r, store, cut);
-    const Type *type = &args[ARG_MASK]->type;
-    for (int d = 0; d < DIRECTIONS; d++) {
-        if (cut.axes[d] != NO_AXIS || p->cuts->parts[d] == 1)
-            continue;
-        Value *is_first = build_broadcast(b, build_with_int(b, OP_EQ, p->place[d], 0), type->rank, type->shape);
-        args[ARG_MASK] = build_binary(b, OP_AND, args[ARG_MASK], is_first);
-    }
+    for (int d = 0; d < DIRECTIONS; d++)
+        if (cut.axes[d] == NO_AXIS && p->cuts->parts[d] > 1)
+            args[ARG_MASK] = build_first_only(b, args[ARG_MASK], p->place[d]);
     build_inst(b, OP_STORE, store->nargs, args, 0, NULL, &store->attr);
 }
 
 static void locate_part(Builder *b, Splitter *p)
 {
     const int *parts = p->cuts->parts;
-    Value *part = build(b, OP_PART, scalar_type(TY_I32), 0, NULL, &(Attr){.count = parts[0] * parts[1]});
+    Value *part = build_part(b, parts[0] * parts[1]);
     p->place[1] = build_with_int(b, OP_AND, part, parts[1] - 1);
     p->place[0] =
         build_with_int(b, OP_AND, build_with_int(b, OP_SHR, part, trailing_zeros((uint64_t)parts[1])), parts[0] - 1);
@@ -161,6 +195,11 @@ static bool split_inst(Rewriter *r, Inst *inst)
 
 void split_programs(Kernel *kernel, Schedule *s)
 {
+    for (int i = 0; i < s->fit.meetings.count; i++) {
+        Inst *next = s->fit.meetings.items[i], *barrier = new_inst(kernel, OP_CLUSTER_BARRIER, 0, NULL, 0, NULL, NULL);
+        barrier->loc = next->loc;
+        insert_inst(next->parent, next, barrier);
+    }
     if (s->fit.cuts)
         rewrite_kernel(kernel, split_inst,
                        &(Splitter){.cuts = s->fit.cuts, .made = NEW_ARRAY(kernel->ctx, Value **, kernel->nvalues)});

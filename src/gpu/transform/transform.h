@@ -8,6 +8,7 @@ void unroll_loops(Kernel *kernel, Schedule *s);
 void transpose_dots(Kernel *kernel, Schedule *s);
 void merge_programs(Kernel *kernel, Schedule *s);
 void split_programs(Kernel *kernel, Schedule *s);
+void split_trips(Kernel *kernel, Schedule *s);
 void group_trips(Kernel *kernel, Schedule *s);
 /* One of these applies the schedule's loops, as it has a producer or not. */
 void pipeline_loops(Kernel *kernel, Schedule *s);

@@ -27,7 +27,8 @@ def parse_options():
     parser.add_argument("files", nargs="*", type=Path, help="cases to run in place of random ones")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--families", nargs="+", choices=FAMILIES)
+    parser.add_argument("--same-bits", action="store_true", help="compare the grid schedules, on floats that round")
     parser.add_argument("--modest", action="store_true", help="no large dots, which take long to assemble")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no kernel after this long")
     parser.add_argument("--failures", type=int, default=math.inf, help="start no kernel after so many have failed")
@@ -39,6 +40,10 @@ def parse_options():
     options = parser.parse_args()
     if options.card and not _cuda.available():
         parser.error("--card needs a card")
+    if options.families is None:
+        options.families = [name for name, family in FAMILIES.items() if any(family.forces) or not options.same_bits]
+    if options.same_bits and options.targets is None:
+        options.targets = ["gpu" if options.card else "sim"]
     if options.shrink is None:
         options.shrink = 0 if options.card else 2
     if options.card:
@@ -63,7 +68,7 @@ class Run:
     def compare(self, text, targets):
         if not hasattr(self.local, "worker"):
             self.local.worker = Worker(self.start + self.options.seconds)
-        return self.local.worker.compare(text, targets)
+        return self.local.worker.compare(text, targets, self.options.same_bits)
 
     def attempt(self, text, targets):
         """The Failure or None, and how many of its kind there have been."""
@@ -123,7 +128,10 @@ class Run:
             print("failures by family:", ", ".join(f"{name} {times}" for name, times in self.families.most_common()))
         agreed = ", ".join(f"{self.agreed[target]} on {target}" for target in self.options.targets)
         print(f"{self.count} kernels in {time.monotonic() - self.start:.0f} s: {self.kinds.total()} failed")
-        print(f"agreed with check: {agreed}; {self.skipped} runs did not fit the hardware or the time")
+        if self.options.same_bits:
+            print(f"kept their bits: {agreed}; {self.skipped} had no other schedule or did not fit")
+        else:
+            print(f"agreed with check: {agreed}; {self.skipped} runs did not fit the hardware or the time")
 
 
 def main():

@@ -64,12 +64,17 @@ class Buffer(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def initial_bits(buffer, seed):
+def initial_bits(buffer, seed, has_fractions):
     random, bits = np.random.default_rng(seed), f"u{size_of(buffer.dtype)}"
     if buffer.dtype == BOOL:
         return random.integers(0, 2, buffer.size, bits)
     if buffer.bound is not None:
-        return encode(random.integers(-buffer.bound, buffer.bound + 1, buffer.size), buffer.dtype).astype(bits)
+        draw = (
+            random.uniform
+            if has_fractions and is_float(buffer.dtype)
+            else functools.partial(random.integers, endpoint=True)
+        )
+        return encode(draw(-buffer.bound, buffer.bound, buffer.size), buffer.dtype).astype(bits)
     noise = random.integers(0, 256 ** size_of(buffer.dtype), buffer.size, bits)
     usual = random.normal(0, 30, buffer.size)
     if not is_float(buffer.dtype):
@@ -90,11 +95,11 @@ class Described(NamedTuple):
 class Array:
     """A Buffer's elements, in a form that a launch takes."""
 
-    def __init__(self, buffer, name, storages):
+    def __init__(self, buffer, name, storages, has_fractions):
         """`storages` has the bytes of the case's arrays so far, by name."""
         name = buffer.storage or name
         if name not in storages:
-            storages[name] = initial_bits(buffer, tuple(name.encode())).view(np.uint8).copy()
+            storages[name] = initial_bits(buffer, tuple(name.encode()), has_fractions).view(np.uint8).copy()
         self.buffer, self.storage = buffer, storages[name]
         self.base = self.storage.view(f"u{size_of(buffer.dtype)}")
         self.dtype, self.shape = getattr(tl, buffer.dtype), self.base.shape
@@ -114,10 +119,10 @@ class Array:
         return np.where(is_nan, no_sign, np.where(magnitude == 0, magnitude, self.base))
 
 
-def instantiate(argument, name, storages):
+def instantiate(argument, name, storages, has_fractions=False):
     if isinstance(argument, Described):
-        return TensorDescriptor(Array(argument.buffer, name, storages), *argument[1:])
-    return Array(argument, name, storages) if isinstance(argument, Buffer) else argument
+        return TensorDescriptor(Array(argument.buffer, name, storages, has_fractions), *argument[1:])
+    return Array(argument, name, storages, has_fractions) if isinstance(argument, Buffer) else argument
 
 
 def arrays_in(arguments):

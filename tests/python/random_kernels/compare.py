@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import mlir
 import numpy as np
-from harness import BUILD, is_on_card
+from harness import BUILD, GRID_SCHEDULES, is_on_card
 
 import naiad
 from naiad import _native
@@ -64,17 +64,17 @@ def choose_arch(arch):
 
 
 class Case:
-    def __init__(self, text):
+    def __init__(self, text, has_fractions=False):
         path, names = "case.py", {"__name__": "case"}
         linecache.cache[path] = len(text), None, text.splitlines(keepends=True), path
         exec(compile(text, path, "exec"), names)
         self.kernel, self.arguments = names["kernel"], names["ARGUMENTS"]
         self.grid, self.options = names["GRID"], names["OPTIONS"]
-        self.launches = names.get("LAUNCHES", 1)
+        self.launches, self.has_fractions = names.get("LAUNCHES", 1), has_fractions
 
     def fresh_arguments(self):
         storages = {}
-        return {name: instantiate(value, name, storages) for name, value in self.arguments.items()}
+        return {name: instantiate(value, name, storages, self.has_fractions) for name, value in self.arguments.items()}
 
     def launch(self, target):
         """On the host. The arguments afterwards, and the compiled kernel."""
@@ -136,7 +136,8 @@ def require_same(got, want):
 def check_passes(case, want):
     texts = [stages[stage] for stages in map(case.stages, ("sm_90", "sm_80")) for stage in AUDITED_STAGES]
     for text in dict.fromkeys(texts):
-        require_same(case.interpret(text), want)
+        if not re.search(r"\b(exchange|cluster_barrier)\b", text):  # the interpreter runs one CTA at a time
+            require_same(case.interpret(text), want)
 
 
 def check_assembly(case, arches):
@@ -173,15 +174,42 @@ def check_target(case, target, want, on_launch=lambda: None):
     return True
 
 
-def compare(text, targets, report):
+def run_once(case, target, on_launch):
+    if not is_on_card(target):
+        return case.launch(target)[0]
+    choose_arch(target.partition(":")[2] or None)
+    return next(launches_on_card(case, on_launch))
+
+
+def check_same_bits(case, target, on_launch=lambda: None):
+    """Raises if a schedule for other grids changes a bit. False if the kernel has none, or does not fit."""
+    own = re.sub(rf"[+-]({'|'.join(GRID_SCHEDULES)})\b", "", case.options.get("naiad_schedule", ""))
+    case.options["naiad_schedule"] = own
+    try:
+        offered = set(re.findall(r"(\S+) +yes", case.stages(target.partition(":")[2] or "sm_90")["schedule"]))
+        names = [name for name in GRID_SCHEDULES if name in offered]
+        case.options["naiad_schedule"] = f"{own},-grid-schedules"
+        want = arrays_in(run_once(case, target, on_launch)) if names else None
+        for name in names:
+            case.options["naiad_schedule"] = f"{own},+{name}"
+            for key, array in arrays_in(run_once(case, target, on_launch)).items():
+                if wrong := np.count_nonzero(array.base != want[key].base):
+                    raise AssertionError(f"wrong answer:\nwith +{name}, {wrong} elements of {key} have other bits")
+    except naiad.OutOfResources:
+        return False
+    return bool(names)
+
+
+def compare(text, targets, same_bits, report):
     """The first Failure or None, and the targets that agreed. `report` is told of each Step as it begins."""
     target, agreed = "check", []
     try:
-        case = Case(text)
-        want, _ = case.launch(target)
+        case = Case(text, has_fractions=same_bits)
+        want = None if same_bits else case.launch(target)[0]
         for target in targets:
             report(Step(target))
-            if check_target(case, target, want, functools.partial(report, Step(target, is_running=True))):
+            on_launch = functools.partial(report, Step(target, is_running=True))
+            if check_same_bits(case, target, on_launch) if same_bits else check_target(case, target, want, on_launch):
                 agreed.append(target)
     except Exception as error:
         return Failure(target, str(error) or repr(error)), agreed

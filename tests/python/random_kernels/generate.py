@@ -229,6 +229,10 @@ def small_programs(w):
         write_statement(w)
 
 
+def clustered_programs(w):
+    w.pick(rows.reduce_rows, rows.reduce_rows, attention)(w, is_long=True)
+
+
 def long_programs(w):
     w.pick(plain_product, plain_product, rows.reduce_rows, products)(w)
 
@@ -255,6 +259,7 @@ FAMILIES = {
     "in-place": Family(overlaps.tiles_in_place, 3, crowds=(None, 132)),
     "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400), 0.1),
     "small": Family(small_programs, 9, (3, 5, 7, 8), (7, 8, 19, 70), forces=("+merging",)),
+    "clustered": Family(clustered_programs, 6, crowds=(None, None, 20, 70), forces=("+clusters",)),
     "long": Family(long_programs, 9, large_chance=0.3, forces=("+splitting", "+splitting", "+lone-pipelining")),
 }
 RACY_LAUNCHES = 4

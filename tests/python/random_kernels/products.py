@@ -63,13 +63,16 @@ def power_of_two(w, exponent):
     return w.pick(f"tl.exp2({exponent})", f"((({exponent}).to(tl.int32) + 127) << 23).to(tl.float32, bitcast=True)")
 
 
-def attention(w):
+def attention(w, is_long=False):
     """A running softmax in base 2, of scores from 0 to 3: every weight is a multiple of 1/8, so all sums are exact."""
     w.has_dots = True
     dtype = w.pick("float16", "float16", "bfloat16", *["float32"] * (not w.is_large))
-    height = 128 if w.is_large else dots.choose_extent(w, 16, 32, 64, 64, 128)
+    height = 16 if is_long else 128 if w.is_large else dots.choose_extent(w, 16, 32, 64, 64, 128)
     block, size = (w.pick(64, 128) if w.is_large else dots.choose_extent(w, 16, 32, 64, 64) for _ in range(2))
-    length, is_odd = choose_length(w, block, w.pick(1, 2, 3, 4)), w.quirk(0.3)
+    length, is_odd = (
+        choose_length(w, block, w.random.randint(1, 2500 // block) if is_long else w.pick(1, 2, 3, 4)),
+        w.quirk(0.3),
+    )
     queries = new_matrix(w, dtype, (w.number(w.programs * height), w.number(size)), BOUND, is_odd)
     keys, values = (new_matrix(w, dtype, (length, w.number(size)), BOUND, is_odd) for _ in range(2))
 

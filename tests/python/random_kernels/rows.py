@@ -18,10 +18,11 @@ def gathered(w, own, count, is_cut):
     return f"tl.abs(tl.load({labels} + {own}{f', {own} < {count.text}, 0' * is_cut}))"
 
 
-def reduce_rows(w):
-    dtype, height = w.weighted(DTYPES), w.pick(1, 1, 1, 1, 2, 4, 8, 16, 32, 64)
-    block = w.pick(1024, 2048, 4096, 4096, 8192, 8192, 8192) // height
-    length, is_ragged = choose_length(w, block, w.pick(1, 2, 2, 3)), height > 1 and w.chance(0.4)
+def reduce_rows(w, is_long=False):
+    dtype, height = w.weighted(DTYPES), w.pick(1, 1, 1, 1, 2, 4, *(() if is_long else (8, 16, 32, 64)))
+    block = w.pick(*(64, 256, 1024) if is_long else (1024, 2048, 4096, 4096, 8192, 8192, 8192)) // height
+    trips = w.random.randint(1, min(300, 40000 // block // height)) if is_long else w.pick(1, 2, 2, 3)
+    length, is_ragged = choose_length(w, block, trips), height > 1 and w.chance(0.4)
     count = w.number(w.programs * height - is_ragged * w.random.randrange(height), 0.2)
     shape, row_cuts = (height, block)[height == 1 :], (0,) * is_ragged
 
@@ -29,10 +30,16 @@ def reduce_rows(w):
     gathers = w.chance(0.35)
     rows = w.let("i", with_false_hints(w, gathered(w, own, count, is_ragged), shape[:-1])) if gathers else own
     bound = ANY if not is_float(dtype) else 8 if dtype in FP8S else 100
-    source = new_matrix(w, dtype, (w.number(TABLE_ROWS) if gathers else count, length), bound, w.chance(0.9))
+    source = new_matrix(
+        w, dtype, (w.number(TABLE_ROWS) if gathers else count, length), bound, w.chance(0.2 if is_long else 0.9)
+    )
     copy = w.chance(0.3) and new_matrix(w, dtype, (count, length), bound, w.chance(0.7))
 
-    wide, fold, is_late = "float32" if is_float(dtype) else "int32", w.pick("sum", "sum", "sum", "max"), w.chance(0.75)
+    wide, fold, is_late = (
+        "float32" if is_float(dtype) else "int32",
+        w.pick("sum", "sum", "sum", "max"),
+        w.chance(0.5 if is_long else 0.75),
+    )
     total = w.let("acc", f"tl.zeros({shape if is_late else shape[:-1]}, tl.{wide})")
 
     def write_block(first, is_cut):

@@ -16,8 +16,7 @@ GRACE = 3  # for the case in hand, when the run's time is up
 def serve(connection):
     with contextlib.suppress(EOFError):
         while True:
-            text, targets = connection.recv()
-            connection.send(compare(text, targets, connection.send))
+            connection.send(compare(*connection.recv(), connection.send))
 
 
 class Worker:
@@ -53,11 +52,11 @@ class Worker:
         self.stop()
         return failure, []
 
-    def compare(self, text, targets):
+    def compare(self, text, targets, same_bits):
         """The first Failure or None, and the targets that agreed."""
         if not self.process:
             self.start()
-        self.connection.send((text, targets))
+        self.connection.send((text, targets, same_bits))
         failure, agreed = self.answer()
         if self.process and failure and is_on_card(failure.target) and "wrong answer" not in failure.message:
             self.stop()  # a fault on a card spoils its context
