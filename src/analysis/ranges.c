@@ -78,6 +78,7 @@ static Range unclamped_range(const Inst *inst, const ValueFacts *values)
     case OP_CONST: return constant_int(result, &number) ? (Range){number, number} : UNKNOWN;
     case OP_PROGRAM_ID:
     case OP_NUM_PROGRAMS: return (Range){inst->op == OP_NUM_PROGRAMS, inst->attr.axis ? UINT16_MAX : INT32_MAX};
+    case OP_LAUNCHED: return (Range){0, INT32_MAX};
     case OP_IOTA: return (Range){0, result->type.shape[0] - 1};
     case OP_SELECT: return hull(values[inst->args[1]->id].range, values[inst->args[2]->id].range);
     case OP_CAST:

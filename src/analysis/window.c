@@ -2,101 +2,15 @@
  * compares the outcome with the scalars that it came from. */
 #include "analysis/window.h"
 
-#include <string.h>
-
+#include "analysis/polynomial.h"
 #include "ir/builder.h"
 
-enum { MAX_ATOMS = 5, MAX_MONOMIALS = 12, MAX_EXPANSIONS = 400 };
-
-typedef struct {
-    uint64_t coefficient;
-    int count;
-    Value *atoms[MAX_ATOMS]; /* by id; NULL beyond the count */
-} Monomial;
-
-typedef struct {
-    int count;
-    Monomial terms[MAX_MONOMIALS];
-    bool overflowed;
-} Polynomial;
+enum { MAX_EXPANSIONS = 400 };
 
 typedef struct {
     Builder b;
     int expansions;
 } Expander;
-
-/* ---- Algebra ---- */
-
-static int find_like_term(const Polynomial *p, const Monomial *m)
-{
-    for (int i = 0; i < p->count; i++)
-        if (!memcmp(p->terms[i].atoms, m->atoms, sizeof m->atoms))
-            return i;
-    return -1;
-}
-
-static void add_monomial(Polynomial *p, const Monomial *m)
-{
-    int like = find_like_term(p, m);
-    if (like >= 0) {
-        p->terms[like].coefficient += m->coefficient;
-        if (!p->terms[like].coefficient)
-            p->terms[like] = p->terms[--p->count];
-    } else if (p->count == MAX_MONOMIALS) {
-        p->overflowed = true;
-    } else if (m->coefficient) {
-        p->terms[p->count++] = *m;
-    }
-}
-
-static bool multiply_by_atom(Monomial *m, Value *atom)
-{
-    if (m->count == MAX_ATOMS)
-        return false;
-    int at = m->count++;
-    for (; at && m->atoms[at - 1]->id > atom->id; at--)
-        m->atoms[at] = m->atoms[at - 1];
-    m->atoms[at] = atom;
-    return true;
-}
-
-/* sum += x * factor */
-static void add_multiple(Polynomial *sum, const Polynomial *x, const Monomial *factor)
-{
-    sum->overflowed |= x->overflowed;
-    for (int i = 0; i < x->count; i++) {
-        Monomial m = x->terms[i];
-        m.coefficient *= factor->coefficient;
-        for (int j = 0; j < factor->count; j++)
-            sum->overflowed |= !multiply_by_atom(&m, factor->atoms[j]);
-        add_monomial(sum, &m);
-    }
-}
-
-static void add_product(Polynomial *sum, const Polynomial *x, const Polynomial *y)
-{
-    sum->overflowed |= y->overflowed;
-    for (int i = 0; i < y->count; i++)
-        add_multiple(sum, x, &y->terms[i]);
-}
-
-/* The quotient, if `divisor` is one term whose factors all appear in `m`. */
-static bool cancel(const Monomial *m, const Polynomial *divisor, Monomial *quotient)
-{
-    const Monomial *d = &divisor->terms[0];
-    int64_t number = (int64_t)m->coefficient, by = (int64_t)d->coefficient;
-    if (divisor->count != 1 || number == INT64_MIN || number % by)
-        return false;
-    *quotient = (Monomial){.coefficient = (uint64_t)(number / by)};
-    int matched = 0;
-    for (int i = 0; i < m->count; i++) {
-        if (matched < d->count && m->atoms[i] == d->atoms[matched])
-            matched++;
-        else
-            multiply_by_atom(quotient, m->atoms[i]);
-    }
-    return matched == d->count;
-}
 
 static Value *build_monomial(Builder *b, const Monomial *m)
 {
@@ -136,7 +50,7 @@ static void add_steps(Expander *e, Polynomial *sum, const Inst *loop, const Poly
     Value *distance = build_binary(&e->b, OP_SUB, loop->blocks[0]->params[0], loop->args[FOR_START]);
     for (int i = 0; i < step->count; i++) {
         Monomial rate;
-        if (cancel(&step->terms[i], expand(e, loop->args[FOR_STEP]), &rate))
+        if (divide_monomial(&step->terms[i], expand(e, loop->args[FOR_STEP]), &rate))
             add_multiple(sum, expand(e, distance), &rate);
         else
             add_multiple(sum, expand(e, build_binary(&e->b, OP_DIV, distance, loop->args[FOR_STEP])), &step->terms[i]);
@@ -229,7 +143,7 @@ static bool has_parameter(const Monomial *m)
 /* How well `m` suits an axis, or 0: a bounded axis takes what its bound lost, and another the largest stride. */
 static uint64_t suitability(const Candidate *axis, const Monomial *m, Monomial *shift)
 {
-    if (!axis->stride || !cancel(m, axis->stride, shift))
+    if (!axis->stride || !divide_monomial(m, axis->stride, shift))
         return 0;
     if (axis->upper) {
         int like = find_like_term(axis->upper, shift);

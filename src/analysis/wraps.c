@@ -25,10 +25,11 @@ static bool are_equal(const Value *x, const Value *y, int depth)
     return equal;
 }
 
-static bool is_masked_out(const Trace *t, const Inst *store, int axis)
+static bool ends_by_wrap(const Trace *t, const Value *upper)
 {
-    const Access *access = access_of(t->accesses, store);
-    const Value *upper = access->axes[axis].upper, *offset = t->wrapping->offset;
+    const Value *offset = t->wrapping->offset;
+    if (upper && defined_by(upper, OP_MIN))
+        return ends_by_wrap(t, upper->def->args[0]) || ends_by_wrap(t, upper->def->args[1]);
     if (!upper || (defined_by(offset, OP_CAST) && scalar_bits(offset->def->args[0]->type.scalar) < 32))
         return false;
     if (is_constant(offset, 0))
@@ -50,7 +51,7 @@ static bool follow_use(Trace *t, const Inst *inst, int operand, int axis)
     switch (inst->op) {
     case OP_DOT: return (operand == 2 || axis == operand) && spread_to(t, inst->results[0], axis);
     case OP_STORE:
-    case OP_ATOMIC: return operand == ARG_VALUE && is_masked_out(t, inst, axis);
+    case OP_ATOMIC: return operand == ARG_VALUE && ends_by_wrap(t, access_of(t->accesses, inst)->axes[axis].upper);
     case OP_PERMUTE: return spread_to(t, inst->results[0], inst->attr.list[0] == axis ? 0 : 1);
     case OP_YIELD:
         if (owner == t->loop)

@@ -140,7 +140,7 @@ void explain_as_text(Text *out, const Explanation *e, bool is_full)
                                                      : "\nTwo CTAs stay on each SM, and run program after program.");
     for (int i = 0; i < c->schedule->decisions.count; i++) {
         const Decision *d = &c->schedule->decisions.items[i];
-        if (d->detail && (d->what == USE_MERGING || d->what == USE_SPLITTING || d->what == USE_LONE_PIPELINING))
+        if (d->detail && ONLY(d->what) & GRID_SCHEDULES)
             text_printf(out, "\n%c%s.", toupper(d->detail[0]), d->detail + 1);
     }
     text_add(out, "\n");

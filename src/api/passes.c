@@ -60,6 +60,7 @@ static const Stage gpu_stages[] = {
     {"dce-2",                .pass = remove_dead_code},
     {"choose-grid-schedule", .gpu_pass = choose_grid_schedule},
     {"merge-programs",       .gpu_pass = merge_programs},
+    {"widen-programs",       .gpu_pass = widen_programs},
     {"split-programs",       .gpu_pass = split_programs},
     {"split-trips",          .gpu_pass = split_trips},
     {"group-trips",          .gpu_pass = group_trips},

@@ -14,5 +14,6 @@ LaunchRecipe write_recipe(Context *ctx, const LaunchPlan *plan, const Compilatio
         .threads = program->threads,
         .shared_bytes = program->shared_bytes,
         .is_dependent = program->is_dependent,
+        .box_memos = program->grid.coordinates.count ? NEW_ARRAY(ctx, BoxMemo, BOX_MEMOS) : NULL,
     };
 }

@@ -163,6 +163,8 @@ static void install(Context *arena, void *data)
     naiad_variant_info *info = &variant->info;
     *info = describe_program(arena, c);
     variant->recipe = write_recipe(arena, &variant->plan, c);
+    if (request->original)
+        variant->recipe.box_memos = request->original->recipe.box_memos;
     variant->any_grid = request->any_grid;
     variant->is_alternative = request->original;
     if (request->arguments && variant->recipe.grid.nalternatives)
@@ -271,18 +273,24 @@ static const naiad_variant *obtain_alternative(Context *ctx, naiad_variant *orig
     return original;
 }
 
+static bool has_lost_to_rival(const naiad_variant *variant, int index)
+{
+    return variant->recipe.grid.nalternatives == MAX_ALTERNATIVES && index < RIVALS && !variant->alternatives[index] &&
+           variant->alternatives[!index];
+}
+
 const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
                                       const int64_t *grid)
 {
     const GridRule *rule = &variant->recipe.grid;
     int multiprocessors =
         variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
-    for (int i = 0; i < rule->nalternatives; i++) {
-        const Alternative *alternative = &rule->alternatives[i];
-        uint64_t value = arguments && alternative->least_value ? (uint64_t)arguments[alternative->argument].integer : 0;
-        if (gains_from(alternative, grid, value, multiprocessors))
+    _Static_assert(sizeof *arguments == sizeof(uint64_t), "an integer argument is read as a word");
+    const uint64_t *words = arguments ? &arguments->address : NULL;
+    for (int i = 0; i < rule->nalternatives; i++)
+        if (!has_lost_to_rival(variant, i) &&
+            wants_alternative(&variant->recipe, &rule->alternatives[i], words, grid, multiprocessors))
             return obtain_alternative(ctx, variant, i);
-    }
     return variant;
 }
 
@@ -301,7 +309,8 @@ static void prepare(Context *ctx, void *data)
     if (is_legal)
         variant_for_grid(ctx, p->variant, p->arguments, p->grid);
     for (int i = 0; !p->grid && i < p->variant->recipe.grid.nalternatives; i++)
-        obtain_alternative(ctx, p->variant, i);
+        if (!yields_to_rival(&p->variant->recipe.grid, i) && !has_lost_to_rival(p->variant, i))
+            obtain_alternative(ctx, p->variant, i);
 }
 
 bool naiad_variant_prepare(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid,

@@ -131,6 +131,7 @@ static void execute(Machine *m, const Inst *inst)
     case OP_CONST: *result(m, inst, 0) = inst->attr.bits; break;
     case OP_PROGRAM_ID: *result(m, inst, 0) = (uint64_t)m->program[inst->attr.axis]; break;
     case OP_NUM_PROGRAMS: *result(m, inst, 0) = (uint64_t)m->launch->grid[inst->attr.axis]; break;
+    case OP_LAUNCHED: *result(m, inst, 0) = inst->attr.axis < 3 ? (uint64_t)m->launch->grid[inst->attr.axis] : 0; break;
     case OP_PART: *result(m, inst, 0) = (uint64_t)m->part; break;
     case OP_FIRST_PROGRAM:
     case OP_CTA_ID: *result(m, inst, 0) = (uint64_t)m->program[0]; break;

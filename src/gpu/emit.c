@@ -54,6 +54,8 @@ static Text load_parameters(Lowering *l)
         text_printf(&declarations, ",\n\t.param .u32 __grid_%d", axis);
     if (takes_grid_parameters(l->schedule))
         text_add(&declarations, ",\n\t.param .u32 __counter");
+    for (int i = 0; l->schedule->fit.widening && i < BOX_PARAMETERS; i++)
+        text_printf(&declarations, ",\n\t.param .u32 __launched_%d", i);
     return declarations;
 }
 
@@ -101,7 +103,9 @@ static GridRule grid_rule(const Schedule *s)
     GridRule rule = {.residents = is_persistent(s) ? s->partitions.ctas_per_sm : 0,
                      .merged = s->fit.merged,
                      .parts = s->fit.parts,
-                     .nalternatives = s->nalternatives};
+                     .nalternatives = s->nalternatives,
+                     .coordinates = s->coordinates,
+                     .is_widened = s->fit.widening != NULL};
     memcpy(rule.alternatives, s->alternatives, sizeof rule.alternatives);
     return rule;
 }

@@ -17,6 +17,7 @@
  *     BUFFER_LOAD           attr.in_place leaves the tile where it is, for its users to read; attr.for_wgmma says that
  *                           wgmma does. From an unaligned ring, it takes the copy's pointer last.
  *     DIV                   attr.division says whether a loose one of fp32 multiplies by a reciprocal.
+ *     MUL                   With attr.likely, it is a bound in a mask that seldom cuts off more than the others do.
  *     REDUCE                With attr.has_order, it combines along the bits attr.first_bits of an element's place on
  *                           the axis, then attr.next_bits, then the rest, each from the lowest up.
  *     BARRIER               With attr.fences_proxy, TMA too sees what was stored.
@@ -64,6 +65,9 @@
     \
     /* The CTA runs attr.count programs that are neighbours along x, and this is the first. Some may lie past the grid. */ \
     X(FIRST_PROGRAM, "first_program", 0,      PURE) \
+    /* Where tiles are merged, the grid is one of merged programs. For attr.axis below 3, the extents of the one that was \
+     * launched; then those of the box that it fills (recipe/coordinates.h), or 0 if it is still as it was launched. */ \
+    X(LAUNCHED,     "launched",     0,        PURE) \
     X(PART,         "part",         0,        PURE) /* which of the attr.count CTAs of its program this is */ \
     /* Those CTAs are a cluster, and all come here. For each operand in turn there are attr.count results: what each of \
      * the CTAs has sent to this one. An operand with one more axis than they have, in front, has a row for each CTA. */ \

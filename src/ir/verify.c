@@ -406,7 +406,8 @@ static void verify_types(const Verifier *v, const Inst *inst)
         break;
     case OP_PROGRAM_ID:
     case OP_NUM_PROGRAMS:
-        require_axis(v, 3);
+    case OP_LAUNCHED:
+        require_axis(v, inst->op == OP_LAUNCHED ? MAX_RANK : 3);
         require_scalar_in(v, results[0], ONLY(I32));
         break;
     case OP_HISTOGRAM:

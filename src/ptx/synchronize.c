@@ -273,13 +273,15 @@ static void walk_to_end(Synchronizer *s, Scope *scope, State *state)
         wait_before(s, scope, NULL, state, 0);
 }
 
-static void walk_branches(Synchronizer *s, const Step *step, State *state)
+static void walk_branches(Synchronizer *s, Scope *scope, Step *step, State *state)
 {
     State otherwise = *state;
     for (int i = 0; i < 2 && step->inner[i]; i++)
         (step->inner[i]->barrier ? walk_to_end : walk)(s, step->inner[i], i ? &otherwise : state);
     /* ptxas serialises every wgmma if a register is an accumulator in flight on one path, and assigned on the
      * other. */
+    if (!step->inner[1] && otherwise.nflights && !state->nflights && has_step(step->inner[0], STEP_COMMIT))
+        wait_before(s, scope, step, &otherwise, 0);
     for (int i = 0; i < 2 && step->inner[1]; i++) {
         if (!has_step(step->inner[i], STEP_COMMIT))
             continue;
@@ -379,7 +381,7 @@ static void walk(Synchronizer *s, Scope *scope, State *state)
         if (step->inner[0] && meets_in_front(scope, step, state))
             pass_barrier(s, state, insert_before(s, scope, step, STEP_BARRIER));
         switch (step->kind) {
-        case STEP_IF: walk_branches(s, step, state); break;
+        case STEP_IF: walk_branches(s, scope, step, state); break;
         case STEP_LOOP: walk_loop(s, step, state); break;
         case STEP_BEGIN_ACCESS:
             if (needs_barrier(state, &step->access) && !(step->access.region->arrays && is_unordered(scope)))

@@ -52,7 +52,8 @@ typedef struct {
     int nmaps;
     GridRule grid;
     int threads, shared_bytes;
-    bool is_dependent; /* programmatic dependent launch: the code waits by itself for the kernel ahead of it */
+    bool is_dependent;  /* programmatic dependent launch: the code waits by itself for the kernel ahead of it */
+    BoxMemo *box_memos; /* if it has coordinates */
 } LaunchRecipe;
 
 /* ---- Whether a launch may use the code ---- */
@@ -83,6 +84,19 @@ static inline int grid_limit(int axis)
 static inline bool takes_grid(const LaunchRecipe *recipe, const int64_t *grid)
 {
     return !recipe->max_programs || grid[0] <= recipe->max_programs;
+}
+
+/* The recipe may be the alternative's own, or that of the code which lists it. `words` may be NULL. */
+static inline bool wants_alternative(const LaunchRecipe *recipe, const Alternative *when, const uint64_t *words,
+                                     const int64_t *grid, int multiprocessors)
+{
+    const Coordinates *c = &recipe->grid.coordinates;
+    if (!gains_from(when, grid, words && when->least_value ? words[when->argument] : 0, multiprocessors))
+        return false;
+    if (!when->percent || (c->ninputs && !words))
+        return !when->percent;
+    ProgramBox box = find_box(c, recipe->box_memos, words, grid);
+    return gains_from_box(c, &box, when->percent, grid, multiprocessors);
 }
 
 /* ---- Tensor maps ---- */
@@ -127,7 +141,7 @@ typedef struct {
     void **parameters; /* room for the arguments and EXTRA_PARAMETERS more, which pack_launch fills */
 } LaunchOrder;
 
-enum { EXTRA_PARAMETERS = GRID_PARAMETERS + (int)RECIPE_MAPS };
+enum { EXTRA_PARAMETERS = GRID_PARAMETERS + BOX_PARAMETERS + (int)RECIPE_MAPS };
 
 /* What differs between a card and the simulator. */
 typedef struct {
@@ -140,7 +154,7 @@ typedef struct {
 /* The grid of CTAs, and the values of the parameters that are not arguments. */
 typedef struct {
     __attribute__((__aligned__(TMA_MAP_BYTES))) char maps[RECIPE_MAPS][TMA_MAP_BYTES];
-    uint32_t grid[GRID_PARAMETERS];
+    uint32_t grid[GRID_PARAMETERS + BOX_PARAMETERS];
     uint32_t ctas[3];
     MapFlaw flaw; /* if packing failed */
 } PackedLaunch;
@@ -157,7 +171,7 @@ static inline uint64_t resident_ctas(uint64_t programs, uint64_t multiprocessors
  * need that, or else the driver's refusal. */
 static inline void pack_persistent(const LaunchOrder *order, const LaunchSite *site, PackedLaunch *packed)
 {
-    uint64_t programs = (uint64_t)order->grid[0] * (uint64_t)order->grid[1] * (uint64_t)order->grid[2];
+    uint64_t programs = (uint64_t)packed->grid[0] * packed->grid[1] * packed->grid[2];
     uint64_t residents =
         resident_ctas(programs, (uint64_t)site->multiprocessors, (uint64_t)order->recipe->grid.residents);
     bool counts = !order->cooperative && programs > residents && programs <= INT32_MAX;
@@ -165,6 +179,19 @@ static inline void pack_persistent(const LaunchOrder *order, const LaunchSite *s
     packed->grid[3] = counter;
     packed->ctas[0] = (uint32_t)(counter ? residents : programs < INT32_MAX ? programs : INT32_MAX);
     packed->ctas[1] = packed->ctas[2] = 1;
+}
+
+static inline void pack_box(const LaunchOrder *order, PackedLaunch *packed)
+{
+    const Coordinates *c = &order->recipe->grid.coordinates;
+    ProgramBox box = find_box(c, order->recipe->box_memos, order->words, order->grid);
+    int64_t merged[3];
+    merge_grid(c, &box, order->grid, merged);
+    for (int axis = 0; axis < 3; axis++) {
+        packed->grid[GRID_PARAMETERS + axis] = packed->grid[axis];
+        packed->ctas[axis] = packed->grid[axis] = (uint32_t)merged[axis];
+    }
+    memcpy(&packed->grid[GRID_PARAMETERS + 3], box.extents, sizeof box.extents);
 }
 
 /* Points the order's parameters at their values, in its words and in `packed`. False if a tensor map has a flaw. */
@@ -177,6 +204,8 @@ static inline bool pack_launch(const LaunchOrder *order, const LaunchSite *site,
     for (int axis = 0; axis < 3; axis++)
         packed->ctas[axis] = packed->grid[axis] = (uint32_t)order->grid[axis];
     packed->grid[3] = 0;
+    if (recipe->grid.is_widened)
+        pack_box(order, packed);
     if (recipe->grid.residents)
         pack_persistent(order, site, packed);
     if (recipe->grid.merged)

@@ -168,6 +168,29 @@ static void add_map(Text *out, Text *maps, const MapRecipe *map, const char *nam
                 add_array(out, "MapFactor", name, &factors, map->nfactors), map->base, map->element_bytes);
 }
 
+static void add_ints(Text *out, const int *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        text_printf(out, "%s%d", i ? ", " : "{", values[i]);
+    text_add(out, "}, ");
+}
+
+static const char *coordinates_text(Context *ctx, const Coordinates *c)
+{
+    Text text = {.ctx = ctx};
+    text_printf(&text, "{%d, %d, ", c->count, c->axes);
+    add_ints(&text, c->merged, MAX_COORDINATES);
+    add_ints(&text, c->results, MAX_COORDINATES);
+    text_printf(&text, "%d, %d, %d, ", c->ninputs, c->nfixed, c->nformulas);
+    add_ints(&text, c->inputs, MAX_FORMULA_INPUTS);
+    for (int i = 0; i == 0 || i < c->nformulas; i++) {
+        const Formula *f = &c->formulas[i];
+        text_printf(&text, "%s{%d, %d, %d, %d, %d}", i ? ", " : "{", f->op, f->x, f->y, f->z, (int)f->number);
+    }
+    text_add(&text, "}}");
+    return text_string(&text);
+}
+
 /* Defines the recipe's arrays, and returns its initializer. */
 static const char *add_recipe(Text *out, const LaunchRecipe *recipe, int number)
 {
@@ -181,9 +204,16 @@ static const char *add_recipe(Text *out, const LaunchRecipe *recipe, int number)
         add_map(out, &maps, &recipe->maps[i], format_string(ctx, "factors_%d_%d", number, i));
     const char *all_guards = add_array(out, "Guard", format_string(ctx, "guards_%d", number), &guards, recipe->nguards);
     const char *all_maps = add_array(out, "MapRecipe", format_string(ctx, "maps_%d", number), &maps, recipe->nmaps);
-    return format_string(ctx, "{%d, %s, %d, %s, {%d, %d, %d, 0, {{0, 0, 0, 0, 0}}}, %d, %d, %d}", recipe->narguments,
-                         all_guards, recipe->max_programs, all_maps, recipe->grid.residents, recipe->grid.merged,
-                         recipe->grid.parts, recipe->threads, recipe->shared_bytes, recipe->is_dependent);
+    const GridRule *grid = &recipe->grid;
+    const char *rule =
+        format_string(ctx, "{%d, %d, %d, 0, {{0, 0, 0, 0, 0, 0}}, %s, %d}", grid->residents, grid->merged, grid->parts,
+                      coordinates_text(ctx, &grid->coordinates), grid->is_widened);
+    const char *memos = grid->is_widened ? format_string(ctx, "naiad_boxes_%d", number) : "NULL";
+    if (grid->is_widened)
+        text_printf(out, "static BoxMemo %s[BOX_MEMOS];\n", memos);
+    return format_string(ctx, "{%d, %s, %d, %s, %s, %d, %d, %d, %s}", recipe->narguments, all_guards,
+                         recipe->max_programs, all_maps, rule, recipe->threads, recipe->shared_bytes,
+                         recipe->is_dependent, memos);
 }
 
 static void add_code(Text *out, const StandaloneVariant *variant)
@@ -223,9 +253,10 @@ static void add_function(Text *out, const Standalone *standalone)
     for (int i = 0; i < standalone->nvariants; i++) {
         const StandaloneVariant *variant = &standalone->variants[i];
         const Alternative *when = &variant->when;
-        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d}},",
+        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d, %d}},",
                     add_recipe(out, &variant->recipe, i), places[i], variant->needs_apart, variant->is_large,
-                    when->least_programs, when->least_along_x, when->ctas_for_each, when->argument, when->least_value);
+                    when->least_programs, when->least_along_x, when->ctas_for_each, when->argument, when->least_value,
+                    when->percent);
         npointers = variant->needs_apart ? standalone->npointers : npointers;
     }
     for (int i = 0; i < npointers; i++)

@@ -149,8 +149,8 @@ static bool fits_card(const Variant *variant)
 static bool is_wanted(const Variant *variant, const uint64_t *words, const int64_t *grid)
 {
     const Alternative *when = &variant->when;
-    return gains_from(when, grid, when->least_value ? words[when->argument] : 0,
-                      when->ctas_for_each ? card_attribute(CARD_MULTIPROCESSORS) : 0);
+    return wants_alternative(&variant->recipe, when, words, grid,
+                             when->ctas_for_each || when->percent ? card_attribute(CARD_MULTIPROCESSORS) : 0);
 }
 
 static int find_loaded(const Variant *variant, Loaded **found)

@@ -27,12 +27,8 @@ CARD_TARGETS = ("gpu", "gpu:sm_80")
 # Between them, they have all that Ada and Blackwell get and the targets above lack. A card runs what it can of them.
 LATER_ARCHES = ("sm_89", "sm_90_plain", "sm_120")
 LATER_TARGETS = [f"{where}:{arch}" for where in ["sim"] + ["gpu"] * _cuda.available() for arch in LATER_ARCHES]
-GRID_SCHEDULES = (
-    "merging",
-    "splitting",
-    "clusters",
-    "lone-pipelining",
-)  # the code that is shown has these only if forced
+# The code that is shown has these only if they are forced.
+GRID_SCHEDULES = "merging", "tile-merging", "splitting", "clusters", "lone-pipelining"
 OPTIMIZATIONS = re.findall(r'X\(\w+, +"(.+)"\)', (ROOT / "src/gpu/schedule/options.h").read_text())
 
 needs_card = pytest.mark.skipif(not _cuda.available(), reason="there is no card")

@@ -247,6 +247,8 @@ static Reg *grid_number(Lowering *l, const Inst *inst)
 {
     Code *c = l->code;
     const GridFit *fit = &l->schedule->fit;
+    if (inst->op == OP_LAUNCHED)
+        return compute(c, B32, spell(c, "ld.param.u32 $, [__launched_%d]", inst->attr.axis), NULL, NULL, NULL);
     if (inst->op == OP_NUM_PROGRAMS && takes_grid_parameters(l->schedule))
         return compute(c, B32, spell(c, "ld.param.u32 $, [__grid_%d]", inst->attr.axis), NULL, NULL, NULL);
     Reg *number = grid_register(l, inst->op == OP_NUM_PROGRAMS || inst->op == OP_NUM_CTAS, inst->attr.axis);
@@ -298,6 +300,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
         break;
     case OP_FIRST_PROGRAM:
     case OP_PART:
+    case OP_LAUNCHED:
     case OP_CTA_ID:
     case OP_NUM_CTAS:
     case OP_PROGRAM_ID:

@@ -49,7 +49,7 @@ bool thriftier_candidate(const Schedule *failed, Candidate *next)
     } else {
         next->given_up |= ONLY(USE_TMA_BOXES);
         if (!failed->options->alternative)
-            next->given_up |= ONLY(USE_MERGING);
+            next->given_up |= ONLY(USE_MERGING) | ONLY(USE_TILE_MERGING);
         next->most_stages = min_int(next->most_stages - 1, 2);
     }
     return next->most_stages > 0;

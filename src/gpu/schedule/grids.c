@@ -28,6 +28,17 @@ bool depends_on_order(const Inst *inst)
     return has_floats && !(combiner && (combiner->op == OP_MIN || combiner->op == OP_MAX));
 }
 
+bool is_scan_of_floats(const Inst *inst)
+{
+    return inst->op == OP_SCAN && depends_on_order(inst);
+}
+
+bool sums_alike_on_both(const Inst *dot)
+{
+    Scalar sum = dot->results[0]->type.scalar;
+    return sum == TY_I32 || (sum == TY_F32 && scalar_bytes(dot->args[DOT_A]->type.scalar) == 2);
+}
+
 /* The order that is cheapest as the kernel is launched: registers, then lanes, then warps. */
 static void fix_order(Inst *reduce, const Plan *layouts)
 {
@@ -88,6 +99,8 @@ void choose_grid_schedule(Kernel *kernel, Schedule *s)
     /* With more warps than were asked for, a dot may get another instruction than it would in an alternative. */
     if (s->candidate.warps == s->options->num_warps && !consider_merging(kernel, s))
         consider_splitting(kernel, s);
+    if (s->candidate.warps == s->options->num_warps && !s->fit.is_taken)
+        consider_tile_merging(kernel, s);
     if (s->fit.is_taken)
         s->nalternatives = 0;
 }

@@ -14,6 +14,8 @@ void choose_grid_schedule(Kernel *kernel, Schedule *s);
 
 /* merging.c: false if the kernel is not of that kind. */
 bool consider_merging(Kernel *kernel, Schedule *s);
+/* widening.c */
+void consider_tile_merging(Kernel *kernel, Schedule *s);
 /* splitting.c */
 void consider_splitting(Kernel *kernel, Schedule *s);
 
@@ -21,6 +23,9 @@ void consider_splitting(Kernel *kernel, Schedule *s);
 bool offer_alternative(Schedule *s, Optimization what, Alternative alternative);
 /* Whether the bits of a REDUCE or SCAN depend on the order in which it combines. */
 bool depends_on_order(const Inst *inst);
+bool is_scan_of_floats(const Inst *inst);
+/* Whether wgmma and mma.sync give the same bits, as for integers and for 16-bit floats summed in fp32. */
+bool sums_alike_on_both(const Inst *dot);
 /* Settles what would otherwise follow from the layouts: the tree of each reduction, which products fuse into sums, and
  * how each quotient is taken. */
 void fix_rounding(Kernel *kernel, const Schedule *s);

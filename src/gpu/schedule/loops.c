@@ -219,7 +219,8 @@ bool is_ragged(const Planner *p, const LoadPlan *load)
 
 static int stages_asked(const Schedule *s, const Inst *loop)
 {
-    return max_int(loop->attr.stages ? loop->attr.stages : s->options->num_stages, s->fit.is_alone ? 2 : 1);
+    return max_int(loop->attr.stages ? loop->attr.stages : s->options->num_stages,
+                   s->fit.is_alone || s->fit.widening ? 2 : 1);
 }
 
 /* Whether anything but a dot's sum takes `value` before the first wgmma of a trip has started. */

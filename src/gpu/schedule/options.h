@@ -32,6 +32,7 @@
     X(OCCUPANCY,           "occupancy") \
     X(DEPENDENT_LAUNCH,    "dependent-launch") \
     X(MERGING,             "merging") \
+    X(TILE_MERGING,        "tile-merging") \
     X(SPLITTING,           "splitting") \
     X(CLUSTERS,            "clusters") \
     X(LONE_PIPELINING,     "lone-pipelining") \
@@ -51,7 +52,8 @@ _Static_assert(OPTIMIZATION_COUNT <= 64, "the sets of optimizations need more bi
 
 #define ONLY(what) ((Optimizations)1 << (what))
 /* Without these, a kernel runs exactly as it is launched. */
-#define GRID_SCHEDULES (ONLY(USE_MERGING) | ONLY(USE_SPLITTING) | ONLY(USE_CLUSTERS) | ONLY(USE_LONE_PIPELINING))
+#define GRID_SCHEDULES \
+    (ONLY(USE_MERGING) | ONLY(USE_TILE_MERGING) | ONLY(USE_SPLITTING) | ONLY(USE_CLUSTERS) | ONLY(USE_LONE_PIPELINING))
 
 typedef struct {
     Optimizations off, forced;

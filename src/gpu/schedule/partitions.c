@@ -137,7 +137,8 @@ static bool is_alone(const Schedule *s)
     const Tuning *tuning = tuning_of(s);
     int crowding =
         any_load(first, is_seen_misaligned) ? tuning->producer.crowding_if_misaligned : tuning->producer.crowding;
-    return s->fit.is_alone || 2 * cta_bytes(s, first) > s->target->smem_per_sm ||
+    return s->fit.is_alone || (s->fit.widening && !has_one_warpgroup(s)) ||
+           2 * cta_bytes(s, first) > s->target->smem_per_sm ||
            (!has_one_warpgroup(s) && products_of(s, first).registers >= crowding);
 }
 
@@ -292,7 +293,7 @@ void choose_partitions(const Planner *p)
         return;
     int ctas = !is_alone(s) && !drawback_of_two_ctas(s) && decide(s, USE_TWO_CTAS, NULL, NULL, NULL) ? 2 : 1;
     s->partitions = (Partitions){.has_producer = true, .ctas_per_sm = ctas};
-    if (decide(s, USE_PERSISTENCE, NULL, s->fit.is_taken ? "there are few programs" : NULL,
+    if (decide(s, USE_PERSISTENCE, NULL, s->fit.is_taken && !s->fit.widening ? "there are few programs" : NULL,
                drawback_of_persistence(s, ctas)))
         s->programs = has_uneven_programs(s) ? PROGRAMS_ON_DEMAND : PROGRAMS_DEALT;
     choose_issuer(p);

@@ -117,10 +117,10 @@ static void print_cta(Text *out, const Schedule *s)
     };
     const Partitions *p = &s->partitions;
     text_printf(out, "target: %s\nprograms: %s\nwarps: %d", s->target->ptx_target,
-                s->fit.merged       ? "several to a CTA"
-                : s->fit.is_cluster ? "a cluster for each"
-                : s->fit.parts      ? "several CTAs for each"
-                                    : programs[s->programs],
+                s->fit.merged || (s->fit.widening && !is_persistent(s)) ? "several to a CTA"
+                : s->fit.is_cluster                                     ? "a cluster for each"
+                : s->fit.parts                                          ? "several CTAs for each"
+                                                                        : programs[s->programs],
                 s->candidate.warps);
     if (p->has_producer)
         text_printf(out, "%s and a producer warpgroup, %d CTA%s to an SM", p->has_issuer ? ", an issuing warp" : "",

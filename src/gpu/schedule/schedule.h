@@ -48,17 +48,19 @@ typedef enum {
 enum { DIVIDENDS_PER_RECIPROCAL = 4 }; /* in a thread, from which on it pays */
 
 typedef struct Cuts Cuts;
+typedef struct Widening Widening;
 
 /* What an alternative schedule does for its grids. All zeros, for the kernel as it is launched. */
 typedef struct {
     bool is_taken;
-    int merged;           /* programs in a CTA, */
-    const bool *varies;   /* and by id, what differs among them */
-    int parts;            /* CTAs for a program, */
-    const Cuts *cuts;     /* and how they divide its tiles */
-    bool is_cluster;      /* they exchange results, */
-    VEC(Inst *) meetings; /* and meet in front of these */
-    bool is_alone;        /* each CTA has an SM to itself */
+    int merged;               /* programs in a CTA, */
+    const bool *varies;       /* and by id, what differs among them */
+    int parts;                /* CTAs for a program, */
+    const Cuts *cuts;         /* and how they divide its tiles */
+    bool is_cluster;          /* they exchange results, */
+    VEC(Inst *) meetings;     /* and meet in front of these */
+    bool is_alone;            /* each CTA has an SM to itself */
+    const Widening *widening; /* how the tiles of neighbouring programs become one */
 } GridFit;
 
 typedef struct LoopPlan LoopPlan;
@@ -74,6 +76,7 @@ typedef struct {
 
     Alternative alternatives[MAX_ALTERNATIVES];
     int nalternatives;
+    Coordinates coordinates; /* if its tiles can be merged */
     GridFit fit;
     Partitions partitions;
     ProgramMap programs;
@@ -126,7 +129,7 @@ static inline bool is_persistent(const Schedule *s)
 /* Whether the CTAs cannot tell the grid of programs from their own. */
 static inline bool takes_grid_parameters(const Schedule *s)
 {
-    return is_persistent(s) || s->fit.merged;
+    return is_persistent(s) || s->fit.merged || s->fit.widening;
 }
 
 static inline Optimization async_mma_of(const Schedule *s)

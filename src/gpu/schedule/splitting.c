@@ -41,11 +41,6 @@ static const char *obstacle_to_parts(const Kernel *kernel, const Schedule *s, co
     return NULL;
 }
 
-static bool is_scan_of_floats(const Inst *inst)
-{
-    return inst->op == OP_SCAN && depends_on_order(inst);
-}
-
 /* ---- How many parts ---- */
 
 typedef struct {
@@ -59,8 +54,7 @@ typedef struct {
 static bool suits_dot(const Splitter *p, const Cuts *cuts, const Inst *dot, Cut cut)
 {
     Type whole = dot->results[0]->type, part = cut_type(cuts, whole, cut);
-    bool any_unit =
-        whole.scalar == TY_I32 || (whole.scalar == TY_F32 && scalar_bytes(dot->args[DOT_A]->type.scalar) == 2);
+    bool any_unit = sums_alike_on_both(dot);
     int rows = any_unit || best_unit(p->s, dot) != DOT_WGMMA ? LEAST_DOT_EXTENT : WGMMA_ROWS, last = whole.rank - 1;
     return type_elements(&part) * cuts->parts[0] * cuts->parts[1] == type_elements(&whole) &&
            part.shape[last - 1] >= min_int(whole.shape[last - 1], rows) &&

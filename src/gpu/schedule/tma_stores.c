@@ -62,12 +62,37 @@ static bool describe_unclamped(Builder *b, Access access, Window *window)
     return true;
 }
 
+static bool seldom_cuts(const Value *bound)
+{
+    const Inst *cast = defined_by(bound, OP_CAST);
+    return cast && defined_by(cast->args[0], OP_MUL) && cast->args[0]->def->attr.likely;
+}
+
+/* No tensor map could follow such a bound. Gives whether the access does the same without them. */
+static Value *drop_loose_bounds(Builder *b, Access *access)
+{
+    Value *is_same = build_int(b, scalar_type(TY_I1), 1);
+    for (int i = 0; i < access->type.rank; i++) {
+        AccessAxis *axis = &access->axes[i];
+        const Inst *least = axis->upper ? defined_by(axis->upper, OP_MIN) : NULL;
+        if (!axis->upper || !seldom_cuts(least ? least->args[1] : axis->upper))
+            continue;
+        axis->upper = least ? least->args[0] : NULL;
+        Value *end = build_int(b, axis->end->type, access->type.shape[i]);
+        end = least ? build_binary(b, OP_MIN, axis->upper, end) : end;
+        is_same = build_binary(b, OP_AND, is_same, build_binary(b, OP_LE, end, axis->end));
+    }
+    return is_same;
+}
+
 static StorePlan *describe_store(Kernel *kernel, const Accesses *accesses, Inst *store)
 {
     const Access *access = access_of(accesses, store);
     Builder b = {.kernel = kernel, .block = store->parent, .before = store, .loc = store->loc};
     Window window;
-    if (!describe_unclamped(&b, *access, &window) || window.rank > MAX_MAP_RANK)
+    Access loosened = *access;
+    loosened.exact = build_binary(&b, OP_AND, access->exact, drop_loose_bounds(&b, &loosened));
+    if (!describe_unclamped(&b, loosened, &window) || window.rank > MAX_MAP_RANK)
         return NULL;
     const Value *base = window.base;
     if (base->def || base->block != kernel->body || !(kernel->facts[base->index] & FACT_BY_16) ||

@@ -65,6 +65,16 @@ static const Tuning hopper_tuning = {
             .least_programs = 2048,      /* fewer start in about a microsecond */
             .starts_per_instruction = 2, /* of CTAs, while a lone warp runs one */
         },
+    .widen =
+        {
+            .extent = 256,        /* the most columns that one wgmma takes */
+            .sums = 128,          /* in a thread's registers, */
+            .sums_and_kept = 208, /* and with the copies that a masked trip keeps */
+            .stage_bytes = 65536, /* leaves three stages */
+            .band = 8,            /* rows of tiles: a round of the card is then about square */
+            /* Of a tile of 128 by 256, that which one reaches with up to so many products for each element loaded. */
+            .speeds = {{10, 10}, {16, 20}, {25, 40}, {32, 55}, {51, 82}, {64, 93}, {85, 100}},
+        },
     .split =
         {
             .trips = 8,               /* a shorter loop takes little longer than a launch */

@@ -52,6 +52,12 @@ typedef struct {
         int small_bytes, wanted_bytes, programs, warps, elements, work, least_programs, starts_per_instruction;
     } merge;
     struct {
+        int extent, sums, sums_and_kept, stage_bytes, band;
+        struct {
+            int reuse, percent;
+        } speeds[7];
+    } widen;
+    struct {
         int trips, parts, spared_share, bytes_in_flight, ring_bytes, stages, grouped_trips, grouped_bytes;
     } split;
     struct {

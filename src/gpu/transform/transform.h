@@ -7,6 +7,7 @@
 void unroll_loops(Kernel *kernel, Schedule *s);
 void transpose_dots(Kernel *kernel, Schedule *s);
 void merge_programs(Kernel *kernel, Schedule *s);
+void widen_programs(Kernel *kernel, Schedule *s);
 void split_programs(Kernel *kernel, Schedule *s);
 void split_trips(Kernel *kernel, Schedule *s);
 void group_trips(Kernel *kernel, Schedule *s);

@@ -16,7 +16,7 @@ static Value *transposed(Builder *b, Value *x)
 static bool transpose_dot(Rewriter *r, Inst *inst)
 {
     const Transposer *t = r->data;
-    if (inst->op != OP_DOT || !choose_transposition(t->s, &t->known, inst))
+    if (inst->op != OP_DOT || inst->attr.transposed || !choose_transposition(t->s, &t->known, inst))
         return false;
     Builder *b = &r->b;
     Value *args[3];

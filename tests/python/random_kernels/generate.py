@@ -11,6 +11,7 @@ from .indices import scalar_index
 from .products import attention, plain_product
 from .program import Program, Statement
 from .sweeps import choose_range
+from .tiles import tiled_product
 from .writer import Index, Value, Writer, cast, padded_size
 
 MOST_NESTING = 3
@@ -237,6 +238,10 @@ def long_programs(w):
     w.pick(plain_product, plain_product, rows.reduce_rows, products)(w)
 
 
+def neighbouring_tiles(w):
+    w.pick(tiled_product, tiled_product, tiled_product, attention, plain_product)(w)
+
+
 class Family(NamedTuple):
     write: object
     weight: float
@@ -261,6 +266,7 @@ FAMILIES = {
     "small": Family(small_programs, 9, (3, 5, 7, 8), (7, 8, 19, 70), forces=("+merging",)),
     "clustered": Family(clustered_programs, 6, crowds=(None, None, 20, 70), forces=("+clusters",)),
     "long": Family(long_programs, 9, large_chance=0.3, forces=("+splitting", "+splitting", "+lone-pipelining")),
+    "tiles": Family(neighbouring_tiles, 8, (4, 6, 7, 8), (6, 35, 150), forces=("+tile-merging",)),
 }
 RACY_LAUNCHES = 4
 

@@ -1,0 +1,247 @@
+/* A small tile loads far more for each product than a large one, and may be too small for wgmma. In a large grid,
+ * neighbouring programs that share an operand then run as one, with the tile that an expert would have chosen
+ * (widening.h, transform/widen.c). */
+#include "gpu/schedule/widening.h"
+
+#include "analysis/effects.h"
+#include "gpu/schedule/dots.h"
+#include "gpu/schedule/grids.h"
+
+typedef struct {
+    const Kernel *kernel;
+    const Schedule *s;
+    const Inst *loop, *dot; /* the first loop with a dot, and the last dot in that */
+} Widener;
+
+static const Inst *first_loop_of_dots(const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            if (first_loop_of_dots(inst->blocks[i]))
+                return first_loop_of_dots(inst->blocks[i]);
+        if (is_dot(inst) && block->owner && block->owner->op == OP_FOR)
+            return block->owner;
+    }
+    return NULL;
+}
+
+/* ---- Whether it is legal ---- */
+
+static bool has_no_cut(const Inst *inst)
+{
+    return inst->op != OP_STORE && inst->op != OP_ASSUME && has_flag(inst, EFFECT);
+}
+
+static bool keeps_its_sums(const Schedule *s, const Block *block)
+{
+    bool keeps = true;
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            keeps &= keeps_its_sums(s, inst->blocks[i]);
+        if (is_dot(inst))
+            keeps &= inst->results[0]->type.rank == 2 &&
+                     (best_unit(s, inst) == DOT_WGMMA || (best_unit(s, inst) == DOT_MMA && sums_alike_on_both(inst)));
+    }
+    return keeps;
+}
+
+static const char *obstacle_in(const Widener *p)
+{
+    if (analyze_effects(p->kernel)->whole.flags)
+        return "it synchronizes, prints, asserts or has buffers of its own";
+    if (p->s->options->max_registers)
+        return "maxnreg fixes the registers of every warp";
+    if (p->s->runs.count)
+        return "its sums go in runs, for a cluster to share, and a larger tile has no registers for those";
+    if (any_inst(p->kernel->body, has_no_cut))
+        return "it has an atomic, or stores by TMA";
+    if (any_inst(p->kernel->body, is_scan_of_floats))
+        return "a scan of floats would round in another way";
+    return keeps_its_sums(p->s, p->kernel->body) ? NULL : "wgmma would not give the same sums";
+}
+
+/* NULL if it fails, and then `why` may be set. Either coordinate may be NULL. */
+static Widening *try_directions(const Widener *p, const Value *down, const Value *across, const char **why)
+{
+    Widening *w = NEW(p->kernel->ctx, Widening);
+    *w = (Widening){find_cuts(p->kernel, (int[]){down ? 2 : 1, across ? 2 : 1}), {down, across}, .members = {1, 1}};
+    const char *obstacle = w->cuts ? find_drifts(p->kernel, w) : "its tiles have no axis along which to grow";
+    *why = obstacle ? obstacle : *why;
+    return obstacle ? NULL : w;
+}
+
+static Widening *find_direction(const Widener *p, int d, const char **why)
+{
+    const Cuts *cuts = find_cuts(p->kernel, (int[]){2 - d, 1 + d});
+    if (!cuts)
+        return NULL;
+    const StoreCut *largest = &cuts->stores.items[0];
+    Scalars numbers = list_tile_numbers(p->kernel, largest->store->args[ARG_VALUE]->type.shape[largest->cut.axes[d]]);
+    Widening *w = NULL;
+    for (int i = 0; !w && i < numbers.count; i++)
+        w = try_directions(p, d ? NULL : numbers.items[i], d ? numbers.items[i] : NULL, why);
+    return w;
+}
+
+static Widening *find_directions(const Widener *p, const char **why)
+{
+    Widening *down = find_direction(p, 0, why), *across = find_direction(p, 1, why);
+    Widening *both = down && across && down->along[0] != across->along[1]
+                         ? try_directions(p, down->along[0], across->along[1], why)
+                         : NULL;
+    return both ? both : down ? down : across;
+}
+
+/* ---- How many members ---- */
+
+Type wide_type(const Widening *w, Type type, Cut cut)
+{
+    for (int d = 0; d < DIRECTIONS; d++)
+        if (cut.axes[d] != NO_AXIS)
+            type.shape[cut.axes[d]] *= w->members[d];
+    return type;
+}
+
+/* In the first cut that is wanted. */
+static Type widened(const Widening *w, const Value *value)
+{
+    const CutList *list = &w->cuts->wanted[value->id];
+    return wide_type(w, value->type, list->count ? list->items[0] : WHOLE);
+}
+
+static int elements_of(const Widening *w, const Value *value)
+{
+    Type type = widened(w, value);
+    return type.rank < 2 ? 0 : type_elements(&type);
+}
+
+static int warps_for(const Widener *p, const Widening *w)
+{
+    return widened(w, p->dot->results[0]).shape[0] > WGMMA_ROWS ? 2 * WARPGROUP_WARPS : WARPGROUP_WARPS;
+}
+
+/* Where members disagree on the trips, the carried tiles are kept until it is known who wanted the trip. */
+static bool loop_fits(const Widener *p, const Widening *w, const Inst *loop)
+{
+    const Tuning *tuning = tuning_of(p->s);
+    Carried carried = loop_carried(loop);
+    int sums = 0, kept = 0, bytes = 0, threads = max_int(warps_for(p, w), p->s->options->num_warps) * WARP_SIZE;
+    for (int i = 0; i < carried.count; i++) {
+        sums += defined_by(carried.next[i], OP_DOT) ? 0 : elements_of(w, carried.param[i]);
+        kept += disagreement(w, loop) < 0 ? 0 : elements_of(w, carried.param[i]);
+    }
+    FOR_INSTS(inst, loop->blocks[0]) {
+        if (is_dot(inst) && end_of_product(inst) == inst)
+            sums += elements_of(w, inst->results[0]);
+        if (inst->op == OP_LOAD)
+            bytes += elements_of(w, inst->results[0]) * scalar_bytes(inst->results[0]->type.scalar);
+    }
+    return sums <= tuning->widen.sums * threads && sums + kept <= tuning->widen.sums_and_kept * threads &&
+           bytes <= tuning->widen.stage_bytes;
+}
+
+static bool block_fits(const Widener *p, const Widening *w, const Block *block)
+{
+    const Tuning *tuning = tuning_of(p->s);
+    bool fits = true;
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            fits &= block_fits(p, w, inst->blocks[i]);
+        fits &= inst->op != OP_FOR || loop_fits(p, w, inst);
+        fits &= !inst->nresults || elements_of(w, inst->results[0]) <= tuning->widen.sums * 2 * WARPGROUP_SIZE;
+    }
+    return fits;
+}
+
+static bool double_members(const Widener *p, Widening *w, int d)
+{
+    w->members[d] *= 2;
+    Type sums = widened(w, p->dot->results[0]);
+    int most = tuning_of(p->s)->widen.extent;
+    bool fits = w->along[d] && w->members[d] <= MOST_MEMBERS && sums.shape[0] <= most / (is_only_dot(p->dot) ? 1 : 2) &&
+                sums.shape[1] <= most && block_fits(p, w, p->kernel->body);
+    w->members[d] /= fits ? 1 : 2;
+    return fits;
+}
+
+/* The result's shorter side grows, or else its columns, since one wgmma takes all of those. */
+static void choose_members(const Widener *p, Widening *w)
+{
+    Cut cut = w->cuts->wanted[p->dot->results[0]->id].items[0];
+    int of_rows = cut.axes[1] == 0 || cut.axes[0] == 1;
+    for (bool grows = true; grows;) {
+        Type sums = widened(w, p->dot->results[0]);
+        int d = sums.shape[0] < 2 * WGMMA_ROWS && sums.shape[0] <= 2 * sums.shape[1] ? of_rows : !of_rows;
+        grows = double_members(p, w, d) || double_members(p, w, !d);
+    }
+}
+
+static bool is_reduction(const Inst *inst)
+{
+    return inst->op == OP_REDUCE;
+}
+
+/* What a tile reaches of the best speed, by the products for each element that it loads. Attention has only rows to
+ * share its keys among. */
+static int speed_of(const Widener *p, Type sums)
+{
+    const Tuning *tuning = tuning_of(p->s);
+    int rows = sums.shape[0], columns = sums.shape[1];
+    int reuse = any_inst(p->loop->blocks[0], is_reduction) ? rows * 2 / 3 : rows * columns / (rows + columns), step = 0;
+    while (step < COUNT_OF(tuning->widen.speeds) - 1 && reuse > tuning->widen.speeds[step].reuse)
+        step++;
+    return tuning->widen.speeds[step].percent;
+}
+
+/* ---- The alternative ---- */
+
+static const char *merged_tile(const Widener *p, const Widening *w)
+{
+    Type sums = widened(w, p->dot->results[0]);
+    int turned = p->dot->attr.transposed;
+    return format_string(p->s->ctx, "%d by %d programs share a tile of %d by %d", w->members[0], w->members[1],
+                         sums.shape[turned], sums.shape[!turned]);
+}
+
+static void offer_widening(const Widener *p, Schedule *s, const Widening *w)
+{
+    int members = w->members[0] * w->members[1];
+    int percent = 100 * speed_of(p, p->dot->results[0]->type) / speed_of(p, widened(w, p->dot->results[0]));
+    Alternative alternative = {.least_programs = members * 2, .percent = min_int(percent, 99)};
+    if (!offer_alternative(s, USE_TILE_MERGING, alternative)) {
+        last_decision(s)->detail =
+            format_string(s->ctx, "in a grid that then still fills the GPU, %s", merged_tile(p, w));
+        return;
+    }
+    last_decision(s)->detail = merged_tile(p, w);
+    s->fit.widening = w;
+    s->candidate.warps = warps_for(p, w);
+}
+
+void consider_tile_merging(Kernel *kernel, Schedule *s)
+{
+    Widener p = {.kernel = kernel, .s = s, .loop = first_loop_of_dots(kernel->body)};
+    if (!p.loop || !has(s->target, HAS_WGMMA))
+        return;
+    FOR_INSTS(inst, p.loop->blocks[0])
+        p.dot = is_dot(inst) ? inst : p.dot;
+    const char *obstacle = obstacle_in(&p), *why = "it does not number its tiles by the program's number";
+    if (p.dot->results[0]->type.rank == 2 && speed_of(&p, p.dot->results[0]->type) == 100)
+        return;
+    Widening *w = obstacle ? NULL : find_directions(&p, &why);
+    Coordinates coordinates;
+    if (w)
+        choose_members(&p, w);
+    obstacle = obstacle ? obstacle
+               : !w     ? why
+               : w->members[0] * w->members[1] == 1 || widened(w, p.dot->results[0]).shape[0] < WGMMA_ROWS
+                   ? "no larger tile would suit wgmma and fit"
+               : !find_coordinates(kernel, w, &coordinates) ? "the launch cannot work out which tile each program has"
+                                                            : NULL;
+    if (!obstacle)
+        fix_rounding(kernel, s);
+    if (!decide(s, USE_TILE_MERGING, p.loop->loc, obstacle, NULL))
+        return;
+    s->coordinates = coordinates;
+    offer_widening(&p, s, w);
+}
