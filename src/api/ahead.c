@@ -237,7 +237,7 @@ static const int *group_arguments(Context *ctx, Export *export, const LaunchPlan
 /* In front of it go its alternatives for other grids. */
 static void add_with_alternatives(Context *ctx, Export *export, Order order, StandaloneVariant variant)
 {
-    for (int i = yields_to_rival(&variant.recipe.grid, 0); i < variant.recipe.grid.nalternatives; i++) {
+    for (int i = first_alternative(&variant.recipe.grid); i < variant.recipe.grid.nalternatives; i++) {
         order.alternative = 1 + i;
         StandaloneVariant other = make_variant(ctx, export, order);
         other.needs_apart = variant.needs_apart;

@@ -106,9 +106,17 @@ void warn_of_cache(Context *ctx, naiad_runtime *runtime, int error);
 /* naiad_variant_get, for a job. With `any_grid`, the variant has no limit on its programs. */
 naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                               bool any_grid);
+/* The first to compile, where all are compiled at once: of two rivals, the second serves more grids. */
+static inline int first_alternative(const GridRule *rule)
+{
+    return rule->nalternatives == MAX_ALTERNATIVES;
+}
 /* The variant itself, or the alternative that does best with this grid, which is compiled if need be. */
-const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
-                                      const int64_t *grid);
+naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+                                const int64_t *grid);
+/* The alternative that is to run the end of this grid, or NULL. */
+naiad_variant *variant_for_last_wave(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+                                     const int64_t *grid, LastWave *wave);
 void free_variant(naiad_variant *variant);
 
 #endif

@@ -1,5 +1,6 @@
 /* Launching a variant. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "api/overlap.h"
 #include "api/targets.h"
@@ -26,8 +27,8 @@ typedef struct {
 } Request;
 
 /* The variant itself, unless the arguments overlap, or the grid is beyond its limit or calls for another schedule. */
-static const naiad_variant *right_variant(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
-                                          const naiad_launch_options *options)
+static naiad_variant *right_variant(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+                                    const naiad_launch_options *options)
 {
     Arrays arrays = {variant->target, arguments, options->buffers, options->spans};
     naiad_kernel *kernel = options->trust_variant ? variant->kernel : select_twin(ctx, variant->kernel, &arrays);
@@ -43,10 +44,35 @@ static const naiad_variant *right_variant(Context *ctx, naiad_variant *variant, 
     return variant->recipe.grid.nalternatives ? variant_for_grid(ctx, variant, arguments, options->grid) : variant;
 }
 
+static void run(Context *ctx, const naiad_variant *variant, const naiad_argument *arguments,
+                const naiad_launch_options *options, const int64_t *first)
+{
+    Runner runner = target_info(ctx, variant->target)->runner;
+    if (runner == RUNS_ON_CARD) {
+        device_launch(ctx, &variant->code, &variant->plan, arguments, options, first);
+        return;
+    }
+    HostLaunch host = {&variant->plan,
+                       arguments,
+                       options,
+                       variant->runtime->on_message,
+                       variant->runtime->message_data,
+                       variant->runtime->profile,
+                       variant->runtime->sim_seed,
+                       variant->runtime->check_hints,
+                       first};
+    if (runner == RUNS_NATIVELY)
+        cpu_launch(ctx, &variant->runtime->processor, &variant->native, &host);
+    else if (runner == RUNS_SIMULATED)
+        host_simulate(ctx, variant->simulated, &variant->recipe, &host);
+    else
+        host_interpret(ctx, variant->interpreted, &host);
+}
+
 static void launch(Context *ctx, void *data)
 {
     const Request *request = data;
-    const naiad_variant *variant = request->variant;
+    naiad_variant *variant = request->variant;
     naiad_launch_options options;
     read_sized(ctx, &options, sizeof options, request->options, "naiad_launch_options");
     const TargetInfo *target = target_info(ctx, variant->target);
@@ -56,25 +82,16 @@ static void launch(Context *ctx, void *data)
     if (!has_programs(ctx, options.grid))
         return;
     variant = right_variant(ctx, request->variant, request->arguments, &options);
-
-    if (target->runner == RUNS_ON_CARD) {
-        device_launch(ctx, &variant->code, &variant->plan, request->arguments, &options);
-        return;
+    LastWave wave;
+    const naiad_variant *last =
+        options.cooperative ? NULL : variant_for_last_wave(ctx, variant, request->arguments, options.grid, &wave);
+    if (last)
+        memcpy(options.grid, wave.before, sizeof options.grid);
+    run(ctx, variant, request->arguments, &options, NULL);
+    if (last) {
+        memcpy(options.grid, wave.grid, sizeof options.grid);
+        run(ctx, last, request->arguments, &options, wave.first);
     }
-    HostLaunch host = {&variant->plan,
-                       request->arguments,
-                       &options,
-                       variant->runtime->on_message,
-                       variant->runtime->message_data,
-                       variant->runtime->profile,
-                       variant->runtime->sim_seed,
-                       variant->runtime->check_hints};
-    if (target->runner == RUNS_NATIVELY)
-        cpu_launch(ctx, &variant->runtime->processor, &variant->native, &host);
-    else if (target->runner == RUNS_SIMULATED)
-        host_simulate(ctx, variant->simulated, &variant->recipe, &host);
-    else
-        host_interpret(ctx, variant->interpreted, &host);
 }
 
 bool naiad_launch(naiad_variant *variant, const naiad_argument *arguments, const naiad_launch_options *options,

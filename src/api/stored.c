@@ -8,7 +8,8 @@
 extern const char build_identity[];
 
 _Static_assert(sizeof(GpuOptions) == 40, "a new option belongs in compilation_key");
-_Static_assert(sizeof(GpuProgram) - sizeof(GridRule) == 96, "a new result belongs in pack_results and unpack_results");
+_Static_assert((sizeof(GpuProgram) - sizeof(GridRule)) / sizeof(void *) == 12,
+               "a new result belongs in pack_results and unpack_results");
 
 static void add_string(Text *text, const char *string)
 {

@@ -252,9 +252,9 @@ naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target t
 
 /* ---- Alternatives ---- */
 
-static const naiad_variant *obtain_alternative(Context *ctx, naiad_variant *original, int index)
+static naiad_variant *obtain_alternative(Context *ctx, naiad_variant *original, int index)
 {
-    const naiad_variant *variant = original->alternatives[index];
+    naiad_variant *variant = original->alternatives[index];
     if (variant)
         return variant;
     if (original->target == NAIAD_TARGET_GPU)
@@ -279,19 +279,36 @@ static bool has_lost_to_rival(const naiad_variant *variant, int index)
            variant->alternatives[!index];
 }
 
-const naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
-                                      const int64_t *grid)
+static int multiprocessors_for(const naiad_variant *variant)
+{
+    return variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
+}
+
+naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+                                const int64_t *grid)
 {
     const GridRule *rule = &variant->recipe.grid;
-    int multiprocessors =
-        variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
     _Static_assert(sizeof *arguments == sizeof(uint64_t), "an integer argument is read as a word");
     const uint64_t *words = arguments ? &arguments->address : NULL;
     for (int i = 0; i < rule->nalternatives; i++)
         if (!has_lost_to_rival(variant, i) &&
-            wants_alternative(&variant->recipe, &rule->alternatives[i], words, grid, multiprocessors))
+            wants_alternative(&variant->recipe, &rule->alternatives[i], words, grid, multiprocessors_for(variant)))
             return obtain_alternative(ctx, variant, i);
     return variant;
+}
+
+naiad_variant *variant_for_last_wave(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
+                                     const int64_t *grid, LastWave *wave)
+{
+    for (int i = 0; i < variant->recipe.grid.nalternatives; i++) {
+        const Alternative *when = &variant->recipe.grid.alternatives[i];
+        uint64_t value = arguments && when->least_value ? arguments[when->argument].address : 0;
+        if (!find_last_wave(when, grid, value, multiprocessors_for(variant), wave) || has_lost_to_rival(variant, i))
+            continue;
+        naiad_variant *last = obtain_alternative(ctx, variant, i);
+        return last == variant ? NULL : last;
+    }
+    return NULL;
 }
 
 typedef struct {
@@ -307,9 +324,11 @@ static void prepare(Context *ctx, void *data)
     for (int axis = 0; is_legal && axis < 3; axis++)
         is_legal = p->grid[axis] <= grid_limit(axis);
     if (is_legal)
-        variant_for_grid(ctx, p->variant, p->arguments, p->grid);
-    for (int i = 0; !p->grid && i < p->variant->recipe.grid.nalternatives; i++)
-        if (!yields_to_rival(&p->variant->recipe.grid, i) && !has_lost_to_rival(p->variant, i))
+        variant_for_last_wave(ctx, variant_for_grid(ctx, p->variant, p->arguments, p->grid), p->arguments, p->grid,
+                              &(LastWave){0});
+    for (int i = first_alternative(&p->variant->recipe.grid); !p->grid && i < p->variant->recipe.grid.nalternatives;
+         i++)
+        if (!has_lost_to_rival(p->variant, i))
             obtain_alternative(ctx, p->variant, i);
 }
 

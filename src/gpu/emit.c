@@ -54,6 +54,8 @@ static Text load_parameters(Lowering *l)
         text_printf(&declarations, ",\n\t.param .u32 __grid_%d", axis);
     if (takes_grid_parameters(l->schedule))
         text_add(&declarations, ",\n\t.param .u32 __counter");
+    for (int axis = 0; l->schedule->fit.is_offset && axis < 3; axis++)
+        text_printf(&declarations, ",\n\t.param .u32 __first_%d", axis);
     for (int i = 0; l->schedule->fit.widening && i < BOX_PARAMETERS; i++)
         text_printf(&declarations, ",\n\t.param .u32 __launched_%d", i);
     return declarations;
@@ -105,8 +107,11 @@ static GridRule grid_rule(const Schedule *s)
                      .parts = s->fit.parts,
                      .nalternatives = s->nalternatives,
                      .coordinates = s->coordinates,
-                     .is_widened = s->fit.widening != NULL};
+                     .is_widened = s->fit.widening != NULL,
+                     .is_offset = s->fit.is_offset};
     memcpy(rule.alternatives, s->alternatives, sizeof rule.alternatives);
+    for (int i = 0; i < rule.nalternatives; i++)
+        rule.alternatives[i].takes_last_wave &= s->splits_last_wave;
     return rule;
 }
 

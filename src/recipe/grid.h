@@ -10,6 +10,7 @@ typedef struct {
     int ctas_for_each;         /* program, which must leave none without an SM */
     int argument, least_value; /* an integer that makes a loop long */
     int percent;               /* of its speed that the programs have unmerged. They must fill a box */
+    bool takes_last_wave;      /* of a larger grid too, in a launch of its own */
 } Alternative;
 
 /* Of three, the first two are rivals: a variant compiles whichever a launch wants first, and never the other. */
@@ -25,13 +26,8 @@ typedef struct {
     Alternative alternatives[MAX_ALTERNATIVES]; /* the first that suits a launch is the best */
     Coordinates coordinates;                    /* if tiles are merged, here or in an alternative */
     bool is_widened;                            /* they are here. The counts above then speak of merged programs */
+    bool is_offset;                             /* its programs may start elsewhere than at 0 */
 } GridRule;
-
-/* Whether an alternative is left out where all are compiled at once, as the second rival serves more grids. */
-static inline bool yields_to_rival(const GridRule *rule, int index)
-{
-    return rule->nalternatives == MAX_ALTERNATIVES && index == 0;
-}
 
 /* `value` is that of the alternative's argument. */
 static inline bool gains_from(const Alternative *alternative, const int64_t *grid, uint64_t value, int multiprocessors)
@@ -53,10 +49,37 @@ static inline bool gains_from_box(const Coordinates *c, const ProgramBox *box, i
     return box->extents[0] && (double)places * c->merged[0] * c->merged[1] * percent < 100 * (double)programs;
 }
 
+/* The end of a grid, from `first` on, and the grid before that. */
+typedef struct {
+    int64_t before[3], first[3], grid[3];
+} LastWave;
+
+/* A CTA for each SM takes a grid in waves, and the last may leave most of them idle. That is worth a second launch if
+ * the loop is long and the waves are few. Only the grid's last axis is divided. */
+static inline bool find_last_wave(const Alternative *when, const int64_t *grid, uint64_t value, int multiprocessors,
+                                  LastWave *wave)
+{
+    enum { MOST_WAVES = 8, LONGER = 4 };
+    int64_t programs = grid[0] * grid[1] * grid[2];
+    if (!when->takes_last_wave || programs <= multiprocessors || programs / multiprocessors > MOST_WAVES)
+        return false;
+    int last = grid[2] > 1 ? 2 : grid[1] > 1;
+    int64_t whole = programs / multiprocessors * multiprocessors / (programs / grid[last]);
+    for (int axis = 0; axis < 3; axis++) {
+        wave->first[axis] = axis == last ? whole : 0;
+        wave->before[axis] = axis == last ? whole : grid[axis];
+        wave->grid[axis] = grid[axis] - wave->first[axis];
+    }
+    return wave->grid[last] && gains_from(when, wave->grid, value / LONGER, multiprocessors);
+}
+
 /* CTAs that cannot tell the grid of programs from their own get it after the arguments, with the number of a counter.
- * If tiles are merged, the grid as it was launched follows, and the extents of its box. */
+ * If tiles are merged, the grid as it was launched follows, and the extents of its box. Those that may be offset
+ * get only their first program. */
 static inline int grid_parameters(const GridRule *rule)
 {
+    if (rule->is_offset)
+        return 3;
     return rule->is_widened ? GRID_PARAMETERS + BOX_PARAMETERS : rule->residents || rule->merged ? GRID_PARAMETERS : 0;
 }
 

@@ -138,7 +138,8 @@ typedef struct {
     const int64_t *grid;
     void *stream;
     bool cooperative;
-    void **parameters; /* room for the arguments and EXTRA_PARAMETERS more, which pack_launch fills */
+    void **parameters;    /* room for the arguments and EXTRA_PARAMETERS more, which pack_launch fills */
+    const int64_t *first; /* program of a last wave, or NULL */
 } LaunchOrder;
 
 enum { EXTRA_PARAMETERS = GRID_PARAMETERS + BOX_PARAMETERS + (int)RECIPE_MAPS };
@@ -204,6 +205,8 @@ static inline bool pack_launch(const LaunchOrder *order, const LaunchSite *site,
     for (int axis = 0; axis < 3; axis++)
         packed->ctas[axis] = packed->grid[axis] = (uint32_t)order->grid[axis];
     packed->grid[3] = 0;
+    for (int axis = 0; recipe->grid.is_offset && axis < 3; axis++)
+        packed->grid[axis] = order->first ? (uint32_t)order->first[axis] : 0;
     if (recipe->grid.is_widened)
         pack_box(order, packed);
     if (recipe->grid.residents)

@@ -223,7 +223,7 @@ static void map_pointers(Context *ctx, const Driver *driver, const LaunchPlan *p
 }
 
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
-                   const naiad_launch_options *options)
+                   const naiad_launch_options *options, const int64_t *first)
 {
     const Driver *driver = code->device.driver;
     uint64_t few_words[PARAMETERS_ON_STACK];
@@ -240,7 +240,7 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
         map_pointers(ctx, driver, plan, words);
 
     CardCode card = {driver, code->function.handle, code->device.multiprocessors, code->function.counters, code->memos};
-    LaunchOrder order = {code->recipe, words, options->grid, options->stream, options->cooperative, addresses};
+    LaunchOrder order = {code->recipe, words, options->grid, options->stream, options->cooperative, addresses, first};
     MapFlaw flaw = {0};
     int status = launch_on_card(&card, &order, &flaw);
     if (flaw.map && !flaw.status)

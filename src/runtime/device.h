@@ -49,6 +49,6 @@ void device_load(Context *ctx, DeviceCode *code, const CodeImages *images);
 void device_unload(DeviceCode *code);
 
 void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
-                   const naiad_launch_options *options);
+                   const naiad_launch_options *options, const int64_t *first);
 
 #endif

@@ -148,8 +148,11 @@ static Text parameter_space(Context *ctx, const LaunchPlan *plan, const LaunchOr
 void host_simulate(Context *ctx, const SimProgram *program, const LaunchRecipe *recipe, const HostLaunch *launch)
 {
     const LaunchPlan *plan = launch->plan;
-    LaunchOrder order = {recipe, encoded_arguments(ctx, launch), launch->options->grid,
+    LaunchOrder order = {recipe,
+                         encoded_arguments(ctx, launch),
+                         launch->options->grid,
                          .cooperative = launch->options->cooperative,
+                         .first = launch->first,
                          .parameters = NEW_ARRAY(ctx, void *, plan->nparameters + EXTRA_PARAMETERS)};
     PackedLaunch packed;
     if (!pack_launch(&order, &(LaunchSite){SIMULATED_MULTIPROCESSORS, first_counter, encode_map, ctx}, &packed))

@@ -17,6 +17,7 @@ typedef struct {
     bool profile;             /* in the simulator: end with a message on bank conflicts and sectors */
     uint32_t seed;            /* likewise: if not 0, interleave programs */
     bool refuses_false_hints; /* where the interpreter would only warn */
+    const int64_t *first;     /* as a LaunchOrder has it */
 } HostLaunch;
 
 /* NULL unless argument `index` is a pointer whose storage is known. */

@@ -206,8 +206,8 @@ static const char *add_recipe(Text *out, const LaunchRecipe *recipe, int number)
     const char *all_maps = add_array(out, "MapRecipe", format_string(ctx, "maps_%d", number), &maps, recipe->nmaps);
     const GridRule *grid = &recipe->grid;
     const char *rule =
-        format_string(ctx, "{%d, %d, %d, 0, {{0, 0, 0, 0, 0, 0}}, %s, %d}", grid->residents, grid->merged, grid->parts,
-                      coordinates_text(ctx, &grid->coordinates), grid->is_widened);
+        format_string(ctx, "{%d, %d, %d, 0, {{0, 0, 0, 0, 0, 0, 0}}, %s, %d, %d}", grid->residents, grid->merged,
+                      grid->parts, coordinates_text(ctx, &grid->coordinates), grid->is_widened, grid->is_offset);
     const char *memos = grid->is_widened ? format_string(ctx, "naiad_boxes_%d", number) : "NULL";
     if (grid->is_widened)
         text_printf(out, "static BoxMemo %s[BOX_MEMOS];\n", memos);
@@ -253,10 +253,10 @@ static void add_function(Text *out, const Standalone *standalone)
     for (int i = 0; i < standalone->nvariants; i++) {
         const StandaloneVariant *variant = &standalone->variants[i];
         const Alternative *when = &variant->when;
-        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d, %d}},",
+        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d, %d, %d}},",
                     add_recipe(out, &variant->recipe, i), places[i], variant->needs_apart, variant->is_large,
                     when->least_programs, when->least_along_x, when->ctas_for_each, when->argument, when->least_value,
-                    when->percent);
+                    when->percent, when->takes_last_wave);
         npointers = variant->needs_apart ? standalone->npointers : npointers;
     }
     for (int i = 0; i < npointers; i++)

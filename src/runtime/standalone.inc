@@ -169,6 +169,23 @@ static int find_loaded(const Variant *variant, Loaded **found)
     return status;
 }
 
+static bool has_last_wave(const Variant *variant, const uint64_t *words, const int64_t *grid, LastWave *wave)
+{
+    const Alternative *when = &variant->when;
+    return when->takes_last_wave && find_last_wave(when, grid, when->least_value ? words[when->argument] : 0,
+                                                   card_attribute(CARD_MULTIPROCESSORS), wave);
+}
+
+static int launch_variant(const Variant *variant, void *stream, const int64_t *grid, const int64_t *first, uint64_t *words)
+{
+    Loaded *loaded = NULL;
+    int status = find_loaded(variant, &loaded);
+    void *parameters[NAIAD_ARGUMENTS + (int)EXTRA_PARAMETERS];
+    LaunchOrder order = {&variant->recipe, words, grid, stream, false, parameters, first};
+    MapFlaw flaw;
+    return status ? status : launch_on_card(&loaded->code, &order, &flaw);
+}
+
 /* Launch the first variant that is right for the arguments and the card. */
 static int naiad_call(const Function *function, bool known_apart, void *stream, const int64_t *grid, uint64_t *words)
 {
@@ -183,10 +200,12 @@ static int naiad_call(const Function *function, bool known_apart, void *stream, 
         return DRIVER_INVALID_VALUE;
     if (is_empty)
         return 0;
-    Loaded *loaded = NULL;
-    int status = find_loaded(variant, &loaded);
-    void *parameters[NAIAD_ARGUMENTS + (int)EXTRA_PARAMETERS];
-    LaunchOrder order = {&variant->recipe, words, grid, stream, false, parameters};
-    MapFlaw flaw;
-    return status ? status : launch_on_card(&loaded->code, &order, &flaw);
+    /* A variant's alternatives stand in front of it. */
+    LastWave wave;
+    const Variant *last = function->variants;
+    while (last < variant && !(!variant->when.percent && is_right(last, words, grid, apart) && fits_card(last) &&
+                               has_last_wave(last, words, grid, &wave)))
+        last++;
+    int status = launch_variant(variant, stream, last < variant ? wave.before : grid, NULL, words);
+    return status || last == variant ? status : launch_variant(last, stream, wave.grid, wave.first, words);
 }

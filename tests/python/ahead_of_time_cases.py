@@ -148,6 +148,26 @@ def test_grids_get_their_schedules(tmp_path_factory):
     assert not mock or len(set(texts)) == 4
 
 
+@pytest.mark.skipif("sm_90" not in TARGETS, reason="only Hopper merges tiles")
+def test_tiles_are_merged_and_a_last_wave_is_split(tmp_path_factory):
+    def matmul(tile, *options):
+        signature = "*fp16:16, *fp16:16, *fp16:16, i32:16, i32:16, i32:16, i32:16, 1, i32:16, 1, i32:16, " + tile
+        options = "--kernel", "matmul", "--signature", signature, "--target", "sm_90", *options
+        return build(tmp_path_factory.mktemp("matmul"), KERNELS, *options)
+
+    def check(function, programs, m, n, k, mark):
+        a, b = (skewed(np.random.default_rng(k).integers(-2, 3, s).astype(np.float16), 0) for s in ((m, k), (k, n)))
+        c = skewed(np.zeros((m, n), np.float16), 0)
+        assert function((programs,), a, b, c, m, n, k, k, n, n, function="function_apart") == 0
+        assert np.array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+        assert not mock or mark in mock.last_ptx
+
+    check(matmul("16, 32, 16"), 41 * 23, 41 * 16, 23 * 32, 32, b"__launched_")
+    programs = _cuda.properties(0)["multiprocessor_count"] + 3
+    persistent = matmul("64, 16, 16", "--schedule=+warp-specialization,-two-ctas,-tile-merging")
+    check(persistent, programs, 64 * programs, 16, 512, b"__first_")
+
+
 @pytest.mark.parametrize("name", ["load", "driver", "launch", "Guard", "aligned", "words"])
 def test_a_function_named_like_something_in_its_own_launcher(name, tmp_path):
     move = build(tmp_path, STRIDED_KERNEL, "--kernel", "move", "--signature", "*i32, *i32, 32, 1, 32, 1", name=name)

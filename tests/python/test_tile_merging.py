@@ -1,14 +1,17 @@
 """Neighbouring programs that share one larger tile: right, and with the bits of the launched form."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import needs_card
+from harness import needs_card, run_python
+from mock_driver import MOCK_FOLDER, needs_mock
 from test_grids import AS_LAUNCHED, normal, results
 
 import naiad
 import naiad.language as tl
+from naiad import _cuda
 
 on_hopper = pytest.mark.parametrize("target", ["sim", pytest.param("gpu", marks=needs_card)], indirect=True)
 
@@ -248,3 +251,55 @@ def test_a_trip_that_a_program_would_not_make_leaves_it_untouched(target):
     _, (out,) = results(launch, [expected], naiad_schedule="+tile-merging")
     assert np.isnan(out[96:127]).all()
     np.testing.assert_allclose(out[:96], expected[:96], atol=3e-3)
+
+
+# ---- The last wave ----
+
+PERSISTENT = "+warp-specialization,-two-ctas,-tile-merging"
+
+
+@naiad.jit
+def add_bands(A, B, C, K):
+    rows = (tl.program_id(0) + tl.program_id(1)) * 64 + tl.arange(0, 64)[:, None]
+    i = tl.arange(0, 16)
+    acc = tl.zeros((64, 16), tl.float32)
+    for k in range(0, K, 16):
+        acc = tl.dot(tl.load(A + rows * K + k + i[None, :]), tl.load(B + (k + i[:, None]) * 16 + i[None, :]), acc)
+    tl.store(C + rows * 16 + i[None, :], acc)
+
+
+@on_hopper
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_last_wave_is_split(target, axis):
+    programs = _cuda.properties(0)["multiprocessor_count"] + 5 if target.on_card else 4
+    a, b = normal("float16", 64 * programs, 512), normal("float16", 512, 16)
+
+    def launch(c, **options):
+        return add_bands[(1, programs) if axis else (programs,)](a, b, c, 512, **options)
+
+    expected = product(a, b)
+    compiled, (got,) = results(launch, [expected], naiad_schedule=PERSISTENT)
+    _, (whole,) = results(launch, [expected], naiad_schedule=f"{PERSISTENT},-splitting")
+    np.testing.assert_allclose(got, expected, atol=1e-3)
+    np.testing.assert_array_equal(got, whole)
+    assert "sm_90a" not in compiled.asm["schedule"] or "a last wave" in compiled.asm["schedule"]
+
+
+# ---- What is compiled, and when ----
+
+
+@needs_mock
+def test_every_batch_size_of_a_matmul_together_needs_three_schedules(tmp_path):
+    program = """
+import naiad, harness, mock_driver, numpy, test_tile_merging as cases
+naiad.JITFunction.run = harness.launch_on_card
+a, b, c = (numpy.zeros(16, numpy.float16) for _ in range(3))
+for m in *range(16, 4097, 16), 16:
+    cases.swizzled[(naiad.cdiv(m, 32) * 16,)](a, b, c, m, 512, 4096, 32, 32, 8)
+    code = mock_driver.mock_state().last_ptx
+    print(hash(code), b"__launched" in code)
+"""
+    environment = {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "MOCK_CUDA_IDLE": "1", "NAIAD_PTXAS": ""}
+    done = run_python("-c", program, extra_path=Path(__file__).parent, NAIAD_CACHE_DIR=str(tmp_path), **environment)
+    assert done.returncode == 0, done.stderr
+    assert sorted(line.split()[1] for line in set(done.stdout.splitlines())) == ["False", "False", "True"]

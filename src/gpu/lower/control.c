@@ -256,7 +256,12 @@ static Reg *grid_number(Lowering *l, const Inst *inst)
         return mul_constant(c, number, fit->merged);
     if (inst->op == OP_PART)
         return and_constant(c, number, (uint64_t)fit->parts - 1);
-    return fit->parts && !inst->attr.axis ? shift_by(c, number, -trailing_zeros((uint64_t)fit->parts)) : number;
+    if (fit->parts && !inst->attr.axis)
+        number = shift_by(c, number, -trailing_zeros((uint64_t)fit->parts));
+    if (!fit->is_offset)
+        return number;
+    return int_add(c, number,
+                   compute(c, B32, spell(c, "ld.param.u32 $, [__first_%d]", inst->attr.axis), NULL, NULL, NULL));
 }
 
 static void lower_grid_query(Lowering *l, const Inst *inst)

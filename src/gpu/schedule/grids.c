@@ -17,6 +17,18 @@ bool offer_alternative(Schedule *s, Optimization what, Alternative alternative)
     return s->nalternatives == s->options->alternative;
 }
 
+static bool counts_programs(const Inst *inst)
+{
+    return inst->op == OP_NUM_PROGRAMS;
+}
+
+/* Only a kernel with a dot is ever persistent. */
+bool can_divide_grid(const Kernel *kernel, const Schedule *s)
+{
+    return has(s->target, HAS_SETMAXNREG) && any_inst(kernel->body, is_dot) &&
+           !any_inst(kernel->body, counts_programs) && !s->options->is_dependent && !s->options->starts_dependents;
+}
+
 bool depends_on_order(const Inst *inst)
 {
     if (inst->op != OP_REDUCE && inst->op != OP_SCAN)

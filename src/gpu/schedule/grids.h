@@ -19,6 +19,8 @@ void consider_tile_merging(Kernel *kernel, Schedule *s);
 /* splitting.c */
 void consider_splitting(Kernel *kernel, Schedule *s);
 
+/* Whether the programs may be launched as two grids. */
+bool can_divide_grid(const Kernel *kernel, const Schedule *s);
 /* Adds one. True if it is this compilation's, by the options or because `what` is forced and none is taken yet. */
 bool offer_alternative(Schedule *s, Optimization what, Alternative alternative);
 /* Whether the bits of a REDUCE or SCAN depend on the order in which it combines. */

@@ -283,6 +283,17 @@ static void divide_registers(Schedule *s)
     }
 }
 
+/* Two CTAs to an SM lose less to a last wave: one that is left alone runs faster. */
+static void consider_last_wave(Schedule *s)
+{
+    bool is_offered = false;
+    for (int i = 0; i < s->nalternatives; i++)
+        is_offered |= s->alternatives[i].takes_last_wave;
+    s->splits_last_wave = is_offered && is_persistent(s) && s->partitions.ctas_per_sm == 1;
+    if (s->splits_last_wave && decide(s, USE_SPLITTING, NULL, NULL, NULL))
+        last_decision(s)->detail = "a last wave of a few long programs is split likewise, in a second launch";
+}
+
 void choose_partitions(const Planner *p)
 {
     Schedule *s = p->s;
@@ -296,6 +307,7 @@ void choose_partitions(const Planner *p)
     if (decide(s, USE_PERSISTENCE, NULL, s->fit.is_taken && !s->fit.widening ? "there are few programs" : NULL,
                drawback_of_persistence(s, ctas)))
         s->programs = has_uneven_programs(s) ? PROGRAMS_ON_DEMAND : PROGRAMS_DEALT;
+    consider_last_wave(s);
     choose_issuer(p);
     divide_registers(s);
     share_stages(s);

@@ -57,6 +57,7 @@ typedef struct {
     const bool *varies;       /* and by id, what differs among them */
     int parts;                /* CTAs for a program, */
     const Cuts *cuts;         /* and how they divide its tiles */
+    bool is_offset;           /* they may be only the end of the grid */
     bool is_cluster;          /* they exchange results, */
     VEC(Inst *) meetings;     /* and meet in front of these */
     bool is_alone;            /* each CTA has an SM to itself */
@@ -77,6 +78,7 @@ typedef struct {
     Alternative alternatives[MAX_ALTERNATIVES];
     int nalternatives;
     Coordinates coordinates; /* if its tiles can be merged */
+    bool splits_last_wave;
     GridFit fit;
     Partitions partitions;
     ProgramMap programs;

@@ -135,6 +135,7 @@ static int warps_for_part(const Splitter *p, const Cuts *cuts)
 static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative, const Cuts *cuts)
 {
     int parts = alternative.ctas_for_each = cuts->parts[0] * cuts->parts[1];
+    alternative.takes_last_wave = can_divide_grid(p->kernel, s);
     decide(s, USE_SPLITTING, p->loop->loc, NULL, NULL);
     last_decision(s)->detail =
         format_string(s->ctx, "with %d SMs for each program and a long loop, %d by %d CTAs share its tiles", parts,
@@ -145,6 +146,7 @@ static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative,
         format_string(s->ctx, "%d by %d CTAs share a program's tiles", cuts->parts[0], cuts->parts[1]);
     s->fit.cuts = cuts;
     s->fit.parts = parts;
+    s->fit.is_offset = alternative.takes_last_wave;
     s->fit.is_alone = allows(s, USE_LONE_PIPELINING);
     s->candidate.warps = warps_for_part(p, cuts);
 }

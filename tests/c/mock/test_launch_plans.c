@@ -112,13 +112,13 @@ static void launch_through_driver(Context *ctx)
     static const int rows[] = {ROWS, ROWS, ROWS - 3, ROWS - 3, ROWS}, encoded[] = {1, 1, 2, 2, 3};
     for (int i = 0; i < COUNT_OF(rows); i++) {
         arguments[2].integer = rows[i];
-        device_launch(ctx, &code, &plan, arguments, &options);
+        device_launch(ctx, &code, &plan, arguments, &options, NULL);
         check_box(CARD_BLOCKS);
         CHECK_INT(mock_cuda()->encoded_maps, encoded[i]);
     }
     /* When the counters have run out, each program gets a CTA. */
     memset(code.function.counters->streams, 0xff, sizeof code.function.counters->streams);
-    device_launch(ctx, &code, &plan, arguments, &options);
+    device_launch(ctx, &code, &plan, arguments, &options, NULL);
     check_box(5 * 6 * 7);
     device_unload(&code);
 }
