@@ -12,6 +12,7 @@ from test_grids import AS_LAUNCHED, normal, results
 import naiad
 import naiad.language as tl
 from naiad import _cuda
+from naiad.tools.tensor_descriptor import TensorDescriptor
 
 on_hopper = pytest.mark.parametrize("target", ["sim", pytest.param("gpu", marks=needs_card)], indirect=True)
 
@@ -164,6 +165,48 @@ def test_only_columns_merge_where_each_block_of_rows_has_its_own_weights(target)
         return experts[(blocks * 5,)](x, w, y, tokens, chosen, 320, 64, **options)
 
     check_merging(launch, [expected], (1, 4), by_tma=1)
+
+
+@naiad.jit
+def described(a, b, c, K):
+    top, left = tl.program_id(0) * 64, tl.program_id(1) * 64
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 64):
+        acc = tl.dot(a.load([top, k]), b.load([left, k]).T, acc)
+    c.store([top, left], acc)
+
+
+@on_hopper
+def test_descriptors(target):
+    m, n = (2100, 3096) if target.on_card else (130, 280)
+    a, b = normal("float16", m, 72), normal("float16", n, 72)
+
+    def launch(c, **options):
+        descriptors = (TensorDescriptor(x, list(x.shape), [x.shape[1], 1], [64, 64]) for x in (a, b, c))
+        return described[naiad.cdiv(m, 64), naiad.cdiv(n, 64)](*descriptors, 72, **options)
+
+    check_merging(launch, [product(a, b.T)], (2, 4))
+
+
+@naiad.jit
+def split_k(A, B, C, N, K):
+    rows, cols = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None], tl.program_id(1) * 32 + tl.arange(0, 32)[None, :]
+    acc = tl.zeros((32, 32), tl.int32)
+    for k in range(tl.program_id(2) * 32, K, 32 * tl.num_programs(2)):
+        ks = k + tl.arange(0, 32)
+        acc = tl.dot(tl.load(A + rows * K + ks[None, :]), tl.load(B + cols * K + ks[:, None]), acc, out_dtype=tl.int32)
+    tl.atomic_add(C + rows * N + cols, acc)
+
+
+@on_hopper
+def test_sums_that_are_added_by_atomics(target):
+    down, across = (61, 67) if target.on_card else (5, 3)
+    a, b = ((20 * normal("float32", 32 * count, 96)).astype(np.int8) for count in (down, across))
+
+    def launch(c, **options):
+        return split_k[down, across, 2](a, b, c, len(b), 96, **options)
+
+    check_merging(launch, [77 + a.astype(np.int32) @ b.T.astype(np.int32)], (4, 8), 0)
 
 
 # ---- Attention ----

@@ -18,6 +18,11 @@ int find_cut(const CutList *list, Cut cut)
     return -1;
 }
 
+bool is_cut_as_store(const Inst *inst)
+{
+    return inst->op == OP_STORE || inst->op == OP_ATOMIC;
+}
+
 Cut cut_of_store(const Cuts *cuts, const Inst *store)
 {
     int i = 0;
@@ -66,7 +71,7 @@ static int axis_of_operand(const Cuts *cuts, const Inst *inst, int operand, int 
     case OP_ASM:
         return axis == type->rank - 1 && run_of_part(cuts, type->shape[axis], parts) < inst->attr.pack ? CANNOT_CUT
                                                                                                        : axis;
-    default: return has_flag(inst, LANEWISE) || inst->op == OP_LOAD || inst->op == OP_STORE ? axis : CANNOT_CUT;
+    default: return has_flag(inst, LANEWISE) || inst->op == OP_LOAD || is_cut_as_store(inst) ? axis : CANNOT_CUT;
     }
 }
 
@@ -181,7 +186,7 @@ static void list_stores(Context *ctx, const Block *block, Stores *stores)
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
             list_stores(ctx, inst->blocks[i], stores);
-        if (inst->op != OP_STORE)
+        if (!is_cut_as_store(inst))
             continue;
         PUSH(ctx, *stores, inst);
         const Inst **place = &stores->items[stores->count - 1];

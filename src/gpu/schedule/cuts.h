@@ -45,6 +45,7 @@ int run_of_part(const Cuts *cuts, int extent, int parts);
 Type cut_type(const Cuts *cuts, Type type, Cut cut);
 /* That in which an instruction wants an operand, if its own results or its stored tile have `cut`. */
 Cut cut_of_operand(const Cuts *cuts, const Inst *inst, int operand, Cut cut);
+bool is_cut_as_store(const Inst *inst);
 Cut cut_of_store(const Cuts *cuts, const Inst *store);
 /* Its place in the list, or -1. */
 int find_cut(const CutList *list, Cut cut);

@@ -447,8 +447,12 @@ static void survey_inst(Survey *survey, const Inst *inst)
         survey_branches(survey, inst);
     } else if (is_loop(inst)) {
         (inst->op == OP_FOR ? survey_loop : survey_while)(survey, inst);
-    } else if (inst->op == OP_STORE) {
-        drift_of_result(survey, inst, cut_of_store(survey->w->cuts, inst));
+    } else if (is_cut_as_store(inst)) {
+        Cut cut = cut_of_store(survey->w->cuts, inst);
+        for (int d = 0; d < DIRECTIONS; d++)
+            refuse_if(survey, inst->op == OP_ATOMIC && survey->w->along[d] && cut.axes[d] == NO_AXIS,
+                      "each has an atomic of its own, with no axis along which to grow");
+        drift_of_result(survey, inst, cut);
     } else if (inst->nresults) {
         const CutList *list = &survey->w->cuts->wanted[inst->results[0]->id];
         for (int i = 0; i < list->count; i++)

@@ -85,7 +85,7 @@ static Value *drop_loose_bounds(Builder *b, Access *access)
     return is_same;
 }
 
-static StorePlan *describe_store(Kernel *kernel, const Accesses *accesses, Inst *store)
+static StorePlan *describe_store(Kernel *kernel, const Schedule *s, const Accesses *accesses, Inst *store)
 {
     const Access *access = access_of(accesses, store);
     Builder b = {.kernel = kernel, .block = store->parent, .before = store, .loc = store->loc};
@@ -95,7 +95,8 @@ static StorePlan *describe_store(Kernel *kernel, const Accesses *accesses, Inst 
     if (!describe_unclamped(&b, loosened, &window) || window.rank > MAX_MAP_RANK)
         return NULL;
     const Value *base = window.base;
-    if (base->def || base->block != kernel->body || !(kernel->facts[base->index] & FACT_BY_16) ||
+    bool was_box = store->attr.descriptor && s->fit.widening;
+    if (base->def || base->block != kernel->body || !(was_box || kernel->facts[base->index] & FACT_BY_16) ||
         scalar_bytes(base->type.pointee) != scalar_bytes(access->type.scalar))
         return NULL;
     StorePlan *plan = NEW(kernel->ctx, StorePlan);
@@ -164,7 +165,7 @@ void propose_tma_stores(Kernel *kernel, Schedule *s)
     }
     Accesses described = candidates.count ? describe_accesses(kernel) : (Accesses){0};
     for (int i = 0; i < candidates.count; i++) {
-        StorePlan *plan = describe_store(kernel, &described, candidates.items[i]);
+        StorePlan *plan = describe_store(kernel, s, &described, candidates.items[i]);
         if (plan)
             PUSH(s->ctx, s->stores, plan);
         else

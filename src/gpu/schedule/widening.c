@@ -3,9 +3,13 @@
  * (widening.h, transform/widen.c). */
 #include "gpu/schedule/widening.h"
 
+#include <string.h>
+
 #include "analysis/effects.h"
 #include "gpu/schedule/dots.h"
 #include "gpu/schedule/grids.h"
+#include "ir/rewrite.h"
+#include "opt/opt.h"
 
 typedef struct {
     const Kernel *kernel;
@@ -29,7 +33,7 @@ static const Inst *first_loop_of_dots(const Block *block)
 
 static bool has_no_cut(const Inst *inst)
 {
-    return inst->op != OP_STORE && inst->op != OP_ASSUME && has_flag(inst, EFFECT);
+    return !is_cut_as_store(inst) && inst->op != OP_ASSUME && has_flag(inst, EFFECT);
 }
 
 static bool keeps_its_sums(const Schedule *s, const Block *block)
@@ -47,14 +51,14 @@ static bool keeps_its_sums(const Schedule *s, const Block *block)
 
 static const char *obstacle_in(const Widener *p)
 {
-    if (analyze_effects(p->kernel)->whole.flags)
-        return "it synchronizes, prints, asserts or has buffers of its own";
+    if (analyze_effects(p->kernel)->whole.flags & ~SIGNALS)
+        return "it waits for other programs, prints, asserts or has buffers of its own";
     if (p->s->options->max_registers)
         return "maxnreg fixes the registers of every warp";
     if (p->s->runs.count)
         return "its sums go in runs, for a cluster to share, and a larger tile has no registers for those";
     if (any_inst(p->kernel->body, has_no_cut))
-        return "it has an atomic, or stores by TMA";
+        return "it compares and swaps";
     if (any_inst(p->kernel->body, is_scan_of_floats))
         return "a scan of floats would round in another way";
     return keeps_its_sums(p->s, p->kernel->body) ? NULL : "wgmma would not give the same sums";
@@ -203,45 +207,79 @@ static const char *merged_tile(const Widener *p, const Widening *w)
                          sums.shape[turned], sums.shape[!turned]);
 }
 
-static void offer_widening(const Widener *p, Schedule *s, const Widening *w)
+static Widener new_widener(const Kernel *kernel, const Schedule *s)
 {
-    int members = w->members[0] * w->members[1];
-    int percent = 100 * speed_of(p, p->dot->results[0]->type) / speed_of(p, widened(w, p->dot->results[0]));
-    Alternative alternative = {.least_programs = members * 2, .percent = min_int(percent, 99)};
-    if (!offer_alternative(s, USE_TILE_MERGING, alternative)) {
-        last_decision(s)->detail =
-            format_string(s->ctx, "in a grid that then still fills the GPU, %s", merged_tile(p, w));
-        return;
+    Widener p = {.kernel = kernel, .s = s, .loop = first_loop_of_dots(kernel->body)};
+    for (const Inst *inst = p.loop ? p.loop->blocks[0]->first : NULL; inst; inst = inst->next)
+        p.dot = is_dot(inst) ? inst : p.dot;
+    return p;
+}
+
+/* NULL if there is none, and then `why` says so. */
+static const Widening *plan_widening(const Widener *p, Coordinates *coordinates, const char **why)
+{
+    const char *obstacle = obstacle_in(p);
+    *why = obstacle ? obstacle : "it does not number its tiles by the program's number";
+    Widening *w = obstacle ? NULL : find_directions(p, why);
+    if (!w)
+        return NULL;
+    choose_members(p, w);
+    bool grows = w->members[0] * w->members[1] > 1 && widened(w, p->dot->results[0]).shape[0] >= WGMMA_ROWS;
+    *why = !grows                                          ? "no larger tile would suit wgmma and fit"
+           : !find_coordinates(p->kernel, w, coordinates) ? "the launch cannot work out which tile each program has"
+                                                           : NULL;
+    return *why ? NULL : w;
+}
+
+static bool is_box_store(const Inst *inst)
+{
+    return inst->op == OP_BOX_STORE;
+}
+
+static void expand_box_stores(Kernel *kernel, const Block *block)
+{
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            expand_box_stores(kernel, inst->blocks[i]);
+        inst = is_box_store(inst) ? expand_box_store(kernel, inst) : inst;
     }
-    last_decision(s)->detail = merged_tile(p, w);
-    s->fit.widening = w;
-    s->candidate.warps = warps_for(p, w);
+}
+
+/* A descriptor's box has a fixed size. As a store through pointers it can grow, and may still go to TMA. */
+static Kernel *without_boxes(Kernel *kernel)
+{
+    expand_box_stores(kernel, kernel->body);
+    remove_dead_code(kernel);
+    return kernel;
 }
 
 void consider_tile_merging(Kernel *kernel, Schedule *s)
 {
-    Widener p = {.kernel = kernel, .s = s, .loop = first_loop_of_dots(kernel->body)};
-    if (!p.loop || !has(s->target, HAS_WGMMA))
+    Widener p = new_widener(kernel, s);
+    if (!p.loop || !has(s->target, HAS_WGMMA) || speed_of(&p, p.dot->results[0]->type) == 100)
         return;
-    FOR_INSTS(inst, p.loop->blocks[0])
-        p.dot = is_dot(inst) ? inst : p.dot;
-    const char *obstacle = obstacle_in(&p), *why = "it does not number its tiles by the program's number";
-    if (p.dot->results[0]->type.rank == 2 && speed_of(&p, p.dot->results[0]->type) == 100)
-        return;
-    Widening *w = obstacle ? NULL : find_directions(&p, &why);
+    bool has_boxes = any_inst(kernel->body, is_box_store);
+    p = has_boxes ? new_widener(without_boxes(clone_kernel(s->ctx, kernel)), s) : p;
     Coordinates coordinates;
+    const char *obstacle;
+    const Widening *w = plan_widening(&p, &coordinates, &obstacle);
     if (w)
-        choose_members(&p, w);
-    obstacle = obstacle ? obstacle
-               : !w     ? why
-               : w->members[0] * w->members[1] == 1 || widened(w, p.dot->results[0]).shape[0] < WGMMA_ROWS
-                   ? "no larger tile would suit wgmma and fit"
-               : !find_coordinates(kernel, w, &coordinates) ? "the launch cannot work out which tile each program has"
-                                                            : NULL;
-    if (!obstacle)
         fix_rounding(kernel, s);
     if (!decide(s, USE_TILE_MERGING, p.loop->loc, obstacle, NULL))
         return;
     s->coordinates = coordinates;
-    offer_widening(&p, s, w);
+    int percent = 100 * speed_of(&p, p.dot->results[0]->type) / speed_of(&p, widened(w, p.dot->results[0]));
+    Alternative alternative = {.least_programs = 2 * w->members[0] * w->members[1], .percent = min_int(percent, 99)};
+    bool is_taken = offer_alternative(s, USE_TILE_MERGING, alternative);
+    last_decision(s)->detail =
+        format_string(s->ctx, "%s%s", is_taken ? "" : "in a grid that then still fills the GPU, ", merged_tile(&p, w));
+    if (!is_taken)
+        return;
+    if (has_boxes) {
+        p = new_widener(without_boxes(kernel), s);
+        w = plan_widening(&p, &coordinates, &obstacle);
+        ENSURE(s->ctx, w && !memcmp(&coordinates, &s->coordinates, sizeof coordinates));
+    }
+    s->fit.widening = w;
+    s->candidate.warps = warps_for(&p, w);
 }

@@ -113,7 +113,7 @@ static Value *active_elements(Rewriter *r, int d, const Type *type, int axis)
 
 static void mask_inactive(Rewriter *r, const Inst *inst, Value **args, Cut cut)
 {
-    for (int d = 0; d < DIRECTIONS && (inst->op == OP_LOAD || inst->op == OP_STORE); d++) {
+    for (int d = 0; d < DIRECTIONS && (inst->op == OP_LOAD || is_cut_as_store(inst)); d++) {
         Value *active = active_elements(r, d, &args[ARG_MASK]->type, cut.axes[d]);
         args[ARG_MASK] = build_binary(&r->b, OP_AND, args[ARG_MASK], active);
     }
@@ -527,9 +527,9 @@ static bool widen_inst(Rewriter *r, Inst *inst)
         (inst->op == OP_IF ? widen_branches : widen_loop)(r, inst);
     } else if (inst->op == OP_WHILE) {
         build_several_results(r, inst, WHOLE);
-    } else if (inst->op == OP_STORE) {
+    } else if (is_cut_as_store(inst)) {
         Value **args = right_operands(r, inst, cut_of_store(p->w->cuts, inst));
-        build_inst(&r->b, OP_STORE, inst->nargs, args, 0, NULL, &inst->attr);
+        build_inst(&r->b, inst->op, inst->nargs, args, inst->nresults, &args[ARG_VALUE]->type, &inst->attr);
     } else if (inst->op == OP_NUM_PROGRAMS) {
         rewrite_as(r, inst->results[0], launched(&r->b, inst->attr.axis));
     } else if (inst->nresults) {
