@@ -225,9 +225,9 @@ static const Widening *plan_widening(const Widener *p, Coordinates *coordinates,
         return NULL;
     choose_members(p, w);
     bool grows = w->members[0] * w->members[1] > 1 && widened(w, p->dot->results[0]).shape[0] >= WGMMA_ROWS;
-    *why = !grows                                          ? "no larger tile would suit wgmma and fit"
+    *why = !grows                                         ? "no larger tile would suit wgmma and fit"
            : !find_coordinates(p->kernel, w, coordinates) ? "the launch cannot work out which tile each program has"
-                                                           : NULL;
+                                                          : NULL;
     return *why ? NULL : w;
 }
 
