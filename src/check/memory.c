@@ -114,6 +114,8 @@ void run_bulk_load(Machine *m, const Inst *inst, uint64_t *loaded)
     uint64_t strides[] = {*operand(m, inst, RECTANGLE_STRIDE), *operand(m, inst, RECTANGLE_STRIDE)};
     strides[ring->def->attr.axis] = 1;
     uint64_t first = *operand(m, inst, RECTANGLE_OFFSET);
+    for (int axis = 0; axis < 2 && inst->op == OP_RING_TMA; axis++)
+        first += ((uint64_t)type.shape[axis] - *operand(m, inst, RECTANGLE_WANTED + axis)) * strides[axis];
     for (int i = 0, width = type.shape[1]; i < type.shape[0] * width; i++) {
         uint64_t offset = first + (uint64_t)(i / width) * strides[0] + (uint64_t)(i % width) * strides[1];
         bool is_wanted = (uint64_t)(i / width) < *operand(m, inst, RECTANGLE_WANTED) &&

@@ -36,10 +36,11 @@
      * the box. */ \
     X(BUFFER_COPY,  "buffer_copy",  VARIADIC, EFFECT) \
     /* Scalar pointer, i64 row stride, i64 offset, ring, slot, and an i32 count for each of the two axes: TMA fills \
-     * that much of the slot from the rows that start so many elements past the pointer, and the rest with zeros. */ \
+     * that much of the slot, and the rest with zeros. It reads the last so many rows and columns of a whole tile that \
+     * starts at the offset, in elements past the pointer. */ \
     X(RING_TMA,     "ring_tma",     7,        EFFECT) \
-    /* The same for an unaligned ring, by the threads, with rows at least 16 bytes apart. A last i1 says whether the \
-     * array goes on for 16 bytes past all that is read. */ \
+    /* The same for an unaligned ring, by the threads, which read the first rows and columns. Rows are at least 16 bytes \
+     * apart. A last i1 says whether the array goes on for 16 bytes past all that is read. */ \
     X(RING_ROWS,    "ring_rows",    8,        EFFECT) \
     \
     /* A copy is waited for in one of two ways. The first is by groups. A commit closes one, and may take an i32 tag for \

@@ -207,7 +207,7 @@ static Vectors cut_for_copy(Lowering *l, const Inst *inst, const SharedTile *slo
         return cut_into_vectors(l, inst, &layout, 0);
     /* Shifting takes many registers, so where it should not be needed a misaligned vector counts as irregular. */
     if (inst->attr.hinted && v.alignment < MIN_COPY_BYTES) {
-        v.is_regular = both(l->code, v.is_regular, is_aligned(l, &v));
+        v.is_regular = both(l->code, v.is_regular, vote_all(l->code, is_aligned(l, &v)));
         v.alignment = v.bytes;
     }
     return v;

@@ -43,12 +43,12 @@ static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *
     return array;
 }
 
-/* How much of the `length` elements from `start` on is not wanted. */
-static Reg *cut_from(Code *c, Reg *wanted, int start, int length)
+/* How much of the `length` elements in front of `end` is not wanted. */
+static Reg *cut_from(Code *c, Reg *wanted, Reg *end, int length)
 {
-    if (wanted->is_constant)
-        return constant(c, B32, (uint64_t)min_int(max_int(start + length - (int)wanted->bits, 0), length));
-    Reg *cut = int_sub(c, constant(c, B32, (uint64_t)start + (uint64_t)length), wanted);
+    Reg *cut = int_sub(c, end, wanted);
+    if (cut->is_constant)
+        return constant(c, B32, (uint64_t)min_int(max_int((int32_t)cut->bits, 0), length));
     cut = compute(c, B32, "max.s32", cut, literal(c, B32, 0), NULL);
     return compute(c, B32, "min.s32", cut, literal(c, B32, (uint64_t)length), NULL);
 }
@@ -63,44 +63,106 @@ static const char *load_text(Lowering *l)
                  is_local ? "cta" : "cluster");
 }
 
-static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, const TensorMapPlan *plan, Reg *map)
+static int box_width(const TensorMapPlan *plan)
+{
+    return plan->box[ALONG_ROW] * plan->box[ACROSS_PANELS];
+}
+
+/* All that lie below one another, in the column of boxes with this `number`. */
+static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, const TensorMapPlan *plan, Reg *map,
+                        Reg *number)
 {
     Code *c = l->code;
     const Type tile = slot_type(inst->args[ARG_BUFFER]), *type = &tile;
-    int inner = slot->inner_axis, rows = type->shape[1 - inner];
-    int width = plan->box[ALONG_ROW] * plan->box[ACROSS_PANELS],
-        unit_bits = trailing_zeros((uint64_t)(VECTOR_BYTES / slot->element_bytes));
-    Reg *cut_rows = cut_from(c, scalar_of(l, inst->args[RECTANGLE_WANTED + 1 - inner]), 0, rows);
-    Reg *back = int_mul(c, resize(c, cut_rows, B64, false), scalar_of(l, inst->args[RECTANGLE_STRIDE]));
-    Reg *first =
-        resize(c, shift_by(c, int_sub(c, scalar_of(l, inst->args[RECTANGLE_OFFSET]), back), -unit_bits), B32, false);
-    for (int column = 0; column < type->shape[inner]; column += width) {
-        Reg *cut = cut_from(c, scalar_of(l, inst->args[RECTANGLE_WANTED + inner]), column, width);
-        Reg *uncut = add_constant(c, first, column >> unit_bits);
-        Reg *position = int_sub(c, uncut, shift_by(c, cut, -unit_bits));
-        for (int row = 0; row < rows; row += plan->box[DOWN_ROWS]) {
-            uint32_t index = (uint32_t)column * axis_bit(type, inner, 0) | (uint32_t)row * axis_bit(type, 1 - inner, 0);
-            Reg *place = add_constant(c, slot->base, map_bits(&slot->offsets, index));
-            Reg *first_row = add_constant(c, cut_rows, row);
-            Reg *operands[] = {place, map, cut, first_row, position, filling_barrier(l)};
-            add_step(c, STEP_EFFECT, NULL, load_text(l), 0, COUNT_OF(operands), operands);
-        }
+    int inner = slot->inner_axis, rows = type->shape[1 - inner], width = box_width(plan);
+    Reg *cut_rows = cut_from(c, scalar_of(l, inst->args[RECTANGLE_WANTED + 1 - inner]), constant(c, B32, (uint64_t)rows), rows);
+    int unit_bits = trailing_zeros((uint64_t)(VECTOR_BYTES / slot->element_bytes));
+    Reg *wanted = scalar_of(l, inst->args[RECTANGLE_WANTED + inner]), *column = mul_constant(c, number, width);
+    Reg *cut = cut_from(c, wanted, add_constant(c, column, width), width);
+    Reg *all_cut = int_sub(c, constant(c, B32, (uint64_t)type->shape[inner]), wanted);
+    Reg *further = shift_by(c, int_add(c, column, int_sub(c, all_cut, cut)), -unit_bits);
+    Reg *first = resize(c, shift_by(c, scalar_of(l, inst->args[RECTANGLE_OFFSET]), -unit_bits), B32, false);
+    Reg *position = int_add(c, first, further);
+    Reg *panels = int_add(c, slot->base, mul_constant(c, number, width * rows * slot->element_bytes));
+    for (int row = 0; row < rows; row += plan->box[DOWN_ROWS]) {
+        Reg *place = add_constant(c, panels, map_bits(&slot->offsets, (uint32_t)row * axis_bit(type, 1 - inner, 0)));
+        Reg *first_row = add_constant(c, cut_rows, row);
+        Reg *operands[] = {place, map, cut, first_row, position, filling_barrier(l)};
+        add_step(c, STEP_EFFECT, NULL, load_text(l), 0, COUNT_OF(operands), operands);
     }
 }
 
-void lower_tma_fill(Lowering *l, const Inst *inst)
+typedef struct {
+    const Inst *inst;
+    SharedTile slot;
+    MappedArray array;
+    int bytes, boxes; /* the latter side by side */
+    int warps;        /* so many of the first issue them */
+    Reg *map;
+} Fill;
+
+/* Warps that also multiply share the boxes out, so that none falls far behind the others. Only the first can make a map.
+ */
+static int share_out(const Lowering *l, Fill *fills, int count)
+{
+    int available = l->schedule->partitions.has_producer ? 1 : l->schedule->candidate.warps, used = 1;
+    for (int i = 0; i < count; i++)
+        available = fills[i].array.plan->base == MADE_BY_KERNEL ? 1 : available;
+    for (int i = 0; i < count; i++) {
+        fills[i].warps = min_int(fills[i].boxes, available);
+        used = max_int(used, fills[i].warps);
+    }
+    return used;
+}
+
+static Reg *is_among_first(Lowering *l, int warps)
+{
+    return no_bit_of(l->code, l->warp, UINT32_MAX & ~(uint32_t)(warps - 1));
+}
+
+static void issue_fills(Lowering *l, const Fill *fills, int count, int warps)
 {
     Code *c = l->code;
-    SharedTile slot = slot_of(l, inst->args[ARG_BUFFER], inst->args[ARG_SLOT]);
-    MappedArray array = moving_tile(l, inst, &slot);
-    Type tile = slot_type(inst->args[ARG_BUFFER]);
-    int bytes = type_bytes(&tile);
-    Reg *is_first_warp = no_bit_of(c, l->warp, UINT32_MAX), *barrier = filling_barrier(l);
+    Reg *bytes = constant(c, B32, 0);
+    for (int i = 0; i < count; i++) {
+        Reg *issues = fills[i].warps == warps ? truth(c, true) : is_among_first(l, fills[i].warps);
+        Reg *share = constant(c, B32, (uint64_t)(fills[i].bytes / fills[i].warps));
+        bytes = int_add(c, bytes, choose(c, issues, share, constant(c, B32, 0)));
+    }
+    add_step(c, STEP_EFFECT, NULL, "mbarrier.expect_tx.shared::cta.b64 [$], $", 0, 2, (Reg *[]){filling_barrier(l), bytes});
+    for (const Fill *f = fills; f < fills + count; f++) {
+        Reg *issues = f->warps == warps ? truth(c, true) : is_among_first(l, f->warps);
+        c->loc = f->inst->loc;
+        open_scope(c, SCOPE_DIVERGENT);
+        for (int box = 0; box < f->boxes; box += f->warps)
+            issue_boxes(l, f->inst, &f->slot, f->array.plan, f->map,
+                        add_constant(c, f->warps > 1 ? l->warp : constant(c, B32, 0), box));
+        add_if(c, issues, close_scope(c), NULL);
+    }
+}
+
+/* Fills that follow one another are lowered with the first, under one election. */
+void lower_tma_fill(Lowering *l, const Inst *inst)
+{
+    if (inst->prev && inst->prev->op == OP_RING_TMA)
+        return;
+    Code *c = l->code;
+    VEC(Fill) fills = {0};
+    for (; inst->op == OP_RING_TMA; inst = inst->next) {
+        Type tile = slot_type(inst->args[ARG_BUFFER]);
+        Fill f = {inst, slot_of(l, inst->args[ARG_BUFFER], inst->args[ARG_SLOT]), .bytes = type_bytes(&tile)};
+        f.array = moving_tile(l, inst, &f.slot);
+        f.boxes = tile.shape[f.slot.inner_axis] / box_width(f.array.plan);
+        PUSH(l->ctx, fills, f);
+    }
+    int warps = share_out(l, fills.items, fills.count);
+    Reg *issues = is_among_first(l, warps);
     open_scope(c, SCOPE_DIVERGENT);
-    Reg *map = tensor_map_address(l, &array), *elected = elect_lane(l);
+    for (int i = 0; i < fills.count; i++)
+        fills.items[i].map = tensor_map_address(l, &fills.items[i].array);
+    Reg *elected = elect_lane(l);
     open_scope(c, SCOPE_DIVERGENT);
-    add_step(c, STEP_EFFECT, NULL, spell(c, "mbarrier.expect_tx.shared::cta.b64 [$], %d", bytes), 0, 1, &barrier);
-    issue_boxes(l, inst, &slot, array.plan, map);
+    issue_fills(l, fills.items, fills.count, warps);
     add_if(c, elected, close_scope(c), NULL);
-    add_if(c, is_first_warp, close_scope(c), NULL);
+    add_if(c, issues, close_scope(c), NULL);
 }

@@ -28,6 +28,7 @@ typedef struct {
     bool ends_at_wrap[2];                      /* by axis: what lies past its modulus is never used */
     const Access *tma;                         /* if TMA brings most tiles, */
     Value *array;                              /* and then where its offsets count from */
+    bool starts_aligned;                       /* each tile is proved to, if the stride is aligned */
     const char *why_no_tma;                    /* NULL if the question does not arise */
     UnalignedStaging staging;
     Value *ring; /* a new value, once built */
@@ -47,6 +48,7 @@ struct LoopPlan {
     const Inst *first_wgmma;      /* that reads a ring, if any */
     const Inst *release_after;    /* the slot of the trip before is given up after this; if NULL, at the top */
     bool has_tma;
+    bool tests_jointly;  /* TMA brings all its tiles of a trip, or none */
     bool needs_producer; /* to hide the making of its tensor maps */
     bool is_ragged;      /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
     bool is_preloaded;   /* it has a slot for every trip */

@@ -17,10 +17,15 @@ static const char *obstacle_in_shape(const Planner *p, const LoadPlan *load, con
     return p->tma_loads == MAX_LOOP_MAPS ? "the kernel has too many tensor maps" : NULL;
 }
 
+static bool is_proved_aligned(const Planner *p, const Value *count, int bytes)
+{
+    return p->known.facts[count->id].proved.zeros + trailing_zeros((uint64_t)bytes) >= trailing_zeros(VECTOR_BYTES);
+}
+
 static const char *obstacle_to_launch_map(const Planner *p, const Inst *load, const Value *array, const Value *stride)
 {
     int bytes = scalar_bytes(load->results[0]->type.scalar);
-    if (p->known.facts[stride->id].proved.zeros + trailing_zeros((uint64_t)bytes) < trailing_zeros(VECTOR_BYTES))
+    if (!is_proved_aligned(p, stride, bytes))
         return "its stride is not known to be a multiple of 16 bytes";
     if (scalar_bytes(array->type.pointee) != bytes)
         return "its array has elements of another size";
@@ -72,6 +77,9 @@ void consider_tma(Planner *p, LoopPlan *plan, LoadPlan *load)
         return;
     load->tma = access;
     load->array = pointer_origin(access->base);
+    load->starts_aligned =
+        is_proved_aligned(p, access->base, 1) &&
+        is_proved_aligned(p, access->axes[load->inner_axis].offset, scalar_bytes(access->type.scalar));
     plan->needs_producer |= makes_its_map(p, load) && !load->load->attr.descriptor;
     plan->has_tma = true;
     p->tma_loads++;
@@ -92,6 +100,11 @@ static const char *drawback_with_no_producer(const LoopPlan *plan)
                                        : "with no producer, a loop of several dots has no time to test its tiles";
 }
 
+static bool is_tma_by_pointers(const LoadPlan *load)
+{
+    return load->tma && !load->load->attr.descriptor;
+}
+
 void settle_tma(const Planner *p, LoopPlan *plan)
 {
     Schedule *s = p->s;
@@ -110,4 +123,6 @@ void settle_tma(const Planner *p, LoopPlan *plan)
         if (makes_its_map(p, load))
             decide(s, USE_DEVICE_MAPS, load->load->loc, NULL, NULL);
     }
+    /* mma.sync needs the issue slots that tests take, and a descriptor's tiles seldom fail. */
+    plan->tests_jointly = plan->has_tma && !plan->first_wgmma && !any_load(plan, is_tma_by_pointers);
 }

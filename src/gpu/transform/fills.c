@@ -127,6 +127,20 @@ void copy_slice(Rewriter *r, const LoopPlan *plan)
 /* Each way but the last is tested, and gives way to another. */
 typedef enum { BY_TMA, BY_USUAL_ROWS, BY_ANY_ROWS, BY_POINTERS } Way;
 
+/* With arithmetic of its own, so that the usual trip does none for a mask that it never uses. */
+static void build_seldom_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, Value *slot)
+{
+    Value **own = this_trip(r, plan);
+    Map shared = r->b.shared;
+    r->b.shared = (Map){0};
+    FOR_INSTS(inst, plan->body)
+        if (inst->nresults && plan->in_slice[inst->results[0]->id] && has_flag(inst, PURE) && !inst->nblocks)
+            copy_inst(r, inst);
+    build_ordinary_fill(r, plan, load, slot);
+    r->b.shared = shared;
+    return_to_trip(r, plan, own);
+}
+
 static void build_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, Value *slot, Way way)
 {
     if (way == BY_POINTERS) {
@@ -137,10 +151,13 @@ static void build_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, 
     Value *args[ROWS_OPERANDS] = {[ARG_SLOT] = slot};
     Value *holds =
         way == BY_TMA ? plan_tma_fill(r, load, args) : plan_rows_fill(r, plan, load, way == BY_USUAL_ROWS, args);
+    bool is_likely = load->staging.rectangle || !keeps_addresses(load);
     Block *outer = b->block, *branches[2];
     for (int i = 0; i < 2; i++) {
         b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
-        if (i)
+        if (i && way == BY_TMA && is_likely)
+            build_seldom_fill(r, plan, load, slot);
+        else if (i)
             build_fill(r, plan, load, slot, way == BY_USUAL_ROWS ? BY_ANY_ROWS : BY_POINTERS);
         else if (way == BY_TMA)
             build_inst(b, OP_RING_TMA, RECTANGLE_OPERANDS, args, 0, NULL, NULL);
@@ -150,7 +167,34 @@ static void build_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, 
     }
     b->block = outer;
     Inst *choice =
-        build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = load->staging.rectangle || !keeps_addresses(load)});
+        build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = is_likely});
+    attach_block(choice, branches[0]);
+    attach_block(choice, branches[1]);
+}
+
+/* One test for all the loads that TMA makes. */
+static void build_joint_fill(Rewriter *r, const LoopPlan *plan, Value *slot)
+{
+    Builder *b = &r->b;
+    Value **args = NEW_ARRAY(plan->ctx, Value *, plan->loads.count * RECTANGLE_OPERANDS);
+    Value *holds = plan_tma_fills(r, plan, args);
+    Block *outer = b->block, *branches[2];
+    for (int i = 0; i < 2; i++) {
+        b->block = branches[i] = new_block(b->kernel, outer, 0, NULL);
+        FOR_LOADS(load, plan)
+        {
+            Value **own = args + (load - plan->loads.items) * RECTANGLE_OPERANDS;
+            own[ARG_SLOT] = slot;
+            b->loc = load->load->loc;
+            if (load->tma && i)
+                build_seldom_fill(r, plan, load, slot);
+            else if (load->tma)
+                build_inst(b, OP_RING_TMA, RECTANGLE_OPERANDS, own, 0, NULL, NULL);
+        }
+        build_yield(b, 0, NULL);
+    }
+    b->block = outer;
+    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = true});
     attach_block(choice, branches[0]);
     attach_block(choice, branches[1]);
 }
@@ -161,7 +205,9 @@ void build_fills(Rewriter *r, const LoopPlan *plan, Value *slot)
     if (plan->pipe)
         slot = build_ring_op(&r->b, plan, OP_PIPE_ACQUIRE, NULL);
     /* TMA is set going first, since an ordinary fill may wait for its loads. */
-    for (int by_tma = 1; by_tma >= 0; by_tma--) {
+    if (plan->tests_jointly)
+        build_joint_fill(r, plan, slot);
+    for (int by_tma = !plan->tests_jointly; by_tma >= 0; by_tma--) {
         FOR_LOADS(load, plan)
         {
             r->b.loc = load->load->loc;

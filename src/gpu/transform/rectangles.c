@@ -11,9 +11,18 @@ typedef struct {
     Values steady, varying;
 } Conditions;
 
+/* A fill may lie in a branch of its loop's body, and only a body has parameters. */
+static bool is_steady(const Builder *b, const Value *value)
+{
+    const Block *body = b->block;
+    while (!body->nparams && body->outer)
+        body = body->outer;
+    return is_loop_invariant(body, value);
+}
+
 static void require(Conditions *c, Value *holds)
 {
-    bool steady = is_loop_invariant(c->b->block, holds);
+    bool steady = is_steady(c->b, holds);
     if (!steady && defined_by(holds, OP_AND)) {
         require(c, holds->def->args[0]);
         require(c, holds->def->args[1]);
@@ -29,6 +38,45 @@ static void require(Conditions *c, Value *holds)
 static void require_at_most(Conditions *c, Value *x, Value *y)
 {
     require(c, build_binary(c->b, OP_LE, x, y));
+}
+
+/* Whether `x` lies between two constants that are far from the ends of an i32. */
+static bool is_clamped(const Value *x)
+{
+    const Inst *raised = defined_by(x, OP_MAX), *lowered = raised ? defined_by(raised->args[0], OP_MIN) : NULL;
+    int64_t low, high;
+    return lowered && constant_int(raised->args[1], &low) && constant_int(lowered->args[1], &high) &&
+           low >= -MAX_TILE_ELEMENTS && low <= high && high <= MAX_TILE_ELEMENTS;
+}
+
+/* Past the casts of signed integers that keep its value. */
+static Value *uncast(Value *x)
+{
+    const Inst *cast = defined_by(x, OP_CAST);
+    Value *from = cast ? cast->args[0] : NULL;
+    bool keeps = from && ((from->type.scalar == TY_I32 && x->type.scalar == TY_I64) ||
+                          (from->type.scalar == TY_I64 && x->type.scalar == TY_I32 && is_clamped(from)));
+    return keeps ? uncast(from) : x;
+}
+
+/* The bounds of a box come clamped, for its mask. A test that needs no clamp leaves it to the fills that do. */
+static void require_at_least(Conditions *c, Value *x, int least)
+{
+    int64_t low, high;
+    Value *bare = uncast(x);
+    if (is_clamped(bare) && constant_int(bare->def->args[1], &low) &&
+        constant_int(bare->def->args[0]->def->args[1], &high) && low < least && least <= high)
+        x = bare->def->args[0]->def->args[0];
+    require_at_most(c, build_int(c->b, x->type, least), x);
+}
+
+static void require_not_positive(Conditions *c, Value *x)
+{
+    const Inst *negation = defined_by(uncast(x), OP_NEG);
+    if (negation && is_clamped(negation->args[0]))
+        require_at_least(c, negation->args[0], 0);
+    else
+        require_at_most(c, x, build_int(c->b, x->type, 0));
 }
 
 static void require_multiple(Conditions *c, Value *x, int of)
@@ -81,6 +129,27 @@ static Value *first_offset(Rewriter *r, const Access *access)
     return offset;
 }
 
+/* Adds each term of an i64 to sums[0] if it is steady, and else to sums[1]. */
+static void sort_terms(Builder *b, Value *x, Value **sums, int depth)
+{
+    bool varies = !is_steady(b, x);
+    if (varies && depth && defined_by(x, OP_ADD)) {
+        sort_terms(b, x->def->args[0], sums, depth - 1);
+        sort_terms(b, x->def->args[1], sums, depth - 1);
+    } else {
+        sums[varies] = build_binary(b, OP_ADD, sums[varies], x);
+    }
+}
+
+/* `x` plus `steady`, with all that can leave the loop in one term. */
+static Value *regrouped(Builder *b, Value *x, Value *steady)
+{
+    enum { MOST_DEPTH = 4 };
+    Value *sums[] = {steady, build_int(b, x->type, 0)};
+    sort_terms(b, x, sums, MOST_DEPTH);
+    return build_binary(b, OP_ADD, sums[0], sums[1]);
+}
+
 /* Sets where a RING_TMA starts, and requires that to be aligned. */
 static void place_tile(Rewriter *r, Conditions *c, const LoadPlan *load, Value **args)
 {
@@ -96,7 +165,8 @@ static void place_tile(Rewriter *r, Conditions *c, const LoadPlan *load, Value *
     require(c, build_with_int(b, OP_NE, address, 0));
     require_multiple(c, address, VECTOR_BYTES);
     require_multiple(c, stride, elements_in_unit(load));
-    require_multiple(c, args[RECTANGLE_OFFSET], elements_in_unit(load));
+    if (!load->starts_aligned)
+        require_multiple(c, args[RECTANGLE_OFFSET], elements_in_unit(load));
 }
 
 /* The bounds at which a fill may stop short. Any other fails its tests. */
@@ -117,49 +187,62 @@ static Value *wanted_along(Rewriter *r, Conditions *c, const LoadPlan *load, int
         require_at_most(c, offset, build_binary(b, OP_SUB, rewritten(r, axis->modulus), extent));
     }
     if (axis->lower)
-        require_at_most(c, rewritten(r, axis->lower), zero);
+        require_not_positive(c, rewritten(r, axis->lower));
     if (axis->upper && (masking == CUT_ANYWHERE ||
                         (masking == CUT_ON_ALL_TRIPS && is_loop_invariant(load->load->parent, axis->upper))))
         wanted = build_binary(b, OP_MIN, rewritten(r, axis->upper), wanted);
     else if (axis->upper)
-        require_at_most(c, extent, rewritten(r, axis->upper));
+        require_at_least(c, rewritten(r, axis->upper), access->type.shape[i]);
     return build_binary(b, OP_MAX, wanted, zero);
+}
+
+static void describe_tma_fill(Rewriter *r, Conditions *c, const LoadPlan *load, Value **args)
+{
+    Builder *b = &r->b;
+    const Access *access = load->tma;
+    Type number = scalar_type(TY_U64);
+    require(c, rewritten(r, access->enabled));
+    require(c, rewritten(r, access->exact));
+    place_tile(r, c, load, args);
+    args[ARG_BUFFER] = load->ring;
+    Value *stride_less_one = build_with_int(b, OP_SUB, build_cast(b, args[RECTANGLE_STRIDE], TY_U64), 1);
+    require_at_most(c, stride_less_one, build_int(b, number, MAX_TMA_STRIDE));
+
+    /* A tile that is cut short is addressed from further back: see lower/tma_fill.c. */
+    Value *shift = build_int(b, scalar_type(TY_I64), 0);
+    for (int i = 0; i < 2; i++) {
+        /* A bound that only cuts the last trip is not worth the arithmetic on every other. */
+        Value *wanted = wanted_along(r, c, load, i, CUT_ON_ALL_TRIPS);
+        Value *cut = build_binary(b, OP_SUB, build_int(b, wanted->type, access->type.shape[i]), wanted);
+        if (i == load->inner_axis)
+            require_multiple(c, cut, elements_in_unit(load));
+        shift = build_binary(b, OP_SUB, shift, build_binary(b, OP_MUL, cut, rewritten(r, access->axes[i].stride)));
+        args[RECTANGLE_WANTED + i] = build_cast(b, wanted, TY_I32);
+    }
+    args[RECTANGLE_OFFSET] = regrouped(b, args[RECTANGLE_OFFSET], shift);
+    Value *reach = build_int(b, number, MAX_TMA_UNITS * elements_in_unit(load));
+    require_at_most(c, build_cast(b, args[RECTANGLE_OFFSET], TY_U64), reach);
 }
 
 Value *plan_tma_fill(Rewriter *r, const LoadPlan *load, Value **args)
 {
-    Builder *b = &r->b;
-    Conditions c = {.b = b};
-    const Access *access = load->tma;
-    Type number = scalar_type(TY_U64);
-    require(&c, rewritten(r, access->enabled));
-    require(&c, rewritten(r, access->exact));
-    place_tile(r, &c, load, args);
-    args[ARG_BUFFER] = load->ring;
-    Value *stride_less_one = build_with_int(b, OP_SUB, build_cast(b, args[RECTANGLE_STRIDE], TY_U64), 1);
-    require_at_most(&c, stride_less_one, build_int(b, number, MAX_TMA_STRIDE));
+    Conditions c = {.b = &r->b};
+    describe_tma_fill(r, &c, load, args);
+    return all_hold(&c);
+}
 
-    /* A tile that is cut short is addressed from further back: see bulk.c. */
-    Value *earliest = args[RECTANGLE_OFFSET];
-    for (int i = 0; i < 2; i++) {
-        /* A bound that only cuts the last trip is not worth the arithmetic on every other. */
-        Value *wanted = wanted_along(r, &c, load, i, CUT_ON_ALL_TRIPS);
-        Value *cut = build_binary(b, OP_SUB, build_int(b, wanted->type, access->type.shape[i]), wanted);
-        if (i == load->inner_axis)
-            require_multiple(&c, cut, elements_in_unit(load));
-        earliest =
-            build_binary(b, OP_SUB, earliest, build_binary(b, OP_MUL, cut, rewritten(r, access->axes[i].stride)));
-        args[RECTANGLE_WANTED + i] = build_cast(b, wanted, TY_I32);
-    }
-    Value *reach = build_int(b, number, MAX_TMA_UNITS * elements_in_unit(load));
-    require_at_most(&c, build_cast(b, earliest, TY_U64), reach);
+Value *plan_tma_fills(Rewriter *r, const LoopPlan *plan, Value **args)
+{
+    Conditions c = {.b = &r->b};
+    for (int i = 0; i < plan->loads.count; i++, args += RECTANGLE_OPERANDS)
+        if (plan->loads.items[i].tma)
+            describe_tma_fill(r, &c, &plan->loads.items[i], args);
     return all_hold(&c);
 }
 
 /* ---- Unaligned rings ---- */
 
-/* The values of the slice as they are mapped now. */
-static Value **this_trip(const Rewriter *r, const LoopPlan *plan)
+Value **this_trip(const Rewriter *r, const LoopPlan *plan)
 {
     Value **own = NEW_ARRAY(plan->ctx, Value *, plan->slice.count);
     for (int i = 0; i < plan->slice.count; i++)
@@ -167,7 +250,7 @@ static Value **this_trip(const Rewriter *r, const LoopPlan *plan)
     return own;
 }
 
-static void return_to_trip(Rewriter *r, const LoopPlan *plan, Value *const *own)
+void return_to_trip(Rewriter *r, const LoopPlan *plan, Value *const *own)
 {
     for (int i = 0; i < plan->slice.count; i++)
         r->replacement[plan->slice.items[i]->id] = own[i];

@@ -25,9 +25,15 @@ Type *types_of(Context *ctx, const Values *values);
 
 /* ---- rectangles.c ---- */
 
+/* The values of the slice as they are mapped now, and the way back to them. */
+Value **this_trip(const Rewriter *r, const LoopPlan *plan);
+void return_to_trip(Rewriter *r, const LoopPlan *plan, Value *const *own);
+
 /* After the slice: these set the operands of a RING_TMA or a RING_ROWS, but for its slot, and give whether it can stand
  * for the load. */
 Value *plan_tma_fill(Rewriter *r, const LoadPlan *load, Value **args);
+/* For all the loop's loads by TMA at once. `args` has RECTANGLE_OPERANDS for each load. */
+Value *plan_tma_fills(Rewriter *r, const LoopPlan *plan, Value **args);
 /* The usual tile is whole, and so is that of the next trip, which lies further on. */
 Value *plan_rows_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, bool is_usual, Value **args);
 /* After the slice: for each element, whether the next trip reads one at least 16 bytes further on. */
