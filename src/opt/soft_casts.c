@@ -10,6 +10,12 @@ static Value *reinterpret(Builder *b, Value *x, Scalar as)
     return build_bitcast(b, x, scalar_type(as));
 }
 
+static Value *scaled(Builder *b, Value *x, double factor)
+{
+    Value *operands[] = {x, build_float(b, x->type, factor)};
+    return build(b, OP_MUL, x->type, COUNT_OF(operands), operands, &(Attr){.rounding = ROUND_NEAREST});
+}
+
 Value *build_fp8_to_fp16(Builder *b, Value *x)
 {
     Value *high = build_with_int(b, OP_SHL, build_cast(b, reinterpret(b, x, TY_U8), TY_U16), 8);
@@ -17,12 +23,13 @@ Value *build_fp8_to_fp16(Builder *b, Value *x)
         return reinterpret(b, high, TY_F16);
     /* With its exponent in the low bits of fp16's, the number is 256 times too small, subnormal or not. */
     Value *magnitude = build_with_int(b, OP_AND, high, 0x7F00);
-    Value *sign = build_with_int(b, OP_AND, high, 0x8000), *is_nan = build_with_int(b, OP_EQ, magnitude, 0x7F00);
-    Value *bits = build_binary(b, OP_OR, build_with_int(b, OP_SHR, magnitude, 1), sign);
-    bits = build_select(b, is_nan, build_int(b, bits->type, 0x7FFF), bits);
-    Value *small = reinterpret(b, bits, TY_F16);
-    Value *operands[] = {small, build_float(b, small->type, 256)};
-    return build(b, OP_MUL, small->type, 2, operands, &(Attr){.rounding = ROUND_NEAREST});
+    Value *sign = build_with_int(b, OP_AND, high, 0x8000);
+    Value *small = reinterpret(b, build_binary(b, OP_OR, build_with_int(b, OP_SHR, magnitude, 1), sign), TY_F16);
+    Value *number = scaled(b, small, 256);
+    /* NaN has become 480, and the largest number is 448. Only the first overflows, and then makes a NaN with the zero.
+     * Unlike a comparison, this works on both halves of a word at once. */
+    Value *probe = scaled(b, number, 140), *operands[] = {probe, build_float(b, small->type, 0), number};
+    return build(b, OP_FMA, small->type, COUNT_OF(operands), operands, &(Attr){.rounding = ROUND_NEAREST});
 }
 
 Value *build_fp32_to_fp8(Builder *b, Value *x, Scalar to, Rounding rounding)
