@@ -9,6 +9,7 @@ from mock_driver import MOCK_FOLDER, needs_mock
 
 import naiad
 import naiad.language as tl
+from naiad.tools.tensor_descriptor import TensorDescriptor
 
 torch = pytest.importorskip("torch")
 
@@ -49,6 +50,40 @@ def test_a_span_keeps_small_products_from_a_large_sum(target):
     ptx, got = multiply(target, ones, ones.T, torch.full((32, 32), 2.0**23), 32)
     assert torch.all(got == 2**23 + 64)
     assert ptx.count("add.f32") == 4 * ptx.count("m16n8k32")
+
+
+@naiad.jit(do_not_specialize=["first"])
+def wide_product(a, b, c, first, depth):
+    total = tl.zeros((32, 256), tl.float32)
+    for k in range(first, depth, 32):
+        total += tl.dot(a.load([0, k]), b.load([k, 0]))
+    tl.store(c + tl.arange(0, 32)[:, None] * 256 + tl.arange(0, 256), total)
+
+
+@pytest.mark.parametrize("target", LATER_TARGETS, indirect=True)
+@pytest.mark.parametrize("warps", [2, 8])
+def test_warps_share_the_boxes_of_a_tile_that_is_cut_anywhere(target, warps):
+    for m, n, k, first in ((32, 256, 96, 0), (19, 136, 72, -8), (32, 40, 64, 0), (7, 203, 64, 4)):
+        a, b = (torch.randint(-4, 5, shape).half().to(target.torch_device) for shape in ((32, 96), (96, 256)))
+        a, b, c = a[:m, :k], b[:k, :n], torch.zeros(32, 256, device=target.torch_device)
+        blocks = TensorDescriptor.from_tensor(a, [32, 32]), TensorDescriptor.from_tensor(b, [32, 256])
+        wide_product[(1,)](*blocks, c, first, k, num_warps=warps)
+        want = a[:, max(first, 0) :].float() @ b[max(first, 0) :].float()
+        assert torch.equal(c, torch.nn.functional.pad(want, (0, 256 - n, 0, 32 - m)))
+
+
+@naiad.jit
+def widen(x, y):
+    i = tl.arange(0, 256)
+    tl.store(y + i, tl.load(x + i).to(tl.float16))
+
+
+def test_every_e4m3_widens_with_its_sign(any_target):
+    x = torch.arange(256, dtype=torch.uint8, device=any_target.torch_device).view(FP8S[0])
+    got, want = torch.empty_like(x, dtype=torch.float16), x.half()
+    widen[(1,)](x, got, num_warps=1)
+    assert torch.equal(got.isnan(), want.isnan())
+    assert torch.equal(got[~want.isnan()].view(torch.int16), want[~want.isnan()].view(torch.int16))
 
 
 def test_generated_kernels(tmp_path):
