@@ -75,7 +75,8 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
     Code *c = l->code;
     const Type tile = slot_type(inst->args[ARG_BUFFER]), *type = &tile;
     int inner = slot->inner_axis, rows = type->shape[1 - inner], width = box_width(plan);
-    Reg *cut_rows = cut_from(c, scalar_of(l, inst->args[RECTANGLE_WANTED + 1 - inner]), constant(c, B32, (uint64_t)rows), rows);
+    Reg *cut_rows =
+        cut_from(c, scalar_of(l, inst->args[RECTANGLE_WANTED + 1 - inner]), constant(c, B32, (uint64_t)rows), rows);
     int unit_bits = trailing_zeros((uint64_t)(VECTOR_BYTES / slot->element_bytes));
     Reg *wanted = scalar_of(l, inst->args[RECTANGLE_WANTED + inner]), *column = mul_constant(c, number, width);
     Reg *cut = cut_from(c, wanted, add_constant(c, column, width), width);
@@ -101,7 +102,8 @@ typedef struct {
     Reg *map;
 } Fill;
 
-/* Warps that also multiply share the boxes out, so that none falls far behind the others. Only the first can make a map.
+/* Warps that also multiply share the boxes out, so that none falls far behind the others. Only the first can make a
+ * map.
  */
 static int share_out(const Lowering *l, Fill *fills, int count)
 {
@@ -129,7 +131,8 @@ static void issue_fills(Lowering *l, const Fill *fills, int count, int warps)
         Reg *share = constant(c, B32, (uint64_t)(fills[i].bytes / fills[i].warps));
         bytes = int_add(c, bytes, choose(c, issues, share, constant(c, B32, 0)));
     }
-    add_step(c, STEP_EFFECT, NULL, "mbarrier.expect_tx.shared::cta.b64 [$], $", 0, 2, (Reg *[]){filling_barrier(l), bytes});
+    add_step(c, STEP_EFFECT, NULL, "mbarrier.expect_tx.shared::cta.b64 [$], $", 0, 2,
+             (Reg *[]){filling_barrier(l), bytes});
     for (const Fill *f = fills; f < fills + count; f++) {
         Reg *issues = f->warps == warps ? truth(c, true) : is_among_first(l, f->warps);
         c->loc = f->inst->loc;

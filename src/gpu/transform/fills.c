@@ -166,8 +166,7 @@ static void build_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, 
         build_yield(b, 0, NULL);
     }
     b->block = outer;
-    Inst *choice =
-        build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = is_likely});
+    Inst *choice = build_inst(b, OP_IF, 1, &holds, 0, NULL, &(Attr){.likely = is_likely});
     attach_block(choice, branches[0]);
     attach_block(choice, branches[1]);
 }
