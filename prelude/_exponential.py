@@ -149,8 +149,8 @@ def _log1p_rest(f):
 
 def _log_parts(x):
     """x as (1 + f) * 2^e, with e as a float."""
-    mantissa, exponent = _decompose(x, 2 / 3)
-    return mantissa - 1.0, exponent.to(x.dtype)
+    mantissa, exponent = _decompose(x, 2 / 3, as_float=True)
+    return mantissa - 1.0, exponent
 
 
 def _log_special_cases(x, result):

@@ -133,14 +133,18 @@ def _scale(x, n):
     return _multiply(x * _power_of_two(x, half), _power_of_two(x, n - half))
 
 
-def _decompose(x, lowest):
-    """A positive, finite x as m * 2^e, with m from `lowest` up to twice that."""
+def _decompose(x, lowest, as_float=False):
+    """A positive, finite x as m * 2^e, with m from `lowest` up to twice that. e is an int32, or else of x's type."""
     width = _fraction_bits(x)
     is_subnormal = x < _constant(x, 2.0 ** (1 - _bias(x)))
     bits = _bits(tl.where(is_subnormal, x * 2.0**width, x))
-    exponent = (bits - _bits(_constant(x, lowest))) >> width
-    mantissa, exponent = _from_bits(bits - (exponent << width)), exponent.to(tl.int32)
-    return mantissa, tl.where(is_subnormal, exponent - width, exponent)
+    field = (bits - _bits(_constant(x, lowest))) & -(1 << width)
+    mantissa = _from_bits(bits - field)
+    if as_float and x.dtype == tl.float32:
+        return mantissa, _fma(field.to(x.dtype), 2.0**-width, tl.where(is_subnormal, -1.0 * width, 0.0))
+    exponent = (field >> width).to(tl.int32)
+    exponent = tl.where(is_subnormal, exponent - width, exponent)
+    return mantissa, exponent.to(x.dtype) if as_float else exponent
 
 
 def _is_regular(x):

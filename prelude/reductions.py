@@ -72,21 +72,17 @@ def _extreme(op, x, axis, keep_dims):
     return tl.reduce(_widen(tl.to_tensor(x)), axis, lambda a, b: _op(op, a, b), keep_dims=keep_dims)
 
 
-def _better_of(op, a, a_index, b, b_index):
-    """NaN loses and ties go to the lower index, so the order of combining never shows."""
-    best = _op(op, a, b)
-    a_wins = a == best
-    return best, tl.where(a_wins == (b == best), _op("min", a_index, b_index), tl.where(a_wins, a_index, b_index))
-
-
 def _extreme_and_index(op, x, axis, keep_dims):
     if axis is None:
         best, index = _extreme_and_index(op, tl.ravel(x), 0, False)
         ones = [1 for _ in x.shape]
         return (tl.broadcast_to(best, ones), tl.broadcast_to(index, ones)) if keep_dims else (best, index)
-    indices = tl.broadcast_to(_indices_along(x, _axis(x, axis)), x.shape)
-    best, index = tl.reduce((_widen(x), indices), axis, lambda a, i, b, j: _better_of(op, a, i, b, j), keep_dims)
-    return best.to(x.dtype), index
+    # Two plain reductions take half the comparisons of one over pairs. NaN loses, and ties go to the lower index.
+    best, axis = _extreme(op, x, axis, False), _axis(x, axis)
+    extent = x.shape[axis]
+    index = _extreme("min", tl.where(_widen(x) == tl.expand_dims(best, axis), _indices_along(x, axis), extent), axis, False)
+    best, index = best.to(x.dtype), tl.where(index < extent, index, 0)
+    return (tl.expand_dims(best, axis), tl.expand_dims(index, axis)) if keep_dims else (best, index)
 
 
 def _any(mask):

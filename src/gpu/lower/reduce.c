@@ -171,6 +171,31 @@ static uint32_t fold_lane_bit(const Combiner *k, Items *items, int lane, uint32_
     return 1U << lane;
 }
 
+/* One instruction combines a word of integers over a whole warp. False if this is not such a reduction. */
+static bool fold_all_lanes(const Combiner *k, Items *items, uint32_t axis)
+{
+    const Inst *combiner = simple_combiner(k->inst);
+    Scalar scalar = k->inst->args[0]->type.scalar;
+    Op op = combiner ? combiner->op : OP_COUNT;
+    bool is_bitwise = op == OP_AND || op == OP_OR || op == OP_XOR;
+    if ((scalar != TY_I32 && scalar != TY_U32) || !(is_bitwise || op == OP_ADD || op == OP_MIN || op == OP_MAX))
+        return false;
+    for (int lane = 0; lane < LANE_BITS; lane++)
+        if (!(items->layout.thread[lane] & axis) || result_bit(k, lane, axis))
+            return false;
+    Code *c = k->l->code;
+    const char *type = is_bitwise ? "b32" : scalar == TY_I32 ? "s32" : "u32";
+    for (int i = 0; i < register_count(&items->layout); i++) {
+        Reg *operands[] = {variable(c, B32), items->items[i][0]};
+        add_step(c, STEP_VALUE, NULL, spell(c, "redux.sync.%s.%s $, $, -1", op_info[op].text, type), 1, 2, operands);
+        items->items[i] = new_item(k);
+        items->items[i][0] = operands[0];
+    }
+    for (int lane = 0; lane < LANE_BITS; lane++)
+        items->layout.thread[lane] = 0;
+    return true;
+}
+
 /* All copies must have the very same bits, since a scalar may go on to steer a branch. */
 static void agree_with_first(const Combiner *k, const Items *items, uint32_t copying)
 {
@@ -228,7 +253,7 @@ void lower_reduce(Lowering *l, const Inst *inst)
         if (bit & items.layout.registers) {
             items = fold_register_bit(&k, &items, bit, 0);
         } else if (lane < LANE_BITS) {
-            copying |= fold_lane_bit(&k, &items, lane, axis);
+            copying |= fold_all_lanes(&k, &items, axis) ? 0 : fold_lane_bit(&k, &items, lane, axis);
         } else {
             gather_partial_results(&k, &items, axis);
             copying = 0;
