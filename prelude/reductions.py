@@ -80,7 +80,9 @@ def _extreme_and_index(op, x, axis, keep_dims):
     # Two plain reductions take half the comparisons of one over pairs. NaN loses, and ties go to the lower index.
     best, axis = _extreme(op, x, axis, False), _axis(x, axis)
     extent = x.shape[axis]
-    index = _extreme("min", tl.where(_widen(x) == tl.expand_dims(best, axis), _indices_along(x, axis), extent), axis, False)
+    index = _extreme(
+        "min", tl.where(_widen(x) == tl.expand_dims(best, axis), _indices_along(x, axis), extent), axis, False
+    )
     best, index = best.to(x.dtype), tl.where(index < extent, index, 0)
     return (tl.expand_dims(best, axis), tl.expand_dims(index, axis)) if keep_dims else (best, index)
 

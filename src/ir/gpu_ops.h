@@ -3,11 +3,12 @@
  *
  *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
  *                           With attr.decodes_b, each warp computes the elements of B that it needs.
+ *                           A wgmma with attr.count is issued in so many parts of K, each decoded in its turn.
  *                           With attr.tcgen05, it is scheduled as a wgmma, but Blackwell's tensor cores compute it.
  *                           They also take a and b as a BLOCK_SCALED has them, with the two scales after c.
  *     BOX_STORE, STORE      attr.by_tma. Such a box becomes a STORE before the layouts are chosen.
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless
- *                           that is 0.
+ *                           that is 0. If attr.is_early, it is made a trip ahead already.
  *     BUFFER                Copies into each of attr.stages slots, along its first axis, are waited for separately.
  *                           attr.for_wgmma says that wgmma reads it. An attr.ring is the compiler's own: it is
  *                           accessed by whole slots, whose axis attr.axis is contiguous. If attr.unaligned, they hold

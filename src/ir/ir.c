@@ -233,6 +233,11 @@ bool is_load(const Inst *inst)
     return inst->op == OP_LOAD;
 }
 
+bool is_reduction(const Inst *inst)
+{
+    return inst->op == OP_REDUCE;
+}
+
 bool is_loop(const Inst *inst)
 {
     return inst->op == OP_FOR || inst->op == OP_WHILE;

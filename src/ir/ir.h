@@ -49,7 +49,7 @@ typedef struct {
 
     /* Set by the GPU back end: see gpu_ops.h. */
     bool divergent, by_tma, transposed, decodes_b, tcgen05, in_place, for_wgmma, fences_proxy, ring, unaligned,
-        overtakes, has_order;
+        overtakes, has_order, is_early;
     DotUnit unit;
     Division division;
     int count, first_bits, next_bits, prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment,
@@ -163,6 +163,7 @@ typedef struct {
     Value **init, **param, **next;
 } Carried;
 bool is_load(const Inst *inst);
+bool is_reduction(const Inst *inst);
 bool is_loop(const Inst *inst);
 bool is_in_loop(const Inst *inst);
 

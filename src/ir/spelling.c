@@ -60,6 +60,7 @@ const AttrField attr_fields[] = {
     {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
     {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},
     {"division", FIELD_CHOICE, offsetof(Attr, division), divisions},
+    {"early", FIELD_FLAG, offsetof(Attr, is_early), NULL},
     {"has_order", FIELD_FLAG, offsetof(Attr, has_order), NULL},
     {"count", FIELD_NUMBER, offsetof(Attr, count), NULL},
     {"first_bits", FIELD_NUMBER, offsetof(Attr, first_bits), NULL},

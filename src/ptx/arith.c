@@ -408,7 +408,7 @@ Reg *shuffle(Code *c, const char *mode, Reg *x, Reg *lane)
     }
     Reg *result = variable(c, B32);
     const char *text = spell(c, "shfl.sync.%s.b32 $, $, $, %d, -1", mode, mode[0] == 'u' ? 0 : 31);
-    add_step(c, STEP_VALUE, NULL, text, 1, 3, (Reg *[]){result, x, operand(c, lane)});
+    add_step(c, STEP_VALUE, NULL, text, 1, 3, (Reg *[]){result, x, operand(c, lane)})->is_pure = true;
     return result;
 }
 

@@ -196,6 +196,7 @@ Reg *compute(Code *c, Width width, const char *text, Reg *x, Reg *y, Reg *z)
     }
     result->scope = result->declared_in = home_of_pure_step(c, depth);
     Step *step = new_step(c, STEP_VALUE, text, 1, count, operands);
+    step->is_pure = true;
     if (patience > 0 && patience < PATIENCE) {
         result->pending = step;
         result->patience = patience;

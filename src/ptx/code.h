@@ -97,6 +97,7 @@ struct Step {
     Reg **operands;
     Reg *guard;
     bool is_verbatim; /* a user's text: it has its own semicolons, and may write an output before reading an input */
+    bool is_pure;     /* what it defines depends on its operands alone */
     Scope *inner[2];
     Access access;
     Region *reads[2];
@@ -180,6 +181,9 @@ bool scope_encloses(const Scope *outer, const Scope *inner);
 bool has_step(const Scope *scope, StepKind kind);
 /* The innermost open scope that all threads enter together. */
 Scope *uniform_scope(const Code *c);
+
+/* The open scope ends in `count` parts, of which `ends` are the last steps. */
+void sink_into_parts(Code *c, Step *const *ends, int count);
 
 Region *shared_region(Code *c, int bytes, int alignment);
 /* Bracket the steps that touch a region. All threads must pass both, whatever lies between. */

@@ -157,7 +157,7 @@ def test_packed_weights_are_decoded_once_and_two_at_a_time(monkeypatch, form):
     monkeypatch.setenv("NAIAD_TARGET", "sim")
     ptx = multiply_packed(form, 32, tl.float16).asm["ptx"]
     assert not re.search(r"cvt\.rn\.\w+\.[suf]\d", ptx)
-    assert ptx.count("mul.rn.f16x2") == 32 * 64 // 128 // 2
+    assert ptx.count("mul.rn.f16x2") == ptx.count("mma.sync")  # each two words of B serve two fragments of A
     # The activations, the weights and the scales, in front of the loop and in it.
     assert len(re.findall(r"cp\.async\.c[ag]", ptx)) >= 2 * 3
 
@@ -199,3 +199,42 @@ def test_quotients_that_step_evenly(ptx_target, step, by, mask):
         divide_steps[(1,)](out, start, step, by, mask, num_warps=1)
         x = ((start & mask) + np.arange(1024) * step).astype(np.int32).astype(np.int64)
         np.testing.assert_array_equal(out, [(x - np.fmod(x, by)) // by, np.fmod(x, by)])
+
+
+NF4 = (-1.0, -0.6962, -0.5251, -0.3949, -0.2844, -0.1848, -0.0911, 0.0)
+NF4 += (0.0796, 0.1609, 0.2461, 0.3379, 0.4407, 0.5626, 0.7230, 1.0)
+
+
+@naiad.jit
+def select_entry(codes, TABLE: tl.constexpr):
+    half: tl.constexpr = len(TABLE) // 2
+    if half == 0:
+        return tl.full(codes.shape, TABLE[0], tl.float32)
+    else:
+        return tl.where(codes & half != 0, select_entry(codes, TABLE[half:]), select_entry(codes, TABLE[:half]))
+
+
+@naiad.jit
+def nf4_matmul(A, Packed, Table, C, K, TABLE: tl.constexpr, M: tl.constexpr):
+    rows, columns, ks = tl.arange(0, M), tl.arange(0, 64), tl.arange(0, 64)
+    acc = tl.zeros((M, 64), tl.float32)
+    for k in range(0, K, 64):
+        codes = tl.load(Packed + (k + ks)[:, None] // 8 * 64 + columns[None, :]) >> ks[:, None] % 8 * 4 & 15
+        if TABLE is None:
+            weights = tl.gather(tl.load(Table + tl.arange(0, 16))[:, None].broadcast_to(16, 64), codes, 0)
+        else:
+            weights = select_entry(codes, TABLE)
+        acc = tl.dot(tl.load(A + rows[:, None] * K + (k + ks)[None, :]), weights.to(tl.float16), acc)
+    tl.store(C + rows[:, None] * 64 + columns[None, :], acc)
+
+
+@pytest.mark.parametrize("rows", [16, 64])
+@pytest.mark.parametrize("table", [NF4, None], ids=["selects", "gather"])
+def test_codes_are_looked_up_by_shuffles(ptx_target, table, rows):
+    a, c = RNG.integers(-3, 4, (rows, 192)).astype(np.float16), np.empty((rows, 64), np.float32)
+    packed = RNG.integers(-(2**31), 2**31, (24, 64)).astype(np.int32)
+    compiled = nf4_matmul[(1,)](a, packed, np.float32(NF4), c, 192, table, rows)
+    codes = packed.repeat(8, 0) >> np.arange(192)[:, None] % 8 * 4 & 15
+    np.testing.assert_allclose(c, a.astype(float) @ np.float32(NF4).astype(np.float16)[codes], atol=1e-4)
+    if "ptx" in compiled.asm:
+        assert compiled.asm["ptx"].count("shfl.sync.idx") > compiled.asm["ptx"].count("selp") / 2

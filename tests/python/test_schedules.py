@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from benchmarks import alias, blackwell, compiled_at_full_size, run, spellings, torch, workloads
 from harness import GRID_SCHEDULES, OPTIMIZATIONS, run_python
+from test_quantised import NF4, nf4_matmul
+from test_serving_loops import paged_attention, scaled_by_groups
 
 import naiad
 import naiad.language as tl
@@ -83,6 +85,11 @@ def small(kernel, *rest):
     return lambda device, size: workloads.Job(lambda: kernel[(1,)](x, y, *rest), *[None] * 5)
 
 
+def on_zeros(kernel, types, *rest):
+    arrays = [np.zeros(4096, each) for each in types.split()]
+    return lambda device, size: workloads.Job(lambda: kernel[(1,)](*arrays, *rest), *[None] * 5)
+
+
 ROWS = (
     workloads.WORKLOADS
     | spellings.SPELLINGS
@@ -94,6 +101,10 @@ ROWS = (
         "long_row": small(long_row, 0),
         "through_buffer": small(through_buffer),
         "own_descriptor": small(own_descriptor, np.zeros(1, np.int32)),
+        "nf4": on_zeros(nf4_matmul, "f2 i4 f4 f4", 0, NF4, 64),
+        "block_scaled": on_zeros(scaled_by_groups, "i1 i1 f4 f4 f4", 0, 128),
+        "paged_attention": on_zeros(paged_attention, "f2 f2 f2 i4 f4", 0, 16),
+        "one_stage": functools.partial(workloads.matmul, shape=(256, 256, 256), gpu=(128, 256, 64, 8, 1)),
         "too_few_warps": functools.partial(workloads.matmul, shape=(256, 256, 256), gpu=(128, 256, 64, 2, 3)),
         "sm_100a_matmul": workloads.WORKLOADS["matmul_8192"],
         "sm_100a_attention": workloads.WORKLOADS["attention_d128"],

@@ -78,7 +78,9 @@ static void run_on_pack(Lowering *l, const Assembly *a, uint32_t first)
         words[i] =
             i < a->nresults ? variable(c, register_width(&registers[i])) : operand_word(l, a, &registers[i], first);
     StepKind kind = a->inst->attr.is_pure ? STEP_VALUE : STEP_EFFECT;
-    add_step(c, kind, NULL, a->text, a->nresults, a->plan.count, words)->is_verbatim = true;
+    Step *step = add_step(c, kind, NULL, a->text, a->nresults, a->plan.count, words);
+    step->is_verbatim = true;
+    step->is_pure = a->inst->attr.is_pure;
     for (int i = 0; i < a->nresults; i++) {
         const AsmRegister *reg = &registers[i];
         Width width = reg->value->type.scalar == TY_I1 ? PRED : word_width(&a->pack, bytes_of(reg));

@@ -1,9 +1,40 @@
-/* GATHER and HISTOGRAM, which index shared memory with values known only at run time. */
+/* GATHER and HISTOGRAM, which index shared memory or a warp's lanes with values known only at run time. */
 #include "gpu/lower/collectives.h"
 #include "gpu/lower/shared.h"
 
+/* Each lane holds an entry. A shuffle ignores all but five bits of an index, and the table repeats in the rest. */
+static void gather_by_shuffles(Lowering *l, const Inst *inst)
+{
+    const Value *source = inst->args[0], *result = inst->results[0];
+    uint64_t last = (uint64_t)source->type.shape[inst->attr.axis] - 1;
+    Layout lanes = {0}, layout = natural_layout(l->plan, result);
+    for (int i = 0; last >> i; i++)
+        lanes.thread[i] = axis_bit(&source->type, inst->attr.axis, i);
+    Reg *entry = request(l, source, &lanes).regs[0];
+    Tile indices = request(l, inst->args[1], &layout), tile = blank_tile(l, &layout);
+    for (int i = 0; i < register_count(&layout); i++) {
+        Reg *index = indices.regs[i];
+        while (index->unmasked && (index->ones & last) == last)
+            index = index->unmasked;
+        tile.regs[i] = shuffle(l->code, "idx", entry, index);
+    }
+    define(l, result, tile);
+}
+
+static bool has_one_short_table(const Lowering *l, const Inst *gather)
+{
+    const Value *source = gather->args[0];
+    uint32_t others = tile_mask(&source->type) & ~axis_mask(&source->type, gather->attr.axis);
+    return source->type.shape[gather->attr.axis] <= WARP_SIZE &&
+           !(others & ~constant_along(&l->plan->facts[source->id].proved));
+}
+
 void lower_gather(Lowering *l, const Inst *inst)
 {
+    if (has_one_short_table(l, inst)) {
+        gather_by_shuffles(l, inst);
+        return;
+    }
     Code *c = l->code;
     const Value *source = inst->args[0], *result = inst->results[0];
     Scalar scalar = source->type.scalar;

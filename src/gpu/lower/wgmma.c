@@ -138,10 +138,20 @@ static Tile multiply_steps(Lowering *l, const Inst *dot, const Operand *operands
     for (int i = DOT_A; i <= DOT_B; i++)
         if (reads[i])
             begin_access(c, (Access){.region = reads[i], .kind = ACCESS_READ});
-    issue(l, dot, operands, steps, &sum, !start);
-    Step *commit = add_step(c, STEP_COMMIT, NULL, "wgmma.commit_group.sync.aligned", 0, 0, NULL);
-    commit->reads[DOT_A] = reads[DOT_A];
-    commit->reads[DOT_B] = reads[DOT_B];
+    int parts = operands[DOT_A].registers.regs ? max_int(dot->attr.count, 1) : 1;
+    Step **ends = NEW_ARRAY(l->ctx, Step *, parts);
+    for (int i = 0, length = (steps.end - steps.first) / parts; i < parts; i++, steps.first += length) {
+        issue(l, dot, operands, (Steps){steps.first, steps.first + length}, &sum, !start && !i);
+        Step *commit = ends[i] = add_step(c, STEP_COMMIT, NULL, "wgmma.commit_group.sync.aligned", 0, 0, NULL);
+        commit->reads[DOT_A] = reads[DOT_A];
+        commit->reads[DOT_B] = reads[DOT_B];
+        if (parts == 1)
+            return sum;
+        /* The next part is decoded into the registers of the one before this. */
+        ends[i] = add_step(c, STEP_WAIT, NULL, NULL, 0, 0, NULL);
+        ends[i]->keep = 1;
+    }
+    sink_into_parts(c, ends, parts);
     return sum;
 }
 

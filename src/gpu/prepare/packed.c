@@ -65,22 +65,24 @@ static bool load_once(Rewriter *r, const Inst *load)
 }
 
 /* Pipelining carries the loop's index in a variable, whose sign is not known. A shift steps evenly regardless. */
-static bool divide_by_shifting(Rewriter *r, const Inst *quotient)
+static bool divide_by_shifting(Rewriter *r, const Inst *division)
 {
     const Thinner *t = r->data;
-    const Value *x = quotient->args[0];
+    const Value *x = division->args[0];
     int64_t divisor;
     if (!x->type.rank || !scalar_is_int(x->type.scalar) || t->facts[x->id].range.low < 0 ||
-        !constant_int(quotient->args[1], &divisor) || divisor <= 0 || !is_power_of_two((uint64_t)divisor))
+        !constant_int(division->args[1], &divisor) || divisor <= 0 || !is_power_of_two((uint64_t)divisor))
         return false;
-    rewrite_as(r, quotient->results[0],
-               build_with_int(&r->b, OP_SHR, rewritten(r, x), trailing_zeros((uint64_t)divisor)));
+    bool is_quotient = division->op == OP_DIV;
+    rewrite_as(r, division->results[0],
+               build_with_int(&r->b, is_quotient ? OP_SHR : OP_AND, rewritten(r, x),
+                              is_quotient ? trailing_zeros((uint64_t)divisor) : divisor - 1));
     return true;
 }
 
 static bool thin_inst(Rewriter *r, Inst *inst)
 {
-    if (inst->op == OP_DIV)
+    if (inst->op == OP_DIV || inst->op == OP_REM)
         return is_in_loop(inst) && divide_by_shifting(r, inst);
     return inst->op == OP_LOAD && inst->parent->owner && load_once(r, inst);
 }

@@ -5,10 +5,14 @@
 #include "gpu/schedule/schedule.h"
 
 void scale_dots(Kernel *kernel, Schedule *s);
+void squeeze_loads(Kernel *kernel);
 void thin_packed_loads(Kernel *kernel, Schedule *s);
 void decode_small_integers(Kernel *kernel, Schedule *s);
+void fold_scales(Kernel *kernel, Schedule *s);
+void defer_sums(Kernel *kernel, Schedule *s);
 void scale_maxima(Kernel *kernel, Schedule *s);
 void legalize_for_gpu(Kernel *kernel, Schedule *s);
+void tabulate_codes(Kernel *kernel, Schedule *s);
 void agree_on_scalars(Kernel *kernel);
 
 #endif

@@ -154,8 +154,11 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
 
     /* Otherwise ptxas does better alone: told that one CTA is enough, it takes more registers than it needs. */
     bool is_plain = !s->partitions.has_producer;
-    if (is_plain && s->candidate.warps == 8 && any_inst(kernel->body, is_transposed_dot) &&
-        nearly_fits_twice(s, registers, shared_bytes))
+    if (s->wanted_ctas &&
+        registers <= s->target->registers_per_sm / s->wanted_ctas / cta_threads(s) + tuning_of(s)->register_margin)
+        require_ctas(s, s->wanted_ctas, "several CTAs to an SM, so that one multiplies while the others scale");
+    else if (is_plain && s->candidate.warps == 8 && any_inst(kernel->body, is_transposed_dot) &&
+             nearly_fits_twice(s, registers, shared_bytes))
         require_ctas(s, 2, "two CTAs to an SM, so that one multiplies while the other fetches an operand");
     else if (registers > THREAD_REGISTERS)
         require_ctas(s, 1, "one CTA to an SM, or ptxas may spill down to 32 registers");

@@ -26,11 +26,6 @@ static int loaded_bytes(const Block *block)
     return bytes;
 }
 
-static bool is_reduction(const Inst *inst)
-{
-    return inst->op == OP_REDUCE;
-}
-
 bool has_large_tiles(const Kernel *kernel, const Schedule *s)
 {
     return (loaded_bytes(kernel->body) >= tuning_of(s)->cluster.tile_bytes || is_forced(s, USE_CLUSTERS)) &&

@@ -101,17 +101,54 @@ static bool is_decoded(const Value *value, const Block *body, int depth)
     const Inst *def = value->def;
     if (value->block != body || !value->type.rank || defined_by(value, OP_LOAD) || defined_by(value, OP_IOTA))
         return true;
+    if (defined_by(value, OP_GATHER) && depth)
+        return is_decoded(def->args[1], body, depth - 1);
     bool decoded = def && depth && (has_flag(def, LANEWISE | VIEW) || def->op == OP_CONCAT);
     for (int i = 0; decoded && i < def->nargs; i++)
         decoded = (i && def->args[i] == def->args[0]) || is_decoded(def->args[i], body, depth - 1);
     return decoded;
 }
 
-static bool is_decoded_operand(const Inst *dot, int operand)
+bool is_decoded_operand(const Inst *dot, int operand)
 {
     const Value *value = under_permutes(dot->args[operand], &(int){0});
     return value->block == dot->parent && !defined_by(value, OP_LOAD) &&
            is_decoded(value, dot->parent, MAX_DECODING_DEPTH);
+}
+
+int sum_registers(const Schedule *s, const Inst *dot)
+{
+    return type_elements(&dot->results[0]->type) >> thread_bit_count(s);
+}
+
+bool has_large_sums(const Schedule *s, const Inst *dot)
+{
+    return sum_registers(s, dot) >= tuning_of(s)->producer.crowding;
+}
+
+/* Whether the loop only carries the sum from one trip's dot to the next. */
+static bool runs_on(const Inst *dot)
+{
+    const Inst *loop = dot->parent->owner;
+    Carried carried = loop && loop->op == OP_FOR ? loop_carried(loop) : (Carried){0};
+    for (int i = 0; i < carried.count; i++)
+        if (under_permutes(carried.next[i], &(int){0}) == dot->results[0])
+            return under_permutes(dot->args[DOT_C], &(int){0}) == carried.param[i];
+    return false;
+}
+
+/* Each part of K is decoded while the tensor cores multiply the part before. */
+static void choose_parts(Schedule *s, Inst *dot)
+{
+    const Type *a = &dot->args[DOT_A]->type;
+    int steps = a->shape[1] * scalar_bytes(a->scalar) / DOT_STEP_BYTES;
+    if (steps < 2 || dot->attr.span || !is_only_dot(dot) || !runs_on(dot) || !is_decoded_operand(dot, DOT_A) ||
+        !decide(s, USE_STEPWISE_DECODING, dot->loc, NULL, NULL))
+        return;
+    int registers = type_bytes(a) / 4 >> thread_bit_count(s),
+        each = tuning_of(s)->part_registers >> has_large_sums(s, dot);
+    dot->attr.count = min_int(steps, max_int(2, registers / each));
+    last_decision(s)->detail = format_string(s->ctx, "in %d parts", dot->attr.count);
 }
 
 static void choose_in_block(Schedule *s, const Block *block)
@@ -129,6 +166,8 @@ static void choose_in_block(Schedule *s, const Block *block)
         Obstacle obstacle = unit == DOT_FMA ? obstacle_to_tensor_cores(s, inst) : obstacle_to_wgmma(s, inst, false);
         decide(s, async_mma_of(s), inst->loc, obstacle.cause, NULL);
         last_decision(s)->remedy = obstacle.remedy;
+        if (unit == DOT_WGMMA && !is_tcgen05(inst))
+            choose_parts(s, inst);
     }
 }
 

@@ -10,6 +10,11 @@
 DotUnit best_unit(const Schedule *s, const Inst *dot);
 /* Sets attr.unit, once the dots have their last form. */
 void choose_dot_units(Kernel *kernel, Schedule *s);
+/* Whether each trip computes it element by element from what it loads. */
+bool is_decoded_operand(const Inst *dot, int operand);
+/* In each thread. */
+int sum_registers(const Schedule *s, const Inst *dot);
+bool has_large_sums(const Schedule *s, const Inst *dot);
 
 /* Dots of one block that add to one another's results make one product. */
 const Inst *end_of_product(const Inst *dot);

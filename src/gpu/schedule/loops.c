@@ -169,7 +169,7 @@ static void choose_loads(const Planner *p, LoopPlan *plan)
     FOR_INSTS_REVERSE(inst, plan->body) {
         const Value *tile = inst->op == OP_LOAD ? inst->results[0] : NULL;
         if (!tile || type_elements(&tile->type) == 1 || tile->type.scalar == TY_I1 || tile->type.rank == MAX_RANK ||
-            p->in_slice[tile->id] ||
+            p->in_slice[tile->id] || inst->attr.is_early ||
             !(p->feeds_dot[tile->id] || pipelines_all_loads(p->s, plan->loop) || is_scale(p, plan, tile)) ||
             !is_repeatable(p, plan, inst) || !extend_slice(p, plan, inst, ARG_VALUE, inst->args))
             continue;
@@ -217,10 +217,21 @@ bool is_ragged(const Planner *p, const LoadPlan *load)
 
 /* ---- The loops ---- */
 
+/* Whether the sums of its wgmmas leave an SM no registers for a second CTA, and so no other use for shared memory. */
+static bool crowds_out_others(const Schedule *s, const Inst *loop)
+{
+    int registers = 0;
+    FOR_INSTS(inst, loop->blocks[0])
+        if (is_dot(inst) && inst->attr.unit == DOT_WGMMA && end_of_product(inst) == inst)
+            registers += sum_registers(s, inst);
+    return s->candidate.warps > WARPGROUP_WARPS && registers >= tuning_of(s)->producer.crowding;
+}
+
 static int stages_asked(const Schedule *s, const Inst *loop)
 {
     return max_int(loop->attr.stages ? loop->attr.stages : s->options->num_stages,
-                   s->fit.is_alone || s->fit.widening ? 2 : 1);
+                   s->fit.is_alone || s->fit.widening || (allows(s, USE_DEEP_RINGS) && crowds_out_others(s, loop)) ? 2
+                                                                                                                   : 1);
 }
 
 /* Whether anything but a dot's sum takes `value` before the first wgmma of a trip has started. */
@@ -243,7 +254,7 @@ static const Inst *inst_before_release(const LoopPlan *plan)
     const Inst *last = plan->body->last;
     while (last && last->op != OP_DOT && last->op != OP_IF)
         last = last->prev;
-    if (!plan->first_wgmma || last->op == OP_IF)
+    if (!plan->first_wgmma || last->op == OP_IF || last->attr.count)
         return plan->first_wgmma;
     for (int i = 0; i < plan->carried.count; i++)
         if (plan->carried.next[i] == last->results[0] && !is_read_early(plan, plan->body, plan->carried.param[i]))
@@ -350,8 +361,28 @@ static bool is_operand_from_threads(const LoadPlan *load)
     return load->is_multiplied && !load->tma;
 }
 
-/* A trip that waits for its own product can at least issue the next copies while the tensor cores work. TMA's cost
- * nothing to issue, and do better the earlier they start. So do all copies if the wgmma has to wait for a decoding. */
+/* A lone warpgroup that scales each trip's product leaves the tensor cores idle meanwhile. As many CTAs as possible
+ * should then share the SM, each with just enough stages to hide its loads. */
+static void crowd_the_sm(Schedule *s, LoopPlan *plan)
+{
+    enum { STAGES = 3, PIPE_BYTES = 256 };
+    const Inst *dot = plan->first_wgmma;
+    if (!dot || s->loops.count > 1 || s->candidate.warps != WARPGROUP_WARPS || s->fit.is_taken || is_tcgen05(dot) ||
+        s->options->max_registers || !is_only_dot(dot) || !is_constant(dot->args[DOT_C], 0) ||
+        any_inst(plan->body, is_reduction) || plan->is_ragged || plan->is_preloaded ||
+        s->candidate.most_stages < STAGES || !allows(s, USE_OCCUPANCY))
+        return;
+    int ctas =
+        s->target->registers_per_sm / cta_threads(s) / (2 * sum_registers(s, dot) + tuning_of(s)->scaling_registers);
+    int bytes = STAGES * plan->stage_bytes + plan->other_bytes + s->target->smem_reserved + PIPE_BYTES;
+    if (ctas < 2 || ctas * bytes > s->target->smem_per_sm)
+        return;
+    plan->stages = STAGES;
+    s->wanted_ctas = ctas;
+}
+
+/* A trip that waits for its own product can at least issue the next copies while the tensor cores work. Copies do
+ * better to start early if the wgmma has to wait for a decoding. */
 static void choose_late_fills(Schedule *s, LoopPlan *plan)
 {
     if (!plan->first_wgmma || plan->release_after || !is_only_dot(plan->first_wgmma) || plan->is_preloaded)
@@ -359,9 +390,10 @@ static void choose_late_fills(Schedule *s, LoopPlan *plan)
     int from_rings = 0;
     FOR_LOADS(load, plan)
     from_rings += load->is_multiplied;
-    const char *drawback = from_rings < 2                            ? "the trip computes an operand of the wgmma first"
-                           : any_load(plan, is_operand_from_threads) ? NULL
-                                                                     : "the threads copy no operand of the wgmma";
+    const char *drawback = from_rings < 2 ? "the trip computes an operand of the wgmma first"
+                           : plan->stages > 2 || any_load(plan, is_operand_from_threads)
+                               ? NULL
+                               : "with two stages, TMA would start too late";
     if (decide(s, USE_LATE_FILLS, plan->loop->loc, NULL, drawback))
         plan->release_after = plan->first_wgmma;
 }
@@ -404,6 +436,8 @@ void choose_pipelining(Kernel *kernel, Schedule *s)
         choose_partitions(&p);
     for (int i = 0; i < s->loops.count; i++) {
         LoopPlan *plan = s->loops.items[i];
+        if (!s->partitions.has_producer)
+            crowd_the_sm(s, plan);
         decide(s, USE_PIPELINING, plan->loop->loc, NULL, NULL);
         last_decision(s)->detail = format_string(s->ctx, "%d stages of %d bytes", plan->stages, plan->stage_bytes);
         settle_staging(&p, plan);

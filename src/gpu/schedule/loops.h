@@ -8,8 +8,7 @@
 
 #include "analysis/effects.h"
 #include "gpu/schedule/dots.h"
-
-typedef VEC(Value *) Values;
+#include "ir/loops.h"
 
 /* For a ring that holds rows as they lie in memory, and whose reader shifts them (lower/unaligned.c). */
 typedef struct {

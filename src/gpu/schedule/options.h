@@ -9,7 +9,13 @@
 #define OPTIMIZATIONS(X) \
     X(UNROLLING,           "unrolling") \
     X(THIN_LOADS,          "thin-loads") \
+    X(DEEPENING,           "deepening") \
     X(PACKED_DECODING,     "packed-decoding") \
+    X(TABLES,              "tables") \
+    X(SCALE_FOLDING,       "scale-folding") \
+    X(PARTIAL_SUMS,        "partial-sums") \
+    X(EARLY_LOADS,         "early-loads") \
+    X(STEPWISE_DECODING,   "stepwise-decoding") \
     X(SCALED_MAXIMA,       "scaled-maxima") \
     X(WGMMA,               "wgmma") \
     X(TRANSPOSITION,       "transposition") \

@@ -22,7 +22,7 @@ static Products products_of(const Schedule *s, const LoopPlan *plan)
         const Inst *earlier = defined_by(inst->args[DOT_C], OP_DOT);
         if (earlier && earlier->parent == plan->body)
             continue;
-        int registers = type_elements(&inst->results[0]->type) >> thread_bit_count(s);
+        int registers = sum_registers(s, inst);
         products.count++;
         products.last = inst;
         products.registers += registers;

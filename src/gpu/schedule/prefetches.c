@@ -83,7 +83,7 @@ void choose_prefetches(Schedule *s, const Plan *layouts, const Block *block)
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
             choose_prefetches(s, plan_within(layouts, inst, i), inst->blocks[i]);
-        if (inst->op == OP_LOAD && loop && loop->op == OP_FOR && !inst->attr.is_volatile &&
+        if (inst->op == OP_LOAD && loop && loop->op == OP_FOR && !inst->attr.is_volatile && !inst->attr.is_early &&
             inst->args[ARG_POINTER]->block == block)
             consider_load(s, layouts, loop, inst);
     }

@@ -83,6 +83,7 @@ typedef struct {
     Partitions partitions;
     ProgramMap programs;
     bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits for that one */
+    int wanted_ctas;         /* for which the rings are sized, or 0 */
     int least_ctas;          /* that ptxas must leave registers for on an SM; 0 leaves it to ptxas */
     VEC(RunPlan *) runs;     /* loops whose trips go in runs */
     VEC(LoopPlan *) loops;   /* that are pipelined */

@@ -110,7 +110,7 @@ static bool pays_with_no_producer(const Schedule *s, const LoopPlan *plan)
         return false;
     /* With two warpgroups and a small sum, the registers of the operand would cost the SM a second CTA. */
     bool is_single = s->candidate.warps == WARPGROUP_WARPS;
-    int sum = type_elements(&plan->first_wgmma->results[0]->type) >> thread_bit_count(s);
+    int sum = sum_registers(s, plan->first_wgmma);
     bool pays = is_single || sum >= tuning_of(s)->misaligned.large_sum;
     FOR_LOADS(load, plan)
     {

@@ -180,11 +180,6 @@ static void choose_members(const Widener *p, Widening *w)
     }
 }
 
-static bool is_reduction(const Inst *inst)
-{
-    return inst->op == OP_REDUCE;
-}
-
 /* What a tile reaches of the best speed, by the products for each element that it loads. Attention has only rows to
  * share its keys among. */
 static int speed_of(const Widener *p, Type sums)

@@ -18,6 +18,13 @@ static const Tuning hopper_tuning = {
             .few_bytes = 8,       /* loaded by a thread in one trip: trips then go several at once, */
             .wanted_bytes = 32,   /* until so many are in flight, which keeps memory busy */
         },
+    .deepen =
+        {
+            .depth = 256,     /* along K: more gains nothing */
+            .share = 12,      /* of an SM's shared memory for a trip's loads: four CTAs then have three stages each, */
+            .heavy_share = 8, /* and large sums leave registers for only two */
+            .decoded = 128,   /* elements in a thread, which bounds the code */
+        },
     .prefetch =
         {
             .trips = 8, /* a shorter loop has ended before a prefetch lands */
@@ -110,6 +117,10 @@ static const Tuning hopper_tuning = {
         },
     .scratch_bytes = 2048,     /* for mbarriers, reductions and the system's share */
     .small_elements = 256,     /* such as a vector of scales: an element or two for each thread */
+    .partial_sums = 8,         /* in a thread: with more, reducing them is a small part of a trip */
+    .part_registers = 16,      /* of an A that is decoded in parts; beside large sums, ptxas allows only half */
+    .scaling_registers = 40,   /* that a block-scaled product needs besides its two sums */
+    .table_steps = 10,         /* more than packed decoding takes, which does two elements in each */
     .hopeless_registers = 320, /* by an estimate that ptxas often beats by a fifth */
     .register_margin = 16,     /* by which that estimate may exceed a budget */
     .heavy_loop_bytes = 65536, /* in each trip: enough for one CTA to keep memory busy */

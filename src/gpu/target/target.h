@@ -31,6 +31,9 @@ typedef struct {
         int trips, work, grouped_trips, grouped_work, few_bytes, wanted_bytes;
     } unroll;
     struct {
+        int depth, share, heavy_share, decoded;
+    } deepen;
+    struct {
         int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes;
     } prefetch;
     struct {
@@ -66,7 +69,8 @@ typedef struct {
     struct {
         int instruction, sector, cached_sector, shuffle, trips;
     } access_cost;
-    int scratch_bytes, small_elements, hopeless_registers, register_margin, heavy_loop_bytes;
+    int scratch_bytes, small_elements, partial_sums, table_steps, part_registers, scaling_registers, hopeless_registers,
+        register_margin, heavy_loop_bytes;
 } Tuning;
 
 typedef struct {

@@ -102,7 +102,7 @@ static void branch_together(Rewriter *r, const Inst *choice)
 
 /* ---- Other instructions ---- */
 
-static Attr with_axes_moved(const Inst *inst)
+Attr with_axes_moved(const Inst *inst)
 {
     Attr attr = inst->attr;
     if (inst->op == OP_PERMUTE) {

@@ -18,10 +18,6 @@ void build_fills(Rewriter *r, const LoopPlan *plan, Value *slot);
 Value *build_ring_op(Builder *b, const LoopPlan *plan, Op op, const Attr *attr);
 /* An instruction of the body, a pipelined load becoming a read of `slot`. */
 void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *slot);
-/* `args` are a FOR's operands. */
-Block *open_for(Builder *b, const Values *args);
-Value **close_for(Builder *b, const Values *args, const Values *next, int stages);
-Type *types_of(Context *ctx, const Values *values);
 
 /* ---- rectangles.c ---- */
 

@@ -4,6 +4,8 @@
 
 #include "gpu/schedule/schedule.h"
 
+void deepen_loops(Kernel *kernel, Schedule *s);
+void make_loads_early(Kernel *kernel, Schedule *s);
 void unroll_loops(Kernel *kernel, Schedule *s);
 void transpose_dots(Kernel *kernel, Schedule *s);
 void merge_programs(Kernel *kernel, Schedule *s);
@@ -15,5 +17,8 @@ void group_trips(Kernel *kernel, Schedule *s);
 void pipeline_loops(Kernel *kernel, Schedule *s);
 void specialize_warps(Kernel *kernel, Schedule *s);
 void make_async_copies(Kernel *kernel, Schedule *s);
+
+/* Of an instruction whose tiles get a new first axis. */
+Attr with_axes_moved(const Inst *inst);
 
 #endif

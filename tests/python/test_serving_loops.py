@@ -1,0 +1,196 @@
+"""Quantised matmuls and paged attention, whose trips are joined, split or started early, against NumPy."""
+
+import re
+
+import numpy as np
+import pytest
+
+import naiad
+import naiad.language as tl
+
+RNG = np.random.default_rng(7)
+
+
+def uses(compiled, optimization):
+    return re.search(rf"{optimization} +yes", compiled.asm["schedule"])
+
+
+def halves(*shape):
+    return RNG.integers(-3, 4, shape).astype(np.float16)
+
+
+@naiad.jit
+def int4_matmul(A, Packed, Scales, C, K, group, FORM: tl.constexpr, M: tl.constexpr, N: tl.constexpr):
+    rows, columns, ks = tl.arange(0, M), tl.arange(0, N), tl.arange(0, 32)
+    a = A + rows[:, None] * K + ks[None, :]
+    along_k = Packed + columns[None, :] * (K // 2) + ks[:, None] // 2
+    acc = tl.zeros((M, N), tl.float32)
+    for trip in range(K // 32):
+        if FORM == "along n":
+            packed = tl.load(Packed + (trip * 32 + ks)[:, None] * (N // 2) + tl.arange(0, N // 2)[None, :])
+            nibbles = tl.interleave(packed & 15, packed >> 4)
+        else:
+            nibbles = tl.load(along_k) >> ks[:, None] % 2 * 4 & 15
+        if FORM == "scale of each column":
+            scale = tl.load(Scales + columns * 8)[None, :]
+        elif FORM == "divided":
+            scale = 1 / tl.load(Scales + columns * 8 + trip * 32 // group)[None, :]
+        else:
+            scale = tl.load(Scales + columns[None, :] * 8 + (trip * 32 + ks)[:, None] // 128)
+        acc = tl.dot(tl.load(a), ((nibbles.to(tl.float16) - 8) * scale).to(tl.float16), acc)
+        a += 32
+        along_k += 16
+    tl.store(C + rows[:, None] * N + columns[None, :], acc)
+
+
+@pytest.mark.parametrize("rows", [16, 64])
+@pytest.mark.parametrize("form", ["along k", "along n", "scale of each column", "divided"])
+def test_trips_of_a_quantised_matmul_become_one(ptx_target, form, rows):
+    """The arrays end with K, and no number of trips but the first is a multiple of those that are joined."""
+    for k in (256, 160, 32, 0):
+        a, nibbles = halves(rows, k), RNG.integers(0, 16, (k, 64)).astype(np.uint8)
+        scales, c = (2.0 ** RNG.integers(-2, 3, (64, 8))).astype(np.float16), np.empty((rows, 64), np.float32)
+        pairs = nibbles if form == "along n" else nibbles.T
+        packed = np.ascontiguousarray(pairs[:, ::2] | pairs[:, 1::2] << 4)
+        compiled = int4_matmul[(1,)](a, packed, scales, c, k, 64, form, rows, 64)
+        groups = np.arange(k) // {"scale of each column": 1024, "divided": 64}.get(form, 128)
+        weights = (nibbles - 8.0) * scales.T[groups].astype(float) ** (-1 if form == "divided" else 1)
+        np.testing.assert_array_equal(c, a.astype(float) @ weights)
+        if "schedule" in compiled.asm and k == 256:
+            assert uses(compiled, "deepening")
+            assert bool(uses(compiled, "stepwise-decoding")) == bool(uses(compiled, "wgmma"))
+
+
+@naiad.jit
+def rearranged_operands(A, B, C, start, stop, M: tl.constexpr):
+    """Neither operand is zero where nothing is loaded, and B's halves change places."""
+    rows, ks, offset = tl.arange(0, M), tl.arange(0, 16), 0
+    acc = tl.zeros((M, 32), tl.float32)
+    for k in range(start, stop, 16):
+        a = tl.load(A + rows[:, None] * 256 + (k + ks)[None, :]) + 1
+        b = tl.load(B + offset + tl.arange(0, 512)).reshape(2, 8, 32).permute(1, 2, 0)
+        first, second = tl.split(b)
+        b = tl.join(second, first).permute(2, 0, 1).reshape(16, 32) + tl.load(B + k)
+        acc = tl.dot(a, b + 2, acc)
+        offset += 512
+    tl.store(C + rows[:, None] * 32 + tl.arange(0, 32)[None, :], acc)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 256), (16, 49), (48, 16)])
+def test_trips_past_the_end_add_nothing(ptx_target, start, stop):
+    a, b, c = halves(16, 256), halves(16, 16, 32), np.empty((16, 32), np.float32)
+    compiled = rearranged_operands[(1,)](a, b, c, start, stop, 16)
+    expected = np.zeros((16, 32))
+    for trip, k in enumerate(range(start, stop, 16)):
+        expected += (a[:, k : k + 16] + 1.0).astype(float) @ (np.roll(b[trip], 8, 0) + b.flat[k] + 2)
+    np.testing.assert_array_equal(c, expected)
+    assert "schedule" not in compiled.asm or uses(compiled, "deepening")
+
+
+@naiad.jit
+def block_scaled_expert(A, W, AScales, WScales, C, expert, K, FORM: tl.constexpr):
+    rows, ks = tl.arange(0, 64), tl.arange(0, 128)
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 128):
+        a = tl.load(A + rows[:, None] * K + (k + ks)[None, :])
+        if FORM == "descriptor":
+            experts = tl.make_tensor_descriptor(W, [3, 64, K], [64 * K, K, 1], [1, 64, 128])
+            w = experts.load([expert, 0, k]).reshape(64, 128).T
+        elif FORM == "block pointer":
+            block = tl.make_block_ptr(W, (3, 64, K), (64 * K, K, 1), (expert, 0, k), (1, 64, 128), (2, 1, 0))
+            w = tl.load(block, boundary_check=(0,)).permute(0, 2, 1).reshape(128, 64)
+        else:
+            w = tl.load(W + (expert * 64 + rows[None, None, :]) * K + (k + ks)[:, None, None], expert < 3, 0)
+            w = w.reshape(128, 64)
+        product = tl.dot(a, w).to(tl.float32)
+        acc += tl.load(WScales + k // 128) * (product * tl.load(AScales + k // 2 + rows)[:, None])
+    tl.store(C + rows[:, None] * 64 + rows[None, :], acc)
+
+
+@pytest.mark.parametrize("form", ["descriptor", "block pointer", "pointers"])
+def test_a_block_of_one_expert_is_loaded_as_a_matrix(ptx_target, form):
+    a, w = (RNG.integers(-9, 9, shape).astype(np.int8) for shape in ((64, 384), (3, 64, 384)))
+    a_scales, w_scales = (RNG.integers(1, 9, shape).astype(np.float32) for shape in ((3, 64), 3))
+    c = np.empty((64, 64), np.float32)
+    for expert in (3, 2):
+        compiled = block_scaled_expert[(1,)](a, w, a_scales, w_scales, c, expert, 384, form)
+        scaled = a * a_scales.T.repeat(128, 1) * w_scales.repeat(128)
+        np.testing.assert_array_equal(c, scaled.astype(float) @ w[expert].T if expert < 3 else 0)
+    if "schedule" in compiled.asm:
+        assert uses(compiled, "scale-folding") and uses(compiled, "early-loads") and not uses(compiled, "transposition")
+        assert not uses(compiled, "wgmma") or len(re.findall("tma-loads +yes", compiled.asm["schedule"])) == 2
+
+
+@naiad.jit
+def paged_attention(Q, Keys, Values, Pages, Out, length, M: tl.constexpr):
+    rows, ds = tl.arange(0, M), tl.arange(0, 64)
+    q = tl.load(Q + rows[:, None] * 64 + ds[None, :])
+    greatest, total = tl.full((M,), 0.0, tl.float32), tl.full((M,), 1.0, tl.float32)  # a sink, whose score is 0
+    acc = tl.zeros((M, 64), tl.float32)
+    for tile in range(tl.cdiv(length, 32)):
+        tokens = tile * 32 + tl.arange(0, 32)
+        places = (tl.load(Pages + tokens // 16) * 16 + tokens % 16) * 64
+        keys = tl.load(Keys + places[None, :] + ds[:, None], tokens[None, :] < length, 0.0)
+        values = tl.load(Values + places[:, None] + ds[None, :], tokens[:, None] < length, 0.0)
+        scores = tl.where(tokens[None, :] < length, tl.dot(q, keys) / 32, float("-inf"))
+        new = tl.maximum(greatest, tl.max(scores, 1))
+        weights, alpha = tl.exp(scores - new[:, None]), tl.exp(greatest - new)
+        total = total * alpha + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(tl.float16), values, acc * alpha[:, None])
+        greatest = new
+    tl.store(Out + rows[:, None] * 64 + ds[None, :], acc / total[:, None])
+
+
+@pytest.mark.parametrize("rows", [16, 64])
+def test_paged_attention_reads_no_page_past_its_table(ptx_target, rows):
+    q, keys, values, out = halves(rows, 64), halves(12, 16, 64), halves(12, 16, 64), np.empty((rows, 64), np.float32)
+    for length in (0, 20, 150):
+        pages = RNG.permutation(12)[: naiad.cdiv(length, 32) * 2].astype(np.int32)
+        compiled = paged_attention[(1,)](q, keys, values, pages, out, length, rows)
+        k, v = (x[pages].reshape(-1, 64)[:length].astype(float) for x in (keys, values))
+        weights = np.exp(q @ k.T / 32)
+        np.testing.assert_allclose(out, weights @ v / (1 + weights.sum(1, keepdims=True)), atol=2e-3)
+    if "schedule" in compiled.asm:
+        assert uses(compiled, "early-loads") and bool(uses(compiled, "partial-sums")) == (rows == 16)
+
+
+@naiad.jit
+def scaled_by_groups(A, W, AScales, WScales, C, K, group):
+    rows, columns, ks = tl.arange(0, 64), tl.program_id(0) * 128 + tl.arange(0, 128), tl.arange(0, 128)
+    w_scales = WScales + columns // group * 4
+    acc = tl.zeros((64, 128), tl.float32)
+    for k in range(K // 128):
+        a = tl.load(A + rows[:, None] * K + (k * 128 + ks)[None, :])
+        w = tl.load(W + columns[None, :] * K + (k * 128 + ks)[:, None])
+        acc += tl.dot(a, w).to(tl.float32) * tl.load(AScales + k * 64 + rows)[:, None] * tl.load(w_scales + k)[None, :]
+    tl.store(C + rows[:, None] * 256 + columns[None, :], acc)
+
+
+@pytest.mark.parametrize("group", [128, 255, 1])
+def test_columns_share_a_scale_only_where_they_do(ptx_target, group):
+    a, w = (RNG.integers(-9, 9, (rows, 512)).astype(np.int8) for rows in (64, 256))
+    a_scales, w_scales = (RNG.integers(1, 9, shape).astype(np.float32) for shape in ((4, 64), (256, 4)))
+    c = np.empty((64, 256), np.float32)
+    compiled = scaled_by_groups[(2,)](a, w, a_scales, w_scales, c, 512, group)
+    weights = w * w_scales[np.arange(256) // group].repeat(128, 1)
+    np.testing.assert_array_equal(c, (a * a_scales.T.repeat(128, 1)).astype(float) @ weights.T)
+    assert "schedule" not in compiled.asm or uses(compiled, "scale-folding")
+
+
+@naiad.jit
+def gathered_rows(A, Rows, B, C, K):
+    own, ks = tl.arange(0, 16), tl.arange(0, 32)
+    a, b = A + tl.load(Rows + own)[:, None] * K + ks[None, :], B + own[None, :] * K + ks[:, None]
+    acc = tl.zeros((16, 16), tl.float32)
+    for k in range(0, K, 32):
+        acc += tl.dot(tl.load(a, ks[None, :] < K - k, 0.0), tl.load(b, ks[:, None] < K - k, 0.0))
+        a, b = a + 32, b + 32
+    tl.store(C + own[:, None] * 16 + own[None, :], acc)
+
+
+@pytest.mark.parametrize("k", [272, 301])
+def test_trips_over_gathered_rows_become_one(ptx_target, k):
+    a, b, rows, c = halves(20, k), halves(16, k), RNG.integers(0, 20, 16), np.empty((16, 16), np.float32)
+    compiled = gathered_rows[(1,)](a, rows, b, c, k)
+    np.testing.assert_array_equal(c, a[rows].astype(float) @ b.T)
+    assert "schedule" not in compiled.asm or uses(compiled, "deepening")
