@@ -106,9 +106,44 @@ static TARGET void add_run(void *data, uint64_t address, int64_t step, const flo
     }
 }
 
+/* Whether the addresses lie in a few blocks, all of which are now pending. */
+TARGET_INLINE bool holds_all(PendingSums *pending, const uint64_t *addresses, int count)
+{
+    enum { SUMS_PER_BLOCK = 16 }; /* that repay looking at it */
+    typedef int64_t Places VECTOR_OF(VECTOR_BYTES);
+    enum { EACH = VECTOR_BYTES / sizeof(int64_t) };
+    if (count < SUMS_PER_BLOCK)
+        return false;
+    Places low = *(const Places *)(addresses + count - EACH), high = low, bits = low;
+    for (int i = 0; i + EACH <= count; i += EACH) {
+        Places x = *(const Places *)(addresses + i);
+        low ^= (low ^ x) & (x < low);
+        high ^= (high ^ x) & (x > high);
+        bits |= x;
+    }
+    int64_t first = low[0], last = high[0], odd = 0;
+    UNROLLED(lane, EACH) {
+        first = low[lane] < first ? low[lane] : first;
+        last = high[lane] > last ? high[lane] : last;
+        odd |= bits[lane] & (int64_t)(sizeof(float) - 1);
+    }
+    if (first <= 0 || odd || (last - first) / BLOCK_BYTES >= count / SUMS_PER_BLOCK)
+        return false;
+    for (first -= first % BLOCK_BYTES; first <= last; first += BLOCK_BYTES)
+        if (!pending_sum(pending, (uint64_t)first))
+            return false;
+    return true;
+}
+
 static TARGET void add_scattered(void *data, const uint64_t *addresses, const float *in, int count)
 {
     PendingSums *pending = is_warm(data, count) ? data : NULL;
+    if (pending && holds_all(pending, addresses, count)) {
+#pragma GCC unroll 4
+        for (int i = 0; i < count; i++)
+            *(float *)((char *)pending->sums + addresses[i] % sizeof pending->sums) += in[i];
+        return;
+    }
     for (int i = 0; i < count; i++)
         if (addresses[i])
             add_element(pending, addresses[i], in + i);

@@ -110,8 +110,8 @@ static void carry_over(Emitter *e, const Inst *loop)
 }
 
 /* Trips come in runs, between which the program may ask whether to stop: a call in each would keep small tiles out of
- * registers. Gives the length of the run. */
-static const char *open_for(Emitter *e, const Inst *loop)
+ * registers. Gives the length of the run, and the trips that are `left` after it. */
+static const char *open_for(Emitter *e, const Inst *loop, const char **left)
 {
     const Value *index = loop->blocks[0]->params[0];
     const char *start = scalar_of(e, loop->args[FOR_START]), *stop = scalar_of(e, loop->args[FOR_STOP]);
@@ -120,7 +120,7 @@ static const char *open_for(Emitter *e, const Inst *loop)
                           word, start, word, step);
     const char *down = TEXT(e, "%s < 0 && %s > %s ? ((%s)%s - (%s)%s - 1) / -(%s)%s + 1", step, start, stop, word,
                             start, word, stop, word, step);
-    const char *trips = new_variable(e, word, TEXT(e, "%s : %s : 0", up, down));
+    const char *trips = *left = new_variable(e, word, TEXT(e, "%s : %s : 0", up, down));
     const char *name = e->homes[index->id] = new_variable(e, c_type(index->type.scalar), start);
     c_line(e, "while (%s) {", trips);
     const char *run = new_variable(e, "i32", TEXT(e, "%s < %d ? %s : %d", trips, TRIPS_PER_RUN, trips, TRIPS_PER_RUN));
@@ -144,12 +144,14 @@ static void emit_loop(Emitter *e, const Inst *loop)
     begin_carrying(e, loop);
     uint64_t trips = e->trips, work = e->program.work;
     e->trips *= trips < MOST_TRIPS ? GUESSED_TRIPS : 1;
-    const char *run = (loop->op == OP_FOR ? open_for : open_while)(e, loop);
+    const char *left = NULL, *run = loop->op == OP_FOR ? open_for(e, loop, &left) : open_while(e, loop);
     emit_block(e, loop->blocks[loop->nblocks - 1]);
     carry_over(e, loop);
     if (loop->op == OP_FOR)
         c_line(e, "}");
     uint64_t cost = (e->program.work - work) / e->trips + TRIP_FUEL;
+    if (left && trips == 1 && cost < FUEL / TRIPS_PER_RUN) /* a light last run, which no loop repeats */
+        c_line(e, "if (__builtin_expect(!%s, 1)) break;", left);
     c_line(e, "fuel -= %s * %d;", run, cost < FUEL ? (int)cost : FUEL);
     c_line(e, "if (__builtin_expect(fuel < 0, 0) && (fuel = %d, call->is_stopped(call))) return (CpuOutcome){0, 0};",
            FUEL);
