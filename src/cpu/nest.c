@@ -289,6 +289,14 @@ static const char *lane_condition(Nest *nest, Term uniform)
     return new_term(nest, true, TY_I1, TEXT(nest->e, "k < %s", bound.text)).text;
 }
 
+/* The same for a choice between floats, which then takes one instruction. */
+static const char *blended(Nest *nest, Term uniform, Term yes, Term no)
+{
+    Term ones = new_term(nest, false, TY_U32, TEXT(nest->e, "opaque(-%s)", uniform.text));
+    return TEXT(nest->e, "fp32_of_bits((bits_of_fp32(%s) & %s) | (bits_of_fp32(%s) & ~%s))", yes.text, ones.text,
+                no.text, ones.text);
+}
+
 /* An fp16 as an fp32, or NULL if there is no quicker way than the usual. Compilers do not vectorise with the
  * processor's own conversions, but a routine has them. */
 static const char *quickly_widened(Nest *nest, Term half)
@@ -341,6 +349,11 @@ static Term compute_lanewise(Nest *nest, const Inst *inst, const Term *operands)
     if (wide) {
         result = new_term(nest, true, TY_F32, wide);
         result.flat = operands[0].flat;
+        return result;
+    }
+    if (inst->op == OP_SELECT && inst->results[0]->type.scalar == TY_F32 && any_varying && operands[0].kind == UNIFORM) {
+        result = new_term(nest, true, TY_F32, blended(nest, operands[0], operands[1], operands[2]));
+        result.flat = flat_result(nest, inst, operands);
         return result;
     }
     for (int i = 0; i < inst->nargs; i++) {
