@@ -351,7 +351,8 @@ static Term compute_lanewise(Nest *nest, const Inst *inst, const Term *operands)
         result.flat = operands[0].flat;
         return result;
     }
-    if (inst->op == OP_SELECT && inst->results[0]->type.scalar == TY_F32 && any_varying && operands[0].kind == UNIFORM) {
+    if (inst->op == OP_SELECT && inst->results[0]->type.scalar == TY_F32 && any_varying &&
+        operands[0].kind == UNIFORM) {
         result = new_term(nest, true, TY_F32, blended(nest, operands[0], operands[1], operands[2]));
         result.flat = flat_result(nest, inst, operands);
         return result;
