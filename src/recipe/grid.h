@@ -38,15 +38,19 @@ static inline bool gains_from(const Alternative *alternative, const int64_t *gri
            value >= (uint64_t)alternative->least_value;
 }
 
-/* Merged programs take whole rounds of the card, and members that lie outside the box take time too. */
+/* Merged programs take whole rounds of the card, and members that lie outside the box take time too. Most must
+ * lie inside it, or nothing is shared. */
 static inline bool gains_from_box(const Coordinates *c, const ProgramBox *box, int percent, const int64_t *grid,
                                   int multiprocessors)
 {
     int64_t merged[3];
+    for (int i = 0; i < c->count; i++)
+        if (2 * (int64_t)box->extents[i] <= c->merged[i])
+            return false;
     merge_grid(c, box, grid, merged);
     int64_t places = ((merged[0] * merged[1] * merged[2] - 1) / multiprocessors + 1) * multiprocessors;
     int64_t programs = ((grid[0] * grid[1] * grid[2] - 1) / multiprocessors + 1) * multiprocessors;
-    return box->extents[0] && (double)places * c->merged[0] * c->merged[1] * percent < 100 * (double)programs;
+    return (double)places * c->merged[0] * c->merged[1] * percent < 100 * (double)programs;
 }
 
 /* The end of a grid, from `first` on, and the grid before that. */

@@ -331,6 +331,44 @@ def test_the_last_wave_is_split(target, axis):
 # ---- What is compiled, and when ----
 
 
+@naiad.jit
+def shifted_by_columns(A, B, C, Shifts, M, N, K):
+    """Each column of tiles reads its own part of A, so only the rows can merge."""
+    pid, across = tl.program_id(0), N // 64
+    top = pid // (8 * across) * 8
+    height = min(M // 32 - top, 8)
+    column = pid % (8 * across) // height
+    rows, cols, ks = (top + pid % height) * 32 + tl.arange(0, 32), column * 64 + tl.arange(0, 64), tl.arange(0, 32)
+    a = A + tl.load(Shifts + column) * 32 + rows[:, None] * 2 * K + ks[None, :]
+    acc = tl.zeros((32, 64), tl.float32)
+    for k in range(0, K, 32):
+        acc += tl.dot(tl.load(a + k), tl.load(B + (k + ks)[:, None] * N + cols[None, :]))
+    tl.store(C + rows[:, None] * N + cols[None, :], acc)
+
+
+@on_hopper
+def test_a_swizzled_grid_may_merge_along_one_direction(target):
+    a, b, c = normal("float16", 384, 128), normal("float16", 64, 128), np.empty((384, 128), np.float32)
+    shifted_by_columns[(24,)](a, b, c, np.int32([2, 1]), 384, 128, 64, naiad_schedule="+tile-merging")
+    expected = np.hstack([product(a[:, 64:], b[:, :64]), product(a[:, 32:96], b[:, 64:])])
+    np.testing.assert_allclose(c, expected, atol=1e-3)
+
+
+@needs_mock
+def test_a_launch_merges_tiles_only_if_most_members_exist(tmp_path):
+    program = """
+import naiad, harness, mock_driver, numpy, test_tile_merging as cases
+naiad.JITFunction.run = harness.launch_on_card
+a, b, c, shifts = (numpy.zeros(16, each) for each in ("f2", "f2", "f4", "i4"))
+for m in 32, 4096:
+    cases.shifted_by_columns[(m // 32 * 256,)](a, b, c, shifts, m, 256 * 64, 4096)
+    print(b"__launched" in mock_driver.mock_state().last_ptx)
+"""
+    environment = {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "MOCK_CUDA_IDLE": "1", "NAIAD_PTXAS": ""}
+    done = run_python("-c", program, extra_path=Path(__file__).parent, NAIAD_CACHE_DIR=str(tmp_path), **environment)
+    assert done.stdout.split() == ["False", "True"], done.stderr
+
+
 @needs_mock
 def test_every_batch_size_of_a_matmul_together_needs_three_schedules(tmp_path):
     program = """

@@ -48,31 +48,40 @@ static Value *spread_over(Builder *b, Value *x, const Inst *reduce)
     return build_broadcast(b, build_reshape(b, x, thin.rank, thin.shape), whole.rank, whole.shape);
 }
 
-/* The value that was carried goes on with only its first term. */
+/* The first of each row starts with what was carried. */
+static Value *first_partial_sums(Builder *b, Value *init, const Inst *reduce)
+{
+    const Type *type = &reduce->args[0]->type;
+    int axis = reduce->attr.axis;
+    Value *is_first = build_with_int(b, OP_EQ, build_iota(b, type->shape[axis]), 0);
+    is_first = build_along_axis(b, is_first, axis, type->rank, type->shape);
+    Value *zeros = build_float(b, *type, 0);
+    return build_select(b, is_first, spread_over(b, init, reduce), zeros);
+}
+
 static void carry_partial_sums(Rewriter *r, const Inst *loop, int index, const Recurrence *found)
 {
     Builder *b = &r->b;
     const Block *body = loop->blocks[0];
-    const Value *terms = found->reduce->args[0];
-    Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 1), .count = loop->nargs};
-    args.items[args.count++] = build_float(b, terms->type, 0);
-    Value **params = open_for(b, &args)->params, *partial = params[body->nparams];
+    Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
+    Value *init = args.items[FOR_CARRIED + index];
+    args.items[FOR_CARRIED + index] = first_partial_sums(b, init, found->reduce);
+    Value **params = open_for(b, &args)->params, *partial = params[1 + index];
+    /* The old sum is copied too, and goes unused. */
     for (int i = 0; i < body->nparams; i++)
-        rewrite_as(r, body->params[i], params[i]);
+        rewrite_as(r, body->params[i], i == 1 + index ? init : params[i]);
     rewrite_contents(r, body);
-    Values next = {.items = rewritten_list(r, loop->nresults, body->last->args, 1), .count = loop->nresults};
+    Values next = {.items = rewritten_list(r, loop->nresults, body->last->args, 0), .count = loop->nresults};
     b->loc = found->sum->loc;
-    next.items[index] = rewritten(r, found->sum->args[found->sum->args[0] == found->reduce->results[0]]);
     if (found->factor)
         partial = build_binary(b, OP_MUL, partial, spread_over(b, rewritten(r, found->factor), found->reduce));
-    next.items[next.count++] = build_binary(b, OP_ADD, partial, rewritten(r, terms));
+    next.items[index] = build_binary(b, OP_ADD, partial, rewritten(r, found->reduce->args[0]));
     b->loc = loop->loc;
     Value **results = close_for(b, &args, &next, loop->attr.stages);
-    for (int i = 0; i < loop->nresults; i++)
-        rewrite_as(r, loop->results[i], results[i]);
     b->loc = found->reduce->loc;
-    Value *total = build_reduction(b, OP_ADD, results[loop->nresults], found->reduce->attr.axis);
-    rewrite_as(r, loop->results[index], build_binary(b, OP_ADD, results[index], total));
+    for (int i = 0; i < loop->nresults; i++)
+        rewrite_as(r, loop->results[i],
+                   i == index ? build_reduction(b, OP_ADD, results[i], found->reduce->attr.axis) : results[i]);
 }
 
 static bool is_loop_with_dot(const Inst *inst)
@@ -85,7 +94,7 @@ static bool defer_sum(Rewriter *r, Inst *loop)
     const Pass *pass = r->data;
     Recurrence found;
     for (int i = 0; i < loop->nresults && is_loop_with_dot(loop); i++) {
-        if (!match_recurrence(pass, loop, i, &found))
+        if (!match_recurrence(pass, loop, i, &found) || type_elements(&loop->results[i]->type) > MMA_ROWS)
             continue;
         int each = type_elements(&found.reduce->args[0]->type) >> thread_bit_count(pass->s);
         if (!decide(pass->s, USE_PARTIAL_SUMS, found.reduce->loc, NULL,

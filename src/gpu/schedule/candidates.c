@@ -131,6 +131,12 @@ static bool nearly_fits_twice(const Schedule *s, int registers, int shared_bytes
            has_memory_for_two(s, shared_bytes);
 }
 
+/* Whether so many CTAs have about enough registers. */
+static bool nearly_fit(const Schedule *s, int ctas, int registers)
+{
+    return ctas > 1 && registers <= s->target->registers_per_sm / ctas / cta_threads(s) + tuning_of(s)->register_margin;
+}
+
 static void require_ctas(Schedule *s, int ctas, const char *detail)
 {
     if (!decide(s, USE_OCCUPANCY, NULL, NULL, NULL))
@@ -154,9 +160,12 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
 
     /* Otherwise ptxas does better alone: told that one CTA is enough, it takes more registers than it needs. */
     bool is_plain = !s->partitions.has_producer;
-    if (s->wanted_ctas &&
-        registers <= s->target->registers_per_sm / s->wanted_ctas / cta_threads(s) + tuning_of(s)->register_margin)
+    int by_memory = s->target->smem_per_sm / (shared_bytes + s->target->smem_reserved);
+    if (nearly_fit(s, s->wanted_ctas, registers))
         require_ctas(s, s->wanted_ctas, "several CTAs to an SM, so that one multiplies while the others scale");
+    else if (is_plain && s->runs.count && s->loops.count && !s->fit.is_taken && by_memory > 2 &&
+             nearly_fit(s, by_memory, registers * 4 / 5))
+        require_ctas(s, by_memory, "as many CTAs as shared memory holds, for which the folds of runs must make do");
     else if (is_plain && s->candidate.warps == 8 && any_inst(kernel->body, is_transposed_dot) &&
              nearly_fits_twice(s, registers, shared_bytes))
         require_ctas(s, 2, "two CTAs to an SM, so that one multiplies while the other fetches an operand");

@@ -144,6 +144,30 @@ static void add_others(const Survey *survey, const Slice *arithmetic, Scalars *c
     }
 }
 
+/* Whether it is only a step towards the other coordinates, as `pid % group` is in `pid % group // rows`. */
+static bool is_intermediate(const Survey *survey, const Scalars *coordinates, const Value *value)
+{
+    Slice others = new_slice(survey->kernel);
+    for (int i = 0; i < coordinates->count; i++)
+        if (coordinates->items[i] != value)
+            add_to_slice(&others, coordinates->items[i]);
+    close_slice(&others);
+    for (int i = 0; i < survey->insts.count; i++) {
+        const Inst *inst = survey->insts.items[i];
+        for (int j = 0; j < inst->nargs; j++)
+            if (inst->args[j] == value && !(inst->nresults && others.has[inst->results[0]->id]))
+                return false;
+    }
+    return true;
+}
+
+static void drop_intermediates(const Survey *survey, Scalars *coordinates, int first)
+{
+    for (int i = coordinates->count - 1; i >= first; i--)
+        if (is_intermediate(survey, coordinates, coordinates->items[i]))
+            coordinates->items[i] = coordinates->items[--coordinates->count];
+}
+
 /* ---- Formulas ---- */
 
 static bool add_formula(Coordinates *c, uint8_t *places, const Value *value)
@@ -213,7 +237,9 @@ bool find_coordinates(const Kernel *kernel, Widening *w, Coordinates *found)
         if (inst->op == OP_PROGRAM_ID && found->axes >> inst->attr.axis & 1)
             add_to_slice(&arithmetic, inst->results[0]);
     }
+    int directions = list.count;
     add_others(&survey, &arithmetic, &list);
+    drop_intermediates(&survey, &list, directions);
     if (list.count > MAX_COORDINATES)
         return false;
     for (; found->count < list.count; found->count++) {

@@ -81,7 +81,7 @@ static int trips_that_fit(const Schedule *s, const Inst *loop, const Inst *dot)
     for (int i = DOT_A; i <= DOT_B; i++)
         decoded += is_decoded_operand(dot, i) ? type_elements(&dot->args[i]->type) >> thread_bit_count(s) : 0;
     int room = s->target->smem_per_sm / (has_large_sums(s, dot) ? tuning->deepen.heavy_share : tuning->deepen.share);
-    while (2 * trips * depth <= tuning->deepen.depth && 2 * trips * bytes <= room &&
+    while (trips < tuning->deepen.trips && 2 * trips * depth <= tuning->deepen.depth && 2 * trips * bytes <= room &&
            2 * trips * decoded <= tuning->deepen.decoded && 2 * (uint64_t)trips <= most_trips(loop))
         trips *= 2;
     return trips;

@@ -20,8 +20,9 @@ static const Tuning hopper_tuning = {
         },
     .deepen =
         {
+            .trips = 4,
             .depth = 256,     /* along K: more gains nothing */
-            .share = 12,      /* of an SM's shared memory for a trip's loads: four CTAs then have three stages each, */
+            .share = 11,      /* of an SM's shared memory for a trip's loads: about four CTAs have three stages each, */
             .heavy_share = 8, /* and large sums leave registers for only two */
             .decoded = 128,   /* elements in a thread, which bounds the code */
         },

@@ -31,7 +31,7 @@ typedef struct {
         int trips, work, grouped_trips, grouped_work, few_bytes, wanted_bytes;
     } unroll;
     struct {
-        int depth, share, heavy_share, decoded;
+        int trips, depth, share, heavy_share, decoded;
     } deepen;
     struct {
         int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes;
