@@ -20,7 +20,7 @@ def smid():
 
 
 def gdc_wait():
-    """A kernel whose launch may overlap the one before it has already waited, at its entry."""
+    _await_earlier()
 
 
 def gdc_launch_dependents():

@@ -146,7 +146,6 @@ static void translate(Context *ctx, void *data)
     };
     Translation translation = translate_kernel(ctx, &request);
     kernel->ir = translation.kernel;
-    kernel->options.starts_dependents = translation.starts_dependents;
     kernel->parameters = list_parameters(ctx, &translation);
     kernel->nparameters = translation.kernel->body->nparams;
     list_pointers(ctx, kernel);

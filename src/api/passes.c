@@ -38,6 +38,7 @@ static const Stage check_stages[] = {
 
 static const Stage gpu_stages[] = {
     {.name = "front"},
+    {"mark-early-loads",     .gpu_pass = mark_early_loads},
     {"scale-dots",           .gpu_pass = scale_dots},
     {"drop-hints",           .pass = drop_hints},
     {"dce",                  .pass = remove_dead_code},

@@ -12,8 +12,8 @@ void record_compilation(Context *ctx, const naiad_kernel *kernel, const naiad_ar
     const GpuOptions *options = &kernel->options;
     Text text = {.ctx = ctx};
     text_printf(&text, RECORDED_OPTIONS "\n", options->num_warps, options->num_stages, options->max_registers,
-                (int)options->shared_layout, options->fuse_products, options->is_dependent, options->starts_dependents,
-                options->overrides.off, options->overrides.forced);
+                (int)options->shared_layout, options->fuse_products, options->is_dependent, options->overrides.off,
+                options->overrides.forced);
     for (int i = 0; i < kernel->nparameters; i++)
         text_printf(&text, RECORDED_PARAMETER "\n", kernel->parameters[i].watched,
                     argument_facts(kernel->parameters, arguments, i), kernel->ir->alias_class[i]);

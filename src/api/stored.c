@@ -48,9 +48,9 @@ Digest compilation_key(const Compilation *c, const char *movable_folder)
     const Target *target = &c->target;
     text_printf(&text, "%s %d %s %d %x %d\n", build_identity, target->arch, target->ptx_target, target->ptx_version,
                 target->features, target->smem_per_cta);
-    text_printf(&text, "%d %d %d %d %llx %llx %d %d %d %d %d\n", gpu->num_warps, gpu->num_stages, gpu->max_registers,
+    text_printf(&text, "%d %d %d %d %llx %llx %d %d %d %d\n", gpu->num_warps, gpu->num_stages, gpu->max_registers,
                 gpu->shared_layout, gpu->overrides.off, gpu->overrides.forced, gpu->fuse_products, gpu->line_info,
-                gpu->is_dependent, gpu->starts_dependents, gpu->alternative);
+                gpu->is_dependent, gpu->alternative);
     print_kernel(&text, kernel, NULL, NULL);
     text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
     text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));

@@ -195,6 +195,8 @@ static void execute(Machine *m, const Inst *inst)
         break;
     case OP_NEXT_PROGRAM:
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
+    case OP_AWAIT_EARLIER:
+    case OP_LAUNCH_DEPENDENTS:
     case OP_SCHEDULER:
     case OP_BARRIER:
     case OP_YIELD: break;

@@ -222,6 +222,8 @@ static void emit_inst(Emitter *e, const Inst *inst)
             c_line(e, "__atomic_thread_fence(__ATOMIC_ACQUIRE);");
         break;
     case OP_ASSUME:
+    case OP_AWAIT_EARLIER:
+    case OP_LAUNCH_DEPENDENTS:
     case OP_YIELD: break;
     default: e->homes[inst->results[0]->id] = scalar_text(e, inst);
     }

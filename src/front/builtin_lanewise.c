@@ -133,10 +133,15 @@ static Object *num_warps(Call *call)
     return new_int(call->ev, call->ev->request->num_warps);
 }
 
-/* A hint about the whole kernel: as an instruction it would be an effect, which loads could not be moved across. */
+static Object *await_earlier(Call *call)
+{
+    build_inst(&call->ev->b, OP_AWAIT_EARLIER, 0, NULL, 0, NULL, NULL);
+    return call->ev->none;
+}
+
 static Object *start_dependents(Call *call)
 {
-    call->ev->starts_dependents = true;
+    build_inst(&call->ev->b, OP_LAUNCH_DEPENDENTS, 0, NULL, 0, NULL, NULL);
     return call->ev->none;
 }
 
@@ -164,6 +169,7 @@ const Builtin lanewise_builtins[] = {
     {"prelude._op", "op *operands rounding? propagate_nan? dtype?", raw_op, 0},
     {"prelude._clock", "", read_clock, 0},
     {"prelude._num_warps", "", num_warps, 0},
+    {"prelude._await_earlier", "", await_earlier, 0},
     {"prelude._start_dependents", "", start_dependents, 0},
     {0},
 };

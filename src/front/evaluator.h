@@ -41,7 +41,6 @@ typedef struct {
     Map host_functions; /* so that each is parsed once */
     PreludeFile *prelude;
     int call_depth, evaluation_depth, block_depth, steps;
-    bool starts_dependents;
 } Evaluator;
 
 /* Fail with a mistake in the kernel, at the construct being evaluated. A few messages begin with a capital letter:

@@ -176,5 +176,5 @@ Translation translate_kernel(Context *ctx, const FrontRequest *request)
     Arguments arguments = {request->value_count, values, keywords_for(ev, function->node->items, request->value_count)};
     call_function(ev, function, &arguments, NULL);
     build_yield(&ev->b, 0, NULL);
-    return (Translation){ev->b.kernel, signature.arguments.items, ev->starts_dependents};
+    return (Translation){ev->b.kernel, signature.arguments.items};
 }

@@ -30,7 +30,6 @@ typedef struct {
 typedef struct {
     Kernel *kernel;                  /* with no facts set, and with dead code still in it */
     const LaunchArgument *arguments; /* kernel->body->nparams of them */
-    bool starts_dependents;          /* it calls gdc_launch_dependents */
 } Translation;
 
 /* Fails with FAULT_INPUT, or with FAULT_ASSERTION for a static assertion. */

@@ -85,10 +85,9 @@ static const char *lower_kernel(Lowering *l)
 {
     Text parameters = load_parameters(l);
     identify_thread(l, cta_threads(l->schedule));
-    allocate_tensor_memory(l); /* before a dependent kernel can take it */
+    allocate_tensor_memory(l);
     if (l->schedule->fit.is_cluster)
         open_mailboxes(l);
-    launch_dependents(l);
     lower_block(l, l->kernel->body);
     wait_for_earlier_launch(l);
     if (!l->schedule->partitions.has_producer)

@@ -9,6 +9,8 @@
  *     BOX_STORE, STORE      attr.by_tma. Such a box becomes a STORE before the layouts are chosen.
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless
  *                           that is 0. If attr.is_early, it is made a trip ahead already.
+ *                           With attr.is_early it need not wait for the kernel ahead; nor need such a
+ *                           LAUNCH_DEPENDENTS.
  *     BUFFER                Copies into each of attr.stages slots, along its first axis, are waited for separately.
  *                           attr.for_wgmma says that wgmma reads it. An attr.ring is the compiler's own: it is
  *                           accessed by whole slots, whose axis attr.axis is contiguous. If attr.unaligned, they hold

@@ -112,6 +112,8 @@ enum {
      * Axis i of the tile runs along axis attr.list[i] of the buffer. */ \
     X(BUFFER_LOAD,  "buffer_load",  VARIADIC, EFFECT) \
     X(BUFFER_STORE, "buffer_store", VARIADIC, EFFECT) /* value */ \
+    X(AWAIT_EARLIER, "await_earlier", 0,      EFFECT) /* on a GPU, the kernel ahead has ended */ \
+    X(LAUNCH_DEPENDENTS, "launch_dependents", 0, EFFECT) /* on a GPU, the next kernel may start; it orders nothing */ \
     X(CLOCK,        "clock",        0,        EFFECT) /* a scalar i64 that counts nanoseconds */ \
     /* With ORDER_ACQUIRE as attr.order, the relaxed atomics before it acquire, at attr.scope. */ \
     X(BARRIER,      "barrier",      0,        EFFECT) \

@@ -275,6 +275,8 @@ static void write_inst(Writer *w, const Inst *inst)
     case OP_ASSERT: write_assert(w, inst); break;
     case OP_BUFFER: write_private_array(w, inst->results[0]); break;
     case OP_ASSUME:
+    case OP_AWAIT_EARLIER:
+    case OP_LAUNCH_DEPENDENTS:
     case OP_BARRIER: /* a program is one thread */
     case OP_YIELD: break;
     default:

@@ -54,6 +54,19 @@ static void decode_program(Decoder *d)
         sim_source(d, U32_TYPE);
 }
 
+static void run_vouch(Warp *warp, const Step *step, Lanes lanes)
+{
+    (void)lanes;
+    warp->is_vouched_for = step->size;
+}
+
+/* From `//sim: vouch 1;` to `//sim: vouch 0;`, the user has promised that the kernel ahead writes nothing that is read. */
+static void decode_vouch(Decoder *d)
+{
+    d->step->run = run_vouch;
+    d->step->size = (int)sim_immediate(d, 0, 1);
+}
+
 /* `//sim: lenient;` is for PTX that takes the order of tcgen05 instructions on trust, as Triton's does. */
 static void decode_lenient(Decoder *d)
 {
@@ -65,6 +78,7 @@ const Opcode sim_annotation_opcodes[] = {
     {.name = "forget", .decode = decode_forget},
     {.name = "limit", .decode = decode_limit},
     {.name = "program", .decode = decode_program},
+    {.name = "vouch", .decode = decode_vouch},
     {.name = "lenient", .decode = decode_lenient},
     {0},
 };

@@ -41,14 +41,13 @@ static naiad_kernel read_record(Context *ctx, const char *line)
 {
     naiad_kernel kernel = {.runtime = NEW(ctx, naiad_runtime)};
     GpuOptions *options = &kernel.options;
-    int layout, fuses, dependent, starts;
+    int layout, fuses, dependent;
     if (sscanf(line, RECORDED_OPTIONS, &options->num_warps, &options->num_stages, &options->max_registers, &layout,
-               &fuses, &dependent, &starts, &options->overrides.off, &options->overrides.forced) < 7)
+               &fuses, &dependent, &options->overrides.off, &options->overrides.forced) < 6)
         fail_as(ctx, FAULT_SYSTEM, NULL, "this is not a recorded compilation");
     options->shared_layout = (SharedLayout)layout;
     options->fuse_products = fuses;
     options->is_dependent = dependent;
-    options->starts_dependents = starts;
 
     VEC(Parameter) parameters = {0};
     VEC(int) classes = {0};

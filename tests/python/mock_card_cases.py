@@ -1,6 +1,7 @@
 """Launches on two mock cards, with stand-ins for the array libraries. test_cards.py runs this in its own process."""
 
 import ctypes
+import re
 import sys
 import threading
 import weakref
@@ -272,6 +273,26 @@ def add_in_a_chain(x):
     tl.store(x, value + 1)
 
 
+@naiad.jit
+def scale_in_a_chain(x, weight, n):
+    if n == 0:
+        return
+    tl.extra.cuda.gdc_launch_dependents()
+    factor = tl.load(weight)
+    tl.extra.cuda.gdc_wait()
+    tl.store(x, tl.load(x) + factor)
+
+
+@pytest.mark.parametrize(("asked", "order"), [(True, "launch ld wait ld st wait"), (False, "wait launch ld ld st")])
+def test_what_a_user_puts_before_the_wait_stays_there(asked, order):
+    x, weight = TorchTensor(), TorchTensor()
+    weight.values[0] = 3
+    scale_in_a_chain[(1,)](x, weight, 0, launch_pdl=asked)
+    ptx = scale_in_a_chain[(1,)](x, weight, 2, launch_pdl=asked).asm["ptx"]
+    assert x.values[0] == 3
+    assert " ".join(map("".join, re.findall(r"\b(ld|st)\.global|griddepcontrol\.(wait|launch)", ptx))) == order
+
+
 @pytest.mark.parametrize(
     ("card", "asked", "schedule", "overlaps"),
     [
@@ -286,7 +307,8 @@ def test_a_launch_overlaps_the_one_before_only_if_its_code_waits(card, asked, sc
     ptx = add_in_a_chain[(1,)](x, launch_pdl=asked, naiad_schedule=schedule).asm["ptx"]
     assert (x.values[0], mock.dependent_launches - before) == (1, overlaps)
     assert ("griddepcontrol.wait" in ptx.partition("ld.global")[0]) == overlaps
-    assert ("griddepcontrol.launch_dependents" in ptx) == (card == 0)
+    between = ptx.partition("ld.global")[2].partition("st.global")[0]
+    assert between.count("griddepcontrol.launch_dependents") == ptx.count("launch_dependents") == (card == 0)
 
 
 def test_a_launch_hook_is_told_the_stream_and_the_function():

@@ -113,7 +113,9 @@ static void lower_if(Lowering *l, const Inst *inst)
     Variables results = declare_variables(l, inst->nresults, inst->results);
     const Lowered *sums = pass_sums(l, inst, &results);
     Scope *branches[2];
+    bool must_wait = l->sync->must_wait, may_not_have_waited = false;
     for (int i = 0; i < 2; i++) {
+        l->sync->must_wait = must_wait;
         open_scope(l->code, divergence(l, inst) | (is_seldom_taken(inst, i) ? SCOPE_COLD : 0));
         for (int j = 0; j < results.count; j++)
             if (passed_sum(inst, j))
@@ -121,7 +123,9 @@ static void lower_if(Lowering *l, const Inst *inst)
         lower_block(l, inst->blocks[i]);
         assign_variables(l, &results, inst->blocks[i]->last->args);
         branches[i] = close_scope(l->code);
+        may_not_have_waited |= l->sync->must_wait;
     }
+    l->sync->must_wait = may_not_have_waited;
     for (int j = 0; j < results.count; j++)
         if (passed_sum(inst, j))
             l->values[passed_sum(inst, j)->id] = sums[j];
@@ -316,7 +320,11 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_REDUCE: lower_reduce(l, inst); break;
     case OP_SCAN: lower_scan(l, inst); break;
     case OP_HISTOGRAM: lower_histogram(l, inst); break;
-    case OP_LOAD: lower_load(l, inst); break;
+    case OP_LOAD:
+        vouch_for_accesses(l, true);
+        lower_load(l, inst);
+        vouch_for_accesses(l, false);
+        break;
     case OP_AGREE: lower_agreement(l, inst); break;
     case OP_STORE: lower_store(l, inst); break;
     case OP_ATOMIC:
@@ -349,6 +357,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PIPE_COMMIT:
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: lower_pipe_op(l, inst); break;
+    case OP_LAUNCH_DEPENDENTS: launch_dependents(l); break;
     case OP_SCHEDULER: create_scheduler(l); break;
     case OP_NEXT_PROGRAM: lower_next_program(l, inst); break;
     case OP_SEND_SUMS:

@@ -20,11 +20,12 @@ typedef struct SyncState {
 
 enum { MBARRIER_BYTES = 8 };
 
-/* If the kernel asks for that anywhere. */
 void launch_dependents(Lowering *l);
 /* Unless all threads that come here have done so. */
 void wait_for_earlier_launch(Lowering *l);
-/* Whether it may come before that wait. */
+/* Tells the simulator that those between two calls may come before that wait. */
+void vouch_for_accesses(Lowering *l, bool begins);
+/* Whether it may come before that wait, or else waits for itself. */
 bool is_set_up(const Inst *inst);
 
 /* At the kernel's entry. */

@@ -17,6 +17,11 @@ bool offer_alternative(Schedule *s, Optimization what, Alternative alternative)
     return s->nalternatives == s->options->alternative;
 }
 
+static bool starts_dependents(const Inst *inst)
+{
+    return inst->op == OP_LAUNCH_DEPENDENTS;
+}
+
 static bool counts_programs(const Inst *inst)
 {
     return inst->op == OP_NUM_PROGRAMS;
@@ -26,7 +31,7 @@ static bool counts_programs(const Inst *inst)
 bool can_divide_grid(const Kernel *kernel, const Schedule *s)
 {
     return has(s->target, HAS_SETMAXNREG) && any_inst(kernel->body, is_dot) &&
-           !any_inst(kernel->body, counts_programs) && !s->options->is_dependent && !s->options->starts_dependents;
+           !any_inst(kernel->body, counts_programs) && !s->options->is_dependent && !any_inst(kernel->body, starts_dependents);
 }
 
 bool depends_on_order(const Inst *inst)

@@ -78,8 +78,7 @@ typedef struct {
     int alternative;    /* counted from 1, among those that the kernel lists when this is 0: see grids.h */
     bool fuse_products; /* whether ROUND_ANY lets a product fuse into a sum */
     bool line_info;
-    bool is_dependent;      /* the user asks for a programmatic dependent launch */
-    bool starts_dependents; /* the kernel behind it may be launched early */
+    bool is_dependent; /* the user asks for a programmatic dependent launch */
 } GpuOptions;
 
 #endif
