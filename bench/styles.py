@@ -290,7 +290,18 @@ def bias_gradient(device, size):
     )
 
 
-ROWS = cross_entropy, welford, gradient_norms, gemv, best_token, token_attention, linear_relu, batched, lookup, bias_gradient
+ROWS = (
+    cross_entropy,
+    welford,
+    gradient_norms,
+    gemv,
+    best_token,
+    token_attention,
+    linear_relu,
+    batched,
+    lookup,
+    bias_gradient,
+)
 WORKLOADS = {row.__name__: row for row in ROWS}
 
 if __name__ == "__main__":

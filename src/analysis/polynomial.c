@@ -35,6 +35,29 @@ bool multiply_by_atom(Monomial *m, Value *atom)
     return true;
 }
 
+static bool multiply_by_factors(Monomial *m, Value *scalar, int depth)
+{
+    const Inst *def = scalar->def;
+    int64_t number;
+    if (constant_int(scalar, &number)) {
+        m->coefficient *= (uint64_t)number;
+        return true;
+    }
+    bool widens = defined_by(scalar, OP_CAST) && def->args[0]->type.scalar == TY_I32 && scalar->type.scalar == TY_I64;
+    if (!depth || !(defined_by(scalar, OP_MUL) || defined_by(scalar, OP_ALIGNED) || widens))
+        return multiply_by_atom(m, scalar);
+    bool fits = true;
+    for (int i = 0; i < def->nargs; i++)
+        fits &= multiply_by_factors(m, def->args[i], depth - 1);
+    return fits;
+}
+
+bool multiply_by_scalar(Monomial *m, Value *scalar)
+{
+    enum { MAX_FACTOR_DEPTH = 8 };
+    return multiply_by_factors(m, scalar, MAX_FACTOR_DEPTH);
+}
+
 void add_multiple(Polynomial *sum, const Polynomial *x, const Monomial *factor)
 {
     sum->overflowed |= x->overflowed;

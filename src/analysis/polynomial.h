@@ -23,6 +23,8 @@ int find_like_term(const Polynomial *p, const Monomial *m);
 void add_monomial(Polynomial *p, const Monomial *m);
 /* False if there is no room. */
 bool multiply_by_atom(Monomial *m, Value *atom);
+/* The same, but a product gives its factors. */
+bool multiply_by_scalar(Monomial *m, Value *scalar);
 /* sum += x * factor */
 void add_multiple(Polynomial *sum, const Polynomial *x, const Monomial *factor);
 void add_product(Polynomial *sum, const Polynomial *x, const Polynomial *y);

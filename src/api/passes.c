@@ -38,7 +38,7 @@ static const Stage check_stages[] = {
 
 static const Stage gpu_stages[] = {
     {.name = "front"},
-    {"mark-early-loads",     .gpu_pass = mark_early_loads},
+    {"mark-overlap",         .gpu_pass = mark_overlap},
     {"scale-dots",           .gpu_pass = scale_dots},
     {"drop-hints",           .pass = drop_hints},
     {"dce",                  .pass = remove_dead_code},
@@ -68,6 +68,7 @@ static const Stage gpu_stages[] = {
     {"widen-programs",       .gpu_pass = widen_programs},
     {"split-programs",       .gpu_pass = split_programs},
     {"split-trips",          .gpu_pass = split_trips},
+    {"deepen-lone-loops",    .gpu_pass = deepen_lone_loops},
     {"group-trips",          .gpu_pass = group_trips},
     {"agree-on-scalars",     .pass = agree_on_scalars},
     {"choose-dot-units",     .gpu_pass = choose_dot_units},

@@ -6,8 +6,7 @@
 
 /* A file has a line of options, then a line for each parameter, then the IR. Other commits read it, so add to these
  * lines only at their ends. */
-#define RECORDED_OPTIONS \
-    "warps %d stages %d registers %d layout %d fuses %d dependent %d off %llu forced %llu"
+#define RECORDED_OPTIONS "warps %d stages %d registers %d layout %d fuses %d dependent %d off %llu forced %llu"
 #define RECORDED_PARAMETER "parameter watched %d facts %d alias %d"
 
 void record_compilation(Context *ctx, const naiad_kernel *kernel, const naiad_argument *arguments);

@@ -9,7 +9,7 @@
  *     BOX_STORE, STORE      attr.by_tma. Such a box becomes a STORE before the layouts are chosen.
  *     LOAD                  It prefetches attr.prefetch_trips ahead, in grids of at most attr.prefetch_programs unless
  *                           that is 0. If attr.is_early, it is made a trip ahead already.
- *                           With attr.is_early it need not wait for the kernel ahead; nor need such a
+ *                           With attr.overlaps it need not wait for the kernel ahead; nor need such a
  *                           LAUNCH_DEPENDENTS.
  *     BUFFER                Copies into each of attr.stages slots, along its first axis, are waited for separately.
  *                           attr.for_wgmma says that wgmma reads it. An attr.ring is the compiler's own: it is
@@ -52,7 +52,8 @@
     X(COPY_COMMIT,  "copy_commit",  VARIADIC, EFFECT) \
     X(COPY_WAIT,    "copy_wait",    VARIADIC, EFFECT) \
     /* The other is a pipe: the full and empty mbarriers of the attr.stages slots of some rings. The other ops take it and then the rings. \
-     * Readers start by holding the last slot. attr.threads_per_arrival threads arrive as one. */ \
+     * Readers start by holding the last slot. attr.threads_per_arrival threads arrive as one. With \
+     * attr.fences_proxy, TMA or the tensor cores touch the rings. */ \
     X(PIPE,         "pipe",         0,        EFFECT) \
     X(PIPE_ACQUIRE, "pipe_acquire", VARIADIC, EFFECT) /* gives the next slot, once it is released */ \
     X(PIPE_COMMIT,  "pipe_commit",  VARIADIC, EFFECT) /* all its fills are started */ \

@@ -56,7 +56,7 @@ const AttrField attr_fields[] = {
     {"for_wgmma", FIELD_FLAG, offsetof(Attr, for_wgmma), NULL},
     {"fences_proxy", FIELD_FLAG, offsetof(Attr, fences_proxy), NULL},
     {"ring", FIELD_FLAG, offsetof(Attr, ring), NULL},
-    {"early", FIELD_FLAG, offsetof(Attr, is_early), NULL},
+    {"overlaps", FIELD_FLAG, offsetof(Attr, overlaps), NULL},
     {"overtakes", FIELD_FLAG, offsetof(Attr, overtakes), NULL},
     {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
     {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},

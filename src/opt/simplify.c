@@ -20,11 +20,41 @@ static void inline_block(Rewriter *r, const Inst *inst, const Block *block)
     results_are(r, inst, block->last->args);
 }
 
+static bool is_cheap(const Block *block)
+{
+    enum { MOST_INSTS = 4 };
+    int count = 0;
+    for (const Inst *inst = block->first; inst != block->last; inst = inst->next) {
+        count += inst->op != OP_CONST;
+        bool is_simple = inst->op == OP_CONST || inst->op == OP_ADD || inst->op == OP_SUB || inst->op == OP_MUL ||
+                         inst->op == OP_CAST;
+        if (!is_simple || inst->results[0]->type.rank || count > MOST_INSTS)
+            return false;
+    }
+    return true;
+}
+
+/* `if x > best: best, place = x, i` is then the same as with `where`. */
+static bool select_results(Rewriter *r, const Inst *inst)
+{
+    bool selects = is_in_loop(inst) && !inst->attr.guessed && is_cheap(inst->blocks[0]) && is_cheap(inst->blocks[1]);
+    for (int i = 0; i < inst->nresults; i++)
+        selects &= !inst->results[i]->type.rank;
+    for (int i = 0; selects && i < 2; i++)
+        rewrite_contents(r, inst->blocks[i]);
+    for (int i = 0; selects && i < inst->nresults; i++) {
+        Value *if_true = rewritten(r, inst->blocks[0]->last->args[i]),
+              *if_false = rewritten(r, inst->blocks[1]->last->args[i]);
+        rewrite_as(r, inst->results[i], build_select(&r->b, rewritten(r, inst->args[0]), if_true, if_false));
+    }
+    return selects;
+}
+
 static bool inline_if(Rewriter *r, const Inst *inst)
 {
     uint64_t holds;
     if (!constant_bits(rewritten(r, inst->args[0]), &holds))
-        return false;
+        return select_results(r, inst);
     inline_block(r, inst, inst->blocks[!holds]);
     return true;
 }
@@ -72,8 +102,8 @@ static bool accumulate_in_dot(Rewriter *r, const Inst *add)
 static Value *share_load(Rewriter *r, Value *const *args, const Attr *attr)
 {
     Simplifier *s = r->data;
-    const uintptr_t key[] = {s->period,          (uintptr_t)r->b.block, (uintptr_t)args[0],
-                             (uintptr_t)args[1], (uintptr_t)args[2],    attr->cache};
+    const uintptr_t key[] = {s->period,          (uintptr_t)r->b.block, (uintptr_t)args[0], (uintptr_t)args[1],
+                             (uintptr_t)args[2], attr->cache,           attr->overlaps};
     void **slot = map_slot(r->b.kernel->ctx, &s->loads, key, sizeof key);
     if (!*slot || attr->is_volatile)
         *slot = build(&r->b, OP_LOAD, args[ARG_VALUE]->type, op_info[OP_LOAD].nargs, args, attr);

@@ -164,7 +164,8 @@ uint8_t *sim_host_bytes(Warp *warp, int lane, Space *space, uint64_t *address, u
     const Machine *machine = warp->machine;
     const SimProgram *program = machine->program;
     resolve(space, address);
-    if ((uint64_t)warp->early >> lane & 1 && (*space == SPACE_GLOBAL || (*space == SPACE_DATA && kind != ACCESS_READ)) && !warp->is_vouched_for)
+    if ((uint64_t)warp->early >> lane & 1 &&
+        (*space == SPACE_GLOBAL || (*space == SPACE_DATA && kind != ACCESS_READ)) && !warp->is_vouched_for)
         sim_fail(warp, lane, "missing griddepcontrol.wait: the kernel ahead may still be using global memory");
     uint8_t *bytes = machine->data;
     uint64_t begin = 0, end = program->data.size, displacement = 0;

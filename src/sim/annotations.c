@@ -60,7 +60,8 @@ static void run_vouch(Warp *warp, const Step *step, Lanes lanes)
     warp->is_vouched_for = step->size;
 }
 
-/* From `//sim: vouch 1;` to `//sim: vouch 0;`, the user has promised that the kernel ahead writes nothing that is read. */
+/* From `//sim: vouch 1;` to `//sim: vouch 0;`, the user has promised that the kernel ahead writes nothing that is read.
+ */
 static void decode_vouch(Decoder *d)
 {
     d->step->run = run_vouch;
@@ -75,10 +76,7 @@ static void decode_lenient(Decoder *d)
 }
 
 const Opcode sim_annotation_opcodes[] = {
-    {.name = "forget", .decode = decode_forget},
-    {.name = "limit", .decode = decode_limit},
-    {.name = "program", .decode = decode_program},
-    {.name = "vouch", .decode = decode_vouch},
-    {.name = "lenient", .decode = decode_lenient},
-    {0},
+    {.name = "forget", .decode = decode_forget},   {.name = "limit", .decode = decode_limit},
+    {.name = "program", .decode = decode_program}, {.name = "vouch", .decode = decode_vouch},
+    {.name = "lenient", .decode = decode_lenient}, {0},
 };

@@ -75,7 +75,7 @@ struct Warp {
     int next;
     Lanes active, live;
     Lanes early;           /* have yet to wait for the kernel ahead */
-    bool is_vouched_for; /* its accesses need no such wait */
+    bool is_vouched_for;   /* its accesses need no such wait */
     Path paths[WARP_SIZE]; /* of the lanes that are live but not active */
     int path_count;
     int rejoin; /* the nearest later step at which another path stands */

@@ -280,16 +280,16 @@ def scale_in_a_chain(x, weight, n):
     tl.extra.cuda.gdc_launch_dependents()
     factor = tl.load(weight)
     tl.extra.cuda.gdc_wait()
-    tl.store(x, tl.load(x) + factor)
+    tl.store(x, factor + tl.load(weight))
 
 
-@pytest.mark.parametrize(("asked", "order"), [(True, "launch ld wait ld st wait"), (False, "wait launch ld ld st")])
+@pytest.mark.parametrize(("asked", "order"), [(True, "launch ld wait ld st wait"), (False, "wait launch ld st")])
 def test_what_a_user_puts_before_the_wait_stays_there(asked, order):
     x, weight = TorchTensor(), TorchTensor()
     weight.values[0] = 3
     scale_in_a_chain[(1,)](x, weight, 0, launch_pdl=asked)
     ptx = scale_in_a_chain[(1,)](x, weight, 2, launch_pdl=asked).asm["ptx"]
-    assert x.values[0] == 3
+    assert x.values[0] == 6
     assert " ".join(map("".join, re.findall(r"\b(ld|st)\.global|griddepcontrol\.(wait|launch)", ptx))) == order
 
 

@@ -150,8 +150,8 @@ def statistics(X, Out, Places, first: tl.constexpr, n, BLOCK: tl.constexpr):
         i = start + tl.arange(0, BLOCK)
         x = tl.load(X + i, i < n, 0)
         top, at = tl.max(x, 0, return_indices=True)
-        place = tl.where(top > best, start + at, place)
-        best = tl.where(top > best, top, best)
+        if top > best:
+            best, place = top, start + at
         least = tl.minimum(least, tl.min(x))
         total -= tl.sum(x)
         count += tl.sum((x > 1).to(tl.int32))

@@ -168,6 +168,36 @@ def test_products(ptx_target, dtype, tile, warps):
 
 
 @naiad.jit
+def stepped_products(A, B, C, K, stride, STOP: tl.constexpr, BOTH: tl.constexpr):
+    own, ks = tl.arange(0, 32), tl.arange(0, 32)
+    a, b = A + own[:, None] + ks[None, :] * stride, B + ks[:, None] * 64 + own[None, :]
+    left, right = tl.zeros((32, 32), tl.float32), tl.zeros((32, 32), tl.float32)
+    for _ in range(0, STOP or K, 32):
+        shared = tl.load(a)
+        left, right = tl.dot(shared, tl.load(b), left), tl.dot(shared, tl.load(b + 32), right) if BOTH else right
+        a, b = a + 32 * stride, b + 32 * 64
+    tl.store(C + own[:, None] * 32 + own[None, :], left - right)
+
+
+@pytest.mark.parametrize("both", [False, True])
+@pytest.mark.parametrize(("k", "is_constant"), [(32, False), (288, False), (352, True), (384, True)])
+def test_longer_trips_read_nothing_past_the_last(ptx_target, k, is_constant, both):
+    a, b = normal("float16", k, 32), normal("float16", k, 64)
+    products = a.T.astype(np.float32) @ b.astype(np.float32)
+
+    def launch(c, **options):
+        compiled = stepped_products[(1,)](a, b, c, k, 32, k * is_constant, both, **options)
+        assert (
+            ptx_target.name == "check"
+            or "+" not in options["naiad_schedule"]
+            or ("at once" if both else "become one") in compiled.asm["schedule"]
+        )
+        return compiled
+
+    check_schedule(ptx_target, "splitting", launch, [products[:, :32] - products[:, 32:] * both], 1e-2)
+
+
+@naiad.jit
 def matrix_times_vector(A, X, Y, K, BM: tl.constexpr, BK: tl.constexpr):
     rows = tl.program_id(0) * BM + tl.arange(0, BM)
     total = tl.zeros((BM,), tl.float32)
@@ -244,8 +274,8 @@ import os, sys, naiad, harness, numpy, test_grids as cases
 naiad.JITFunction.run = harness.launch_on_card
 def entries():
     return sum(len(files) for _, _, files in os.walk(os.environ["NAIAD_CACHE_DIR"]))
-x, y = cases.normal("float32", 256, 64 * 70), numpy.zeros(64 * 70, numpy.float32)
-for programs in 70, 67, 66, 17, 16, 3, 1:
+x, y = cases.normal("float32", 256, 64 * 140), numpy.zeros(64 * 140, numpy.float32)
+for programs in 140, 133, 132, 34, 33, 3, 1:
     cases.column_means[(programs,)](x, y, *x.shape)
     print(entries())
 cases.double.warmup(x, y, grid=(1,), num_warps=1)

@@ -1,6 +1,6 @@
 /* Programmatic dependent launch. A kernel may start while the one ahead of it is ending, and waits for that one after
  * its set-up: in front of the first instruction that may touch global memory, in each partition, but for the loads that
- * its user lets go ahead (prepare/early.c). A kernel that touches nothing waits too, for the one
+ * its user lets go ahead (prepare/overlap.c). A kernel that touches nothing waits too, for the one
  * behind it waits for no other. */
 #include "gpu/lower/sync.h"
 
@@ -22,9 +22,9 @@ static bool is_assembly(const Inst *inst)
     return inst->op == OP_ASM;
 }
 
-static bool is_early(const Inst *inst)
+static bool overlaps(const Inst *inst)
 {
-    return inst->attr.is_early;
+    return inst->attr.overlaps;
 }
 
 void vouch_for_accesses(Lowering *l, bool begins)
@@ -37,9 +37,9 @@ void vouch_for_accesses(Lowering *l, bool begins)
 bool is_set_up(const Inst *inst)
 {
     if (inst->op == OP_BUFFER || inst->op == OP_PIPE || inst->op == OP_SCHEDULER || inst->op == OP_ASSUME ||
-        inst->op == OP_YIELD || splits_partitions(inst) || is_early(inst))
+        inst->op == OP_YIELD || splits_partitions(inst) || overlaps(inst))
         return true;
-    if (inst->op == OP_IF && (any_inst(inst->blocks[0], is_early) || any_inst(inst->blocks[1], is_early)))
+    if (inst->op == OP_IF && (any_inst(inst->blocks[0], overlaps) || any_inst(inst->blocks[1], overlaps)))
         return true;
     for (int i = 0; i < inst->nblocks; i++)
         if (any_inst(inst->blocks[i], is_assembly))

@@ -162,7 +162,8 @@ void lower_pipe_op(Lowering *l, const Inst *inst)
     } else if (inst->op == OP_PIPE_WAIT) {
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->reading, full_barrier));
         /* A filler cannot fence what it has only started, so the reader does. */
-        add_effect(l->code, "fence.proxy.async.shared::cta");
+        if (inst->args[0]->def->attr.fences_proxy)
+            add_effect(l->code, "fence.proxy.async.shared::cta");
         if (l->sync->in_issuer) {
             add_effect(l->code, FENCE_AFTER);
             l->sync->issuers_wait = inst;

@@ -4,7 +4,7 @@
 
 #include "gpu/schedule/schedule.h"
 
-void mark_early_loads(Kernel *kernel, Schedule *s);
+void mark_overlap(Kernel *kernel, Schedule *s);
 void scale_dots(Kernel *kernel, Schedule *s);
 void squeeze_loads(Kernel *kernel);
 void thin_packed_loads(Kernel *kernel, Schedule *s);

@@ -227,6 +227,9 @@ static bool share_trips(Sharer *p, const Inst *loop)
         return false;
     plan_all_runs(p, p->kernel->body);
     s->fit.cuts = NULL;
+    while (s->candidate.warps * tuning->cluster.ctas > tuning->cluster.warps && !any_inst(p->kernel->body, is_dot) &&
+           loaded_bytes(p->heavy) <= s->candidate.warps / 2 * WARP_SIZE * tuning->cluster.thread_bytes)
+        s->candidate.warps /= 2;
     s->fit.parts = min_int(tuning->cluster.ctas, tuning->cluster.warps / s->candidate.warps);
     return runs_of_loop(s, loop) && can_be_ordered(p);
 }
@@ -272,6 +275,7 @@ bool consider_cluster(Kernel *kernel, Schedule *s, const EffectAnalysis *effects
         s->fit = p.tried.fit;
         s->fit.is_taken = s->fit.is_cluster = true;
         s->fit.is_alone = is_aligned && allows(s, USE_LONE_PIPELINING);
+        s->fit.ring_bytes = s->fit.cuts ? tuning->cluster.ring_bytes : tuning->cluster.run_bytes;
         s->candidate.warps = p.tried.candidate.warps;
     }
     return true;

@@ -3,7 +3,9 @@
  * The tensor cores take the same steps in the same order, so the sums keep their bits. */
 #include "gpu/schedule/deepening.h"
 
+#include "analysis/continuity.h"
 #include "gpu/schedule/prefetches.h"
+#include "ir/tensor_map.h"
 
 enum { MAX_BODY = 400 }; /* instructions, which bounds the recursion of the transform */
 
@@ -104,7 +106,7 @@ static bool is_gathered(const Inst *dot, int operand)
     return load && is_from_tile_of_indices(load->args[ARG_POINTER], &(int){MAX_BODY});
 }
 
-/* A plain matmul does better to keep its TMA, which cannot tell that a deepened tile is a rectangle. */
+/* Where CTAs share an SM, one's trips hide the cost of another's. */
 static bool may_gain(const Schedule *s, const Inst *dot)
 {
     for (int i = DOT_A; i <= DOT_B; i++)
@@ -113,13 +115,36 @@ static bool may_gain(const Schedule *s, const Inst *dot)
     return false;
 }
 
+static bool is_continued(const Inst *loop, const Inst *dot, int operand)
+{
+    int k = inner_axis_of(dot, operand);
+    const Inst *load = defined_by(under_permutes(dot->args[operand], &k), OP_LOAD);
+    return load && load->parent == dot->parent && is_constant(load->args[ARG_VALUE], 0) &&
+           continues_along(loop, load->args[ARG_POINTER], k) && continues_along(loop, load->args[ARG_MASK], k);
+}
+
+static int trips_of_lone_cta(const Schedule *s, const Inst *loop, const Inst *dot)
+{
+    const Tuning *tuning = tuning_of(s);
+    int trips = 1, bytes = bytes_per_trip(s, loop) - 1, depth = dot->args[DOT_A]->type.shape[inner_axis_of(dot, DOT_A)];
+    while (trips < tuning->deepen.trips && 2 * trips * depth <= MAX_BOX_EXTENT &&
+           2 * trips * bytes <= tuning->split.deepened_bytes)
+        trips *= 2;
+    return trips;
+}
+
 Deepening choose_deepening(Schedule *s, const Kernel *kernel, const Inst *loop)
 {
     const Block *body = loop->blocks[0];
     Deepening deepening = {.dot = first_dot(body)}, none = {.trips = 1};
     const Inst *dot = deepening.dot;
+    bool is_wanted = may_gain(s, dot) || is_forced(s, USE_DEEPENING);
     deepening.trips = max_int(trips_that_fit(s, loop, dot), 1 + is_forced(s, USE_DEEPENING));
-    if (deepening.trips == 1 || best_unit(s, dot) == DOT_FMA || !(may_gain(s, dot) || is_forced(s, USE_DEEPENING)))
+    if (s->fit.is_alone) {
+        is_wanted = deepening.is_plain = is_continued(loop, dot, DOT_A) && is_continued(loop, dot, DOT_B);
+        deepening.trips = trips_of_lone_cta(s, loop, dot);
+    }
+    if (deepening.trips == 1 || best_unit(s, dot) == DOT_FMA || !is_wanted)
         return none;
     deepening.varies = find_varying(kernel, body);
     if (!decide(s, USE_DEEPENING, loop->loc,

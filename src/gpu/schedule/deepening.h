@@ -7,6 +7,7 @@
 typedef struct {
     int trips;       /* that become one; 1 if the loop stays as it is */
     const Inst *dot; /* the loop's only one */
+    bool is_plain;   /* its operands are loads that the trips continue, and stay rectangles */
     bool *varies;    /* by id: from trip to trip */
 } Deepening;
 

@@ -3,7 +3,7 @@
 #include "gpu/schedule/widening.h"
 
 /* An index that drifts by no more is taken not to wrap between one member and the next. */
-enum { SMALL_DRIFT = 1 << 12, MAX_FACTOR_DEPTH = 8, MAX_TEST_DEPTH = 4 };
+enum { SMALL_DRIFT = 1 << 12, MAX_TEST_DEPTH = 4 };
 
 typedef struct {
     Context *ctx;
@@ -74,20 +74,6 @@ static bool is_signed_widening(const Inst *inst)
            inst->results[0]->type.scalar == TY_I64;
 }
 
-static void multiply_by(Monomial *m, Value *scalar, int depth, bool *fits)
-{
-    int64_t number;
-    if (constant_int(scalar, &number)) {
-        m->coefficient *= (uint64_t)number;
-    } else if (depth &&
-               (defined_by(scalar, OP_MUL) || defined_by(scalar, OP_ALIGNED) || is_signed_widening(scalar->def))) {
-        for (int i = 0; i < scalar->def->nargs; i++)
-            multiply_by(m, scalar->def->args[i], depth - 1, fits);
-    } else {
-        *fits &= multiply_by_atom(m, scalar);
-    }
-}
-
 /* sum += drift * number * scalar, of which the last may be NULL */
 static void add_drift(Context *ctx, Drift *sum, const Drift *drift, int64_t number, Value *scalar)
 {
@@ -96,9 +82,7 @@ static void add_drift(Context *ctx, Drift *sum, const Drift *drift, int64_t numb
         if (!drift->by[d])
             continue;
         Monomial factor = {.coefficient = (uint64_t)number};
-        bool fits = true;
-        if (scalar)
-            multiply_by(&factor, scalar, MAX_FACTOR_DEPTH, &fits);
+        bool fits = !scalar || multiply_by_scalar(&factor, scalar);
         Polynomial *p = sum->by[d] ? duplicate(ctx, sum->by[d], sizeof *p) : NEW(ctx, Polynomial);
         add_multiple(p, drift->by[d], &factor);
         sum->is_irregular[d] |= !fits || p->overflowed;

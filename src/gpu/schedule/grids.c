@@ -31,7 +31,8 @@ static bool counts_programs(const Inst *inst)
 bool can_divide_grid(const Kernel *kernel, const Schedule *s)
 {
     return has(s->target, HAS_SETMAXNREG) && any_inst(kernel->body, is_dot) &&
-           !any_inst(kernel->body, counts_programs) && !s->options->is_dependent && !any_inst(kernel->body, starts_dependents);
+           !any_inst(kernel->body, counts_programs) && !s->options->is_dependent &&
+           !any_inst(kernel->body, starts_dependents);
 }
 
 bool depends_on_order(const Inst *inst)

@@ -108,11 +108,13 @@ static const char *obstacle_to_producer(const Planner *p)
     if (!has_one_warpgroup(s) && s->candidate.warps != 2 * WARPGROUP_WARPS)
         return "it needs 4 or 8 warps";
     for (int i = 0; i < s->loops.count; i++) {
-        if (!s->loops.items[i]->first_wgmma)
-            return "a pipelined loop has no wgmma";
+        if (!products_of(s, s->loops.items[i]).count)
+            return "a pipelined loop has no dot";
         if (!same_rings(s->loops.items[0], s->loops.items[i]))
             return "the pipelined loops load tiles of different kinds";
     }
+    if (s->fit.is_cluster && (s->fit.meetings.count || !has_one_warpgroup(s)))
+        return "the CTAs of its cluster meet, or have warps enough";
     if (flags & NAMES_LAUNCH)
         return "inline PTX may ask how the kernel was launched";
     if (flags & (WAITS | MEETS))
@@ -216,9 +218,12 @@ static const char *drawback_of_two_ctas(const Schedule *s)
 static const char *drawback_of_producer(const Planner *p)
 {
     const Schedule *s = p->s;
-    for (int i = 0; i < s->loops.count; i++)
+    for (int i = 0; i < s->loops.count; i++) {
+        if (!s->loops.items[i]->first_wgmma && !s->fit.is_alone)
+            return "a pipelined loop has no wgmma";
         if (s->loops.items[i]->is_ragged)
             return "some tiles may not be aligned, and one warpgroup would be slow to shift them";
+    }
     return is_alone(s) || may_have_issuer(p) ? NULL : drawback_of_two_ctas(s);
 }
 
@@ -237,7 +242,7 @@ static void share_stages(Schedule *s)
         if (has_epilogue && ctas == 1 && any_load(plan, is_staged))
             available += tuning->producer.epilogue_bytes / 2;
         stages = min_int(stages, available / plan->stage_bytes);
-        asked = min_int(asked, plan->stages);
+        asked = min_int(asked, s->fit.is_cluster ? min_int(plan->stages, tuning->producer.stages) : plan->stages);
     }
     if (stages <= asked || !decide(s, USE_DEEP_RINGS, NULL, NULL, NULL))
         stages = asked;
@@ -302,7 +307,10 @@ void choose_partitions(const Planner *p)
     const char *obstacle = obstacle_to_producer(p);
     if (!decide(s, USE_WARP_SPECIALIZATION, NULL, obstacle, obstacle ? NULL : drawback_of_producer(p)))
         return;
-    int ctas = !is_alone(s) && !drawback_of_two_ctas(s) && decide(s, USE_TWO_CTAS, NULL, NULL, NULL) ? 2 : 1;
+    /* A cluster must lie within one GPC, so some would wait for a second wave if each CTA took an SM. */
+    bool shares_sm =
+        s->fit.is_cluster || (!is_alone(s) && (!drawback_of_two_ctas(s) || !s->loops.items[0]->first_wgmma));
+    int ctas = shares_sm && decide(s, USE_TWO_CTAS, NULL, NULL, NULL) ? 2 : 1;
     s->partitions = (Partitions){.has_producer = true, .ctas_per_sm = ctas};
     if (decide(s, USE_PERSISTENCE, NULL, s->fit.is_taken && !s->fit.widening ? "there are few programs" : NULL,
                drawback_of_persistence(s, ctas)))

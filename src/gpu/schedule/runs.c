@@ -86,14 +86,14 @@ static bool stores_move_on(const RunPlan *plan, const ValueFacts *facts, const B
 /* ---- Sums ---- */
 
 /* False if the state is too large. */
-static bool share_sums(const Schedule *s, RunPlan *plan, int *elements)
+static bool share_sums(const Schedule *s, RunPlan *plan)
 {
     for (int i = 0; i < plan->loop->nresults; i++) {
         const Recurrence *r = &plan->recurrences[i];
         const Type *type = &plan->loop->results[i]->type;
         int *shared = &plan->shared_axis[i];
         *shared = -1;
-        *elements += r->kind == COUNTER ? 0 : type_elements(type);
+        plan->elements += r->kind == COUNTER ? 0 : type_elements(type);
         if (r->kind == COUNTER || type_elements(type) <= MOST_FOLDED_BY_ALL)
             continue;
         for (int axis = 0; is_sum(r) && type->rank < MAX_RANK && axis < type->rank; axis++)
@@ -102,7 +102,7 @@ static bool share_sums(const Schedule *s, RunPlan *plan, int *elements)
         if (*shared < 0)
             return false;
     }
-    return *elements <= (tuning_of(s)->cluster.sums + 1) * s->options->num_warps * WARP_SIZE;
+    return plan->elements <= (tuning_of(s)->cluster.sums + 1) * s->options->num_warps * WARP_SIZE;
 }
 
 RunPlan *plan_runs(const Kernel *kernel, const Schedule *s, const ValueFacts *facts, const Inst *loop)
@@ -112,14 +112,13 @@ RunPlan *plan_runs(const Kernel *kernel, const Schedule *s, const ValueFacts *fa
     if (loop->op != OP_FOR || is_in_loop(loop) || !constant_int(loop->args[FOR_STEP], &step) || step <= 0)
         return NULL;
     RunPlan *plan = NEW(s->ctx, RunPlan);
-    *plan = (RunPlan){loop, find_recurrences(kernel, loop), tuning->cluster.least_run,
+    *plan = (RunPlan){loop, find_recurrences(kernel, loop), tuning->cluster.least_run, 0,
                       NEW_ARRAY(s->ctx, int, loop->nresults)};
-    int elements = 0;
-    if (!plan->recurrences || !share_sums(s, plan, &elements) || !stores_move_on(plan, facts, loop->blocks[0]))
+    if (!plan->recurrences || !share_sums(s, plan) || !stores_move_on(plan, facts, loop->blocks[0]))
         return NULL;
     while (plan->trips < tuning->cluster.most_run && plan->trips * bytes_per_trip(s, loop) < tuning->cluster.run_bytes)
         plan->trips *= 2;
-    if (elements > tuning->small_elements && plan->trips < tuning->cluster.most_run)
-        plan->trips *= 2;
+    if (plan->elements > tuning->small_elements)
+        plan->trips = tuning->cluster.most_run;
     return plan;
 }

@@ -11,6 +11,7 @@ struct RunPlan {
     const Inst *loop;
     const Recurrence *recurrences;
     int trips;
+    int elements; /* of all its sums and extremes */
     /* By carried value, an axis along which each CTA of a cluster folds only its share, or -1 if all fold the whole. */
     int *shared_axis;
 };

@@ -60,7 +60,8 @@ typedef struct {
     bool is_offset;           /* they may be only the end of the grid */
     bool is_cluster;          /* they exchange results, */
     VEC(Inst *) meetings;     /* and meet in front of these */
-    bool is_alone;            /* each CTA has an SM to itself */
+    bool is_alone;            /* each CTA has an SM to itself, */
+    int ring_bytes;           /* and so many for a loop to load ahead */
     const Widening *widening; /* how the tiles of neighbouring programs become one */
 } GridFit;
 

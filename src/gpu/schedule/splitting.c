@@ -132,14 +132,16 @@ static int warps_for_part(const Splitter *p, const Cuts *cuts)
     return warps;
 }
 
-static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative, const Cuts *cuts)
+/* Parts with no dot do well several to an SM, so the coarsest serve any grid that leaves an SM for each program. */
+static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative, const Cuts *cuts, bool is_coarsest)
 {
-    int parts = alternative.ctas_for_each = cuts->parts[0] * cuts->parts[1];
+    int parts = cuts->parts[0] * cuts->parts[1];
+    alternative.ctas_for_each = any_inst(p->kernel->body, is_dot) ? parts : is_coarsest ? 1 : parts / 2;
     alternative.takes_last_wave = can_divide_grid(p->kernel, s);
     decide(s, USE_SPLITTING, p->loop->loc, NULL, NULL);
-    last_decision(s)->detail =
-        format_string(s->ctx, "with %d SMs for each program and a long loop, %d by %d CTAs share its tiles", parts,
-                      cuts->parts[0], cuts->parts[1]);
+    last_decision(s)->detail = format_string(
+        s->ctx, "with %d SM%s for each program and a long loop, %d by %d CTAs share its tiles",
+        alternative.ctas_for_each, alternative.ctas_for_each > 1 ? "s" : "", cuts->parts[0], cuts->parts[1]);
     if (!offer_alternative(s, USE_SPLITTING, alternative))
         return;
     last_decision(s)->detail =
@@ -148,6 +150,7 @@ static void offer_parts(const Splitter *p, Schedule *s, Alternative alternative,
     s->fit.parts = parts;
     s->fit.is_offset = alternative.takes_last_wave;
     s->fit.is_alone = allows(s, USE_LONE_PIPELINING);
+    s->fit.ring_bytes = tuning_of(s)->split.ring_bytes;
     s->candidate.warps = warps_for_part(p, cuts);
 }
 
@@ -169,9 +172,9 @@ static int consider_parts(const Splitter *p, Schedule *s, Alternative alternativ
         decide(s, USE_SPLITTING, p->loop->loc, cause ? cause : "its tiles have no parts that would load less", NULL);
         return 0;
     }
-    offer_parts(p, s, alternative, ladder.items[ladder.count - 1]);
+    offer_parts(p, s, alternative, ladder.items[ladder.count - 1], false);
     if (ladder.count > 1 && !s->fit.is_taken)
-        offer_parts(p, s, alternative, ladder.items[max_int(ladder.count - 3, 0)]);
+        offer_parts(p, s, alternative, ladder.items[max_int(ladder.count - 3, 0)], true);
     return min_int(ladder.count, 2);
 }
 
@@ -179,12 +182,15 @@ static void consider_lone_pipelining(const Splitter *p, Schedule *s, Alternative
                                      const char *drawback)
 {
     int ahead = any_inst(p->loop->blocks[0], is_dot) ? max_int(s->options->num_stages - 1, 1) : 1;
-    if (!drawback && bytes_per_trip(s, p->loop) * ahead > tuning_of(s)->split.bytes_in_flight)
+    /* A loop of small products gains a producer. */
+    if (!drawback && !(s->runs.count && any_inst(p->loop->blocks[0], is_dot)) &&
+        bytes_per_trip(s, p->loop) * ahead > tuning_of(s)->split.bytes_in_flight)
         drawback = "the loop has enough bytes in flight";
     if (!decide(s, USE_LONE_PIPELINING, p->loop->loc, obstacle, drawback))
         return;
     alternative.ctas_for_each = 1;
     s->fit.is_alone = offer_alternative(s, USE_LONE_PIPELINING, alternative);
+    s->fit.ring_bytes = tuning_of(s)->split.ring_bytes;
     last_decision(s)->detail =
         s->fit.is_alone ? NULL : "with an SM for each program and a long loop, loads start many trips ahead";
 }
@@ -209,8 +215,8 @@ void consider_splitting(Kernel *kernel, Schedule *s)
     /* Attention has no tiles to cut that would spare it any loads. */
     if (!loop || (has_dots && any_inst(kernel->body, depends_on_order)) ||
         (!is_long && !is_forced(s, USE_SPLITTING) && !is_forced(s, USE_LONE_PIPELINING))) {
-        if (!obstacle)
-            consider_cluster(kernel, s, effects, loop);
+        if (!obstacle && consider_cluster(kernel, s, effects, loop) && loop && !s->fit.is_taken)
+            consider_lone_pipelining(&(Splitter){kernel, s, NULL, loop}, s, alternative, NULL, NULL);
         return;
     }
     fix_rounding(kernel, s);

@@ -66,10 +66,13 @@ UnrollPlan choose_unrolling(Schedule *s, const Inst *loop)
     if (loop->attr.stages > 1 || (!is_whole && together == 1) || !decide(s, USE_UNROLLING, loop->loc, NULL, NULL))
         return (UnrollPlan){0};
     last_decision(s)->detail = format_string(s->ctx, "%d trips at once", together);
-    return (UnrollPlan){true, together, has_effects(loop) ? 0 : bytes ? tuning->unroll.wanted_bytes / bytes : INT_MAX};
+    return (UnrollPlan){true, together,
+                        .most_gathered = has_effects(loop) ? 0
+                                         : bytes           ? tuning->unroll.wanted_bytes / bytes
+                                                           : INT_MAX};
 }
 
-/* A producer would have no time to spare, and wants one set of rings for all loops. */
+/* A producer would have as much to do for each of the trips. */
 static bool has_wgmma(const Schedule *s, const Block *body)
 {
     FOR_INSTS(inst, body)
@@ -78,18 +81,25 @@ static bool has_wgmma(const Schedule *s, const Block *body)
     return false;
 }
 
+/* A trip past the end must be able to run under a mask. */
+static bool resists_masking(const Inst *inst)
+{
+    return is_loop(inst) || inst->op == OP_ASM || (has_flag(inst, EFFECT) && inst->op != OP_STORE);
+}
+
 /* With no other warps to run, a trip costs the whole latency of its wait, its barrier and its arithmetic. */
 UnrollPlan choose_grouping(Schedule *s, const Inst *loop)
 {
     const Tuning *tuning = tuning_of(s);
     const Block *body = loop->blocks[0];
     int64_t start, step;
-    int together = 1, bytes = bytes_per_trip(s, loop);
+    int together = 1, bytes = bytes_per_trip(s, loop) - 1;
     if (!constant_int(loop->args[FOR_START], &start) || !constant_int(loop->args[FOR_STEP], &step) || start < 0 ||
-        step <= 0 || step > INT32_MAX / tuning->split.grouped_trips || any_inst(body, is_loop) ||
-        !any_inst(body, is_load) || (s->fit.is_cluster && !s->fit.cuts) || has_wgmma(s, body))
+        step <= 0 || step > INT32_MAX / tuning->split.most_tiny_trips || any_inst(body, resists_masking) || !bytes ||
+        has_wgmma(s, body))
         return (UnrollPlan){0};
-    while (together < tuning->split.grouped_trips && 2 * together * bytes <= tuning->split.grouped_bytes)
+    while ((together < tuning->split.grouped_trips && 2 * together * bytes <= tuning->split.grouped_bytes) ||
+           (together < tuning->split.most_tiny_trips && 2 * together * bytes <= tuning->split.tiny_bytes))
         together *= 2;
     if (together == 1 || !decide(s, USE_UNROLLING, loop->loc, NULL, NULL))
         return (UnrollPlan){0};

@@ -92,16 +92,20 @@ static const Tuning hopper_tuning = {
             .ring_bytes = 98304,      /* leaves room for the kernel behind */
             .stages = 16,             /* of the shortest trips outlast a load from memory */
             .grouped_trips = 4,
-            .grouped_bytes = 20000, /* leaves five stages or more */
+            .grouped_bytes = 20000,  /* leaves five stages or more */
+            .deepened_bytes = 32768, /* outlast the 400 cycles that a producer needs for a trip */
+            .most_tiny_trips = 16,   /* go together, if they load */
+            .tiny_bytes = 2048,      /* no more than this: the stages alone would keep too little in flight */
         },
     .cluster =
         {
             .ctas = 8,            /* the most that every card and every part of one can place */
             .warps = 64,          /* in all of them: more would spend their time at barriers */
+            .thread_bytes = 128,  /* of one load, up to which a CTA gives up warps for that */
             .sms_for_each = 2,    /* program: several of the CTAs can share an SM */
             .tile_bytes = 65536,  /* that a program with no loop must load, to repay the exchanges */
             .blind_bytes = 16384, /* in a trip, which repay them though the launch cannot tell the trips */
-            .ring_bytes = 65536,  /* leaves room for three CTAs on an SM */
+            .ring_bytes = 32768,  /* leaves room for several CTAs on an SM */
             .run_bytes = 65536,   /* loaded between two folds, */
             .least_run = 4,       /* in so many trips or more, since a fold costs about as much as one; */
             .most_run = 16,       /* with longer runs, most loops would have too few */

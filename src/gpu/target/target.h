@@ -61,10 +61,12 @@ typedef struct {
         } speeds[7];
     } widen;
     struct {
-        int trips, parts, spared_share, bytes_in_flight, ring_bytes, stages, grouped_trips, grouped_bytes;
+        int trips, parts, spared_share, bytes_in_flight, ring_bytes, stages, grouped_trips, grouped_bytes,
+            deepened_bytes, most_tiny_trips, tiny_bytes;
     } split;
     struct {
-        int ctas, warps, sms_for_each, tile_bytes, blind_bytes, ring_bytes, run_bytes, least_run, most_run, sums;
+        int ctas, warps, thread_bytes, sms_for_each, tile_bytes, blind_bytes, ring_bytes, run_bytes, least_run,
+            most_run, sums;
     } cluster;
     struct {
         int instruction, sector, cached_sector, shuffle, trips;

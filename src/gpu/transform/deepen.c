@@ -19,6 +19,7 @@ typedef struct {
     const Inst *loop;
     Deepening plan;
     Value *exists; /* an i1 for each of the trips */
+    Value *left;   /* of the loop's range, unsigned; NULL if all the trips exist */
     Map known;
 } Deepener;
 
@@ -134,8 +135,32 @@ static int axis_of_operands(const Inst *inst, int axis)
     }
 }
 
+/* Its mask is a bound on an arange, as TMA needs. */
+static Value *plain_load(const Deepener *d, const Inst *load, int axis)
+{
+    Builder *b = d->b;
+    Type type = deep_type(d, load->results[0]->type, axis);
+    Value *args[3];
+    for (int i = 0; i < COUNT_OF(args); i++)
+        args[i] = build_continued(d->r, d->loop, load->args[i], axis, d->plan.trips);
+    if (d->left) {
+        Value *step = build_cast(b, rewritten(d->r, d->loop->args[FOR_STEP]), d->left->type.scalar);
+        Value *later = build_with_int(b, OP_MIN, build_binary(b, OP_DIV, build_with_int(b, OP_SUB, d->left, 1), step),
+                                      d->plan.trips);
+        Value *end = build_with_int(b, OP_ADD, build_cast(b, later, TY_I32), 1),
+              *places = build_iota(b, type.shape[axis]);
+        end = spread(b, build_with_int(b, OP_MUL, end, type.shape[axis] / d->plan.trips), places->type);
+        Value *exists = build_along_axis(b, build_binary(b, OP_LT, places, end), axis, type.rank, type.shape);
+        args[ARG_MASK] = build_binary(b, OP_AND, args[ARG_MASK], exists);
+    }
+    b->loc = load->loc;
+    return build(b, OP_LOAD, type, COUNT_OF(args), args, &load->attr);
+}
+
 static Value *deep_result(Deepener *d, const Inst *inst, int axis)
 {
+    if (d->plan.is_plain && inst->op == OP_LOAD)
+        return plain_load(d, inst, axis);
     Type type = inst->results[0]->type;
     const Value *first = inst->args[0];
     int source = axis_of_operands(inst, axis);
@@ -204,14 +229,15 @@ static double bound_when_masked(const ValueFacts *facts, const Value *value, int
     return bound <= LARGEST_EVERYWHERE ? bound : INFINITY;
 }
 
-static Value *find_trips(const Deepener *d, Value *index, Value *stop)
+static Value *find_trips(Deepener *d, Value *index, Value *stop)
 {
     Builder *b = d->b;
     Type trips = with_axis(scalar_type(TY_I1), 0, d->plan.trips);
     if (most_trips(d->loop) % (uint64_t)d->plan.trips == 0)
         return build_bits(b, trips, 1);
     Scalar natural = int_scalar(scalar_bits(index->type.scalar), false);
-    Value *left = spread(b, build_cast(b, build_binary(b, OP_SUB, stop, index), natural), trips);
+    d->left = build_cast(b, build_binary(b, OP_SUB, stop, index), natural);
+    Value *left = spread(b, d->left, trips);
     return build_binary(b, OP_LT, build_cast(b, offsets_of(d, d->loop->blocks[0]->params[0]), natural), left);
 }
 
@@ -285,4 +311,13 @@ void deepen_loops(Kernel *kernel, Schedule *s)
     /* The trips may share their scales. */
     if (is_used(s, USE_DEEPENING))
         thin_packed_loads(kernel, s);
+}
+
+void deepen_lone_loops(Kernel *kernel, Schedule *s)
+{
+    if (!s->fit.is_alone || !any_inst(kernel->body, may_deepen))
+        return;
+    rewrite_kernel(kernel, deepen_loop, &(Pass){s, kernel, analyze_facts(kernel)});
+    hoist_invariants(kernel);
+    remove_dead_code(kernel);
 }

@@ -19,6 +19,11 @@ Value *build_ring_op(Builder *b, const LoopPlan *plan, Op op, const Attr *attr);
 /* An instruction of the body, a pipelined load becoming a read of `slot`. */
 void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *slot);
 
+/* ---- continued.c ---- */
+
+/* So many `times` as long along the axis, once the loop's parameters are mapped. */
+Value *build_continued(Rewriter *r, const Inst *loop, const Value *value, int axis, int times);
+
 /* ---- rectangles.c ---- */
 
 /* The values of the slice as they are mapped now, and the way back to them. */

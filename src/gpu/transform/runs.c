@@ -5,6 +5,7 @@
  *     results = fold(totals, state)
  *
  * In a cluster, a fold takes the states of all the CTAs in turn. */
+#include <float.h>
 #include <math.h>
 
 #include "gpu/transform/folds.h"
@@ -141,11 +142,13 @@ static bool guard_maximum(Rewriter *r, Inst *inst)
     Builder *b = &r->b;
     Carried carried = loop_carried(d->plan->loop);
     Value *maximum = NULL;
+    bool is_inexact = false;
     for (int i = 0; i < carried.count; i++) {
         const Recurrence *sum = &d->plan->recurrences[i];
         if (sum->kind != SCALED_SUM || d->plan->recurrences[sum->leader].update != inst)
             continue;
         copy_inst(r, inst);
+        is_inexact |= sum->is_inexact;
         maximum = d->maxima[sum->leader] = rewritten(r, inst->results[0]);
         Value *before = rewritten(r, carried.param[sum->leader]), *own = rewritten(r, carried.param[i]);
         rewrite_as(r, carried.param[i], build_unless_masked(b, sum, d->factors[i], before, maximum, own));
@@ -153,9 +156,14 @@ static bool guard_maximum(Rewriter *r, Inst *inst)
     if (!maximum)
         return false;
     Value *lowest = build_float(b, scalar_type(TY_F32), -INFINITY);
-    Value *stand_in = build_select(b, d->is_later, build_float(b, lowest->type, 0), lowest);
-    Value *is_lowest = build_binary(b, OP_EQ, maximum, everywhere(b, lowest, &maximum->type));
-    rewrite_as(r, inst->results[0], build_select(b, is_lowest, everywhere(b, stand_in, &maximum->type), maximum));
+    Value *stand_in = build_select(b, d->is_later, build_float(b, lowest->type, is_inexact ? 0 : -FLT_MAX), lowest);
+    Value *choices[] = {maximum, everywhere(b, stand_in, &maximum->type)};
+    if (is_inexact)
+        maximum = build_select(b, build_binary(b, OP_EQ, maximum, everywhere(b, lowest, &maximum->type)), choices[1],
+                               maximum);
+    else
+        maximum = build(b, OP_MAX, maximum->type, COUNT_OF(choices), choices, &inst->attr);
+    rewrite_as(r, inst->results[0], maximum);
     return true;
 }
 

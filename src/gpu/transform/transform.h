@@ -5,6 +5,7 @@
 #include "gpu/schedule/schedule.h"
 
 void deepen_loops(Kernel *kernel, Schedule *s);
+void deepen_lone_loops(Kernel *kernel, Schedule *s);
 void make_loads_early(Kernel *kernel, Schedule *s);
 void unroll_loops(Kernel *kernel, Schedule *s);
 void transpose_dots(Kernel *kernel, Schedule *s);

@@ -1,6 +1,7 @@
 /* Unrolling (schedule/unrolling.c). */
 #include "gpu/schedule/unrolling.h"
 #include "gpu/transform/rings.h"
+#include "opt/opt.h"
 
 static bool follows_from_early(const Inst *inst, const Map *late)
 {
@@ -89,34 +90,76 @@ void unroll_loops(Kernel *kernel, Schedule *s)
         rewrite_kernel(kernel, unroll_loop, s);
 }
 
-/* The trips that are left over get a loop of their own, behind. */
-static bool group_loop(Rewriter *r, Inst *loop)
+/* ---- Groups of trips that may run past the end ---- */
+
+typedef struct {
+    Schedule *s;
+    const int *uses;
+    Value *is_real; /* of the trip being built, or NULL if it is sure to be */
+} Grouper;
+
+static void build_masked_trip(Rewriter *r, const Inst *loop, Value *index, Value **state, Value *is_real)
 {
-    UnrollPlan plan = loop->op == OP_FOR ? choose_grouping(r->data, loop) : (UnrollPlan){0};
-    if (!plan.is_unrolled)
-        return false;
+    Grouper *g = r->data;
+    Carried carried = loop_carried(loop);
+    g->is_real = is_real;
+    Value **next = build_trips(r, loop, index, state, 1, &(UnrollPlan){0});
+    g->is_real = NULL;
+    for (int i = 0; i < carried.count; i++) {
+        const Type *type = &state[i]->type;
+        /* What only later trips use may run on. */
+        bool is_kept = is_real && g->uses[loop->results[i]->id];
+        state[i] =
+            is_kept ? build_select(&r->b, build_broadcast(&r->b, is_real, type->rank, type->shape), next[i], state[i])
+                    : next[i];
+    }
+}
+
+static void build_groups(Rewriter *r, const Inst *loop, int together)
+{
     Builder *b = &r->b;
     Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
-    Value *start = args.items[FOR_START], *stop = args.items[FOR_STOP], *step = args.items[FOR_STEP];
-    Value *length = build_binary(b, OP_SUB, build_binary(b, OP_MAX, stop, start), start);
-    Value *stride = build_with_int(b, OP_MUL, step, plan.together);
-    Value *middle =
-        build_binary(b, OP_ADD, start, build_binary(b, OP_MUL, build_binary(b, OP_DIV, length, stride), stride));
-    args.items[FOR_STOP] = middle;
-    Value **results = build_grouped_loop(r, loop, args, &plan, 0);
-
-    Values rest = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
-    rest.items[FOR_START] = middle;
+    Value *step = args.items[FOR_STEP];
+    args.items[FOR_STEP] = build_with_int(b, OP_MUL, step, together);
+    Value *const *params = open_for(b, &args)->params;
+    Values state = {0};
     for (int i = 0; i < loop->nresults; i++)
-        rest.items[FOR_CARRIED + i] = results[i];
-    results = build_grouped_loop(r, loop, rest, &(UnrollPlan){.together = 1}, 0);
+        PUSH(b->kernel->ctx, state, params[1 + i]);
+    Value *left = build_binary(b, OP_SUB, args.items[FOR_STOP], params[0]);
+    for (int trip = 0; trip < together; trip++) {
+        Value *offset = build_with_int(b, OP_MUL, step, trip), *index = build_binary(b, OP_ADD, params[0], offset);
+        bool is_sure = !trip || (has_fixed_trips(loop) && most_trips(loop) % (uint64_t)together == 0);
+        build_masked_trip(r, loop, index, state.items, is_sure ? NULL : build_binary(b, OP_LT, offset, left));
+    }
+    Value **results = close_for(b, &args, &state, loop->attr.stages);
     for (int i = 0; i < loop->nresults; i++)
         rewrite_as(r, loop->results[i], results[i]);
-    return true;
+}
+
+static bool group_inst(Rewriter *r, Inst *inst)
+{
+    const Grouper *g = r->data;
+    if (g->is_real && (inst->op == OP_LOAD || inst->op == OP_STORE)) {
+        Value **args = rewritten_list(r, inst->nargs, inst->args, 0);
+        const Type *type = &args[ARG_MASK]->type;
+        args[ARG_MASK] =
+            build_binary(&r->b, OP_AND, args[ARG_MASK], build_broadcast(&r->b, g->is_real, type->rank, type->shape));
+        const Inst *made = build_inst(&r->b, inst->op, inst->nargs, args, inst->nresults,
+                                      inst->nresults ? &inst->results[0]->type : NULL, &inst->attr);
+        if (inst->nresults)
+            rewrite_as(r, inst->results[0], made->results[0]);
+        return true;
+    }
+    UnrollPlan plan = inst->op == OP_FOR ? choose_grouping(g->s, inst) : (UnrollPlan){0};
+    if (plan.is_unrolled)
+        build_groups(r, inst, plan.together);
+    return plan.is_unrolled;
 }
 
 void group_trips(Kernel *kernel, Schedule *s)
 {
-    if (s->fit.is_alone)
-        rewrite_kernel(kernel, group_loop, s);
+    if (!s->fit.is_alone)
+        return;
+    rewrite_kernel(kernel, group_inst, &(Grouper){s, count_uses(kernel), NULL});
+    remove_dead_code(kernel);
 }

@@ -1,5 +1,6 @@
-/* With `launch_pdl`, what a user puts in front of `gdc_wait` may run beside the kernel ahead. Those loads are marked, and the
- * wait itself goes: the lowering waits in front of the first access with no mark, so the passes stay free to move loads. */
+/* With `launch_pdl`, what a user puts in front of `gdc_wait` may run beside the kernel ahead. Those loads are marked,
+ * and the wait itself goes: the lowering waits in front of the first access with no mark, so the passes stay free to
+ * move loads. */
 #include "gpu/prepare/prepare.h"
 
 typedef VEC(Inst *) Insts;
@@ -30,12 +31,12 @@ static void remove_waits(const Block *block)
     }
 }
 
-void mark_early_loads(Kernel *kernel, Schedule *s)
+void mark_overlap(Kernel *kernel, Schedule *s)
 {
     Insts early = {0};
     if (list_early(kernel->ctx, kernel->body, &early))
         return;
     for (int i = 0; s->options->is_dependent && i < early.count; i++)
-        early.items[i]->attr.is_early = true;
+        early.items[i]->attr.overlaps = true;
     remove_waits(kernel->body);
 }
