@@ -70,16 +70,12 @@ def shallow_descriptors(device, size):
 
 
 @triton.jit
-def describe(Address, S, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    return tl.make_tensor_descriptor(tl.load(Address).to(tl.pointer_type(tl.float16)), [S, S], [S, 1], [ROWS, COLUMNS])
-
-
-@triton.jit
-def grouped_descriptors(Addresses, groups, S):
+def grouped_descriptors(A, B, C, Sizes, groups):
     for group in range(groups):
-        a = describe(Addresses + 3 * group, S, 128, 64)
-        b = describe(Addresses + 3 * group + 1, S, 64, 256)
-        c = describe(Addresses + 3 * group + 2, S, 128, 256)
+        S = tl.multiple_of(tl.load(Sizes + group), 16)
+        a = tl.make_tensor_descriptor(A + group * S * S, [S, S], [S, 1], [128, 64])
+        b = tl.make_tensor_descriptor(B + group * S * S, [S, S], [S, 1], [64, 256])
+        c = tl.make_tensor_descriptor(C + group * S * S, [S, S], [S, 1], [128, 256])
         for tile in range(tl.program_id(0), S // 128 * (S // 256), tl.num_programs(0)):
             m, n = tile % (S // 128) * 128, tile // (S // 128) * 256
             total = tl.zeros((128, 256), tl.float32)
@@ -90,8 +86,8 @@ def grouped_descriptors(Addresses, groups, S):
 
 def own_descriptors(device, size):
     a, b, c = (randn(device, torch.float16, 2, 4096, 4096) for _ in range(3))
-    addresses = torch.tensor([x[group].data_ptr() for group in range(2) for x in (a, b, c)], device=device)
-    launch = launcher(grouped_descriptors, (128,), addresses, 2, 4096, num_warps=8)
+    sizes = torch.tensor([4096, 4096], device=device, dtype=torch.int32)
+    launch = launcher(grouped_descriptors, (128,), a, b, c, sizes, 2, num_warps=8)
     return Job(launch, [c], lambda: [a.float() @ b.float()], lambda: a @ b, 4 * 4096**3, "TFLOP/s")
 
 
