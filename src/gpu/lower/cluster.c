@@ -2,11 +2,12 @@
  *
  * Each sends by st.async into the others' mailboxes, and waits on an mbarrier for what comes to its own. That needs no
  * fence, and nobody's memory is touched after it has exited. Two small mailboxes take turns: a CTA that has heard from
- * all the others knows that they have finished with the message before. A third takes large tiles, which are sent only
- * after a small message. */
+ * all the others knows that they have finished with the message before. A third takes large tiles, one at a time,
+ * each after a small message. */
 #include "gpu/lower/shared.h"
 #include "gpu/lower/sync.h"
 
+enum { ALL_SMALL = -2, TOKEN = -1 }; /* what a message holds, if not the one operand of that number */
 enum { LARGE = 2, MAILBOXES, WORD_BYTES = 4, MOST_SMALL_BYTES = 256 };
 
 struct Cluster {
@@ -38,23 +39,28 @@ static bool is_large(const Value *result)
     return piece_bytes(result) > MOST_SMALL_BYTES;
 }
 
-static int message_bytes(const Inst *exchange, int parts, bool large)
+static bool holds(const Inst *exchange, int message, int operand)
 {
-    int bytes = 0;
+    return message == ALL_SMALL ? !is_large(exchange->results[operand * exchange->attr.count]) : message == operand;
+}
+
+static int message_bytes(const Inst *exchange, int message)
+{
+    int bytes = 0, parts = exchange->attr.count;
     for (int i = 0; i < exchange->nargs; i++)
-        if (is_large(exchange->results[i * parts]) == large)
-            bytes += place_bytes(exchange->results[i * parts], parts);
+        bytes += holds(exchange, message, i) ? place_bytes(exchange->results[i * parts], parts) : 0;
     return bytes;
 }
 
-static int longest_message(const Block *block, int parts, bool large)
+static int longest_message(const Block *block, bool large)
 {
     int bytes = 0;
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
-            bytes = max_int(bytes, longest_message(inst->blocks[i], parts, large));
-        if (inst->op == OP_EXCHANGE)
-            bytes = max_int(bytes, message_bytes(inst, parts, large));
+            bytes = max_int(bytes, longest_message(inst->blocks[i], large));
+        for (int i = 0; inst->op == OP_EXCHANGE && i < inst->nargs; i++)
+            if (holds(inst, ALL_SMALL, i) != large)
+                bytes = max_int(bytes, message_bytes(inst, large ? i : ALL_SMALL));
     }
     return bytes;
 }
@@ -75,8 +81,8 @@ void open_mailboxes(Lowering *l)
     Code *c = l->code;
     int parts = l->schedule->fit.parts;
     Cluster *cluster = l->sync->cluster = NEW(l->ctx, Cluster);
-    cluster->small_bytes = max_int(longest_message(l->kernel->body, parts, false), VECTOR_BYTES * parts);
-    int bytes = mailbox_offset(cluster, LARGE) + longest_message(l->kernel->body, parts, true);
+    cluster->small_bytes = max_int(longest_message(l->kernel->body, false), VECTOR_BYTES * parts);
+    int bytes = mailbox_offset(cluster, LARGE) + longest_message(l->kernel->body, true);
     cluster->memory = give_memory(l, (SharedTile){.element_bytes = WORD_BYTES}, bytes, "mailbox");
     cluster->memory.region->is_permanent = true;
     cluster->rank = compute(c, B32, "mov.u32 $, %cluster_ctarank", NULL, NULL, NULL);
@@ -158,14 +164,14 @@ static void receive_tile(Lowering *l, Reg *address, const Value *result)
     define(l, result, from_storage(l, tile, result->type.scalar));
 }
 
-static void pass_message(Lowering *l, const Inst *inst, bool large, Mailbox box, Reg *parity)
+static void pass_message(Lowering *l, const Inst *inst, int message, Mailbox box, Reg *parity)
 {
     Code *c = l->code;
     int parts = l->schedule->fit.parts, expected = 0;
     Mailbox to = box;
     for (int i = 0; i < inst->nargs; i++) {
         const Value *piece = inst->results[i * parts];
-        if (is_large(piece) != large)
+        if (!holds(inst, message, i))
             continue;
         send_tile(l, &to, inst->args[i], piece);
         expected += parts * piece_bytes(piece);
@@ -184,7 +190,7 @@ static void pass_message(Lowering *l, const Inst *inst, bool large, Mailbox box,
     wait_for_phase_in(l, ".acquire.cluster", box.barrier, parity);
     for (int i = 0; i < inst->nargs; i++) {
         Value *const *results = inst->results + i * parts;
-        if (is_large(*results) != large)
+        if (!holds(inst, message, i))
             continue;
         for (int rank = 0; rank < parts; rank++)
             receive_tile(l, add_constant(c, box.address, (int64_t)rank * piece_bytes(*results)), results[rank]);
@@ -208,17 +214,26 @@ static Reg *count_one_more(Code *c, Reg *counter)
     return before;
 }
 
+static void pass_small_message(Lowering *l, const Inst *inst, int message)
+{
+    Code *c = l->code;
+    /* What this CTA sends tells the others that all its threads have read their mail. */
+    add_step(c, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
+    Reg *number = count_one_more(c, l->sync->cluster->small_sent);
+    Mailbox box = mailbox_at(l, and_constant(c, number, 1));
+    pass_message(l, inst, message, box, and_constant(c, shift_by(c, number, -1), 1));
+}
+
 void lower_exchange(Lowering *l, const Inst *inst)
 {
     Code *c = l->code;
-    const Cluster *cluster = l->sync->cluster;
-    /* What this CTA sends tells the others that all its threads have read their mail. */
-    add_step(c, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
-    Reg *number = count_one_more(c, cluster->small_sent);
-    Mailbox box = mailbox_at(l, and_constant(c, number, 1));
-    pass_message(l, inst, false, box, and_constant(c, shift_by(c, number, -1), 1));
-    if (!message_bytes(inst, l->schedule->fit.parts, true))
-        return;
-    box = mailbox_at(l, constant(c, B32, LARGE));
-    pass_message(l, inst, true, box, and_constant(c, count_one_more(c, cluster->large_sent), 1));
+    pass_small_message(l, inst, ALL_SMALL);
+    for (int i = 0, sent = 0; i < inst->nargs; i++) {
+        if (holds(inst, ALL_SMALL, i))
+            continue;
+        if (sent++)
+            pass_small_message(l, inst, TOKEN);
+        Mailbox box = mailbox_at(l, constant(c, B32, LARGE));
+        pass_message(l, inst, i, box, and_constant(c, count_one_more(c, l->sync->cluster->large_sent), 1));
+    }
 }

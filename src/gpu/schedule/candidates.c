@@ -171,6 +171,9 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
         require_ctas(s, 2, "two CTAs to an SM, so that one multiplies while the other fetches an operand");
     else if (registers > THREAD_REGISTERS)
         require_ctas(s, 1, "one CTA to an SM, or ptxas may spill down to 32 registers");
+    else if (s->fit.is_alone && any_inst(kernel->body, is_dot))
+        require_ctas(s, 1 + s->fit.is_cluster,
+                     "few CTAs to an SM, with the registers to fetch operands well ahead of their products");
     else if (is_plain && has_heavy_loop(s, kernel->body))
         require_ctas(s, 1, "one CTA to an SM, with the registers to start all of a trip's loads at once");
     else if (!has(s->target, HAS_ASYNC_MMA) && !has_memory_for_two(s, shared_bytes))

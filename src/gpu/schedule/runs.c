@@ -116,9 +116,10 @@ RunPlan *plan_runs(const Kernel *kernel, const Schedule *s, const ValueFacts *fa
                       NEW_ARRAY(s->ctx, int, loop->nresults)};
     if (!plan->recurrences || !share_sums(s, plan) || !stores_move_on(plan, facts, loop->blocks[0]))
         return NULL;
-    while (plan->trips < tuning->cluster.most_run && plan->trips * bytes_per_trip(s, loop) < tuning->cluster.run_bytes)
+    int bytes = bytes_per_trip(s, loop), usual = tuning->cluster.usual_run;
+    while (plan->trips < usual
+               ? plan->trips * bytes < tuning->cluster.run_bytes || plan->elements > tuning->small_elements
+               : plan->trips < tuning->cluster.most_run && 2 * plan->trips * bytes < tuning->cluster.run_bytes)
         plan->trips *= 2;
-    if (plan->elements > tuning->small_elements)
-        plan->trips = tuning->cluster.most_run;
     return plan;
 }

@@ -81,10 +81,11 @@ static bool has_wgmma(const Schedule *s, const Block *body)
     return false;
 }
 
-/* A trip past the end must be able to run under a mask. */
+/* A trip past the end must be able to run under a mask. It ends no run, and so makes no exchange. */
 static bool resists_masking(const Inst *inst)
 {
-    return is_loop(inst) || inst->op == OP_ASM || (has_flag(inst, EFFECT) && inst->op != OP_STORE);
+    return is_loop(inst) || inst->op == OP_ASM ||
+           (has_flag(inst, EFFECT) && inst->op != OP_STORE && inst->op != OP_EXCHANGE);
 }
 
 /* With no other warps to run, a trip costs the whole latency of its wait, its barrier and its arithmetic. */

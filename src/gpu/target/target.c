@@ -108,7 +108,8 @@ static const Tuning hopper_tuning = {
             .ring_bytes = 32768,  /* leaves room for several CTAs on an SM */
             .run_bytes = 65536,   /* loaded between two folds, */
             .least_run = 4,       /* in so many trips or more, since a fold costs about as much as one; */
-            .most_run = 16,       /* with longer runs, most loops would have too few */
+            .usual_run = 16,      /* with longer runs, most loops would have too few, */
+            .most_run = 64,       /* unless their trips are tiny */
             .sums = 32,           /* in each thread, which holds them twice */
         },
     /* For a warp, in the time that L1 takes to deliver a sector. */

@@ -66,7 +66,7 @@ typedef struct {
     } split;
     struct {
         int ctas, warps, thread_bytes, sms_for_each, tile_bytes, blind_bytes, ring_bytes, run_bytes, least_run,
-            most_run, sums;
+            usual_run, most_run, sums;
     } cluster;
     struct {
         int instruction, sector, cached_sector, shuffle, trips;
