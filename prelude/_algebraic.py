@@ -19,6 +19,7 @@ from ._floats import (
     _is_infinite,
     _is_regular,
     _negate,
+    _patched,
     _power_of_two,
     _rint,
     _scale,
@@ -130,15 +131,20 @@ def _subtract_multiple(a, b):
     return tl.where(rest < 0, rest + b, rest)
 
 
-def _modulo(a, b):
-    """For magnitudes. Each round takes the leading bits off the quotient; one is enough for most."""
-    step = _fraction_bits(a) - 4
-    a = tl.where(_is_finite(a) & (b > 0), a, float("nan"))
-    rest = tl.where((a >= b) & (a < b * 2.0**step), _subtract_multiple(a, b), a)
+def _long_modulo(a, b, step):
+    """Each round takes so many leading bits off the quotient."""
+    rest = tl.where(_is_finite(a) & (b > 0), a, float("nan"))
     while _any(rest >= b):
         gap = _decompose(rest, 1.0)[1] - _decompose(b, 1.0)[1]
         rest = tl.where(rest >= b, _subtract_multiple(rest, _ldexp(b, tl.maximum(gap - step, 0))), rest)
     return rest
+
+
+def _modulo(a, b):
+    """For magnitudes."""
+    step = _fraction_bits(a) - 4
+    rest = tl.where(a < b, a, _subtract_multiple(a, b))
+    return _patched(rest, ~(a < b * 2.0**step), lambda: _long_modulo(a, b, step))
 
 
 def _fmod(x, y):

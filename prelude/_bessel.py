@@ -20,7 +20,7 @@ from ._coefficients import (
     _y1_coefficients,
     _y1_pieces,
 )
-from ._exponential import _exp_limit, _exp_parts, _natural_log
+from ._exponential import _bounded_exp_parts, _exp_limit, _natural_log
 from ._floats import (
     _abs,
     _at_most,
@@ -31,35 +31,49 @@ from ._floats import (
     _fma,
     _is_finite,
     _is_infinite,
+    _moderate_quotient,
+    _moderate_root,
     _negate,
+    _patched,
     _piecewise,
     _polynomial,
     _scale,
     _sqrt,
 )
-from ._trigonometric import _reduce_angle, _reduce_small_angle, _sine
+from ._trigonometric import _large_angle, _reduce_large_angle, _reduce_small_angle, _sine
 
 
-def _oscillation(a, order, quadrants_ahead):
+def _oscillation(a, order, quadrants_ahead, reduce_angle):
     """Y of order 0 or 1 for a >= 8; J is one quadrant ahead."""
-    inverse = 1.0 / a
+    inverse = _moderate_quotient(1.0, a)
     square = inverse * inverse
-    amplitude = _polynomial(square, (_amplitude1_coefficients if order else _amplitude0_coefficients)(a)) / _sqrt(a)
+    amplitude = _polynomial(square, (_amplitude1_coefficients if order else _amplitude0_coefficients)(a))
+    amplitude = _moderate_quotient(amplitude, _moderate_root(a, "nearest"))
     phase = inverse * _polynomial(square, (_phase1_coefficients if order else _phase0_coefficients)(a))
-    r, quadrant = _reduce_angle(a)
+    r, quadrant = reduce_angle(a)
     high, low, _ = _half_pi(a)
     r, more = _reduce_small_angle((r - 0.5 * high) + (phase - 0.5 * low))
-    return tl.where(_is_infinite(a), 0.0, amplitude * _sine(r, quadrant + more + (quadrants_ahead - order)))
+    return amplitude * _sine(r, quadrant + more + (quadrants_ahead - order))
+
+
+def _with_oscillation(near, a, order, quadrants_ahead):
+    result = _patched(near, a >= 8.0, lambda: _oscillation(a, order, quadrants_ahead, _reduce_small_angle))
+    return _patched(
+        result,
+        a > _large_angle(a),
+        lambda: tl.where(_is_infinite(a), 0.0, _oscillation(a, order, quadrants_ahead, _reduce_large_angle)),
+        seldom=True,
+    )
 
 
 def _j0(x):
     a = _abs(x)
-    return tl.where(a < 8.0, _piecewise(a, _j0_pieces(x)), _oscillation(a, 0, 1))
+    return _with_oscillation(_piecewise(a, _j0_pieces(x)), a, 0, 1)
 
 
 def _j1(x):
     a = _abs(x)
-    result = tl.where(a < 8.0, _piecewise(a, _j1_pieces(x)), _oscillation(a, 1, 1))
+    result = _with_oscillation(_piecewise(a, _j1_pieces(x)), a, 1, 1)
     return tl.where(_bits(x) < 0, _negate(result), result)
 
 
@@ -70,13 +84,13 @@ def _logarithmic_term(x, first_kind_pieces):
 
 def _y0(x):
     small = _logarithmic_term(x, _j0_pieces(x)) + _polynomial(x * x, _y0_coefficients(x))
-    return tl.where(x < 0.5, small, tl.where(x < 8.0, _piecewise(x, _y0_pieces(x)), _oscillation(x, 0, 0)))
+    return _with_oscillation(tl.where(x < 0.5, small, _piecewise(x, _y0_pieces(x))), x, 0, 0)
 
 
 def _y1(x):
     regular = _fma(x, _polynomial(x * x, _y1_coefficients(x)), _logarithmic_term(x, _j1_pieces(x)))
     small = tl.where(x == 0, float("-inf"), regular - _divide(_two_over_pi(x)[0], x))
-    return tl.where(x < 1.25, small, tl.where(x < 8.0, _piecewise(x, _y1_pieces(x)), _oscillation(x, 1, 0)))
+    return _with_oscillation(tl.where(x < 1.25, small, _piecewise(x, _y1_pieces(x))), x, 1, 0)
 
 
 def _largest(x):
@@ -117,11 +131,16 @@ def _yn(n, x):
     return _raise_order(n, wide, _y0(wide), _y1(wide)).to(x.dtype)
 
 
-def _modified_bessel(a, near, far_pieces):
+def _growth(a, pieces):
+    """I of order 0 or 1 for a >= 8."""
     bounded = _at_most(a, _exp_limit(a))
-    mantissa, n = _exp_parts(bounded)
-    far = _scale(_divide(mantissa * _piecewise(1.0 / bounded, far_pieces), _sqrt(bounded)), n)
-    return tl.where(a < 8.0, near, far)
+    mantissa, n = _bounded_exp_parts(bounded)
+    product = mantissa * _piecewise(_moderate_quotient(1.0, bounded), pieces)
+    return _scale(_moderate_quotient(product, _moderate_root(bounded, "nearest"), "nearest"), n)
+
+
+def _modified_bessel(a, near, far_pieces):
+    return _patched(near, a >= 8.0, lambda: _growth(a, far_pieces))
 
 
 def _i0(x):

@@ -10,6 +10,7 @@ from ._coefficients import (
     _ln_10,
     _log1p_coefficients,
     _log2_e,
+    _log10_2,
     _log10_e,
     _sinh_coefficients,
     _tanh_coefficients,
@@ -24,11 +25,12 @@ from ._floats import (
     _constant,
     _copysign,
     _decompose,
-    _divide,
     _exact_product,
     _exact_sum,
     _fma,
     _is_finite,
+    _moderate_quotient,
+    _moderate_root,
     _multiply,
     _nearest_multiple,
     _negate,
@@ -37,7 +39,6 @@ from ._floats import (
     _power_of_two,
     _rint,
     _scale,
-    _sqrt,
     _unsigned,
 )
 
@@ -59,19 +60,22 @@ def _exp_near_zero(r, tail):
 
 
 def _reduce_exponent(x):
-    """x as r + tail + n log(2)."""
-    x = _clamp(x, -_exp_limit(x), _exp_limit(x))
+    """x, which is within the limit, as r + tail + n log(2)."""
     whole, n = _nearest_multiple(x, _log2_e(x)[0])
     high, low = _ln_2(x)
     return _fma(whole, -high, x), whole * -low, n
 
 
-def _exp_parts(x, tail=None):
-    """exp(x + tail) as m * 2^n, so that it may be multiplied before it overflows."""
+def _bounded_exp_parts(x, tail=None):
+    """exp(x + tail) as m * 2^n, so that it may be multiplied before it overflows. x is within the limit."""
     r, low, n = _reduce_exponent(x)
-    if tail is not None:
-        low = low + tl.where(_abs(x) < _exp_limit(x), tail, 0.0)
-    return _exp_near_zero(r, low), n
+    return _exp_near_zero(r, low if tail is None else low + tail), n
+
+
+def _exp_parts(x, tail=None):
+    """The same for any x."""
+    limit = _exp_limit(x)
+    return _bounded_exp_parts(_clamp(x, -limit, limit), None if tail is None else tl.where(_abs(x) < limit, tail, 0.0))
 
 
 def _exp(x):
@@ -114,7 +118,7 @@ def _half_exp(x):
 
 def _cosh(x):
     half = _half_exp(_abs(x))
-    return half + 0.25 / half
+    return half + _moderate_quotient(0.25, half)
 
 
 def _odd_series(x, coefficients):
@@ -126,13 +130,13 @@ def _odd_series(x, coefficients):
 def _sinh(x):
     a = _abs(x)
     half = _half_exp(a)
-    return _copysign(tl.where(a < 1.0, _odd_series(a, _sinh_coefficients(x)), half - 0.25 / half), x)
+    return _copysign(tl.where(a < 1.0, _odd_series(a, _sinh_coefficients(x)), half - _moderate_quotient(0.25, half)), x)
 
 
 def _tanh(x):
     a = _abs(x)
     growth = _exp(2.0 * a) if x.dtype == tl.float64 else _op("exp2", _at_most(a, 10.0) * (2 * _log2_e(x)[0]))
-    far = _fma(1.0 / (growth + 1.0), -2.0, 1.0)
+    far = _fma(_moderate_quotient(1.0, growth + 1.0), -2.0, 1.0)
     return _copysign(tl.where(a < 0.75, _odd_series(a, _tanh_coefficients(x)), far), x)
 
 
@@ -147,9 +151,9 @@ def _log1p_rest(f):
     return _fma(s, _fma(square, _polynomial(square, _atanh_coefficients(f)), half_f_squared), -half_f_squared)
 
 
-def _log_parts(x):
+def _log_parts(x, is_normal=False):
     """x as (1 + f) * 2^e, with e as a float."""
-    mantissa, exponent = _decompose(x, 2 / 3, as_float=True)
+    mantissa, exponent = _decompose(x, 2 / 3, as_float=True, is_normal=is_normal)
     return mantissa - 1.0, exponent
 
 
@@ -165,14 +169,19 @@ def _assemble_log(f, exponent, rest):
     return _fma(exponent, high, f + _fma(exponent, low, rest))
 
 
+def _log_of_parts(f, exponent):
+    if f.dtype == tl.float64:
+        return _assemble_log(f, exponent, _log1p_rest(f))
+    # ln 2 rounds so well to fp32 that its tail is not needed.
+    return _fma(exponent, _ln_2(f)[0], _fma(f * _polynomial(f, _log1p_coefficients(f)), f, f))
+
+
 def _natural_log(x):
-    f, exponent = _log_parts(x)
-    if x.dtype == tl.float32:
-        # ln 2 rounds so well to fp32 that its tail is not needed.
-        result = _fma(exponent, _ln_2(x)[0], _fma(f * _polynomial(f, _log1p_coefficients(f)), f, f))
-    else:
-        result = _assemble_log(f, exponent, _log1p_rest(f))
-    return _log_special_cases(x, result)
+    return _log_special_cases(x, _log_of_parts(*_log_parts(x)))
+
+
+def _log_of_normal(x):
+    return _log_of_parts(*_log_parts(x, is_normal=True))
 
 
 def _binary_log(x):
@@ -182,15 +191,20 @@ def _binary_log(x):
 
 
 def _decimal_log(x):
-    head, tail = _extended_log(x)
     high, low = _log10_e(x)
+    if x.dtype == tl.float32:
+        f, exponent = _log_parts(x)
+        octave, octave_tail = _log10_2(x)
+        tail = _fma(_log1p_rest(f), high, _fma(f, low, exponent * octave_tail))
+        return _log_special_cases(x, _fma(exponent, octave, _fma(f, high, tail)))
+    head, tail = _extended_log(x)
     return _log_special_cases(x, _fma(head, high, _fma(tail, high, head * low)))
 
 
 def _log1p(x):
     u = 1.0 + x
-    f, exponent = _log_parts(u)
-    result = _assemble_log(f, exponent, _log1p_rest(f) + (x - (u - 1.0)) / u)
+    f, exponent = _log_parts(u, is_normal=True)
+    result = _assemble_log(f, exponent, _log1p_rest(f) + _moderate_quotient(x - (u - 1.0), u))
     return tl.where(x == 0, x, _log_special_cases(u, result))
 
 
@@ -198,7 +212,7 @@ def _extended_log(x):
     """log(x) as a sum, with about ten bits more than the type has, for a positive, finite x."""
     mantissa, exponent = _decompose(x, 0.5**0.5)
     f = mantissa - 1.0
-    reciprocal = 1.0 / (mantissa + 1.0)
+    reciprocal = _moderate_quotient(1.0, mantissa + 1.0)
     s = _multiply(f, reciprocal)
     s_tail = _fma(_negate(s), f, _fma(s, -2.0, f)) * reciprocal
     # log(mantissa) = 2 s + s^3 (2/3 + s^2 P(s^2))
@@ -237,15 +251,22 @@ def _log1p_or_log_of_twice(x, near):
 
 def _asinh(x):
     a = _abs(x)
-    return _copysign(_log1p_or_log_of_twice(a, _fma(a, _divide(a, 1.0 + _sqrt(_fma(a, a, 1.0))), a)), x)
+    return _copysign(
+        _log1p_or_log_of_twice(
+            a, _fma(a, _moderate_quotient(a, 1.0 + _moderate_root(_fma(a, a, 1.0), "nearest"), "nearest"), a)
+        ),
+        x,
+    )
 
 
 def _acosh(x):
     excess = x - 1.0
-    return tl.where(x < 1, float("nan"), _log1p_or_log_of_twice(x, excess + _sqrt(_fma(excess, x, excess))))
+    return tl.where(
+        x < 1, float("nan"), _log1p_or_log_of_twice(x, excess + _moderate_root(_fma(excess, x, excess), "nearest"))
+    )
 
 
 def _atanh(x):
     a = _abs(x)
-    result = 0.5 * _log1p(_fma(2.0 * a, _divide(a, 1.0 - a), 2.0 * a))
-    return tl.where(a > 1, float("nan"), _copysign(result, x))
+    result = 0.5 * _log1p(_fma(2.0 * a, _moderate_quotient(a, 1.0 - a, "nearest"), 2.0 * a))
+    return tl.where(a > 1, float("nan"), _copysign(tl.where(a == 1, float("inf"), result), x))

@@ -6,6 +6,8 @@ functions here that round exactly once are used instead.
 
 import naiad.language as tl
 
+from .reductions import _any
+
 
 def _by_type(x, single, double):
     return double if x.dtype.primitive_bitwidth == 64 else single
@@ -53,6 +55,16 @@ def _divide(x, y):
 
 def _sqrt(x):
     return _op("sqrt", x, rounding="nearest")
+
+
+def _moderate_quotient(x, y, rounding=None):
+    """Quicker on a GPU. y and 1 / y are normal; unless it is to be rounded, y may also be zero or infinite."""
+    return _op("div", x, y, rounding=rounding, moderate=True)
+
+
+def _moderate_root(x, rounding=None):
+    """Quicker on a GPU. x is not subnormal, nor infinite if the root is to be rounded."""
+    return _op("sqrt", x, rounding=rounding, moderate=True)
 
 
 def _rint(x):
@@ -133,10 +145,10 @@ def _scale(x, n):
     return _multiply(x * _power_of_two(x, half), _power_of_two(x, n - half))
 
 
-def _decompose(x, lowest, as_float=False):
+def _decompose(x, lowest, as_float=False, is_normal=False):
     """A positive, finite x as m * 2^e, with m from `lowest` up to twice that. e is an int32, or else of x's type."""
     width = _fraction_bits(x)
-    is_subnormal = x < _constant(x, 2.0 ** (1 - _bias(x)))
+    is_subnormal = tl.full(x.shape, False, tl.int1) if is_normal else x < _constant(x, 2.0 ** (1 - _bias(x)))
     bits = _bits(tl.where(is_subnormal, x * 2.0**width, x))
     field = (bits - _bits(_constant(x, lowest))) & -(1 << width)
     mantissa = _from_bits(bits - field)
@@ -150,6 +162,13 @@ def _decompose(x, lowest, as_float=False):
 def _is_regular(x):
     """Neither zero, infinite nor NaN."""
     return (x != 0) & _is_finite(x)
+
+
+def _patched(result, mask, function, seldom=False):
+    """`function()` where the mask is set. It is not computed unless needed: on a GPU, by the thread's own elements."""
+    if _any(mask):
+        result = (_seldom_where if seldom else tl.where)(mask, function(), result)
+    return result
 
 
 def _polynomial(x, coefficients):

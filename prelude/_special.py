@@ -8,6 +8,7 @@ from ._coefficients import (
     _erfinv_pieces,
     _erfinv_tail_pieces,
     _inverse_gamma_coefficients,
+    _inverse_sqrt_pi,
     _lgamma_pieces,
     _log2_erfc_coefficients,
     _log_sqrt_two_pi,
@@ -15,7 +16,7 @@ from ._coefficients import (
     _sqrt_2,
     _stirling_coefficients,
 )
-from ._exponential import _exp_parts, _extended_log, _natural_log
+from ._exponential import _exp_parts, _expm1_rest, _extended_log, _log_of_normal, _natural_log, _reduce_exponent
 from ._floats import (
     _abs,
     _at_most,
@@ -28,18 +29,20 @@ from ._floats import (
     _exact_sum,
     _fma,
     _is_finite,
-    _is_infinite,
+    _moderate_quotient,
+    _multiply,
     _negate,
     _ordered_sum,
+    _patched,
     _piecewise,
     _polynomial,
+    _power_of_two,
     _rint,
     _scale,
     _sqrt,
     _times,
 )
 from ._trigonometric import _sinpi
-from .reductions import _any
 
 
 def _erf_near_zero(x):
@@ -53,45 +56,62 @@ def _erf(x):
 
 
 def _scaled_erfc(a):
-    """exp(a^2) erfc(a) for a >= 0. Times 1 + 2a it is nearly flat in (a - 3) / (a + 3), out to infinity."""
-    bounded = _at_most(a, 2.0**60)
-    excess = _polynomial(_divide(bounded - 3.0, bounded + 3.0), _erfcx_coefficients(a))
-    inverse = 1.0 / (a + 0.5)
-    guess = _fma(0.5 * excess, inverse, 0.5 * inverse)
+    """exp(a^2) erfc(a) for a from 0 to 2^60. Times 1 + 2a it is nearly flat in (a - 3) / (a + 3)."""
+    excess = _polynomial(_moderate_quotient(a - 3.0, a + 3.0, "nearest"), _erfcx_coefficients(a))
+    inverse = _moderate_quotient(1.0, a + 0.5)
+    guess = _fma(excess, 0.5 * inverse, 0.5 * inverse)
     residual = _fma(guess, -0.5, _fma(excess, 0.5, _fma(_negate(guess), a, 0.5)))
-    return tl.where(_is_infinite(a), 0.0, _fma(residual, inverse, guess))
+    return _fma(residual, inverse, guess)
+
+
+def _within_reach(x, spread):
+    """|x|, cut off where exp(spread * x^2) has overflowed or vanished."""
+    return _at_most(_abs(x), (_by_type(x, 106.0, 748.0) / abs(spread)) ** 0.5)
 
 
 def _gaussian_times(a, spread, factor):
-    """factor * exp(spread * a^2), where spread is a power of two."""
-    mantissa, n = _exp_parts(*_exact_product(spread * a, a))
-    return _scale(mantissa * factor, n)
+    """factor * exp(spread * a^2), where spread is a power of two and a is within reach."""
+    exponent, lost = _exact_product(spread * a, a)
+    r, tail, n = _reduce_exponent(exponent)
+    product = _fma(factor, r + _expm1_rest(r, tail + lost), factor)
+    offset = 64 if spread < 0 else -64  # keeps the power normal
+    return _multiply(product * _power_of_two(a, n + offset), 2.0**-offset)
 
 
 def _erfcx(x):
-    positive = tl.where(_abs(x) < 2.0**-60, 1.0, _scaled_erfc(_abs(x)))
-    return tl.where(x < 0, _gaussian_times(x, 1.0, 2.0) - positive, positive)
+    a = _abs(x)
+    positive = tl.where(a < 2.0**-60, 1.0, _scaled_erfc(_at_most(a, 2.0**60)))
+    result = _patched(positive, x < 0, lambda: _gaussian_times(_within_reach(x, 1.0), 1.0, 2.0) - positive)
+    return _patched(result, x > 2.0**60, lambda: _divide(_inverse_sqrt_pi(x)[0], x), seldom=True)
 
 
 def _erfc(x):
-    tail = _gaussian_times(x, -1.0, _scaled_erfc(_abs(x)))
+    a = _within_reach(x, -1.0)
+    tail = _gaussian_times(a, -1.0, _scaled_erfc(a))
     return tl.where(_abs(x) < 0.5, 1.0 - _erf_near_zero(x), tl.where(x < 0, 2.0 - tail, tail))
 
 
 def _normcdf(x):
     z = _times(0.5 * _clamp(x, -64.0, 64.0), _sqrt_2(x))
-    tail = _gaussian_times(x, -0.5, 0.5 * _scaled_erfc(_abs(z)))
+    tail = _gaussian_times(_within_reach(x, -0.5), -0.5, 0.5 * _scaled_erfc(_abs(z)))
     return tl.where(_abs(z) < 0.5, _fma(_erf_near_zero(z), 0.5, 0.5), tl.where(x > 0, 1.0 - tail, tail))
+
+
+def _outer_erfinv_ratio(complement, reach):
+    w = -_natural_log(complement)
+    tails = [piece for piece in _erfinv_tail_pieces(w) if piece[0] < reach]
+    ratio = _piecewise(w, _erfinv_pieces(w)[1:])
+    if len(tails):
+        ratio = tl.where(w < 16.0, ratio, _piecewise(_sqrt(w), tails))
+    return tl.where(complement == 0, float("inf"), ratio)
 
 
 def _inverse_erf(x, complement, reach):
     """erfinv(x), given 1 - x^2. Its ratio to x is smooth in w = -log(1 - x^2), and sqrt(w) stays below `reach`."""
-    w = -_natural_log(complement)
-    tails = [piece for piece in _erfinv_tail_pieces(x) if piece[0] < reach]
-    ratio = _piecewise(w, _erfinv_pieces(x))
-    if len(tails):
-        ratio = tl.where(w < 16.0, ratio, _piecewise(_sqrt(w), tails))
-    return x * tl.where(complement == 0, float("inf"), ratio)
+    pieces = _erfinv_pieces(x)
+    ratio = _piecewise(-_log_of_normal(complement), pieces[:1])
+    is_inner = complement > 2.718281828459045 ** -pieces[1][0]
+    return x * _patched(ratio, ~is_inner, lambda: _outer_erfinv_ratio(complement, reach), seldom=True)
 
 
 def _erfinv(x):
@@ -109,8 +129,20 @@ def _normcdfinv(p):
 
 def _stirling_rest(a):
     """lgamma(a) - (a - 1/2) log(a) + a - log(2 pi) / 2, for a >= 4."""
-    inverse = 1.0 / a
+    inverse = _moderate_quotient(1.0, a)
     return inverse * _polynomial(inverse * inverse, _stirling_coefficients(a))
+
+
+def _lgamma_from_two(a, log_a):
+    near = (a - 1.0) * (a - 2.0) * _piecewise(a, _lgamma_pieces(a)[-1:])
+    far = _fma(a - 0.5, log_a - 1.0, _stirling_rest(a) + (_log_sqrt_two_pi(a)[0] - 0.5))
+    return tl.where(a < 4.0, near, far)
+
+
+def _reflected_lgamma(a, positive):
+    """lgamma(-a), given lgamma(a)."""
+    reflected = _log_of_normal(_moderate_quotient(_pi(a)[0], _abs(a * _sinpi(a)), "nearest")) - positive
+    return tl.where(_rint(a) == a, float("inf"), reflected)
 
 
 def _lgamma(x):
@@ -119,12 +151,9 @@ def _lgamma(x):
     log_a = _natural_log(a)
     is_small = a < 0.5
     zeros = tl.where(is_small, x * (x - 1.0), (a - 1.0) * (a - 2.0))
-    near = zeros * _piecewise(tl.where(is_small, x + 1.0, a), _lgamma_pieces(x))
-    far = _fma(a - 0.5, log_a - 1.0, _stirling_rest(a) + (_log_sqrt_two_pi(x)[0] - 0.5))
-    result = tl.where(is_small, near - log_a, tl.where(a < 4.0, near, far))
-    if _any(x <= -0.5):
-        reflected = _natural_log(_divide(_pi(x)[0], _abs(a * _sinpi(a)))) - result
-        result = tl.where(x <= -0.5, tl.where(_rint(x) == x, float("inf"), reflected), result)
+    near = zeros * _piecewise(tl.where(is_small, x + 1.0, a), _lgamma_pieces(x)[:-1])
+    positive = _patched(tl.where(is_small, near - log_a, near), a >= 2.0, lambda: _lgamma_from_two(a, log_a))
+    result = _patched(positive, x <= -0.5, lambda: _reflected_lgamma(a, positive))
     return tl.where(result == 0, 0.0, result)
 
 
@@ -150,11 +179,15 @@ def _extended_lgamma(a):
     return _ordered_sum(head, _stirling_rest(a) + (_fma(a - 0.5, log_tail, lost) + lost_a + lost_constant + low))
 
 
-def _tgamma(x):
+def _gamma_far_from_zero(x):
     a = _at_most(_abs(x), 256.0)
     head, tail = _extended_lgamma(a)
     mantissa, n = _exp_parts(tl.where(x < 0, -head, head), tl.where(x < 0, -tail, tail))
     reflected = _divide(_times(mantissa, _pi(x)), a * _sinpi(x))
-    result = tl.where(a < 4.0, _gamma_near_zero(x), _scale(tl.where(x < 0, reflected, mantissa), n))
+    return _scale(tl.where(x < 0, reflected, mantissa), n)
+
+
+def _tgamma(x):
+    result = _patched(_gamma_near_zero(x), _abs(x) >= 4.0, lambda: _gamma_far_from_zero(x))
     result = tl.where(x == 0, _copysign(_constant(x, float("inf")), x), result)
     return tl.where((x < 0) & (_rint(x) == x), float("nan"), result)

@@ -26,15 +26,16 @@ from ._floats import (
     _fma,
     _fraction_bits,
     _is_finite,
+    _moderate_quotient,
+    _moderate_root,
     _nearest_multiple,
     _negate,
+    _patched,
     _polynomial,
     _rint,
     _signed,
-    _sqrt,
     _unsigned,
 )
-from .reductions import _any
 from .standard import _log2
 
 
@@ -87,13 +88,19 @@ def _reduce_large_angle(x):
     return tl.where((sign != 0) != (x < 0), -r, r), tl.where(x < 0, -quadrant, quadrant)
 
 
-def _reduce_angle(x):
-    r, quadrant = _reduce_small_angle(x)
-    is_large = (_abs(x) > _by_type(x, 2.0**16, 2.0**30)) & _is_finite(x)
-    if _any(is_large):
-        large_r, large_quadrant = _reduce_large_angle(x)
-        r, quadrant = tl.where(is_large, large_r, r), tl.where(is_large, large_quadrant, quadrant)
-    return r, quadrant
+def _large_angle(x):
+    """Beyond this, three parts of pi/2 are too few."""
+    return _by_type(x, 2.0**16, 2.0**30)
+
+
+def _of_angle(x, function):
+    """`function(r, quadrant)`"""
+    return _patched(
+        function(*_reduce_small_angle(x)),
+        _abs(x) > _large_angle(x),
+        lambda: tl.where(_is_finite(x), function(*_reduce_large_angle(x)), float("nan")),
+        seldom=True,
+    )
 
 
 def _by_quadrant(sine, cosine, quadrant):
@@ -107,12 +114,11 @@ def _sine(r, quadrant):
 
 
 def _sin(x):
-    return tl.where(x == 0, x, _sine(*_reduce_angle(x)))
+    return tl.where(x == 0, x, _of_angle(x, _sine))
 
 
 def _cos(x):
-    r, quadrant = _reduce_angle(x)
-    return _sine(r, quadrant + 1)
+    return _of_angle(x, lambda r, quadrant: _sine(r, quadrant + 1))
 
 
 def _tangent(r, quadrant):
@@ -120,13 +126,13 @@ def _tangent(r, quadrant):
     excess = square * _polynomial(square, _tan_coefficients(r))
     tangent = _fma(r, excess, r)
     lost = _fma(r, excess, r - tangent)
-    inverse = -1.0 / tangent
+    inverse = -_moderate_quotient(1.0, tangent)
     refined = _fma(inverse, _fma(inverse, lost, _fma(inverse, tangent, 1.0)), inverse)
     return tl.where((quadrant & 1) != 0, refined, tangent)
 
 
 def _tan(x):
-    return tl.where(x == 0, x, _tangent(*_reduce_angle(x)))
+    return tl.where(x == 0, x, _of_angle(x, _tangent))
 
 
 def _sine_of_half_turns(x, quadrants_ahead):
@@ -160,7 +166,7 @@ def _arcsine_parts(a):
     """asin(a), or where a is near 1, half of acos(a)."""
     is_near_one = a > 0.5625
     square = tl.where(is_near_one, _fma(a, -0.5, 0.5), a * a)
-    s = tl.where(is_near_one, _sqrt(square), a)
+    s = tl.where(is_near_one, _moderate_root(square, "nearest"), a)
     return _fma(s, square * _polynomial(square, _asin_coefficients(a)), s), is_near_one
 
 
@@ -182,7 +188,7 @@ def _arctangent(slope, is_diagonal):
 
 def _atan(x):
     a = _abs(x)
-    angle = _arctangent(tl.where(a > 1, 1.0 / a, a), a == 1)
+    angle = _arctangent(tl.where(a > 1, _moderate_quotient(1.0, a), a), a == 1)
     return _copysign(tl.where(a > 1, _quarter_turns_plus(1, -angle), angle), x)
 
 

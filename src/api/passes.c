@@ -60,6 +60,7 @@ static const Stage gpu_stages[] = {
     {"scale-maxima",         .gpu_pass = scale_maxima},
     {"legalize",             .gpu_pass = legalize_for_gpu},
     {"simplify-2",           .pass = simplify},
+    {"make-patches",         .pass = make_patches},
     {"transpose-dots",       .gpu_pass = transpose_dots},
     {"hoist",                .pass = hoist_invariants},
     {"dce-2",                .pass = remove_dead_code},

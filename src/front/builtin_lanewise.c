@@ -35,6 +35,16 @@ static Object *where(Call *call)
     return tile_select(call->ev, tile_argument(call, 0), call->args[1], call->args[2]);
 }
 
+static Object *seldom_where(Call *call)
+{
+    Object *chosen = where(call);
+    const Inst *select = defined_by(chosen->value, OP_SELECT);
+    if (!select)
+        return chosen;
+    Value *marked = build(&call->ev->b, OP_SELECT, chosen->value->type, 3, select->args, &(Attr){.seldom = true});
+    return new_tile(call->ev, marked, chosen->dtype);
+}
+
 static Object *arithmetic(Call *call)
 {
     Object *result = tile_binary(call->ev, (Operator)call->builtin->variant, call->args[0], call->args[1]);
@@ -120,6 +130,7 @@ static Object *raw_op(Call *call)
         op++;
     ENSURE(ev->ctx, op < OP_COUNT && (op_info[op].flags & LANEWISE) && op_info[op].nargs == operands->count);
     Attr attr = {.rounding = (Rounding)choice_argument(call, 2, roundings), .propagate_nan = flag_argument(call, 3)};
+    attr.moderate = flag_argument(call, 5);
     if (op == OP_CAST)
         return convert_rounding(ev, operands->items[0], dtype_argument(call, 4), attr.rounding);
     const DType *dtype = common_dtype(ev, NUMBERS_WEAK, operands->count, operands->items);
@@ -166,7 +177,8 @@ const Builtin lanewise_builtins[] = {
     {"tl.max_contiguous", "input values", hint, HINT_CONTIGUOUS},
     {"tl.max_constancy", "input values", hint, HINT_CONSTANT},
     {"tl.inline_asm_elementwise", "asm constraints args dtype is_pure pack", inline_asm, 0},
-    {"prelude._op", "op *operands rounding? propagate_nan? dtype?", raw_op, 0},
+    {"prelude._op", "op *operands rounding? propagate_nan? dtype? moderate?", raw_op, 0},
+    {"prelude._seldom_where", "condition x y", seldom_where, 0},
     {"prelude._clock", "", read_clock, 0},
     {"prelude._num_warps", "", num_warps, 0},
     {"prelude._await_earlier", "", await_earlier, 0},

@@ -32,6 +32,10 @@
 #define GPU_OPS(X) \
     /* Its operand, which each thread has fetched for itself: all get one thread's copy. */ \
     X(AGREE,        "agree",        1,        READS) \
+    /* A mask, a tile for each result, and one for each of the block's scalar parameters, all of one shape. Where the \
+     * mask is set, the results are what the block yields for those elements. Elsewhere they are the given tiles. \
+     * With attr.seldom, the block should be short to assemble rather than quick to run. */ \
+    X(PATCH,        "patch",        VARIADIC, PURE) \
     \
     /* Pointer, mask, zeros, and a box of a buffer: starts a LOAD into the box, which is not to be touched until it has \
      * landed. For an unaligned ring an i1 tile follows: where that is set, the array goes on for 16 bytes past the \

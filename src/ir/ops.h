@@ -33,7 +33,10 @@ enum {
     X(CONCAT,       "concat",       2,        PURE) /* two operands of one type, along attr.axis */ \
     X(GATHER,       "gather",       2,        PURE) /* source, i32 indices along attr.axis; out of range: any value */ \
     \
-    /* Float ADD, SUB, MUL, DIV, FMA and SQRT take attr.rounding; only fp32 and fp64 have a directed one. */ \
+    /* Float ADD, SUB, MUL, DIV, FMA and SQRT take attr.rounding; only fp32 and fp64 have a directed one. \
+     * With attr.moderate, an fp32 DIV or SQRT may take a subnormal divisor or radicand for zero, and a divisor above \
+     * 2^126 for infinity. If it rounds to nearest, it may then also miss a near tie, and give NaN for an infinite \
+     * operand or quotient. */ \
     X(ADD,          "add",          2,        PURE | LANEWISE | COMMUTES) \
     X(SUB,          "sub",          2,        PURE | LANEWISE) \
     X(MUL,          "mul",          2,        PURE | LANEWISE | COMMUTES) \
@@ -61,7 +64,7 @@ enum {
     X(NE,           "ne",           2,        PURE | LANEWISE | COMMUTES) \
     X(LT,           "lt",           2,        PURE | LANEWISE) \
     X(LE,           "le",           2,        PURE | LANEWISE) \
-    X(SELECT,       "select",       3,        PURE | LANEWISE) /* i1 condition, if true, if false */ \
+    X(SELECT,       "select",       3,        PURE | LANEWISE) /* i1 condition, if true, if false; attr.seldom: rarely true */ \
     /* Between numbers. To i1: not equal to 0. Float to integer truncates and saturates, and NaN gives 0. To a \
      * float: attr.rounding, nearest for ROUND_ANY; fp8 saturates to its largest finite value. */ \
     X(CAST,         "cast",         1,        PURE | LANEWISE) \

@@ -47,6 +47,8 @@ const AttrField attr_fields[] = {
     {"guessed", FIELD_FLAG, offsetof(Attr, guessed), NULL},
     {"likely", FIELD_FLAG, offsetof(Attr, likely), NULL},
     {"divergent", FIELD_FLAG, offsetof(Attr, divergent), NULL},
+    {"seldom", FIELD_FLAG, offsetof(Attr, seldom), NULL},
+    {"moderate", FIELD_FLAG, offsetof(Attr, moderate), NULL},
     {"hinted", FIELD_FLAG, offsetof(Attr, hinted), NULL},
     {"by_tma", FIELD_FLAG, offsetof(Attr, by_tma), NULL},
     {"decodes_b", FIELD_FLAG, offsetof(Attr, decodes_b), NULL},

@@ -243,6 +243,22 @@ static void verify_combination(const Verifier *v, const Inst *inst)
     }
 }
 
+static void verify_patch(const Verifier *v, const Inst *inst)
+{
+    const Block *block = inst->blocks[0];
+    int count = inst->nresults;
+    require(v, count > 0 && inst->nargs == 1 + count + block->nparams && block->last->nargs == count,
+            "needs a mask, and an operand for each result and parameter");
+    require_in(v, inst->args[0], ONLY(I1));
+    for (int i = 0; i + 1 < inst->nargs; i++) {
+        Type type = inst->args[1 + i]->type;
+        require(v, same_shape(&type, &inst->args[0]->type), "shapes differ");
+        require_type(v, i < count ? block->last->args[i] : block->params[i - count], element_type(type));
+        if (i < count)
+            require_type(v, inst->results[i], type);
+    }
+}
+
 static void verify_access(const Verifier *v, const Inst *inst)
 {
     const Value *pointer = inst->args[ARG_POINTER];
@@ -447,6 +463,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_ASSERT: require_in(v, args[0], ONLY(I1)); break;
     case OP_ASSUME: require_scalar_in(v, args[0], ONLY(I1)); break;
     case OP_AGREE: require_type(v, args[0], results[0]->type); break;
+    case OP_PATCH: verify_patch(v, inst); break;
     case OP_IF: verify_if(v, inst); break;
     case OP_FOR:
     case OP_WHILE: verify_loop(v, inst); break;
@@ -480,6 +497,7 @@ static int result_count(Op op)
     switch (op) {
     case OP_ASM:
     case OP_EXCHANGE:
+    case OP_PATCH:
     case OP_REDUCE:
     case OP_SCAN:
     case OP_IF:
@@ -501,7 +519,7 @@ static int result_count(Op op)
 
 static int block_count(Op op)
 {
-    return op == OP_IF || op == OP_WHILE ? 2 : op == OP_FOR || op == OP_REDUCE || op == OP_SCAN;
+    return op == OP_IF || op == OP_WHILE ? 2 : op == OP_FOR || op == OP_REDUCE || op == OP_SCAN || op == OP_PATCH;
 }
 
 static void verify_type(const Verifier *v, const Type *type)

@@ -379,6 +379,7 @@ static Wish result_wish(const Plan *plan, const Inst *inst)
     case OP_ATOMIC:
     case OP_ATOMIC_CAS: return (Wish){.pull = PULL_LOOSE, .layout = write_layout(plan, inst)};
     case OP_GATHER: return place_of(plan, inst->args[1])->home;
+    case OP_PATCH: return strongest_operand(plan, inst);
     case OP_AGREE: return place_of(plan, inst->args[0])->home;
     case OP_ASM: {
         /* A pack is a run of neighbours, which the user's text may well rely on. */
@@ -504,7 +505,7 @@ static void demand_in_block(const Plan *plan, const Block *block)
             demand_for_dot(plan, inst);
         } else if (inst->op == OP_REDUCE || inst->op == OP_SCAN) {
             wish = combining_layout(plan, inst);
-        } else if (inst->op == OP_LOAD || inst->op == OP_AGREE || has_flag(inst, LANEWISE)) {
+        } else if (inst->op == OP_LOAD || inst->op == OP_AGREE || inst->op == OP_PATCH || has_flag(inst, LANEWISE)) {
             wish = inst->nresults ? intended(plan, inst->results[0]) : wish;
         } else if (is_access(inst) || is_copy(inst)) {
             wish = (Wish){.pull = PULL_LOOSE, .layout = access_layout(plan, inst)};
@@ -525,7 +526,7 @@ static void unify_results(const Plan *plan, const Block *block)
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
             unify_results(plan_within(plan, inst, i), inst->blocks[i]);
-        for (int i = 0; i < inst->nresults && (is_loop(inst) || inst->op == OP_ASM); i++) {
+        for (int i = 0; i < inst->nresults && (is_loop(inst) || inst->op == OP_ASM || inst->op == OP_PATCH); i++) {
             const Value *leader = is_loop(inst) ? loop_carried(inst).param[i] : inst->results[0];
             Wish settled = {.pull = PULL_LOOSE, .layout = natural_layout(plan, leader)};
             place_of(plan, inst->results[i])->home = stronger(settled, place_of(plan, leader)->home);

@@ -1,4 +1,4 @@
-/* Lanewise instructions: lanewise.c, casts.c, division.c, pairs.c and asm.c. */
+/* Lanewise instructions: lanewise.c, casts.c, division.c, pairs.c, patches.c and asm.c. */
 #ifndef NAIAD_GPU_LOWER_ARITHMETIC_H
 #define NAIAD_GPU_LOWER_ARITHMETIC_H
 
@@ -15,6 +15,7 @@ Reg *extended(Lowering *l, Reg *x, Scalar scalar);
 Reg *lower_comparison(Lowering *l, Op op, Scalar scalar, Reg *x, Reg *y);
 /* For `Lowering.pairs`. */
 const uint32_t *choose_pairs(const Kernel *kernel, const Plan *plan);
+void lower_patch(Lowering *l, const Inst *inst);
 void lower_asm(Lowering *l, const Inst *inst);
 /* From 16 bits to a word of two fp16. */
 Reg *widen_fp8_pair(Code *c, Scalar from, Reg *bytes);

@@ -316,6 +316,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_NUM_PROGRAMS: lower_grid_query(l, inst); break;
     case OP_GATHER: lower_gather(l, inst); break;
     case OP_ASM: lower_asm(l, inst); break;
+    case OP_PATCH: lower_patch(l, inst); break;
     case OP_DOT: lower_dot(l, inst); break;
     case OP_REDUCE: lower_reduce(l, inst); break;
     case OP_SCAN: lower_scan(l, inst); break;

@@ -222,10 +222,50 @@ static bool takes_reciprocals(const Inst *division, const Tile *divisor)
     return 1 << count_ones(repeating_bits(divisor)) >= DIVIDENDS_PER_RECIPROCAL && !divisor->regs[0]->is_constant;
 }
 
+static Reg *fused(Code *c, Reg *x, Reg *y, Reg *z)
+{
+    return compute(c, B32, "fma.rn.f32", x, y, z);
+}
+
+/* The hardware's approximation with no scaling around it, and to round to nearest, one step of Newton's method. */
+static Reg *moderate_quotient(Code *c, Reg *x, Reg *y, bool is_refined)
+{
+    Reg *inverse = compute(c, B32, "rcp.approx.ftz.f32", y, NULL, NULL);
+    Reg *guess =
+        x->is_constant && x->bits == f32_to_bits(1) ? inverse : compute(c, B32, "mul.rn.f32", x, inverse, NULL);
+    if (!is_refined)
+        return guess;
+    return fused(c, fused(c, compute(c, B32, "neg.f32", guess, NULL, NULL), y, x), inverse, guess);
+}
+
+static Reg *moderate_root(Code *c, Reg *x, bool is_refined)
+{
+    if (!is_refined)
+        return compute(c, B32, "sqrt.approx.ftz.f32", x, NULL, NULL);
+    Reg *inverse = compute(c, B32, "rsqrt.approx.ftz.f32", x, NULL, NULL);
+    inverse = compute(c, B32, "min.NaN.f32", inverse, constant(c, B32, f32_to_bits(0x1p63F)), NULL); /* for zero */
+    Reg *guess = compute(c, B32, "mul.rn.f32", x, inverse, NULL);
+    Reg *residual = fused(c, compute(c, B32, "neg.f32", guess, NULL, NULL), guess, x);
+    return fused(c, residual, compute(c, B32, "mul.rn.f32", inverse, constant(c, B32, f32_to_bits(0.5F)), NULL), guess);
+}
+
+static void moderate_op(Code *c, const Inst *inst, const Tile *operands, const Tile *result)
+{
+    bool is_refined = inst->attr.rounding == ROUND_NEAREST;
+    for (int i = 0; i < register_count(&result->layout); i++)
+        result->regs[i] = inst->op == OP_DIV
+                              ? moderate_quotient(c, operands[0].regs[i], operands[1].regs[i], is_refined)
+                              : moderate_root(c, operands[0].regs[i], is_refined);
+}
+
 static void float_op(Lowering *l, const Inst *inst, const Tile *operands, const Tile *result)
 {
     Scalar scalar = inst->results[0]->type.scalar;
     int bytes = scalar_bytes(scalar);
+    if (inst->attr.moderate && scalar == TY_F32 && (inst->op == OP_DIV || inst->op == OP_SQRT)) {
+        moderate_op(l->code, inst, operands, result);
+        return;
+    }
     if (inst->op == OP_DIV && scalar == TY_F32 && inst->attr.rounding == ROUND_ANY &&
         takes_reciprocals(inst, &operands[1])) {
         divide_by_reciprocals(l->code, &operands[0], &operands[1], result);

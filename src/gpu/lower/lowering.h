@@ -62,7 +62,7 @@ typedef struct {
     Reg *thread, *warp; /* numbers within the partition; ptxas knows that `warp` is the same in all lanes */
     Reg *counter;       /* of the rolled loop being written, if any */
     Reg *shared_base;
-    /* Not NULL in a combiner, where each thread has scalars of its own: whether this thread's are real. */
+    /* Not NULL in a combiner or a PATCH, where each thread has scalars of its own: whether this thread's are real. */
     Reg *combines;
     /* Each area keeps its own, which its header defines. */
     struct SharedState *shared;

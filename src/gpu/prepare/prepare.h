@@ -14,6 +14,7 @@ void defer_sums(Kernel *kernel, Schedule *s);
 void scale_maxima(Kernel *kernel, Schedule *s);
 void legalize_for_gpu(Kernel *kernel, Schedule *s);
 void tabulate_codes(Kernel *kernel, Schedule *s);
+void make_patches(Kernel *kernel);
 void agree_on_scalars(Kernel *kernel);
 
 #endif

@@ -68,6 +68,7 @@ static int axis_of_operand(const Cuts *cuts, const Inst *inst, int operand, int 
     case OP_GATHER:
     case OP_SCAN: return axis == inst->attr.axis ? CANNOT_CUT : axis;
     case OP_DOT: return operand != DOT_C && axis == inner_axis_of(inst, operand) ? NO_AXIS : axis;
+    case OP_PATCH: return axis;
     case OP_ASM:
         return axis == type->rank - 1 && run_of_part(cuts, type->shape[axis], parts) < inst->attr.pack ? CANNOT_CUT
                                                                                                        : axis;

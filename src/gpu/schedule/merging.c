@@ -77,8 +77,11 @@ static void add_size(Size *to, Size more)
 static Size size_of(const Inst *inst)
 {
     const Value *tile = inst->op == OP_STORE ? inst->args[ARG_VALUE] : inst->nresults ? inst->results[0] : NULL;
-    int elements = tile ? type_elements(&tile->type) : 0;
-    return (Size){is_access(inst) ? type_bytes(&tile->type) : 0, is_work(inst) ? elements : 0, elements};
+    int elements = tile ? type_elements(&tile->type) : 0, steps = is_work(inst);
+    for (const Inst *step = inst->op == OP_PATCH && !inst->attr.seldom ? inst->blocks[0]->first : NULL; step;
+         step = step->next)
+        steps += step->op != OP_CONST && is_work(step);
+    return (Size){is_access(inst) ? type_bytes(&tile->type) : 0, (int64_t)steps * elements, elements};
 }
 
 static Size survey_block(Survey *survey, const Block *block, bool is_masked);
@@ -126,9 +129,18 @@ static int merged_count(const Schedule *s, Size size, int threads)
     return count;
 }
 
+/* A loop in a PATCH is one element's own affair. */
+static bool is_program_loop(const Inst *inst)
+{
+    const Inst *owner = inst->parent->owner;
+    while (owner && owner->op != OP_PATCH)
+        owner = owner->parent->owner;
+    return is_loop(inst) && !owner;
+}
+
 bool consider_merging(Kernel *kernel, Schedule *s)
 {
-    if (any_inst(kernel->body, is_loop) || any_inst(kernel->body, is_dot))
+    if (any_inst(kernel->body, is_program_loop) || any_inst(kernel->body, is_dot))
         return false;
     const Tuning *tuning = tuning_of(s);
     Survey survey = {analyze_effects(kernel), NEW_ARRAY(s->ctx, bool, kernel->nvalues), NULL};
