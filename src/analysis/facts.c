@@ -3,6 +3,7 @@
 enum {
     MAX_HOPED_STEP = 1 << 24, /* so that the steps of a tile cannot add up to a whole wrap */
     MIN_HOPED_PERIOD = 16,    /* `i % n` is expected to count up only if it wraps at most this often */
+    VECTOR_ZEROS = 3,         /* of the number of elements in a usual vector */
 };
 
 uint32_t constant_along(const Facts *facts)
@@ -284,7 +285,10 @@ static Facts division_facts(const Premises *p, const Inst *inst)
     bool is_defined = is_constant ? divisor != 0 : p->values[n->id].range.low > 0;
     uint32_t bits =
         rounds_down && is_defined ? window_bits(dividend, min_int(divisor_zeros, width - 1)) : constant_along(dividend);
-    if (may_hope(p, x) && divisor > 0) {
+    /* A warp's vectors would cross a multiple of a small divisor nearly every time, unless it is made of whole ones. */
+    Range divisors = p->values[n->id].range;
+    bool is_hopeless = !is_constant && divisors.low > 0 && divisors.high <= SMALL_LIMIT && divisor_zeros < VECTOR_ZEROS;
+    if (may_hope(p, x) && divisor > 0 && !is_hopeless) {
         int64_t limit = divisor < MAX_HOPED_STEP ? divisor : MAX_HOPED_STEP;
         bits |=
             window_bits(dividend, is_constant ? divisor_zeros : 0) | gentle_bits(dividend, limit / MIN_HOPED_PERIOD);
@@ -448,6 +452,7 @@ static void analyze_branches(Walk *w, const Inst *inst)
     for (int i = 0; i < inst->nresults; i++) {
         const Value *a = inst->blocks[0]->last->args[i], *b = inst->blocks[1]->last->args[i];
         settle(w, inst->results[i], either(w->values[a->id].proved, w->values[b->id].proved, UINT32_MAX));
+        w->values[inst->results[i]->id].range = range_hull(w->values[a->id].range, w->values[b->id].range);
     }
 }
 
@@ -496,6 +501,10 @@ const ValueFacts *analyze_facts(const Kernel *kernel)
             if (kernel->facts[i] & FACT_BY_2 << (zeros - 1))
                 facts.zeros = zeros;
         settle(&w, kernel->body->params[i], facts);
+        Range *range = &w.values[kernel->body->params[i]->id].range;
+        int64_t most = kernel->facts[i] & FACT_SMALL ? SMALL_LIMIT : INT32_MAX;
+        if (kernel->facts[i] & SIZE_FACTS)
+            *range = (Range){1, most < range->high ? most : range->high};
     }
     analyze_block(&w, kernel->body);
     return w.values;

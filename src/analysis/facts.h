@@ -56,6 +56,7 @@ uint32_t chain_mask(const Chain *chain, int count);
 bool may_have_regular_rows(const ValueFacts *facts, const Inst *access, uint32_t along);
 
 Range full_range(Scalar scalar);
+Range range_hull(Range a, Range b);
 /* The range of an instruction's one result, from those of its operands. */
 Range result_range(const Inst *inst, const ValueFacts *values);
 

@@ -49,7 +49,9 @@ static naiad_argument *arguments_for(Context *ctx, const naiad_kernel *kernel, c
         const Parameter *parameter = &kernel->parameters[i];
         int rung = premises[i].rung,
             divisor = parameter->scalar == TY_PTR ? rungs[rung].pointers : rungs[rung].integers;
-        arguments[i].integer = premises[i].is_one ? 1 : 3 * max_int(divisor, largest_divisor(parameter->assumed));
+        /* So large that none of the SIZE_FACTS holds. */
+        int64_t odd = INT32_MAX + INT64_C(2);
+        arguments[i].integer = premises[i].is_one ? 1 : odd * max_int(divisor, largest_divisor(parameter->assumed));
     }
     return arguments;
 }
@@ -216,7 +218,7 @@ static const int *group_arguments(Context *ctx, Export *export, const LaunchPlan
     Outcomes best = try_premises(ctx, export, guess);
     int count = plan->nparameters, *labels = NEW_ARRAY(ctx, int, count + best.count), *of_accesses = labels + count;
     for (int i = 0; i < count; i++) {
-        if (guess[i].is_one || !(facts_that_matter(plan, i) & ~(plan->parameters[i].assumed | FACT_ONE)))
+        if (guess[i].is_one || !(facts_that_matter(plan, i) & ~(plan->parameters[i].assumed | FACT_ONE | SIZE_FACTS)))
             continue;
         Premise *lowered = copy_premises(ctx, export, guess);
         lowered[i].rung = LAST_RUNG;

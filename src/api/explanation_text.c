@@ -20,6 +20,8 @@ static void describe_guard(Text *out, const LaunchPlan *plan, const Guard *guard
         text_printf(out, is_pointer ? "is aligned to %d bytes" : "is a multiple of %d", divisor);
     else
         text_add(out, is_pointer ? "may have any alignment" : "may be any number");
+    if (guard->hold & SIZE_FACTS)
+        text_printf(out, " from 1 to %d", largest_value(guard->hold));
     if (divisor < best)
         text_printf(out, " (up to %d would count)", best);
     text_add(out, "\n");

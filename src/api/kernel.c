@@ -58,7 +58,7 @@ static uint8_t watched_facts(Scalar scalar, naiad_specialization specialization)
     uint8_t one = counts ? FACT_ONE : 0;
     uint8_t alignment = counts || scalar == TY_PTR ? FACT_BY_2 | FACT_BY_4 | FACT_BY_8 | FACT_BY_16 : 0;
     switch (specialization) {
-    case NAIAD_SPECIALIZE: return one | alignment;
+    case NAIAD_SPECIALIZE: return one | alignment | (counts ? SIZE_FACTS : 0);
     case NAIAD_SPECIALIZE_ONLY_ONE: return one;
     default: return 0;
     }
@@ -76,7 +76,7 @@ static const Parameter *list_parameters(Context *ctx, const Translation *transla
             .scalar = scalar,
             .pointee = body->params[i]->type.pointee,
             .watched = watched_facts(scalar, argument->specialization),
-            .assumed = facts_of(argument->divisor) & ~FACT_ONE,
+            .assumed = facts_of(argument->divisor) & ~(FACT_ONE | SIZE_FACTS),
         };
     }
     return parameters;

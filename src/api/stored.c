@@ -52,7 +52,7 @@ Digest compilation_key(const Compilation *c, const char *movable_folder)
                 gpu->shared_layout, gpu->overrides.off, gpu->overrides.forced, gpu->fuse_products, gpu->line_info,
                 gpu->is_dependent, gpu->alternative);
     print_kernel(&text, kernel, NULL, NULL);
-    text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams);
+    text_append(&text, (const char *)kernel->facts, (size_t)kernel->body->nparams * sizeof *kernel->facts);
     text_append(&text, (const char *)kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));
     add_positions(&text, kernel->body, movable_folder, &(const Source *){NULL});
     return sha256(text.data, text.size);

@@ -22,7 +22,7 @@ static Value **new_values(Kernel *kernel, int count, const Type *types, Inst *de
 Kernel *new_kernel(Context *ctx, const char *name, int nparams, const Type *params)
 {
     Kernel *kernel = NEW(ctx, Kernel);
-    *kernel = (Kernel){.ctx = ctx, .name = name, .facts = NEW_ARRAY(ctx, uint8_t, nparams)};
+    *kernel = (Kernel){.ctx = ctx, .name = name, .facts = NEW_ARRAY(ctx, uint16_t, nparams)};
     kernel->alias_class = NEW_ARRAY(ctx, int, nparams);
     for (int i = 0; i < nparams; i++)
         kernel->alias_class[i] = i;

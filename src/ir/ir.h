@@ -87,14 +87,16 @@ struct Block {
 
 /* What a launch can know of an argument: a pointer's address, or an integer in its own units. */
 enum { FACT_ONE = 1, FACT_BY_2 = 2, FACT_BY_4 = 4, FACT_BY_8 = 8, FACT_BY_16 = 16 };
+/* Of an integer: it lies from 1 to INT32_MAX, and from 1 to SMALL_LIMIT. */
+enum { FACT_POSITIVE = 32, FACT_SMALL = 64, SIZE_FACTS = FACT_POSITIVE | FACT_SMALL, SMALL_LIMIT = 255 };
 /* Beside the facts: those that no launch will tell, because the user has said not to specialize on them. */
-enum { HIDES_ONE = 32, HIDES_ALIGNMENT = 64 };
+enum { HIDES_ONE = 256, HIDES_ALIGNMENT = 512 };
 
 typedef struct {
     Context *ctx;
     const char *name;
-    Block *body;    /* its parameters are the run-time arguments, all scalars */
-    uint8_t *facts; /* per parameter, every FACT_ that holds */
+    Block *body;     /* its parameters are the run-time arguments, all scalars */
+    uint16_t *facts; /* per parameter, every FACT_ that holds */
     /* Per parameter, the first of those whose memory it may share: at first, itself. */
     int *alias_class;
     int nvalues;

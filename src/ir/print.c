@@ -24,6 +24,8 @@ static void print_facts(Text *out, unsigned facts)
 {
     if (facts & FACT_ONE)
         text_add(out, " is 1");
+    else if (facts & SIZE_FACTS)
+        text_add(out, facts & FACT_SMALL ? " small" : " positive");
     for (unsigned divisor = FACT_BY_16; divisor >= FACT_BY_2; divisor /= 2) {
         if (facts & divisor) {
             text_printf(out, " by %u", divisor);
@@ -32,7 +34,7 @@ static void print_facts(Text *out, unsigned facts)
     }
 }
 
-static void print_definitions(Text *out, int count, Value *const *values, const uint8_t *facts)
+static void print_definitions(Text *out, int count, Value *const *values, const uint16_t *facts)
 {
     for (int i = 0; i < count; i++) {
         text_add(out, i ? ", " : "");

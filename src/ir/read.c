@@ -166,10 +166,12 @@ static Type read_type(Reader *r)
     return type;
 }
 
-/* facts = [ "is" "1" ] [ "by" number ] */
+/* facts = [ "is" "1" | "small" | "positive" ] [ "by" number ] */
 static uint8_t read_facts(Reader *r)
 {
     int64_t facts = accept(r, "is") ? read_integer(r, FACT_ONE, FACT_ONE) : 0;
+    if (!facts)
+        facts = accept(r, "small") ? SIZE_FACTS : accept(r, "positive") ? FACT_POSITIVE : 0;
     int64_t divisor = accept(r, "by") ? read_integer(r, 1, INT_MAX) : 1;
     for (int fact = FACT_BY_2; fact <= FACT_BY_16; fact *= 2)
         facts |= divisor % fact ? 0 : fact;

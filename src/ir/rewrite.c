@@ -98,7 +98,7 @@ Kernel *clone_kernel(Context *ctx, const Kernel *kernel)
 {
     Kernel *copy = duplicate(ctx, kernel, sizeof *kernel);
     copy->ctx = ctx;
-    copy->facts = duplicate(ctx, kernel->facts, (size_t)kernel->body->nparams);
+    copy->facts = duplicate(ctx, kernel->facts, (size_t)kernel->body->nparams * sizeof *kernel->facts);
     copy->alias_class = duplicate(ctx, kernel->alias_class, (size_t)kernel->body->nparams * sizeof(int));
     rewrite_kernel(copy, NULL, NULL);
     return copy;

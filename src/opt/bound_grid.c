@@ -1,6 +1,7 @@
 /* `program_id(0) * BLOCK + arange(0, BLOCK)` wraps if the grid is large enough, and `//` and `%` round a negative
  * number the other way, so nothing can be proved of the quotient or the remainder. Indices made from those are what
- * torch.compile writes all the time. With a limit on the grid they are provably positive. */
+ * torch.compile writes all the time. With a limit on the grid they are provably positive. In 64 bits, the
+ * limit lets them be divided in 32. */
 #include "ir/rewrite.h"
 #include "opt/opt.h"
 #include "support/bits.h"
@@ -20,13 +21,19 @@ static bool is_first_program_id(const Inst *inst)
     return inst && inst->op == OP_PROGRAM_ID && inst->attr.axis == 0;
 }
 
+static bool is_program_number(const Value *value)
+{
+    const Inst *cast = defined_by(value, OP_CAST);
+    return is_first_program_id(cast ? cast->args[0]->def : value->def);
+}
+
 static void survey_block(Survey *survey, const Block *block)
 {
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
             survey_block(survey, inst->blocks[i]);
         int64_t factor;
-        if (inst->op == OP_MUL && is_first_program_id(inst->args[0]->def) && constant_int(inst->args[1], &factor) &&
+        if (inst->op == OP_MUL && is_program_number(inst->args[0]) && constant_int(inst->args[1], &factor) &&
             factor > 1 && factor <= 1 << MAX_BLOCK_BITS)
             survey->block_bits = max_int(survey->block_bits, bit_length((uint64_t)factor - 1));
         if ((inst->op == OP_DIV || inst->op == OP_REM) && inst->results[0]->type.rank > 0)

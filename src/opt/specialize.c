@@ -9,12 +9,13 @@
 enum {
     VECTOR_BYTES = 16,
     DIVISIBILITY = FACT_BY_2 | FACT_BY_4 | FACT_BY_8 | FACT_BY_16, /* FACT_BY_n is n */
-    IN_ADDRESS = 32, /* not a fact: the value helps to make a tile of addresses */
+    OF_THE_VALUE = FACT_ONE | SIZE_FACTS,                          /* which say nothing of the terms of a sum */
+    IN_ADDRESS = 128, /* not a fact: the value helps to make a tile of addresses */
 };
 
 typedef struct {
     uint8_t *wishes; /* by value id */
-    bool changed;
+    bool changed, has_dots;
 } Wishes;
 
 static void wish(Wishes *w, const Value *value, int facts)
@@ -75,21 +76,33 @@ static void wish_for_product(Wishes *w, const Inst *inst, int wanted)
         wish(w, inst->args[i], may_be_stride && uniform_source(inst->args[i]) ? wanted | FACT_ONE : wanted);
 }
 
+/* An index is taken apart with fewer instructions if the divisors are positive, and a small one changes the quotient
+ * within most vectors. Beside a dot, that would not repay more variants. */
+static void wish_for_division(Wishes *w, const Inst *inst, int wanted)
+{
+    bool is_of_index = inst->results[0]->type.rank > 0 && wanted;
+    if (inst->op == OP_REM) {
+        wish(w, inst->args[0], wanted);
+        wish(w, inst->args[1], wanted | (is_of_index && !w->has_dots ? FACT_POSITIVE : 0));
+    } else if (is_of_index) {
+        wish(w, inst->args[0], wanted & IN_ADDRESS);
+        wish(w, inst->args[1], w->has_dots ? 0 : (wanted & DIVISIBILITY) | FACT_BY_16 | OF_THE_VALUE);
+    }
+}
+
 static void wish_for_operands(Wishes *w, const Inst *inst)
 {
     const Type *type = &inst->results[0]->type;
-    int wanted = w->wishes[inst->results[0]->id], sums = wanted & ~FACT_ONE;
+    int wanted = w->wishes[inst->results[0]->id], sums = wanted & ~OF_THE_VALUE;
     switch (inst->op) {
     case OP_ADDPTR:
         wish(w, inst->args[0], sums);
         wish(w, inst->args[1], divided(sums, (uint64_t)scalar_bytes(type->pointee)));
         break;
     case OP_MUL:
-    case OP_SHL: wish_for_product(w, inst, wanted); break;
+    case OP_SHL: wish_for_product(w, inst, wanted & ~SIZE_FACTS); break;
     case OP_DIV:
-        if (type->rank > 0)
-            wish(w, inst->args[0], wanted & IN_ADDRESS);
-        break;
+    case OP_REM: wish_for_division(w, inst, sums); break;
     case OP_SELECT:
         wish(w, inst->args[1], wanted);
         wish(w, inst->args[2], wanted);
@@ -118,12 +131,12 @@ static void wish_for_control(Wishes *w, const Inst *inst)
     }
     Carried carried = loop_carried(inst);
     for (int i = 0; i < carried.count; i++) {
-        int wanted = (w->wishes[carried.param[i]->id] | w->wishes[inst->results[i]->id]) & ~FACT_ONE;
+        int wanted = (w->wishes[carried.param[i]->id] | w->wishes[inst->results[i]->id]) & ~OF_THE_VALUE;
         wish(w, carried.init[i], wanted);
         wish(w, carried.next[i], wanted);
     }
     if (inst->op == OP_FOR) {
-        int wanted = w->wishes[inst->blocks[0]->params[0]->id] & ~FACT_ONE;
+        int wanted = w->wishes[inst->blocks[0]->params[0]->id] & ~OF_THE_VALUE;
         wish(w, inst->args[FOR_START], wanted);
         wish(w, inst->args[FOR_STEP], wanted);
     }
@@ -157,9 +170,15 @@ static bool substitute_ones(Rewriter *r, Inst *inst)
     return false;
 }
 
+static bool multiplies_matrices(const Inst *inst)
+{
+    return inst->op == OP_DOT;
+}
+
 const uint8_t *specialize_arguments(Kernel *kernel)
 {
-    Wishes w = {.wishes = NEW_ARRAY(kernel->ctx, uint8_t, kernel->nvalues)};
+    Wishes w = {.wishes = NEW_ARRAY(kernel->ctx, uint8_t, kernel->nvalues),
+                .has_dots = any_inst(kernel->body, multiplies_matrices)};
     do {
         w.changed = false;
         wish_in_block(&w, kernel->body, false);
@@ -172,7 +191,7 @@ const uint8_t *specialize_arguments(Kernel *kernel)
         if (param->type.scalar == TY_PTR)
             relevant[i] = w.wishes[param->id] & DIVISIBILITY;
         else if (scalar_is_int(param->type.scalar) && param->type.scalar != TY_I1)
-            relevant[i] = w.wishes[param->id] & (DIVISIBILITY | FACT_ONE);
+            relevant[i] = w.wishes[param->id] & (DIVISIBILITY | OF_THE_VALUE);
         kernel->facts[i] &= relevant[i] | HIDES_ONE | HIDES_ALIGNMENT;
         any_one |= kernel->facts[i] & FACT_ONE;
     }

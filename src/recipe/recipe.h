@@ -58,11 +58,13 @@ typedef struct {
 
 /* ---- Whether a launch may use the code ---- */
 
-/* Bit 0 says that the value is 1, and each of the bits 2, 4, 8 and 16 that it divides the value. */
+/* Bit 0 says that the value is 1, and each of the bits 2, 4, 8 and 16 that it divides the value. Bit 32
+ * says that it lies from 1 to INT32_MAX, and 64 from 1 to 255. */
 static inline uint8_t facts_of(uint64_t value)
 {
     uint64_t capped = value | 16;
-    return (uint8_t)(((capped & -capped) * 2 - 2) | (value == 1));
+    uint64_t size = (value - 1 < INT32_MAX ? 32 : 0) | (value - 1 < 255 ? 64 : 0);
+    return (uint8_t)(((capped & -capped) * 2 - 2) | (value == 1) | size);
 }
 
 static inline bool guard_holds(const Guard *guard, uint64_t value)

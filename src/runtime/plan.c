@@ -6,7 +6,9 @@
 #include "support/bits.h"
 #include "support/floats.h"
 
-_Static_assert(FACT_ONE == 1 && FACT_BY_2 == 2 && FACT_BY_16 == 16, "as facts_of gives them");
+_Static_assert(FACT_ONE == 1 && FACT_BY_2 == 2 && FACT_BY_16 == 16 && FACT_POSITIVE == 32 && FACT_SMALL == 64 &&
+                   SMALL_LIMIT == 255,
+               "as facts_of gives them");
 _Static_assert((int)MAX_MAP_RANK == TMA_RANK && (int)TENSOR_MAP_BYTES == TMA_MAP_BYTES &&
                    (int)MAX_TENSOR_MAPS <= RECIPE_MAPS,
                "a recipe holds any maps that the compiler plans");
@@ -41,6 +43,9 @@ static _Noreturn void refuse(Context *ctx, const Parameter *parameter, const Gua
     if (guard->hold & FACT_ONE)
         fail_as(ctx, FAULT_USAGE, NULL, "argument '%s' is %" PRId64 ", but this variant is for 1", parameter->name,
                 argument.integer);
+    if (guard->hold & SIZE_FACTS & ~facts_of(argument.address))
+        fail_as(ctx, FAULT_USAGE, NULL, "argument '%s' is %" PRId64 ", but this variant is for 1 to %d",
+                parameter->name, argument.integer, largest_value(guard->hold));
     int divisor = largest_divisor(guard->hold);
     if (parameter->scalar == TY_PTR)
         fail_as(ctx, FAULT_USAGE, NULL, "argument '%s' is %#" PRIx64 ", but this variant needs it aligned to %d bytes",

@@ -29,6 +29,12 @@ static inline int largest_divisor(uint8_t facts)
     return divisor;
 }
 
+/* Of an integer that has one of the SIZE_FACTS. */
+static inline int largest_value(uint8_t facts)
+{
+    return facts & FACT_SMALL ? SMALL_LIMIT : INT32_MAX;
+}
+
 /* `arguments` may be NULL, here and below. */
 static inline uint8_t argument_facts(const Parameter *parameters, const naiad_argument *arguments, int index)
 {

@@ -6,6 +6,8 @@ enum {
     MAX_FLOATING_DEPTH = 96, /* bounds the recursion of the lowering */
     MAX_FLOATING_COST = 12,
     MIN_SHARING_LANE_BITS = 3,
+    MANY_RUN_BITS = 2,
+    MAX_STORED_RUN_BYTES = 64, /* beyond which a store touches too many lines at once */
     PATCH_WIDTH_BITS = 2,
     MAX_RING_SEARCH = 5,
     MAX_SIBLING_SEARCH = 64,
@@ -103,7 +105,9 @@ static Layout write_layout(const Plan *plan, const Inst *inst)
                                                    : access_vector_bits(plan->widths, inst));
     bool widens = wish.pull == PULL_FIRM && inst->op == OP_STORE &&
                   vector_bits_of(&best, &chain) > vector_bits_of(&wish.layout, &chain);
-    Layout layout = wish.pull && (is_small || (fills_sectors && !widens)) ? wish.layout : best;
+    bool is_too_long = !wish.load && scalar_bytes(pointer->type.pointee) << vector_bits_of(&wish.layout, &chain) >
+                                         MAX_STORED_RUN_BYTES;
+    Layout layout = wish.pull && (is_small || (fills_sectors && !widens && !is_too_long)) ? wish.layout : best;
     return inst->op == OP_STORE ? with_whole_sectors(plan, inst, &chain, layout) : layout;
 }
 
@@ -311,7 +315,28 @@ static const Inst *sibling_of(const Inst *inst)
     return NULL;
 }
 
-static Wish combining_layout(const Plan *plan, const Inst *inst)
+/* Each run of a scan costs a round of shuffles and one through shared memory. If a thread has many, it is cheaper to
+ * convert the tile so that it has one. */
+static Wish in_one_run(Wish wish, uint32_t axis)
+{
+    Layout *layout = &wish.layout;
+    wish.load = NULL;
+    uint32_t own = layout->registers & axis, run = lowest_bits(axis, count_ones(own)), left = axis & ~run;
+    uint32_t leading = lowest_bit(axis & ~own) - 1;
+    if (wish.pull != PULL_LOOSE || count_ones(own & ~leading) < MANY_RUN_BITS ||
+        count_ones(thread_bits(layout, 0, LANE_BITS) & axis) < MIN_SHARING_LANE_BITS)
+        return wish;
+    layout->registers ^= own ^ run;
+    for (int i = 0; i < THREAD_BITS; i++) {
+        if (layout->thread[i] & axis) {
+            layout->thread[i] = lowest_bit(left);
+            left ^= layout->thread[i];
+        }
+    }
+    return wish;
+}
+
+static Wish operands_layout(const Plan *plan, const Inst *inst)
 {
     const Value *first = inst->args[0];
     Wish wish = strongest_operand(plan, inst);
@@ -320,6 +345,12 @@ static Wish combining_layout(const Plan *plan, const Inst *inst)
     if (!wish.pull && first->type.rank > 1 && !reads_ring(first, MAX_RING_SEARCH))
         return (Wish){.pull = PULL_LOOSE, .layout = patch_layout(plan, &first->type)};
     return or_default(plan, wish, &first->type);
+}
+
+static Wish combining_layout(const Plan *plan, const Inst *inst)
+{
+    Wish wish = operands_layout(plan, inst);
+    return inst->op == OP_SCAN ? in_one_run(wish, axis_mask(&inst->args[0]->type, inst->attr.axis)) : wish;
 }
 
 /* Lanes that reduce several results can share them out as they go: each step then halves the work of the next, and
@@ -538,6 +569,7 @@ const Plan *plan_layouts(const Kernel *kernel, const Tuning *tuning, int nthread
 {
     Plan *plan = NEW(kernel->ctx, Plan);
     *plan = (Plan){.ctx = kernel->ctx,
+                   .kernel = kernel,
                    .nthread_bits = nthread_bits,
                    .facts = analyze_facts(kernel),
                    .values = NEW_ARRAY(kernel->ctx, Placement, kernel->nvalues)};

@@ -34,6 +34,7 @@ typedef struct {
 typedef struct Plan {
     const struct Plan *producer; /* the same for the threads of a producer warpgroup */
     Context *ctx;
+    const Kernel *kernel;
     int nthread_bits;
     const ValueFacts *facts;
     Placement *values;

@@ -4,7 +4,8 @@
 
 enum { SHORT_ROW_BITS = 6, SHORT_ROW_BYTES = 128, MIN_SHIFTED_BYTES = 8, MAX_RUN_BITS = 4, MAX_WEIGHT = 4096 };
 
-/* An access of neighbouring elements. */
+/* An access of neighbouring elements, or with an empty chain, a scatter. Its addresses are often in order, as after a
+ * prefix sum, so that neighbours share sectors all the same. */
 typedef struct Member {
     struct Member *next;
     const Inst *access;
@@ -136,8 +137,12 @@ static void survey_access(Widths *w, const Inst *access)
         flow(w, access->args[i], data_of(access));
     Group *group = ensure_group(w, data_of(access)), own = elements_of(access);
     Chain chain = contiguous_chain(&w->facts[pointer->id].hoped, own.widest);
-    if (!chain.count)
+    if (!chain.count) {
+        if (access->op == OP_STORE && pointer->type.rank == 1 && !(w->facts[pointer->id].hoped.known & 1))
+            own.members = duplicate(w->ctx, &(Member){.access = access, .weight = w->weight}, sizeof(Member));
+        include(group, own.members ? own : (Group){0});
         return;
+    }
     Group joining = without_shifting(w, access, &chain, own);
     /* Whether a sum of floats goes in vectors depends on the card. */
     if (!adds_floats(access))
@@ -180,6 +185,8 @@ static void survey_block(Widths *w, const Block *block)
             survey_control(w, inst);
         } else if (inst->op == OP_LOAD || inst->op == OP_STORE || inst->op == OP_ATOMIC || inst->op == OP_ATOMIC_CAS) {
             survey_access(w, inst);
+        } else if (inst->op == OP_SCAN) {
+            continue; /* it wants long runs, whatever becomes of its results */
         } else if (inst->op == OP_BUFFER_COPY && is_ring(inst->args[ARG_BUFFER]) && !w->has_dots) {
             include(&w->by_size[size_bits(&inst->args[ARG_POINTER]->type)], elements_of(inst));
         } else {
@@ -227,7 +234,7 @@ static int64_t access_cost(const Widths *w, const Member *m, int bits)
     const Inst *access = m->access;
     const Type *type = &access->args[ARG_POINTER]->type;
     int element = scalar_bytes(type->pointee), piece = piece_bytes(w, m, bits);
-    int visits = min_int(element << min_int(bits, m->chain.count), SECTOR_BYTES) / piece;
+    int visits = min_int(element << (m->chain.count ? min_int(bits, m->chain.count) : bits), SECTOR_BYTES) / piece;
     bool is_cached = access->op == OP_LOAD && !access->attr.is_volatile && access->attr.cache != CACHE_CG &&
                      access->attr.cache != CACHE_CV;
     /* For 16 bytes in each lane of a warp, which are 16 sectors and 4 words. A shuffle keeps one word of two. */

@@ -56,6 +56,7 @@ void store_shifted(Lowering *l, const Vectors *v, Reg *address, Reg *guard, Reg 
 void move_global(Lowering *l, const Inst *access, Reg *guard, Reg *address, int bits, int count, Reg *const *data);
 /* As far as the attributes of its LOAD say. */
 void prefetch_next_trips(Lowering *l, const Vectors *v);
+void prefetch_irregular(Lowering *l, const Vectors *v);
 void lower_load(Lowering *l, const Inst *inst);
 void lower_store(Lowering *l, const Inst *inst);
 void lower_atomic(Lowering *l, const Inst *inst);

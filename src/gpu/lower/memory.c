@@ -156,6 +156,8 @@ static void move_irregular(Lowering *l, const Vectors *v, Reg *guard, Mover *mov
     uint32_t rest = v->address.layout.registers & ~bits;
     Reg *any_irregular = both(c, guard, negation(c, v->is_regular));
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
+    if (bits && v->inst->op == OP_LOAD)
+        prefetch_irregular(l, v);
     FOR_SUBSETS(first, rest) {
         Straggler s = {.layout = roll_registers(drop_registers(v->layout, rest), bits), .bits = bits};
         s.layout.offset |= first;

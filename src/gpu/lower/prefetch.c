@@ -1,12 +1,22 @@
-/* Prefetches into L2 (schedule/prefetches.c). */
+/* Prefetches: into L2 for later trips (schedule/prefetches.c), and into L1 for irregular vectors. */
 #include "gpu/lower/arithmetic.h"
 #include "gpu/lower/global.h"
 
-static void prefetch(Code *c, Reg *guard, Reg *address)
+static void prefetch(Code *c, const char *level, Reg *guard, Reg *address)
 {
     Reg *operands[2];
     split_address(c, address, operands);
-    add_step(c, STEP_EFFECT, guard, "prefetch.global.L2 [$+$]", 0, 2, operands);
+    add_step(c, STEP_EFFECT, guard, spell(c, "prefetch.global.%s [$+$]", level), 0, 2, operands);
+}
+
+/* The edge of a mask cuts all of one thread's vectors, and the loop over those would wait for memory on each trip. That
+ * shows only in a program that has little else to do. */
+void prefetch_irregular(Lowering *l, const Vectors *v)
+{
+    if (!v->has_edges || is_in_loop(v->inst) || any_inst(l->kernel->body, is_dot))
+        return;
+    for (int i = 0; i < register_count(&v->address.layout); i++)
+        prefetch(l->code, "L1", negation(l->code, v->regular.regs[i]), v->address.regs[i]);
 }
 
 static Reg *has_at_most(Lowering *l, int most_programs)
@@ -53,6 +63,6 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
         *guard = both(c, starved, is_midway(l, loop, trips));
     FOR_SUBSETS(first, v->address.layout.registers) {
         Reg *address = int_add(c, *element(&v->address, first), distance);
-        prefetch(c, both(c, guard, *element(&v->mask, first)), address);
+        prefetch(c, "L2", both(c, guard, *element(&v->mask, first)), address);
     }
 }

@@ -358,6 +358,22 @@ static void scan_across_runs(Scan *s, const Layout *layout, uint32_t axis)
     }
 }
 
+/* A sum has an identity, which saves choosing for each element. For floats it is -0. */
+static void give_all_carries(Scan *s)
+{
+    const Inst *combiner = simple_combiner(s->k.inst);
+    if (!combiner || combiner->op != OP_ADD || combiner->attr.rounding == ROUND_DOWN)
+        return;
+    Code *c = s->k.l->code;
+    Scalar scalar = combiner->results[0]->type.scalar;
+    Reg *zero = constant(c, width_of(scalar), scalar_is_float(scalar) ? (uint64_t)1 << (scalar_bits(scalar) - 1) : 0);
+    for (int i = 0; i < register_count(&s->carries.layout); i++) {
+        if (s->carries.items[i])
+            s->carries.items[i] = choose_item(&s->k, s->has_carry[i], s->carries.items[i], &zero);
+        s->has_carry[i] = truth(c, true);
+    }
+}
+
 void lower_scan(Lowering *l, const Inst *inst)
 {
     uint32_t axis = axis_mask(&inst->args[0]->type, inst->attr.axis);
@@ -378,6 +394,8 @@ void lower_scan(Lowering *l, const Inst *inst)
         s.has_carry[total - s.totals.items] = truth(l->code, false);
     }
     scan_across_runs(&s, &layout, axis ^ run);
+    if (run)
+        give_all_carries(&s);
     FOR_SUBSETS(index, layout.registers) {
         Reg ***carry = item(&s.carries, index), ***own = item(&items, index);
         Reg *has_carry = s.has_carry[carry - s.carries.items];

@@ -111,9 +111,23 @@ static void legal_print(Rewriter *r, const Inst *inst, const Target *target)
     build_inst(&r->b, OP_PRINT, inst->nargs, args, 0, NULL, &inst->attr);
 }
 
+/* `x - x // n * n`, of which the analyses can say nothing, as `x % n`. */
+static Value *as_remainder(Builder *b, Value *x, const Value *subtracted)
+{
+    const Inst *product = defined_by(subtracted, OP_MUL);
+    for (int i = 0; product && scalar_bits(x->type.scalar) >= 32 && i < 2; i++) {
+        const Inst *quotient = defined_by(product->args[i], OP_DIV);
+        if (quotient && quotient->args[0] == x && quotient->args[1] == product->args[1 - i])
+            return build_binary(b, OP_REM, x, quotient->args[1]);
+    }
+    return NULL;
+}
+
 static Value *replacement(Builder *b, const Inst *inst, Value **args, const Schedule *s)
 {
     Scalar scalar = args[0]->type.scalar;
+    if (inst->op == OP_SUB && scalar_is_int(scalar) && args[0]->type.rank)
+        return as_remainder(b, args[0], args[1]);
     switch (inst->op) {
     case OP_CAST: return legal_cast(b, args[0], inst->results[0]->type.scalar, inst->attr.rounding, s->target);
     case OP_DOT: return legal_dot(b, inst, args, s);

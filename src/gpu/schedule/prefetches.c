@@ -4,6 +4,7 @@
  * itself could not pass. */
 #include "gpu/schedule/prefetches.h"
 
+#include "analysis/slice.h"
 #include "gpu/layout/vectors.h"
 
 enum { MAX_SLICE = 256 };
@@ -65,6 +66,20 @@ static const char *drawback_of(const Schedule *s, const Plan *layouts, const Ins
     return moves_evenly(load->args[ARG_POINTER], loop, &fuel) ? NULL : "the address does not move evenly";
 }
 
+static bool differs_among_programs(const Kernel *kernel, const Value *pointer)
+{
+    Slice slice = new_slice(kernel);
+    add_to_slice(&slice, pointer);
+    close_slice(&slice);
+    for (int i = 0; i < slice.values.count; i++) {
+        const Inst *def = slice.values.items[i]->def;
+        if (def &&
+            (def->op == OP_PROGRAM_ID || def->op == OP_FIRST_PROGRAM || def->op == OP_PART || def->op == OP_CTA_ID))
+            return true;
+    }
+    return false;
+}
+
 static void consider_load(Schedule *s, const Plan *layouts, const Inst *loop, Inst *load)
 {
     if (!decide(s, USE_PREFETCHING, load->loc, NULL, drawback_of(s, layouts, loop, load)))
@@ -75,6 +90,8 @@ static void consider_load(Schedule *s, const Plan *layouts, const Inst *loop, In
     if (bytes >> layouts->nthread_bits > tuning->prefetch.few_bytes)
         load->attr.prefetch_programs =
             max_int(tuning->prefetch.warps / s->candidate.warps, tuning->prefetch.bytes_in_flight / bytes);
+    if (!differs_among_programs(layouts->kernel, load->args[ARG_POINTER]))
+        load->attr.prefetch_programs = tuning->prefetch.sharers;
 }
 
 void choose_prefetches(Schedule *s, const Plan *layouts, const Block *block)

@@ -35,6 +35,7 @@ static const Tuning hopper_tuning = {
             .warps = 1536,              /* a dozen for each SM: a grid of fewer cannot hide a load's latency, */
             .bytes_in_flight = 2 << 20, /* nor can one that loads less than memory delivers in that time */
             .few_bytes = 8,             /* for each thread: too few even with every SM full */
+            .sharers = 16, /* programs that ask for one line: L1 serves their loads, but prefetches all queue at L2 */
         },
     .tma =
         {

@@ -34,7 +34,7 @@ typedef struct {
         int trips, depth, share, heavy_share, decoded;
     } deepen;
     struct {
-        int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes;
+        int trips, bytes_ahead, trips_ahead, vectors, warps, bytes_in_flight, few_bytes, sharers;
     } prefetch;
     struct {
         int trips, row_bytes, tile_bytes;
