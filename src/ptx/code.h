@@ -38,6 +38,7 @@ struct Reg {
     Reg *shifted, *distance; /* it is the one shifted right by the other, with or without its sign, and perhaps cut */
     Reg *multiplicand;       /* its low bits are this times `factor`, a power of two */
     uint64_t factor;
+    const Step *shared_read; /* that gave this word and no more */
     /* If not NULL, it is field `part` of `whole`, so packing the fields again costs nothing. */
     Reg *whole;
     int part;

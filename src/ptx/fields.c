@@ -28,10 +28,42 @@ static Reg *at_one_place(Code *c, Reg *const *halves)
     return shift_within(c, compute(c, B32, "prmt.b32", halves[0]->shifted, halves[1]->shifted, which), distance, 16);
 }
 
+/* Whether nothing has happened since that could change the word or its address, or let another thread do so. */
+static bool can_be_repeated(const Code *c, const Reg *word)
+{
+    const Step *step = word->shared_read;
+    for (; step && step->next; step = step->next) {
+        bool is_access = step->next->kind == STEP_BEGIN_ACCESS || step->next->kind == STEP_END_ACCESS;
+        if (is_access ? step->next->access.kind != ACCESS_READ : step->next->kind != STEP_VALUE)
+            return false;
+    }
+    return step && step == c->scope->last;
+}
+
+/* Reading the byte by itself takes no step to pick it out. */
+static Reg *read_byte(Code *c, const Step *read, Reg *distance)
+{
+    Reg *byte = shift_by(c, distance, -3);
+    const void *const key[] = {read, byte};
+    void **known = map_slot(c->ctx, &c->shared_steps, (const void *)key, sizeof key);
+    if (*known)
+        return *known;
+    Reg *operands[3] = { *known = variable(c, B32)};
+    Reg *address = add_constant(c, int_add(c, read->operands[1], byte), (int64_t)read->operands[2]->bits);
+    split_address(c, address, operands + 1);
+    begin_access(c, read->access);
+    add_step(c, STEP_VALUE, NULL, "ld.shared.u8 $, [$+$]", 1, COUNT_OF(operands), operands);
+    end_access(c, read->access);
+    operands[0]->ones = UINT8_MAX;
+    return operands[0];
+}
+
 /* A product makes the second copy, and leaves the busier logic unit alone. */
 static Reg *in_one_byte(Code *c, Reg *word, Reg *distance, int apart)
 {
-    if (word->ones > UINT8_MAX || !is_truth(no_bit_of(c, distance, 24), true))
+    if (!distance->is_constant && can_be_repeated(c, word))
+        word = read_byte(c, word->shared_read, distance);
+    else if (word->ones > UINT8_MAX || !is_truth(no_bit_of(c, distance, 24), true))
         word = compute(c, B32, "prmt.b32", word, literal(c, B32, 0), selector(c, distance, 8, 0x4440, 1));
     return shift_within(c, mul_constant(c, word, 1 + (1 << (16 - apart))), distance, 8);
 }

@@ -194,3 +194,48 @@ def test_trips_over_gathered_rows_become_one(ptx_target, k):
     compiled = gathered_rows[(1,)](a, rows, b, c, k)
     np.testing.assert_array_equal(c, a[rows].astype(float) @ b.T)
     assert "schedule" not in compiled.asm or uses(compiled, "deepening")
+
+
+@naiad.jit
+def int4_experts(A, Rows, Experts, Packed, C, K, stride):
+    own, columns, ks = tl.program_id(0) * 16 + tl.arange(0, 16), tl.arange(0, 256), tl.arange(0, 128)
+    expert = tl.load(Experts + tl.program_id(0))
+    if expert >= 0:
+        a = A + tl.load(Rows + own)[:, None] * K + ks[None, :]
+        w = Packed + (expert * 256 + columns[:, None]) * stride + tl.arange(0, 64)[None, :]
+        acc = tl.zeros((256, 16), tl.float32)
+        for k in range(K // 128):
+            packed = tl.load(w + k * 64)
+            acc = tl.dot(tl.interleave(packed & 15, packed >> 4).to(tl.float16), tl.load(a + k * 128).T, acc)
+        tl.store(C + own[:, None] * 256 + columns[None, :], acc.T)
+
+
+def test_few_gathered_rows_meet_decoded_weights_behind_a_producer(ptx_target):
+    a, nibbles = halves(20, 768), RNG.integers(0, 16, (2, 256, 768)).astype(np.uint8)
+    rows, experts, c = RNG.integers(0, 20, (5, 16)), np.int32([1, -1, 0, 1, 0]), np.zeros((5, 16, 256), np.float32)
+    packed = np.ascontiguousarray(nibbles[..., ::2] | nibbles[..., 1::2] << 4)
+    compiled = int4_experts[(5,)](a, rows, experts, packed, c, 768, 384, num_warps=8)
+    expected = a[rows].astype(float) @ nibbles[experts].transpose(0, 2, 1)
+    np.testing.assert_array_equal(c, expected * (experts >= 0)[:, None, None])
+    if "schedule" in compiled.asm and uses(compiled, "wgmma"):
+        assert uses(compiled, "two-ctas") and uses(compiled, "persistence")
+
+
+@naiad.jit
+def words_of_nibbles(A, Packed, C, K):
+    rows, columns, ks = tl.arange(0, 16), tl.arange(0, 64), tl.arange(0, 128)
+    acc = tl.zeros((16, 64), tl.float32)
+    for k in range(0, K, 128):
+        words = tl.load(Packed + (k + ks)[:, None] // 8 * 64 + columns[None, :])
+        nibbles = words >> ks[:, None] % 8 * 4 & 15
+        acc = tl.dot(tl.load(A + rows[:, None] * K + (k + ks)[None, :]), nibbles.to(tl.float16), acc)
+    tl.store(C + rows[:, None] * 64 + columns[None, :], acc)
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_a_thread_reads_only_its_byte_of_a_word_of_nibbles(ptx_target, stages):
+    a, nibbles, c = halves(16, 1280), RNG.integers(0, 16, (160, 8, 64)), np.empty((16, 64), np.float32)
+    packed = (nibbles << np.arange(0, 32, 4)[:, None]).sum(1).astype(np.int32)
+    compiled = words_of_nibbles[(1,)](a, packed, c, 1280, num_stages=stages, naiad_schedule="-grid-schedules")
+    np.testing.assert_array_equal(c, a.astype(float) @ nibbles.reshape(-1, 64))
+    assert "schedule" not in compiled.asm or stages == 1 or "ld.shared.u8" in compiled.asm["ptx"]

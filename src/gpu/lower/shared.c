@@ -336,7 +336,10 @@ Tile move_from_shared(Lowering *l, const SharedTile *shared, const Layout *layou
         for (int i = 0; i < words; i++)
             operands[i] = variable(l->code, word_width(&t.vector, bytes));
         split_address(l->code, shared_address(l, shared, offset, first | layout->offset), operands + words);
-        add_step(l->code, STEP_VALUE, NULL, text, words, words + 2, operands);
+        Step *read = add_step(l->code, STEP_VALUE, NULL, text, words, words + 2, operands);
+        read->access = (Access){.region = shared->region, .kind = ACCESS_READ};
+        if (words == 1 && !t.is_matrix && bytes == 4)
+            operands[0]->shared_read = read;
         if (t.is_transposed && bytes == 1)
             sort_turned_bytes(l, &tile, &t, first, operands);
         else

@@ -98,7 +98,7 @@ static bool defer_sum(Rewriter *r, Inst *loop)
             continue;
         int each = type_elements(&found.reduce->args[0]->type) >> thread_bit_count(pass->s);
         if (!decide(pass->s, USE_PARTIAL_SUMS, found.reduce->loc, NULL,
-                    each > tuning_of(pass->s)->partial_sums ? "they would take too many registers" : NULL))
+                    each > tuning_of(pass->s)->partial_sums ? "each thread would have too many" : NULL))
             continue;
         carry_partial_sums(r, loop, i, &found);
         return true;

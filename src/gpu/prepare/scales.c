@@ -117,6 +117,12 @@ static bool have_fewer_elements(Value *const *scales)
     return !same_shape(&both, &scales[0]->type);
 }
 
+static bool decide_on_folding(Schedule *s, const Inst *product)
+{
+    bool is_small = type_elements(&product->results[0]->type) >> thread_bit_count(s) <= tuning_of(s)->unfolded_sums;
+    return decide(s, USE_SCALE_FOLDING, product->loc, NULL, is_small ? "a thread has few sums to scale" : NULL);
+}
+
 static Value *fold_in_sum(Rewriter *r, const Inst *sum, int side)
 {
     const Folder *f = r->data;
@@ -126,7 +132,7 @@ static Value *fold_in_sum(Rewriter *r, const Inst *sum, int side)
         return NULL;
     for (int i = 2; i > 0; i--) {
         const Inst *load = load_of_like_scales(f, factors[i], sum->parent);
-        if (!load || !decide(f->s, USE_SCALE_FOLDING, sum->args[side]->def->loc, NULL, NULL))
+        if (!load || !decide_on_folding(f->s, sum->args[side]->def))
             continue;
         last_decision(f->s)->detail = "where a test finds that the columns or the rows share a scale";
         return add_by_cases(r, sum, side, (Value *[]){factors[0], factors[3 - i], factors[i]}, load);
@@ -142,8 +148,7 @@ static bool fold_inst(Rewriter *r, Inst *inst)
         return false;
     for (int side = 0; side < 2 && !result && inst->op == OP_ADD && inst->attr.rounding == ROUND_ANY; side++)
         result = fold_in_sum(r, inst, side);
-    if (match_factors(inst, f->uses, factors) && have_fewer_elements(factors + 1) &&
-        decide(f->s, USE_SCALE_FOLDING, inst->loc, NULL, NULL))
+    if (match_factors(inst, f->uses, factors) && have_fewer_elements(factors + 1) && decide_on_folding(f->s, inst))
         result = folded(&r->b, rewritten(r, factors[0]), rewritten(r, factors[1]), rewritten(r, factors[2]));
     if (result)
         rewrite_as(r, inst->results[0], result);

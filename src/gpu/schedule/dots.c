@@ -137,18 +137,31 @@ static bool runs_on(const Inst *dot)
     return false;
 }
 
+static int steps_of(const Inst *dot)
+{
+    const Type *a = &dot->args[DOT_A]->type;
+    return a->shape[1] * scalar_bytes(a->scalar) / DOT_STEP_BYTES;
+}
+
+static void set_parts(Schedule *s, Inst *dot, int each)
+{
+    const Type *a = &dot->args[DOT_A]->type;
+    int registers = type_bytes(a) / 4 >> thread_bit_count(s);
+    dot->attr.count = min_int(steps_of(dot), max_int(2, registers / each));
+}
+
+void shrink_parts(Schedule *s, Inst *dot)
+{
+    set_parts(s, dot, tuning_of(s)->part_registers / 2);
+}
+
 /* Each part of K is decoded while the tensor cores multiply the part before. */
 static void choose_parts(Schedule *s, Inst *dot)
 {
-    const Type *a = &dot->args[DOT_A]->type;
-    int steps = a->shape[1] * scalar_bytes(a->scalar) / DOT_STEP_BYTES;
-    if (steps < 2 || dot->attr.span || !is_only_dot(dot) || !runs_on(dot) || !is_decoded_operand(dot, DOT_A) ||
+    if (steps_of(dot) < 2 || dot->attr.span || !is_only_dot(dot) || !runs_on(dot) || !is_decoded_operand(dot, DOT_A) ||
         !decide(s, USE_STEPWISE_DECODING, dot->loc, NULL, NULL))
         return;
-    int registers = type_bytes(a) / 4 >> thread_bit_count(s),
-        each = tuning_of(s)->part_registers >> has_large_sums(s, dot);
-    dot->attr.count = min_int(steps, max_int(2, registers / each));
-    last_decision(s)->detail = format_string(s->ctx, "in %d parts", dot->attr.count);
+    set_parts(s, dot, tuning_of(s)->part_registers >> has_large_sums(s, dot));
 }
 
 static void choose_in_block(Schedule *s, const Block *block)

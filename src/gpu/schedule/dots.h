@@ -30,4 +30,7 @@ KernelFacts gather_facts(Kernel *kernel);
 
 bool choose_transposition(Schedule *s, const KernelFacts *known, const Inst *dot);
 
+/* For a dot that is decoded in parts, by threads that start with few registers. */
+void shrink_parts(Schedule *s, Inst *dot);
+
 #endif

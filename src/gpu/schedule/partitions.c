@@ -3,13 +3,14 @@
  * overlap. A persistent CTA takes one program after another, and its producer fills the rings for the next while the
  * consumers store the last. */
 #include "analysis/slice.h"
+#include "gpu/schedule/dots.h"
 #include "gpu/schedule/loops.h"
 
 enum { MAX_BOUND_DEPTH = 8, REGISTER_STEP = 8, LEAST_REGISTERS = 24 };
 
 typedef struct {
     int count;
-    const Inst *last;      /* the first dot of the last */
+    Inst *last;            /* the first dot of the last */
     int registers, widest; /* for all their results and for the largest, in each thread */
 } Products;
 
@@ -34,6 +35,22 @@ static Products products_of(const Schedule *s, const LoopPlan *plan)
 static bool is_large_copy_by_threads(const LoadPlan *load)
 {
     return !load->tma && !load->is_small;
+}
+
+static bool is_small_copy(const LoadPlan *load)
+{
+    return !load->tma && load->is_small;
+}
+
+static bool needs_many_addresses(const LoadPlan *load)
+{
+    return !load->tma && type_bytes(&load->load->results[0]->type) > 2 * WARPGROUP_SIZE * VECTOR_BYTES;
+}
+
+/* Consumers that decode are short of issue slots, and gain most from being spared the fills. */
+static bool is_decoded_in_parts(Products products)
+{
+    return products.last->attr.count > 1;
 }
 
 static bool is_staged(const LoadPlan *load)
@@ -151,7 +168,7 @@ static bool fits_twice(const Schedule *s, const LoopPlan *plan)
     bool is_recurrence = products.count == 1 && !plan->release_after; /* its few CTAs gain nothing */
     if (!has_one_warpgroup(s))
         return products.count <= 2 && !is_recurrence && products.registers <= 64 && products.widest <= 32 &&
-               !any_load(plan, keeps_addresses);
+               !any_load(plan, is_decoded_in_parts(products) ? needs_many_addresses : keeps_addresses);
     return products.count == 1 && products.registers <= 128 && products.last->results[0]->type.shape[1] <= 128 &&
            !any_load(plan, is_large_copy_by_threads) && 3 * cta_bytes(s, plan) > s->target->smem_per_sm;
 }
@@ -194,7 +211,7 @@ static const char *drawback_of_persistence(const Schedule *s, int ctas)
         return "it pays only for one loop of one product";
     if (is_in_loop(plan->loop))
         return "the kernel has a loop over tiles of its own";
-    if (ctas > 1 && !has_one_warpgroup(s))
+    if (ctas > 1 && !has_one_warpgroup(s) && !is_decoded_in_parts(products_of(s, plan)))
         return "two CTAs of 8 warps overlap unaided";
     if (plan->stages * plan->stage_bytes + plan->other_bytes > spare_bytes(s, ctas, true))
         return "the rings leave no shared memory for a store to overlap them";
@@ -242,6 +259,9 @@ static void share_stages(Schedule *s)
         if (has_epilogue && ctas == 1 && any_load(plan, is_staged))
             available += tuning->producer.epilogue_bytes / 2;
         stages = min_int(stages, available / plan->stage_bytes);
+        Products products = products_of(s, plan);
+        if (products.count == 1 && is_constant(products.last->args[DOT_C], 0) && any_load(plan, is_small_copy))
+            stages = min_int(stages, tuning->producer.stages_with_scales);
         asked = min_int(asked, s->fit.is_cluster ? min_int(plan->stages, tuning->producer.stages) : plan->stages);
     }
     if (stages <= asked || !decide(s, USE_DEEP_RINGS, NULL, NULL, NULL))
@@ -321,8 +341,11 @@ void choose_partitions(const Planner *p)
     share_stages(s);
     for (int i = 0; i < s->loops.count; i++) {
         LoopPlan *plan = s->loops.items[i];
+        Products products = products_of(s, plan);
         /* Finishing the last trip's dots first frees the registers of their operands. */
-        if (ctas > 1 && products_of(s, plan).count > 1)
+        if (ctas > 1 && products.count > 1)
             plan->release_after = NULL;
+        if (ctas > 1 && !has_one_warpgroup(s) && is_decoded_in_parts(products))
+            shrink_parts(s, products.last);
     }
 }

@@ -54,6 +54,7 @@ static const Tuning hopper_tuning = {
     .producer =
         {
             .stages = 6,                  /* more gain nothing */
+            .stages_with_scales = 4,      /* a block-scaled product is up to 7% slower with a fifth */
             .epilogue_bytes = 32768,      /* kept from the rings, for the store of a tile */
             .crowding = 128,              /* registers of sums that leave no room for a second CTA of 8 warps */
             .crowding_if_misaligned = 64, /* such an operand takes registers too */
@@ -124,9 +125,10 @@ static const Tuning hopper_tuning = {
         },
     .scratch_bytes = 2048,     /* for mbarriers, reductions and the system's share */
     .small_elements = 256,     /* such as a vector of scales: an element or two for each thread */
-    .partial_sums = 8,         /* in a thread: with more, reducing them is a small part of a trip */
+    .partial_sums = 4,         /* in a thread: with more, reducing them is a small part of a trip */
     .part_registers = 16,      /* of an A that is decoded in parts; beside large sums, ptxas allows only half */
     .scaling_registers = 40,   /* that a block-scaled product needs besides its two sums */
+    .unfolded_sums = 16,       /* in a thread: folding their scales saves little, and keeps tiles from merging */
     .table_steps = 10,         /* more than packed decoding takes, which does two elements in each */
     .hopeless_registers = 320, /* by an estimate that ptxas often beats by a fifth */
     .register_margin = 16,     /* by which that estimate may exceed a budget */

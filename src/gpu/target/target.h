@@ -43,7 +43,7 @@ typedef struct {
         int tile_bytes, thin_extent, early_elements, large_sum, bytes_in_words;
     } misaligned;
     struct {
-        int stages, epilogue_bytes, crowding, crowding_if_misaligned;
+        int stages, stages_with_scales, epilogue_bytes, crowding, crowding_if_misaligned;
     } producer;
     struct {
         int producer, consumer;
@@ -71,8 +71,8 @@ typedef struct {
     struct {
         int instruction, sector, cached_sector, shuffle, trips;
     } access_cost;
-    int scratch_bytes, small_elements, partial_sums, table_steps, part_registers, scaling_registers, hopeless_registers,
-        register_margin, heavy_loop_bytes;
+    int scratch_bytes, small_elements, partial_sums, unfolded_sums, table_steps, part_registers, scaling_registers,
+        hopeless_registers, register_margin, heavy_loop_bytes;
 } Tuning;
 
 typedef struct {
