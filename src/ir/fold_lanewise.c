@@ -60,11 +60,28 @@ static Value *fold_int_identity(Builder *b, Op op, const Type *type, Value *x, V
     }
 }
 
-static Value *fold_float_identity(Op op, Value *x, const Value *y)
+/* In `log(maximum(x, epsilon))` this settles the tests for zero and for subnormals. A NaN fails them too. */
+static bool is_clamped_above(const Value *x, double bound)
+{
+    const Inst *clamp = defined_by(x, OP_MAX);
+    uint64_t bits;
+    return clamp && constant_bits(clamp->args[1], &bits) && element_as_double(x->type.scalar, bits) > bound;
+}
+
+static Value *fold_float_identity(Builder *b, Op op, const Type *type, Value *x, const Value *y)
 {
     uint64_t bits;
-    bool scales = op == OP_MUL || op == OP_DIV;
-    return scales && constant_bits(y, &bits) && element_as_double(y->type.scalar, bits) == 1 ? x : NULL;
+    if (!constant_bits(y, &bits))
+        return NULL;
+    double number = element_as_double(y->type.scalar, bits);
+    switch (op) {
+    case OP_MUL:
+    case OP_DIV: return number == 1 ? x : NULL;
+    case OP_LT:
+    case OP_LE:
+    case OP_EQ: return is_clamped_above(x, number) ? build_bits(b, *type, 0) : NULL;
+    default: return NULL;
+    }
 }
 
 static Value *fold_select(Value *condition, Value *if_true, Value *if_false)
@@ -112,7 +129,7 @@ static Value *fold_identity(Builder *b, Op op, const Type *type, Value *const *a
     if (op_info[op].nargs != 2)
         return NULL;
     if (scalar_is_float(args[0]->type.scalar))
-        return fold_float_identity(op, args[0], args[1]);
+        return fold_float_identity(b, op, type, args[0], args[1]);
     return fold_int_identity(b, op, type, args[0], args[1]);
 }
 

@@ -315,3 +315,24 @@ def test_wrong_types_are_refused(function, dtype, message):
 def test_python_declares_all_of_libdevice():
     text = "".join(path.read_text() for path in ROOT.glob("prelude/libdevice*.py"))
     assert sorted(libdevice.__all__) == sorted(re.findall(r"^def ([a-z]\w*)", text, re.MULTILINE))
+
+
+@triton.jit
+def clamped(X, Logs, Tests, FLOOR: tl.constexpr, NANS: tl.constexpr):
+    own = tl.arange(0, 8)
+    x = tl.maximum(tl.load(X + own), FLOOR, NANS)
+    tl.store(Logs + own, tl.log(x))
+    tl.store(Tests + own, (x < 0.5) * 1 + (x <= 0.5) * 2 + (x == 0.5) * 4 + (x != 0.5) * 8 + (x > 0.5) * 16)
+
+
+@on_targets
+@pytest.mark.parametrize("nans", [tl.PropagateNan.NONE, tl.PropagateNan.ALL])
+@pytest.mark.parametrize("floor", [-1.0, 0.0, 1e-7, 0.5, 0.75])
+def test_a_clamp_settles_only_the_tests_below_it(target, floor, nans):
+    x = np.float32([-np.inf, -2, 0, 1e-41, 0.5, 3, np.inf, np.nan])
+    logs, tests = np.empty(8, np.float32), np.empty(8, np.int32)
+    clamped[(1,)](x, logs, tests, floor, nans)
+    y = (np.maximum if nans == tl.PropagateNan.ALL else np.fmax)(x, np.float32(floor))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(logs, np.log(y), rtol=2e-7)
+    np.testing.assert_array_equal(tests, (y < 0.5) + 2 * (y <= 0.5) + 4 * (y == 0.5) + 8 * (y != 0.5) + 16 * (y > 0.5))
