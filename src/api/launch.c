@@ -26,7 +26,7 @@ typedef struct {
     const naiad_launch_options *options;
 } Request;
 
-/* The variant itself, unless the arguments overlap, or the grid is beyond its limit or calls for another schedule. */
+/* The variant itself, unless the arguments overlap, or the grid is beyond its limit. */
 static naiad_variant *right_variant(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
                                     const naiad_launch_options *options)
 {
@@ -41,17 +41,16 @@ static naiad_variant *right_variant(Context *ctx, naiad_variant *variant, const 
     }
     if (!takes_grid(&variant->recipe, options->grid))
         variant = obtain_variant(ctx, kernel, variant->target, arguments, true);
-    return variant->recipe.grid.nalternatives ? variant_for_grid(ctx, variant, arguments, options->grid) : variant;
+    return variant;
 }
 
-static void run(Context *ctx, const naiad_variant *variant, const naiad_argument *arguments,
+/* False if the card cannot place its clusters. */
+static bool run(Context *ctx, const naiad_variant *variant, const naiad_argument *arguments,
                 const naiad_launch_options *options, const int64_t *first)
 {
     Runner runner = target_info(ctx, variant->target)->runner;
-    if (runner == RUNS_ON_CARD) {
-        device_launch(ctx, &variant->code, &variant->plan, arguments, options, first);
-        return;
-    }
+    if (runner == RUNS_ON_CARD)
+        return device_launch(ctx, &variant->code, &variant->plan, arguments, options, first);
     HostLaunch host = {&variant->plan,
                        arguments,
                        options,
@@ -67,6 +66,7 @@ static void run(Context *ctx, const naiad_variant *variant, const naiad_argument
         host_simulate(ctx, variant->simulated, &variant->recipe, &host);
     else
         host_interpret(ctx, variant->interpreted, &host);
+    return true;
 }
 
 static void launch(Context *ctx, void *data)
@@ -82,12 +82,19 @@ static void launch(Context *ctx, void *data)
     if (!has_programs(ctx, options.grid))
         return;
     variant = right_variant(ctx, request->variant, request->arguments, &options);
+    naiad_variant *as_launched = variant;
     LastWave wave;
-    const naiad_variant *last =
-        options.cooperative ? NULL : variant_for_last_wave(ctx, variant, request->arguments, options.grid, &wave);
+    const naiad_variant *last = NULL;
+    /* Another schedule's CTAs might not all fit at once. */
+    if (variant->recipe.grid.nalternatives && !options.cooperative) {
+        variant = variant_for_grid(ctx, variant, request->arguments, options.grid);
+        last = variant_for_last_wave(ctx, variant, request->arguments, options.grid, &wave);
+    }
     if (last)
         memcpy(options.grid, wave.before, sizeof options.grid);
-    run(ctx, variant, request->arguments, &options, NULL);
+    if (!run(ctx, variant, request->arguments, &options, NULL) &&
+        (variant == as_launched || !run(ctx, as_launched, request->arguments, &options, NULL)))
+        fail_as(ctx, FAULT_RESOURCES, NULL, "this context cannot place the clusters that the schedule forces");
     if (last) {
         memcpy(options.grid, wave.grid, sizeof options.grid);
         run(ctx, last, request->arguments, &options, wave.first);

@@ -222,7 +222,7 @@ static void map_pointers(Context *ctx, const Driver *driver, const LaunchPlan *p
     }
 }
 
-void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
+bool device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
                    const naiad_launch_options *options, const int64_t *first)
 {
     const Driver *driver = code->device.driver;
@@ -245,5 +245,7 @@ void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan,
     int status = launch_on_card(&card, &order, &flaw);
     if (flaw.map && !flaw.status)
         refuse_map(ctx, plan, &flaw);
-    driver_check(ctx, driver, status, flaw.map ? "encode a tensor map" : "launch the kernel");
+    if (status != DRIVER_CLUSTER_TOO_LARGE)
+        driver_check(ctx, driver, status, flaw.map ? "encode a tensor map" : "launch the kernel");
+    return !status;
 }

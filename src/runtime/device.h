@@ -48,7 +48,8 @@ typedef struct {
 void device_load(Context *ctx, DeviceCode *code, const CodeImages *images);
 void device_unload(DeviceCode *code);
 
-void device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
+/* False, having done nothing, if the context has no room for the code's clusters, as a part of a card may not. */
+bool device_launch(Context *ctx, const DeviceCode *code, const LaunchPlan *plan, const naiad_argument *arguments,
                    const naiad_launch_options *options, const int64_t *first);
 
 #endif

@@ -186,13 +186,14 @@ static int launch_variant(const Variant *variant, void *stream, const int64_t *g
     return status ? status : launch_on_card(&loaded->code, &order, &flaw);
 }
 
-/* Launch the first variant that is right for the arguments and the card. */
-static int naiad_call(const Function *function, bool known_apart, void *stream, const int64_t *grid, uint64_t *words)
+/* Launch the first variant, from `variant` on, that is right for the arguments and the card. */
+static int launch_first(const Function *function, const Variant *variant, bool known_apart, void *stream, const int64_t *grid,
+                        uint64_t *words)
 {
     if (grid[0] > grid_limit(0) || grid[1] > grid_limit(1) || grid[2] > grid_limit(2))
         return DRIVER_INVALID_VALUE;
     bool apart = known_apart || are_apart(function, words), is_empty = is_empty_grid(grid);
-    const Variant *variant = function->variants, *end = variant + function->nvariants;
+    const Variant *end = function->variants + function->nvariants;
     while (variant < end && !(is_right(variant, words, grid, apart) && fits_card(variant) &&
                               (is_empty || is_wanted(variant, words, grid))))
         variant++;
@@ -207,5 +208,12 @@ static int naiad_call(const Function *function, bool known_apart, void *stream, 
                                has_last_wave(last, words, grid, &wave)))
         last++;
     int status = launch_variant(variant, stream, last < variant ? wave.before : grid, NULL, words);
+    if (status == DRIVER_CLUSTER_TOO_LARGE && variant + 1 < end)
+        return launch_first(function, variant + 1, apart, stream, grid, words);
     return status || last == variant ? status : launch_variant(last, stream, wave.grid, wave.first, words);
+}
+
+static int naiad_call(const Function *function, bool known_apart, void *stream, const int64_t *grid, uint64_t *words)
+{
+    return launch_first(function, function->variants, known_apart, stream, grid, words);
 }

@@ -168,6 +168,20 @@ def test_tiles_are_merged_and_a_last_wave_is_split(tmp_path_factory):
     check(persistent, programs, 64 * programs, 16, 512, b"__first_")
 
 
+@pytest.mark.skipif("sm_90" not in TARGETS, reason="older cards have no clusters")
+def test_a_cluster_shares_a_row_if_it_can_be_placed(tmp_path, monkeypatch):
+    options = "--kernel", "wide_softmax", "--signature", "*fp32:16, *fp32:16, i32:16, 2048", "--target", "sm_90"
+    softmax = build(tmp_path, ROOT / "bench/schedule_kernels.py", *options)
+    x = skewed(np.random.default_rng(0).standard_normal((2, 40000), np.float32), 0)
+    outputs = [skewed(np.zeros_like(x), 0) for _ in range(2)]
+    for y in outputs:
+        assert softmax((2,), x, y, x.shape[1], function="function_apart") == 0
+        assert not mock or (b"reqnctapercluster" in mock.last_ptx) == (y is outputs[0])
+        monkeypatch.setenv("MOCK_CUDA_NO_CLUSTERS", "1")
+    np.testing.assert_allclose(outputs[0], np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+    assert np.array_equal(*outputs)
+
+
 @pytest.mark.parametrize("name", ["load", "driver", "launch", "Guard", "aligned", "words"])
 def test_a_function_named_like_something_in_its_own_launcher(name, tmp_path):
     move = build(tmp_path, STRIDED_KERNEL, "--kernel", "move", "--signature", "*i32, *i32, 32, 1, 32, 1", name=name)

@@ -1,9 +1,12 @@
 """Programs that a cluster shares: right, and with the bits that one CTA gives."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import run_python
+from mock_driver import MOCK_FOLDER, needs_mock
 from test_grids import AS_LAUNCHED, normal, results
 
 import naiad
@@ -244,3 +247,41 @@ def test_recurrences_that_need_their_order(ptx_target, kind):
         return needs_its_order[(1,)](x, out, x.size, kind, num_warps=1, **options)
 
     check_cluster(ptx_target, None, launch, [np.float32([total, last])], 1e-5)
+
+
+# ---- Launches ----
+
+
+def on_mock_card(program, **environment):
+    start = "import naiad, harness, mock_driver, numpy, test_clusters as cases\n"
+    start += "naiad.JITFunction.run = harness.launch_on_card\n"
+    environment |= {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "NAIAD_PTXAS": "", "NAIAD_CACHE_DIR": ""}
+    done = run_python("-c", start + program, extra_path=Path(__file__).parent, **environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+@needs_mock
+def test_a_launch_does_without_a_cluster_where_it_must():
+    program = """
+x = cases.normal("float32", 2, 16384)
+for cooperative in False, True:
+    y, logs = numpy.zeros_like(x), numpy.zeros(2, numpy.float32)
+    cases.online_softmax[(2,)](x, y, logs, 16384, 1.0, "plain", 128, num_warps=1, launch_cooperative_grid=cooperative)
+    assert numpy.allclose(y, cases.softmax_of(x))
+    print(b"reqnctapercluster" in mock_driver.mock_state().last_ptx, logs.tobytes().hex())
+"""
+    lines = on_mock_card(program) + on_mock_card(program, MOCK_CUDA_NO_CLUSTERS="1")
+    uses, bits = zip(*map(str.split, lines), strict=True)
+    assert (uses, len(set(bits))) == (("True", "False", "False", "False"), 1)
+
+
+@needs_mock
+def test_every_batch_size_of_a_row_kernel_together_needs_three_schedules():
+    program = """
+x, y, logs = (numpy.zeros(16, numpy.float32) for _ in range(3))
+for rows in range(1, 4097):
+    cases.online_softmax[(rows,)](x, y, logs, 128256, 1.0, "plain", 4096)
+    print(hash(mock_driver.mock_state().last_ptx))
+"""
+    assert len(set(on_mock_card(program, MOCK_CUDA_IDLE="1"))) == 3

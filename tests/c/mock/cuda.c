@@ -533,6 +533,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (!grid_x || !grid_y || !grid_z || block_y != 1 || block_z != 1 || extra ||
         shared_bytes > (unsigned)function->shared_limit)
         return CUDA_ERROR_INVALID_VALUE;
+    if (getenv("MOCK_CUDA_NO_CLUSTERS") && strstr(function->ptx, ".reqnctapercluster"))
+        return CUDA_ERROR_INVALID_CLUSTER_SIZE;
     mock.launches++;
     mock.last_stream = stream;
     mock.last_ptx = function->ptx;

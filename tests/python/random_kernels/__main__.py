@@ -27,6 +27,7 @@ def parse_options():
     parser.add_argument("files", nargs="*", type=Path, help="cases to run in place of random ones")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--step", type=int, default=1, help="between seeds; odd ones get random schedules")
     parser.add_argument("--families", nargs="+", choices=FAMILIES)
     parser.add_argument("--same-bits", action="store_true", help="compare the grid schedules, on floats that round")
     parser.add_argument("--modest", action="store_true", help="no large dots, which take long to assemble")
@@ -138,7 +139,7 @@ def main():
     os.environ.update(NAIAD_VERIFY="1", NAIAD_CACHE_DIR="", CUDA_CACHE_DISABLE="1", OPENBLAS_NUM_THREADS="1")
     os.environ.setdefault("NAIAD_SIM_SEED", "1")
     options = parse_options()
-    run, seeds = Run(options), range(options.first, options.first + options.count)
+    run, seeds = Run(options), range(options.first, options.first + options.count * options.step, options.step)
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(run.try_file, options.files) if options.files else pool.map(run.try_seed, seeds))
     run.report()
