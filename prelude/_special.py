@@ -97,21 +97,23 @@ def _normcdf(x):
     return tl.where(_abs(z) < 0.5, _fma(_erf_near_zero(z), 0.5, 0.5), tl.where(x > 0, 1.0 - tail, tail))
 
 
-def _outer_erfinv_ratio(complement, reach):
-    w = -_natural_log(complement)
+def _outer_erfinv_ratio(w, complement, reach):
+    if reach > 8.0:  # the complement may be subnormal
+        w = -_natural_log(complement)
     tails = [piece for piece in _erfinv_tail_pieces(w) if piece[0] < reach]
     ratio = _piecewise(w, _erfinv_pieces(w)[1:])
     if len(tails):
         ratio = tl.where(w < 16.0, ratio, _piecewise(_sqrt(w), tails))
-    return tl.where(complement == 0, float("inf"), ratio)
+    return tl.where(complement > 0, ratio, tl.where(complement == 0, float("inf"), float("nan")))
 
 
 def _inverse_erf(x, complement, reach):
     """erfinv(x), given 1 - x^2. Its ratio to x is smooth in w = -log(1 - x^2), and sqrt(w) stays below `reach`."""
     pieces = _erfinv_pieces(x)
-    ratio = _piecewise(-_log_of_normal(complement), pieces[:1])
-    is_inner = complement > 2.718281828459045 ** -pieces[1][0]
-    return x * _patched(ratio, ~is_inner, lambda: _outer_erfinv_ratio(complement, reach), seldom=True)
+    w = -_log_of_normal(complement)
+    is_outer = ~(complement > 2.718281828459045 ** -pieces[1][0])
+    ratio = _piecewise(w, pieces[:1])
+    return x * _patched(ratio, is_outer, lambda: _outer_erfinv_ratio(w, complement, reach), seldom=reach > 4.0)
 
 
 def _erfinv(x):
