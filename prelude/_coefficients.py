@@ -71,12 +71,6 @@ def _log_sqrt_two_pi(x):
     return (0.9189385332046728, -3.8782941580672414e-17)
 
 
-def _inverse_sqrt_pi(x):
-    if x.dtype == tl.float32:
-        return (0.564189612865448, -2.9317691385699618e-08)
-    return (0.5641895835477563, 7.66772980658294e-18)
-
-
 def _turns_per_radian(x):
     if x.dtype == tl.float32:
         return (0x00000000, 0x28BE60DB, 0x9391054A, 0x7F09D5F4, 0x7D4D3770, 0x36D8A566, 0x4F10E410, 0x7F9458EA)

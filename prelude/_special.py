@@ -8,7 +8,6 @@ from ._coefficients import (
     _erfinv_pieces,
     _erfinv_tail_pieces,
     _inverse_gamma_coefficients,
-    _inverse_sqrt_pi,
     _lgamma_pieces,
     _log2_erfc_coefficients,
     _log_sqrt_two_pi,
@@ -29,6 +28,7 @@ from ._floats import (
     _exact_sum,
     _fma,
     _is_finite,
+    _is_infinite,
     _moderate_quotient,
     _multiply,
     _negate,
@@ -55,10 +55,11 @@ def _erf(x):
     return _copysign(tl.where(a < 1.0, _erf_near_zero(a), 1.0 - tl.exp2(exponent)), x)
 
 
-def _scaled_erfc(a):
-    """exp(a^2) erfc(a) for a from 0 to 2^60. Times 1 + 2a it is nearly flat in (a - 3) / (a + 3)."""
-    excess = _polynomial(_moderate_quotient(a - 3.0, a + 3.0, "nearest"), _erfcx_coefficients(a))
-    inverse = _moderate_quotient(1.0, a + 0.5)
+def _scaled_erfc(a, may_be_huge=False):
+    """exp(a^2) erfc(a) for a finite a >= 0. Times 1 + 2a it is nearly flat in (a - 3) / (a + 3), out to infinity."""
+    bounded = _at_most(a, 2.0**60) if may_be_huge else a
+    excess = _polynomial(_moderate_quotient(bounded - 3.0, bounded + 3.0, "nearest"), _erfcx_coefficients(a))
+    inverse = 1.0 / (a + 0.5) if may_be_huge else _moderate_quotient(1.0, a + 0.5)
     guess = _fma(excess, 0.5 * inverse, 0.5 * inverse)
     residual = _fma(guess, -0.5, _fma(excess, 0.5, _fma(_negate(guess), a, 0.5)))
     return _fma(residual, inverse, guess)
@@ -80,9 +81,8 @@ def _gaussian_times(a, spread, factor):
 
 def _erfcx(x):
     a = _abs(x)
-    positive = tl.where(a < 2.0**-60, 1.0, _scaled_erfc(_at_most(a, 2.0**60)))
-    result = _patched(positive, x < 0, lambda: _gaussian_times(_within_reach(x, 1.0), 1.0, 2.0) - positive)
-    return _patched(result, x > 2.0**60, lambda: _divide(_inverse_sqrt_pi(x)[0], x), seldom=True)
+    positive = tl.where(a < 2.0**-60, 1.0, tl.where(_is_infinite(a), 0.0, _scaled_erfc(a, may_be_huge=True)))
+    return _patched(positive, x < 0, lambda: _gaussian_times(_within_reach(x, 1.0), 1.0, 2.0) - positive)
 
 
 def _erfc(x):

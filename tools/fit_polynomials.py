@@ -210,7 +210,6 @@ TABLES: dict[str, Any] = {
     "half_pi": constant(mp.pi / 2, 3),
     "two_over_pi": constant(2 / mp.pi),
     "log_sqrt_two_pi": constant(mp.log(2 * mp.pi) / 2),
-    "inverse_sqrt_pi": constant(1 / mp.sqrt(mp.pi)),
     "turns_per_radian": PerType(turns_per_radian),
     "exp_coefficients": Polynomial(lambda r: (mp.expm1(r) - r) / r**2, -0.347, 0.347, lambda r: r * r / mp.expm1(r)),
     "sinh_coefficients": odd_series(mp.sinh, 1),

@@ -96,6 +96,7 @@ static const Stage cpu_stages[] = {
     {"expand-boxes",         .pass = expand_boxes},
     {"simplify",             .pass = simplify},
     {"carry-scalars",        .pass = carry_scalars},
+    {"flatten",              .pass = cpu_flatten},
     {"mirror",               .pass = cpu_mirror},
     {"drop-accumulators",    .pass = cpu_drop_accumulators},
     {"legalize",             .pass = cpu_legalize},

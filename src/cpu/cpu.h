@@ -25,6 +25,8 @@ typedef struct {
     int nassertions;
 } CpuProgram;
 
+/* Do short masked work for every element, without testing whether any needs it. */
+void cpu_flatten(Kernel *kernel);
 /* Reverse the axes of every tile, if more accesses are then contiguous along their last. */
 void cpu_mirror(Kernel *kernel);
 /* Where a loop only accumulates a tile that is then reduced along its rows, reduce on each trip instead. */

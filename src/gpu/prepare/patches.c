@@ -1,11 +1,7 @@
-/* A tile has no branch for each element, so a case that is long and not always needed is written
- *
- *     if any(mask):
- *         x = where(mask, f(y), x)
- *
- * which costs a reduction over the CTA. If f is lanewise, the test cannot change any element. So this becomes a PATCH,
- * in which each thread branches for itself. Inside f, a branch of the same form is a plain one on scalars, and so is
- * `while any(mask): x = where(mask, g(x), x)`. */
+/* Masked work (analysis/masked.h) costs a reduction over the CTA. If it is lanewise, the test cannot change any
+ * element. So it becomes a PATCH, in which each thread branches for itself, and masked work within is plain control
+ * flow. */
+#include "analysis/masked.h"
 #include "gpu/prepare/prepare.h"
 #include "ir/rewrite.h"
 #include "opt/opt.h"
@@ -20,52 +16,6 @@ typedef struct {
     Values inputs;
     Values repeated; /* made outside from an input, and not worth a register */
 } Finder;
-
-/* The mask of which a condition says that some element is set, or NULL. */
-static Value *tested_mask(const Value *condition)
-{
-    const Inst *test = defined_by(condition, OP_NE);
-    const Inst *inst = test && is_constant(test->args[1], 0) ? defined_by(test->args[0], OP_REDUCE) : NULL;
-    while (inst && (inst->op == OP_RESHAPE || inst->op == OP_REDUCE)) {
-        const Inst *combiner = inst->op == OP_REDUCE ? simple_combiner(inst) : NULL;
-        if (inst->op == OP_REDUCE && !(combiner && (combiner->op == OP_OR || combiner->op == OP_MAX)))
-            return NULL;
-        inst = inst->args[0]->def;
-    }
-    return inst && inst->op == OP_CAST && inst->args[0]->type.scalar == TY_I1 ? inst->args[0] : NULL;
-}
-
-static const Block *work_of(const Inst *control)
-{
-    return control->blocks[control->op == OP_WHILE];
-}
-
-/* What result `i` is if the work is not done. */
-static Value *unchanged(const Inst *control, int i)
-{
-    return control->op == OP_WHILE ? loop_carried(control).param[i] : control->blocks[1]->last->args[i];
-}
-
-/* Of an IF or a WHILE of the forms above, or NULL. */
-static Value *mask_of(const Inst *control)
-{
-    bool is_if = control->op == OP_IF;
-    if (is_if ? control->blocks[1]->first->op != OP_YIELD : control->op != OP_WHILE)
-        return NULL;
-    Value *mask = tested_mask(is_if ? control->args[0] : control->blocks[0]->last->args[0]);
-    for (int i = 0; mask && i < control->nresults; i++) {
-        const Inst *select = defined_by(work_of(control)->last->args[i], OP_SELECT);
-        if (!select || select->args[0] != mask || select->args[2] != unchanged(control, i))
-            return NULL;
-    }
-    return control->nresults && !has_effects(control) ? mask : NULL;
-}
-
-/* What result `i` is where the mask is set. */
-static Value *changed(const Inst *control, int i)
-{
-    return work_of(control)->last->args[i]->def->args[1];
-}
 
 /* ---- Whether the work is lanewise ---- */
 
@@ -104,14 +54,14 @@ static void find_lanewise(Finder *f, const Block *block);
 
 static bool take_control(Finder *f, const Inst *control)
 {
-    Value *mask = mask_of(control);
+    Value *mask = guarding_mask(control);
     if (!mask || (control->op == OP_WHILE && !take_operands(f, control)))
         return false;
     for (int i = 0; i < control->blocks[0]->nparams; i++)
         f->is_lanewise[control->blocks[0]->params[i]->id] = true;
     for (int i = 0; i < control->nblocks; i++)
         find_lanewise(f, control->blocks[i]);
-    return take_operands(f, work_of(control)->last);
+    return take_operands(f, masked_work(control)->last);
 }
 
 static void find_lanewise(Finder *f, const Block *block)
@@ -139,7 +89,7 @@ static void yield_changed(Rewriter *r, const Inst *control)
 {
     Value **values = NEW_ARRAY(r->b.kernel->ctx, Value *, control->nresults);
     for (int i = 0; i < control->nresults; i++)
-        values[i] = rewritten(r, changed(control, i));
+        values[i] = rewritten(r, changed_result(control, i));
     build_yield(&r->b, control->nresults, values);
 }
 
@@ -155,15 +105,15 @@ static void scalarize_control(Rewriter *r, const Inst *control)
         for (int j = 0; j < old->nparams; j++)
             rewrite_as(r, old->params[j], blocks[i]->params[j]);
         rewrite_contents(r, old);
-        if (old == work_of(control))
+        if (old == masked_work(control))
             yield_changed(r, control);
         else if (is_if)
             copy_inst(r, old->last);
         else
-            build_yield(b, 1, (Value *[]){rewritten(r, mask_of(control))});
+            build_yield(b, 1, (Value *[]){rewritten(r, guarding_mask(control))});
     }
     b->block = outer;
-    Value **args = rewritten_list(r, control->nargs, is_if ? (Value *[]){mask_of(control)} : control->args, 0);
+    Value **args = rewritten_list(r, control->nargs, is_if ? (Value *[]){guarding_mask(control)} : control->args, 0);
     Inst *made = build_inst(b, control->op, control->nargs, args, control->nresults, types, NULL);
     for (int i = 0; i < 2; i++)
         attach_block(made, blocks[i]);
@@ -226,7 +176,7 @@ static Block *scalar_block(Rewriter *r, Finder *f, const Inst *branch, Values *a
 static bool make_patch(Rewriter *r, Inst *inst)
 {
     Finder *f = r->data;
-    Value *mask = inst->op == OP_IF ? mask_of(inst) : NULL;
+    Value *mask = inst->op == OP_IF ? guarding_mask(inst) : NULL;
     if (!mask)
         return false;
     *f = (Finder){.ctx = f->ctx, .block = inst->blocks[0], .shape = &mask->type, .is_lanewise = f->is_lanewise};
@@ -237,7 +187,7 @@ static bool make_patch(Rewriter *r, Inst *inst)
     Type *types = NEW_ARRAY(f->ctx, Type, inst->nresults);
     PUSH(f->ctx, args, rewritten(r, mask));
     for (int i = 0; i < inst->nresults; i++) {
-        PUSH(f->ctx, args, rewritten(r, unchanged(inst, i)));
+        PUSH(f->ctx, args, rewritten(r, unchanged_result(inst, i)));
         types[i] = inst->results[i]->type;
     }
     Block *block = scalar_block(r, f, inst, &args);
@@ -251,7 +201,7 @@ static bool make_patch(Rewriter *r, Inst *inst)
 
 static bool may_be_patch(const Inst *inst)
 {
-    return inst->op == OP_IF && mask_of(inst);
+    return inst->op == OP_IF && guarding_mask(inst);
 }
 
 void make_patches(Kernel *kernel)
