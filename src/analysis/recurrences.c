@@ -315,7 +315,7 @@ static void add_product(const Finder *f, Terms *terms, Value *const *factors)
 static void add_terms(const Finder *f, Terms *terms, const Value *value, int depth)
 {
     const Inst *def = form_of(f, value).kind == TANGLED && depth ? value->def : NULL;
-    Op op = def ? def->op : OP_COUNT;
+    Op op = def && def->attr.rounding <= ROUND_NEAREST ? def->op : OP_COUNT;
     if (value == terms->own) {
         terms->times_own++;
     } else if (op == OP_ADD) {

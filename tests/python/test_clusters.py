@@ -11,6 +11,7 @@ from test_grids import AS_LAUNCHED, normal, results
 
 import naiad
 import naiad.language as tl
+from naiad.language.extra import libdevice
 
 BY_TILES, BY_TRIPS = "share the tiles", "take runs of trips"
 
@@ -247,6 +248,25 @@ def test_recurrences_that_need_their_order(ptx_target, kind):
         return needs_its_order[(1,)](x, out, x.size, kind, num_warps=1, **options)
 
     check_cluster(ptx_target, None, launch, [np.float32([total, last])], 1e-5)
+
+
+@naiad.jit
+def sum_in_order(X, Out, n, ROUNDS_UP: tl.constexpr):
+    total = tl.zeros((32,), tl.float32)
+    for row in range(n):
+        x = tl.load(X + row * 32 + tl.arange(0, 32))
+        total = libdevice.add_ru(total, x) if ROUNDS_UP else total + x
+    tl.store(Out + tl.arange(0, 32), total)
+
+
+@pytest.mark.parametrize("rounds_up", [False, True])
+def test_a_sum_whose_rounding_was_asked_for_keeps_its_order(ptx_target, rounds_up):
+    x, out, total = normal("float32", 300, 32), np.zeros(32, np.float32), np.zeros(32, np.float32)
+    for row in x:
+        exact, total = total.astype(np.float64) + row, total + row
+        total = np.where(rounds_up & (total < exact), np.nextafter(total, np.inf), total)
+    sum_in_order[(1,)](x, out, len(x), rounds_up, enable_fp_fusion=rounds_up, naiad_schedule="+clusters")
+    np.testing.assert_array_equal(out, total)
 
 
 # ---- Launches ----

@@ -116,6 +116,8 @@ RunPlan *plan_runs(const Kernel *kernel, const Schedule *s, const ValueFacts *fa
                       NEW_ARRAY(s->ctx, int, loop->nresults)};
     if (!plan->recurrences || !share_sums(s, plan) || !stores_move_on(plan, facts, loop->blocks[0]))
         return NULL;
+    if (rounds_by_runs(plan) && !s->options->fuse_products)
+        return NULL;
     int bytes = bytes_per_trip(s, loop), usual = tuning->cluster.usual_run;
     while (plan->trips < usual
                ? plan->trips * bytes < tuning->cluster.run_bytes || plan->elements > tuning->small_elements

@@ -230,7 +230,7 @@ void consider_splitting(Kernel *kernel, Schedule *s)
     /* Parts that need nothing from one another come first, if there are enough. */
     bool has_enough = has_dots ? ladder.count
                                : !drawback && 1 << ladder.count >= tuning_of(s)->cluster.ctas &&
-                                     bytes_per_trip(s, loop) > tuning_of(s)->split.tiny_bytes;
+                                     bytes_per_trip(s, loop) > tuning_of(s)->cluster.thin_bytes;
     int offered = !has_enough && !obstacle && consider_cluster(kernel, s, effects, loop);
     if (offered && !to_parts && ladder.count)
         to_parts = "a cluster has more CTAs";

@@ -100,7 +100,7 @@ UnrollPlan choose_grouping(Schedule *s, const Inst *loop)
         has_wgmma(s, body))
         return (UnrollPlan){0};
     while ((together < tuning->split.grouped_trips && 2 * together * bytes <= tuning->split.grouped_bytes) ||
-           (together < tuning->split.most_tiny_trips && 2 * together * bytes <= tuning->split.tiny_bytes))
+           (together < tuning->split.most_tiny_trips && bytes <= tuning->split.tiny_bytes))
         together *= 2;
     if (together == 1 || !decide(s, USE_UNROLLING, loop->loc, NULL, NULL))
         return (UnrollPlan){0};

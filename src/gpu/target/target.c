@@ -96,14 +96,15 @@ static const Tuning hopper_tuning = {
             .grouped_trips = 4,
             .grouped_bytes = 20000,  /* leaves five stages or more */
             .deepened_bytes = 32768, /* outlast the 400 cycles that a producer needs for a trip */
-            .most_tiny_trips = 16,   /* go together, if they load */
-            .tiny_bytes = 2048,      /* no more than this: the stages alone would keep too little in flight */
+            .most_tiny_trips = 16,   /* go together, if each loads */
+            .tiny_bytes = 512,       /* no more than this: the stages alone would keep too little in flight */
         },
     .cluster =
         {
             .ctas = 8,            /* the most that every card and every part of one can place */
             .warps = 64,          /* in all of them: more would spend their time at barriers */
             .thread_bytes = 128,  /* of one load, up to which a CTA gives up warps for that */
+            .thin_bytes = 2048,   /* in a trip: parts of its tiles would spend all their time on the trips themselves */
             .sms_for_each = 2,    /* program: several of the CTAs can share an SM */
             .tile_bytes = 65536,  /* that a program with no loop must load, to repay the exchanges */
             .blind_bytes = 16384, /* in a trip, which repay them though the launch cannot tell the trips */

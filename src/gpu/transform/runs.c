@@ -122,7 +122,8 @@ static void end_run_if(Builder *b, const Dealer *d, Value *ends, Values *next)
     b->block = outer;
     if (!kept.count)
         return;
-    Inst *choice = build_inst(b, OP_IF, 1, &ends, kept.count, types_of(b->kernel->ctx, &kept), NULL);
+    Inst *choice =
+        build_inst(b, OP_IF, 1, &ends, kept.count, types_of(b->kernel->ctx, &kept), &(Attr){.count = d->plan->trips});
     attach_block(choice, branches[0]);
     attach_block(choice, branches[1]);
     for (int i = 0, n = 0; i < count; i++) {

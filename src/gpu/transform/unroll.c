@@ -95,7 +95,8 @@ void unroll_loops(Kernel *kernel, Schedule *s)
 typedef struct {
     Schedule *s;
     const int *uses;
-    Value *is_real; /* of the trip being built, or NULL if it is sure to be */
+    Value *is_real;      /* of the trip being built, or NULL if it is sure to be */
+    int built, together; /* trips of the group so far, and in all */
 } Grouper;
 
 static void build_masked_trip(Rewriter *r, const Inst *loop, Value *index, Value **state, Value *is_real)
@@ -118,6 +119,8 @@ static void build_masked_trip(Rewriter *r, const Inst *loop, Value *index, Value
 static void build_groups(Rewriter *r, const Inst *loop, int together)
 {
     Builder *b = &r->b;
+    Grouper *g = r->data;
+    g->together = together;
     Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
     Value *step = args.items[FOR_STEP];
     args.items[FOR_STEP] = build_with_int(b, OP_MUL, step, together);
@@ -128,9 +131,11 @@ static void build_groups(Rewriter *r, const Inst *loop, int together)
     Value *left = build_binary(b, OP_SUB, args.items[FOR_STOP], params[0]);
     for (int trip = 0; trip < together; trip++) {
         Value *offset = build_with_int(b, OP_MUL, step, trip), *index = build_binary(b, OP_ADD, params[0], offset);
+        g->built = trip + 1;
         bool is_sure = !trip || (has_fixed_trips(loop) && most_trips(loop) % (uint64_t)together == 0);
         build_masked_trip(r, loop, index, state.items, is_sure ? NULL : build_binary(b, OP_LT, offset, left));
     }
+    g->together = 0;
     Value **results = close_for(b, &args, &state, loop->attr.stages);
     for (int i = 0; i < loop->nresults; i++)
         rewrite_as(r, loop->results[i], results[i]);
@@ -139,6 +144,12 @@ static void build_groups(Rewriter *r, const Inst *loop, int together)
 static bool group_inst(Rewriter *r, Inst *inst)
 {
     const Grouper *g = r->data;
+    if (g->together && inst->op == OP_IF && inst->attr.count && g->built % min_int(g->together, inst->attr.count)) {
+        rewrite_contents(r, inst->blocks[1]);
+        for (int i = 0; i < inst->nresults; i++)
+            rewrite_as(r, inst->results[i], rewritten(r, inst->blocks[1]->last->args[i]));
+        return true;
+    }
     if (g->is_real && (inst->op == OP_LOAD || inst->op == OP_STORE)) {
         Value **args = rewritten_list(r, inst->nargs, inst->args, 0);
         const Type *type = &args[ARG_MASK]->type;
@@ -160,6 +171,6 @@ void group_trips(Kernel *kernel, Schedule *s)
 {
     if (!s->fit.is_alone)
         return;
-    rewrite_kernel(kernel, group_inst, &(Grouper){s, count_uses(kernel), NULL});
+    rewrite_kernel(kernel, group_inst, &(Grouper){s, .uses = count_uses(kernel)});
     remove_dead_code(kernel);
 }
