@@ -158,6 +158,7 @@ static void execute(Machine *m, const Inst *inst)
     case OP_RECEIVE_SUMS: fail(m->ctx, inst->loc, "only the simulator runs an issuing warp");
     case OP_EXCHANGE:
     case OP_CLUSTER_BARRIER: fail(m->ctx, inst->loc, "only the simulator runs a cluster");
+    case OP_GATE: fail(m->ctx, inst->loc, "only the simulator runs a producer that waits for stores");
     case OP_REDUCE:
     case OP_SCAN: run_combination(m, inst); break;
     case OP_HISTOGRAM: run_histogram(m, inst); break;
@@ -197,6 +198,7 @@ static void execute(Machine *m, const Inst *inst)
     case OP_IS_PRODUCER: *result(m, inst, 0) = false; break;
     case OP_AWAIT_EARLIER:
     case OP_LAUNCH_DEPENDENTS:
+    case OP_OFFER_TILE:
     case OP_SCHEDULER:
     case OP_BARRIER:
     case OP_YIELD: break;

@@ -107,7 +107,9 @@ static GridRule grid_rule(const Schedule *s)
                      .nalternatives = s->nalternatives,
                      .coordinates = s->coordinates,
                      .is_widened = s->fit.widening != NULL,
-                     .is_offset = s->fit.is_offset};
+                     .is_offset = s->fit.is_offset,
+                     .pairs_up = s->multicast_tiles != 0,
+                     .odd_maps = s->pairs_if_odd ? s->multicast_tiles : 0};
     memcpy(rule.alternatives, s->alternatives, sizeof rule.alternatives);
     for (int i = 0; i < rule.nalternatives; i++)
         rule.alternatives[i].takes_last_wave &= s->splits_last_wave;
@@ -139,7 +141,7 @@ GpuProgram gpu_emit(Kernel *kernel, Schedule *s, bool explains)
         give_up_tcgen05(s, "the sums and operands exceed the 512 columns of tensor memory");
     remove_unused_steps(&code);
     coalesce_moves(&code);
-    int registers = peak_registers(&code, l.sync->consumers ? l.sync->consumers : code.root);
+    int registers = peak_registers(&code, l.sync->consumers ? l.sync->consumers : code.root, &s->loop_registers);
     int shared_bytes = allocate_shared(&code);
     choose_occupancy(s, kernel, registers, shared_bytes);
     synchronize(&code);

@@ -3,6 +3,7 @@
  *
  *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
  *                           With attr.decodes_b, each warp computes the elements of B that it needs.
+ *                           With attr.holds_a, wgmma takes from registers an A that no trip changes.
  *                           A wgmma with attr.count is issued in so many parts of K, each decoded in its turn.
  *                           With attr.tcgen05, it is scheduled as a wgmma, but Blackwell's tensor cores compute it.
  *                           They also take a and b as a BLOCK_SCALED has them, with the two scales after c.
@@ -47,7 +48,10 @@
      * that much of the slot, and the rest with zeros. It reads the last so many rows and columns of a whole tile that \
      * starts at the offset, in elements past the pointer. */ \
     X(RING_TMA,     "ring_tma",     7,        EFFECT) \
-    /* The same for an unaligned ring, by the threads, which read the first rows and columns. Rows are at least 16 bytes \
+    /* The same operands, and whether there is to be such a fill. A trip has up to MAX_OFFERS in a row, in front of its \
+     * fills. If the other CTA of a pair offers the same tile, they share one fill. */ \
+    X(OFFER_TILE,   "offer_tile",   8,        EFFECT) \
+    /* A RING_TMA for an unaligned ring, by the threads, which read the first rows and columns. Rows are at least 16 bytes \
      * apart. A last i1 says whether the array goes on for 16 bytes past all that is read. */ \
     X(RING_ROWS,    "ring_rows",    8,        EFFECT) \
     \
@@ -64,6 +68,15 @@
     X(PIPE_COMMIT,  "pipe_commit",  VARIADIC, EFFECT) /* all its fills are started */ \
     X(PIPE_WAIT,    "pipe_wait",    VARIADIC, EFFECT) /* gives the next slot, once its fills have landed */ \
     X(PIPE_RELEASE, "pipe_release", VARIADIC, EFFECT) /* gives back the slot before that one */ \
+    \
+    /* A gate orders one STORE with a producer's reads. The other ops take it, and OPEN and AWAIT then the u64 addresses \
+     * of a first byte and past a last. The producer opens it in the store's place, and awaits it before a read. */ \
+    X(GATE,         "gate",         0,        EFFECT) \
+    X(GATE_OPEN,    "gate_open",    3,        EFFECT) \
+    X(GATE_PENDING, "gate_pending", 1,        EFFECT) /* an i1: false once the producer has seen it closed */ \
+    X(GATE_AWAIT,   "gate_await",   3,        EFFECT) /* if the addresses overlap, waits until it is closed */ \
+    X(GATE_ENTER,   "gate_enter",   1,        EFFECT) /* the consumers wait until it is open */ \
+    X(GATE_CLOSE,   "gate_close",   1,        EFFECT) \
     \
     /* An i1 that holds in the producer warpgroup, and steers the one IF of a warp-specialized kernel's body. */ \
     X(IS_PRODUCER,  "is_producer",  0,        PURE) \
@@ -93,6 +106,6 @@
     X(NEXT_PROGRAM, "next_program", 0,        EFFECT)
 /* clang-format on */
 
-enum { FIRST_TAG = 0x80, TAG_COUNT = 0x80, TAGGED_GROUPS = 8 };
+enum { FIRST_TAG = 0x80, TAG_COUNT = 0x80, TAGGED_GROUPS = 8, MAX_OFFERS = 2 };
 
 #endif

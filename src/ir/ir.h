@@ -48,7 +48,7 @@ typedef struct {
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted, moderate, seldom;
 
     /* Set by the GPU back end: see gpu_ops.h. */
-    bool divergent, by_tma, transposed, decodes_b, tcgen05, in_place, for_wgmma, fences_proxy, ring, unaligned,
+    bool divergent, by_tma, transposed, decodes_b, holds_a, tcgen05, in_place, for_wgmma, fences_proxy, ring, unaligned,
         overtakes, has_order, is_early, overlaps;
     DotUnit unit;
     Division division;
@@ -115,6 +115,7 @@ enum {
     RECTANGLE_OPERANDS = RECTANGLE_WANTED + 2
 };
 enum { ROWS_FOLLOWED = RECTANGLE_OPERANDS, ROWS_OPERANDS };
+enum { OFFER_HOLDS = RECTANGLE_OPERANDS, OFFER_OPERANDS };
 enum { FOR_START, FOR_STOP, FOR_STEP, FOR_CARRIED };
 enum { BOX_BASE, BOX_VALUE, BOX_AXES };
 enum { BOX_EXTENT, BOX_STRIDE, BOX_OFFSET, BOX_ARGS_PER_AXIS };

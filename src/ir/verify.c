@@ -468,6 +468,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_FOR:
     case OP_WHILE: verify_loop(v, inst); break;
     case OP_RING_TMA:
+    case OP_OFFER_TILE:
     case OP_RING_ROWS: verify_bulk(v, inst); break;
     case OP_PIPE_ACQUIRE:
     case OP_PIPE_COMMIT:
@@ -481,6 +482,15 @@ static void verify_types(const Verifier *v, const Inst *inst)
         break;
     case OP_IS_ISSUER:
     case OP_IS_PRODUCER: require_scalar_in(v, results[0], ONLY(I1)); break;
+    case OP_GATE_OPEN:
+    case OP_GATE_PENDING:
+    case OP_GATE_AWAIT:
+    case OP_GATE_ENTER:
+    case OP_GATE_CLOSE:
+        require(v, defined_by(inst->args[0], OP_GATE), "expected a gate");
+        for (int i = 1; i < inst->nargs; i++)
+            require_scalar_in(v, inst->args[i], ONLY(U64));
+        break;
     case OP_PIPE: require(v, inst->attr.stages > 0, "needs a slot"); break;
     case OP_COPY_COMMIT:
     case OP_COPY_WAIT: verify_group_op(v, inst); break;
@@ -505,6 +515,8 @@ static int result_count(Op op)
     case OP_WHILE: return VARIADIC;
     case OP_ATOMIC:
     case OP_ATOMIC_CAS:
+    case OP_GATE:
+    case OP_GATE_PENDING:
     case OP_CLOCK:
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:

@@ -199,7 +199,8 @@ void coalesce_moves(Code *c);
 int allocate_shared(Code *c);
 void synchronize(Code *c);
 /* About how many 32-bit registers a thread needs in the scope. */
-int peak_registers(const Code *c, const Scope *scope);
+/* `before_epilogue` gets the same as far as the last wgmma. */
+int peak_registers(const Code *c, const Scope *scope, int *before_epilogue);
 
 typedef struct {
     const char *name;

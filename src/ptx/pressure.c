@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     Life *lives; /* by register id */
-    int position;
+    int position, last_product;
 } Survey;
 
 static bool is_source_of_variety(const Step *step)
@@ -50,6 +50,7 @@ static void visit(Survey *s, const Scope *scope)
     FOR_STEPS(step, scope) {
         int start = ++s->position;
         visit_step(s, step);
+        s->last_product = step->kind == STEP_TENSOR ? start : s->last_product;
         for (int i = 0; i < 2 && step->inner[i]; i++)
             if (!(step->inner[i]->flags & SCOPE_COLD))
                 visit(s, step->inner[i]);
@@ -58,7 +59,7 @@ static void visit(Survey *s, const Scope *scope)
     }
 }
 
-int peak_registers(const Code *c, const Scope *scope)
+int peak_registers(const Code *c, const Scope *scope, int *before_epilogue)
 {
     Survey s = {.lives = NEW_ARRAY(c->ctx, Life, c->registers.count)};
     /* The thread's number is read at the top, before any partition begins. */
@@ -75,6 +76,7 @@ int peak_registers(const Code *c, const Scope *scope)
     for (int i = 0; i <= s.position; i++) {
         live += change[i];
         peak = max_int(peak, live);
+        *before_epilogue = i <= s.last_product || !s.last_product ? peak / 32 : *before_epilogue;
     }
     return peak / 32;
 }

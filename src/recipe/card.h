@@ -75,12 +75,17 @@ static inline int launch_on_card(const CardCode *code, const LaunchOrder *order,
     unsigned x = packed.ctas[0], y = packed.ctas[1], z = packed.ctas[2];
     unsigned threads = (unsigned)order->recipe->threads, shared = (unsigned)order->recipe->shared_bytes;
     bool overlaps = order->recipe->is_dependent && code->driver->cuda_version >= CUDA_WITH_DEPENDENT_GRAPHS;
-    if (!order->cooperative && !overlaps)
+    if (!order->cooperative && !overlaps && !packed.in_pairs)
         return code->driver->launch(code->function, x, y, z, threads, 1, 1, shared, order->stream, order->parameters,
                                     NULL);
     /* A cooperative launch may need the whole card, and so overlaps nothing. */
-    LaunchAttribute attribute = {order->cooperative ? LAUNCH_COOPERATIVE : LAUNCH_DEPENDENT, {1}};
-    LaunchConfig config = {{x, y, z}, {threads, 1, 1}, shared, order->stream, &attribute, 1};
+    LaunchAttribute attributes[] = {{order->cooperative ? LAUNCH_COOPERATIVE : LAUNCH_DEPENDENT, {1}},
+                                    {LAUNCH_CLUSTERS, {0}}};
+    for (int axis = 0; axis < 3; axis++)
+        attributes[1].value.extents[axis] = axis ? 1 : 2;
+    bool has_first = order->cooperative || overlaps;
+    LaunchConfig config = {{x, y, z},     {threads, 1, 1},         shared,
+                           order->stream, attributes + !has_first, (unsigned)(has_first + packed.in_pairs)};
     return code->driver->launch_configured(&config, code->function, order->parameters, NULL);
 }
 

@@ -33,13 +33,14 @@ enum {
 enum { FUNCTION_MAX_THREADS = 0, FUNCTION_LOCAL_BYTES = 3, FUNCTION_REGISTERS = 4, FUNCTION_DYNAMIC_SHARED = 8 };
 enum { JIT_ERROR_LOG = 5, JIT_ERROR_LOG_SIZE = 6 };
 enum { CAPTURE_RELAXED = 2 };
-enum { LAUNCH_COOPERATIVE = 2, LAUNCH_DEPENDENT = 6 };
+enum { LAUNCH_COOPERATIVE = 2, LAUNCH_CLUSTERS = 4, LAUNCH_DEPENDENT = 6 };
 enum { KNOWN_CARDS = 64 };
 
 typedef struct {
     int id;
     union {
         int flag;
+        unsigned extents[3];
         uint64_t whole[8];
     } value;
 } LaunchAttribute;

@@ -27,6 +27,8 @@ typedef struct {
     Coordinates coordinates;                    /* if tiles are merged, here or in an alternative */
     bool is_widened;                            /* they are here. The counts above then speak of merged programs */
     bool is_offset;                             /* its programs may start elsewhere than at 0 */
+    bool pairs_up;                              /* its CTAs multicast, if they are launched in clusters of two, */
+    int odd_maps; /* which pays only if the rows of the first so many tensor maps straddle sectors */
 } GridRule;
 
 /* `value` is that of the alternative's argument. */
@@ -38,19 +40,24 @@ static inline bool gains_from(const Alternative *alternative, const int64_t *gri
            value >= (uint64_t)alternative->least_value;
 }
 
-/* Merged programs take whole rounds of the card, and members that lie outside the box take time too. Most must
- * lie inside it, or nothing is shared. */
-static inline bool gains_from_box(const Coordinates *c, const ProgramBox *box, int percent, const int64_t *grid,
-                                  int multiprocessors)
+/* Most members must lie inside the box, or nothing is shared. */
+static inline bool fills_members(const Coordinates *c, const ProgramBox *box)
 {
-    int64_t merged[3];
+    bool fills = true;
     for (int i = 0; i < c->count; i++)
-        if (2 * (int64_t)box->extents[i] <= c->merged[i])
-            return false;
-    merge_grid(c, box, grid, merged);
-    int64_t places = ((merged[0] * merged[1] * merged[2] - 1) / multiprocessors + 1) * multiprocessors;
-    int64_t programs = ((grid[0] * grid[1] * grid[2] - 1) / multiprocessors + 1) * multiprocessors;
-    return (double)places * c->merged[0] * c->merged[1] * percent < 100 * (double)programs;
+        fills = fills && 2 * (int64_t)box->extents[i] > c->merged[i];
+    return fills;
+}
+
+static inline int64_t count_rounds(const int64_t *grid, int multiprocessors)
+{
+    return (grid[0] * grid[1] * grid[2] - 1) / multiprocessors + 1;
+}
+
+/* Whether a grid takes longer than so many rounds of merged programs, whose members take time even outside the box. */
+static inline bool outlasts(const Coordinates *c, int64_t rounds, int percent, const int64_t *grid, int multiprocessors)
+{
+    return (double)rounds * c->merged[0] * c->merged[1] * percent < 100 * (double)count_rounds(grid, multiprocessors);
 }
 
 /* The end of a grid, from `first` on, and the grid before that. */

@@ -11,7 +11,7 @@
 
 #include "recipe/grid.h"
 
-enum { TMA_RANK = 5, TMA_MAP_BYTES = 128, TMA_ALIGNMENT = 16, RECIPE_MAPS = 16 };
+enum { TMA_RANK = 5, TMA_MAP_BYTES = 128, TMA_ALIGNMENT = 16, RECIPE_MAPS = 16, L2_SECTOR_BYTES = 32 };
 
 /* Code suits the arguments that have, of the facts that `matter`, just those that `hold`. It is right, though perhaps
  * slower than need be, for those that have more. */
@@ -95,10 +95,14 @@ static inline bool wants_alternative(const LaunchRecipe *recipe, const Alternati
     const Coordinates *c = &recipe->grid.coordinates;
     if (!gains_from(when, grid, words && when->least_value ? words[when->argument] : 0, multiprocessors))
         return false;
-    if (!when->percent || (c->ninputs && !words))
+    /* Too few programs for one round of merged ones are not worth a survey. */
+    if (!when->percent || (c->ninputs && !words) || !outlasts(c, 1, when->percent, grid, multiprocessors))
         return !when->percent;
     ProgramBox box = find_box(c, recipe->box_memos, words, grid);
-    return gains_from_box(c, &box, when->percent, grid, multiprocessors);
+    int64_t merged[3];
+    merge_grid(c, &box, grid, merged);
+    return fills_members(c, &box) &&
+           outlasts(c, count_rounds(merged, multiprocessors), when->percent, grid, multiprocessors);
 }
 
 /* ---- Tensor maps ---- */
@@ -159,7 +163,8 @@ typedef struct {
     __attribute__((__aligned__(TMA_MAP_BYTES))) char maps[RECIPE_MAPS][TMA_MAP_BYTES];
     uint32_t grid[GRID_PARAMETERS + BOX_PARAMETERS];
     uint32_t ctas[3];
-    MapFlaw flaw; /* if packing failed */
+    bool in_pairs; /* clusters of two along x */
+    MapFlaw flaw;  /* if packing failed */
 } PackedLaunch;
 
 /* Neighbouring SMs that read the same tile at the same time share one trip to L2. They go on doing so round after round
@@ -217,11 +222,16 @@ static inline bool pack_launch(const LaunchOrder *order, const LaunchSite *site,
         packed->ctas[0] = (packed->ctas[0] - 1) / (uint32_t)recipe->grid.merged + 1;
     if (recipe->grid.parts)
         packed->ctas[0] *= (uint32_t)recipe->grid.parts;
+    /* A few CTAs cannot keep L2 busy. */
+    packed->in_pairs =
+        recipe->grid.pairs_up && !order->cooperative && packed->ctas[0] % 2 == 0 &&
+        2 * (uint64_t)packed->ctas[0] * packed->ctas[1] * packed->ctas[2] > (uint64_t)site->multiprocessors;
     for (int i = 0; i < grid_parameters(&recipe->grid); i++)
         *next++ = &packed->grid[i];
     for (int i = 0; i < recipe->nmaps; i++) {
         TensorMapping mapping;
         derive_mapping(&recipe->maps[i], order->words, &mapping);
+        packed->in_pairs = packed->in_pairs && (i >= recipe->grid.odd_maps || mapping.strides[1] % L2_SECTOR_BYTES);
         bool is_aligned = mapping.base % TMA_ALIGNMENT == 0;
         MapFlaw flaw = {&recipe->maps[i], is_aligned ? site->encode_map(site->data, i, &mapping, packed->maps[i]) : 0};
         if (!is_aligned || flaw.status) {

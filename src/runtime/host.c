@@ -161,6 +161,7 @@ void host_simulate(Context *ctx, const SimProgram *program, const LaunchRecipe *
     SimBuffer *buffers = NEW_ARRAY(ctx, SimBuffer, plan->nparameters);
     SimLaunch run = {
         .grid = {packed.ctas[0], packed.ctas[1], packed.ctas[2]},
+        .cluster = packed.in_pairs ? 2 : 0,
         .threads = recipe->threads,
         .shared_bytes = recipe->shared_bytes,
         .params = text_string(&params),

@@ -205,9 +205,9 @@ static const char *add_recipe(Text *out, const LaunchRecipe *recipe, int number)
     const char *all_guards = add_array(out, "Guard", format_string(ctx, "guards_%d", number), &guards, recipe->nguards);
     const char *all_maps = add_array(out, "MapRecipe", format_string(ctx, "maps_%d", number), &maps, recipe->nmaps);
     const GridRule *grid = &recipe->grid;
-    const char *rule =
-        format_string(ctx, "{%d, %d, %d, 0, {{0, 0, 0, 0, 0, 0, 0}}, %s, %d, %d}", grid->residents, grid->merged,
-                      grid->parts, coordinates_text(ctx, &grid->coordinates), grid->is_widened, grid->is_offset);
+    const char *rule = format_string(
+        ctx, "{%d, %d, %d, 0, {{0, 0, 0, 0, 0, 0, 0}}, %s, %d, %d, %d, %d}", grid->residents, grid->merged, grid->parts,
+        coordinates_text(ctx, &grid->coordinates), grid->is_widened, grid->is_offset, grid->pairs_up, grid->odd_maps);
     const char *memos = grid->is_widened ? format_string(ctx, "naiad_boxes_%d", number) : "NULL";
     if (grid->is_widened)
         text_printf(out, "static BoxMemo %s[BOX_MEMOS];\n", memos);

@@ -265,6 +265,11 @@ void sim_finish_cluster(Machine *machine)
 
 void sim_launch(Context *ctx, const SimProgram *program, const SimLaunch *launch)
 {
+    if (launch->cluster) {
+        SimProgram *clustered = duplicate(ctx, program, sizeof *program);
+        clustered->cluster[0] = launch->cluster;
+        program = clustered;
+    }
     check_launch(ctx, program, launch);
     Machine *machine = create_machine(ctx, program, launch);
     uint64_t clusters = 1;

@@ -47,6 +47,7 @@ typedef struct {
     uint64_t loop_limit;
     /* If not 0, several clusters run at once, and this picks the order in which their warps take turns. */
     uint32_t seed;
+    uint32_t cluster;  /* blocks along x, for code that does not say; may be 0 */
     bool is_dependent; /* the kernel ahead may be running until a `griddepcontrol.wait` */
 } SimLaunch;
 

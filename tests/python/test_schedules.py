@@ -171,7 +171,7 @@ def test_spelling_is_right(row, forced, target, monkeypatch):
 
 def test_forcing_overrules_a_drawback_but_no_obstacle():
     assert re.search("persistence +yes", schedule_of("attention_d128", naiad_schedule="+persistence"))
-    refused = schedule_of("grouped_unhinted", naiad_schedule="+warp-specialization")
+    refused = schedule_of("grouped_unhinted", naiad_schedule="+warp-specialization,-gated-stores")
     assert re.search("warp-specialization +no: the kernel may write", refused)
 
 

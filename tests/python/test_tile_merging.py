@@ -177,8 +177,10 @@ def described(a, b, c, K):
 
 
 @on_hopper
-def test_descriptors(target):
-    m, n = (2100, 3096) if target.on_card else (130, 280)
+@pytest.mark.parametrize("shape", [(130, 280), (250, 200)])
+def test_descriptors(target, shape):
+    """The rows straddle sectors, so an even number of CTAs multicast."""
+    m, n = (16 * shape[0], 11 * shape[1]) if target.on_card else shape
     a, b = normal("float16", m, 72), normal("float16", n, 72)
 
     def launch(c, **options):
@@ -207,6 +209,17 @@ def test_sums_that_are_added_by_atomics(target):
         return split_k[down, across, 2](a, b, c, len(b), 96, **options)
 
     check_merging(launch, [77 + a.astype(np.int32) @ b.T.astype(np.int32)], (4, 8), 0)
+
+
+@on_hopper
+def test_tf32_keeps_its_bits_from_mma_sync_to_wgmma(target):
+    m, n = (2100, 3088) if target.on_card else (130, 208)
+    a, b = normal("float32", m, 48), normal("float32", 48, n)
+
+    def launch(c, **options):
+        return swizzled[(naiad.cdiv(m, 32) * naiad.cdiv(n, 32),)](a, b, c, m, n, 48, 32, 32, 4, **options)
+
+    check_merging(launch, [product(a, b)], (4, 8), 5e-2)
 
 
 # ---- Attention ----
@@ -256,11 +269,11 @@ def test_causal_attention(target, rows, warps):
         grid = length // rows, heads
         return causal_in_two_loops[grid](q, k, v, out, lse, length, rows, num_warps=warps, **options)
 
-    check_merging(launch, [x.astype(np.float32) for x in attended(q, k, v, length)], (128 // rows, 1), 3e-3)
+    check_merging(launch, [x.astype(np.float32) for x in attended(q, k, v, length)], (64 // rows, 1), 3e-3, by_tma=0)
 
 
 @naiad.jit
-def windows(Q, K, V, Out, Starts, WINDOW: tl.constexpr):
+def windows(Q, K, V, Out, Starts, WINDOW: tl.constexpr, KEYS: tl.constexpr):
     sequence, first = tl.program_id(0), tl.program_id(1) * 32
     base = tl.load(Starts + sequence)
     length = tl.load(Starts + sequence + 1) - base
@@ -269,8 +282,8 @@ def windows(Q, K, V, Out, Starts, WINDOW: tl.constexpr):
     rows, d = first + tl.arange(0, 32)[:, None], tl.arange(0, 64)[None, :]
     q = tl.load(Q + (base + rows) * 64 + d, rows < length, 0)
     acc, top, total = tl.zeros((32, 64), tl.float32), tl.full((32,), -1e30, tl.float32), tl.zeros((32,), tl.float32)
-    for n in range(tl.maximum(first - WINDOW, 0) // 32 * 32, tl.minimum(first + 32, length), 32):
-        keys = n + tl.arange(0, 32)
+    for n in range(tl.maximum(first - WINDOW, 0) // KEYS * KEYS, tl.minimum(first + 32, length), KEYS):
+        keys = n + tl.arange(0, KEYS)
         at, back = (base + keys[:, None]) * 64 + d, rows - keys[None, :]
         k, v = tl.load(K + at, keys[:, None] < length, 0), tl.load(V + at, keys[:, None] < length, 0)
         acc, top, total = attend(q, k, v, acc, top, total, (back >= 0) & (back < WINDOW))
@@ -278,22 +291,24 @@ def windows(Q, K, V, Out, Starts, WINDOW: tl.constexpr):
 
 
 @on_hopper
-def test_a_trip_that_a_program_would_not_make_leaves_it_untouched(target):
+@pytest.mark.parametrize(("keys", "members"), [(32, 2), (128, 4)])
+def test_a_trip_that_a_program_would_not_make_leaves_it_untouched(target, keys, members):
     """An infinite value times a weight of zero would show."""
-    lengths = [170, 40] * (150 if target.on_card else 1)
+    lengths = [220, 40] * (150 if target.on_card else 1)
     starts = np.cumsum([0, *lengths], dtype=np.int32)
     q, k, v = normal("float16", 3, starts[-1], 64)
     parts = [attended(q[a:b], k[a:b], v[a:b], 40)[0] for a, b in zip(starts, starts[1:], strict=False)]
     expected = np.concatenate(parts).astype(np.float32)
 
     def launch(out, **options):
-        return windows[(len(lengths), 7)](q, k, v, out, starts, 40, **options)
+        return windows[(len(lengths), 7)](q, k, v, out, starts, 40, keys, **options)
 
-    check_merging(launch, [expected], (4, 1), 3e-3)
+    check_merging(launch, [expected], (members, 1), 3e-3, by_tma=2 * (members == 4))
     v[127] = np.inf
     _, (out,) = results(launch, [expected], naiad_schedule="+tile-merging")
     assert np.isnan(out[96:127]).all()
-    np.testing.assert_allclose(out[:96], expected[:96], atol=3e-3)
+    untouched = slice(0, 96) if keys == 32 else slice(192, 220)
+    np.testing.assert_allclose(out[untouched], expected[untouched], atol=3e-3)
 
 
 # ---- The last wave ----

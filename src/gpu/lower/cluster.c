@@ -109,8 +109,7 @@ static Reg *in_cta(Code *c, Reg *address, Reg *rank)
     return compute(c, B32, "mapa.shared::cluster.u32", address, rank, NULL);
 }
 
-/* `words` are neighbours in the mailbox, from `address` on. */
-static void send_words(Lowering *l, Reg *guard, Reg *rank, Reg *address, Reg *barrier, int count, Reg *const *words)
+void send_words(Lowering *l, Reg *guard, Reg *rank, Reg *address, Reg *barrier, int count, Reg *const *words)
 {
     Code *c = l->code;
     Reg *operands[7];

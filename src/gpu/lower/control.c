@@ -352,6 +352,7 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_COPY_COMMIT:
     case OP_COPY_WAIT: lower_buffer_op(l, inst); break;
     case OP_RING_ROWS: lower_rows_copy(l, inst); break;
+    case OP_OFFER_TILE: lower_offers(l, inst); break;
     case OP_RING_TMA: lower_tma_fill(l, inst); break;
     case OP_PIPE:
     case OP_PIPE_ACQUIRE:
@@ -359,6 +360,12 @@ static void lower_inst(Lowering *l, const Inst *inst)
     case OP_PIPE_WAIT:
     case OP_PIPE_RELEASE: lower_pipe_op(l, inst); break;
     case OP_LAUNCH_DEPENDENTS: launch_dependents(l); break;
+    case OP_GATE:
+    case OP_GATE_OPEN:
+    case OP_GATE_PENDING:
+    case OP_GATE_AWAIT:
+    case OP_GATE_ENTER:
+    case OP_GATE_CLOSE: lower_gate_op(l, inst); break;
     case OP_SCHEDULER: create_scheduler(l); break;
     case OP_NEXT_PROGRAM: lower_next_program(l, inst); break;
     case OP_SEND_SUMS:

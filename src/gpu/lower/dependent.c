@@ -36,8 +36,8 @@ void vouch_for_accesses(Lowering *l, bool begins)
 /* Inline PTX may read memory though it is called pure. The scheduler and the partitions wait for themselves. */
 bool is_set_up(const Inst *inst)
 {
-    if (inst->op == OP_BUFFER || inst->op == OP_PIPE || inst->op == OP_SCHEDULER || inst->op == OP_ASSUME ||
-        inst->op == OP_YIELD || splits_partitions(inst) || overlaps(inst))
+    if (inst->op == OP_BUFFER || inst->op == OP_PIPE || inst->op == OP_GATE || inst->op == OP_SCHEDULER ||
+        inst->op == OP_ASSUME || inst->op == OP_YIELD || splits_partitions(inst) || overlaps(inst))
         return true;
     if (inst->op == OP_IF && (any_inst(inst->blocks[0], overlaps) || any_inst(inst->blocks[1], overlaps)))
         return true;

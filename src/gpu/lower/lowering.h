@@ -30,6 +30,7 @@ typedef struct {
 } SharedTile;
 
 typedef struct Pipe Pipe;
+typedef struct Gate Gate;
 typedef struct TensorTile TensorTile;
 
 typedef struct KnownTile {
@@ -46,6 +47,7 @@ typedef struct {
     SharedTile shared; /* of a BUFFER, or of a load that stays in it */
     SharedTile copy;   /* made for a dot */
     Scope *copy_scope;
+    Gate *gate;
     Pipe *pipe;
     const TensorTile *sums; /* of a dot that another adds to in tensor memory */
 } Lowered;

@@ -5,6 +5,7 @@
  * array changes, and then in the next of the row's versions, since copies in flight may still read the last. */
 #include <string.h>
 
+#include "gpu/lower/sync.h"
 #include "gpu/lower/tma.h"
 
 enum {
@@ -85,16 +86,28 @@ static int declare_table(Lowering *l, int bytes)
     return l->tma->tables++;
 }
 
+/* Warps that take turns each make maps of their own. */
+static int makers_of_maps(const Lowering *l)
+{
+    return l->sync->in_producer && l->schedule->partitions.takes_turns ? WARPGROUP_WARPS : 1;
+}
+
+static Reg *maker_number(Lowering *l)
+{
+    return and_constant(l->code, l->warp, (uint64_t)makers_of_maps(l) - 1);
+}
+
 /* There is a row for every block that a card can hold, so no claim waits long. */
 static MapStore *open_store(Lowering *l, int shared_bytes)
 {
     Code *c = l->code;
     int blocks =
         min_int(MULTIPROCESSOR_THREADS >> l->plan->nthread_bits, l->schedule->target->smem_per_cta / shared_bytes + 1);
-    Region *draft = shared_region(c, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
+    int makers = makers_of_maps(l);
+    Region *draft = shared_region(c, makers * TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
     draft->is_permanent = true;
     MapStore *store = NEW(l->ctx, MapStore);
-    store->rows = 1 << bit_length((uint64_t)blocks * MOST_MULTIPROCESSORS - 1);
+    store->rows = 1 << bit_length((uint64_t)blocks * makers * MOST_MULTIPROCESSORS - 1);
     store->number = declare_table(l, store->rows * (int)sizeof(uint32_t));
     store->row = lasting_variable(c, B32, UINT32_MAX);
     store->draft = draft;
@@ -118,7 +131,8 @@ static void claim_row(Lowering *l, const MapStore *store)
     Code *c = l->code;
     Reg *is_unclaimed = compare(c, "lt.s", variable_from(c, store->row), literal(c, B32, 0));
     open_scope(c, SCOPE_DIVERGENT);
-    Reg *probe = variable_from(c, block_number(c));
+    Reg *first = mul_constant(c, block_number(c), makers_of_maps(l));
+    Reg *probe = variable_from(c, int_add(c, first, maker_number(l)));
     open_scope(c, SCOPE_REPEATS | SCOPE_DIVERGENT);
     rescope(c, 1, &probe);
     Reg *row = and_constant(c, probe, (uint64_t)store->rows - 1), *taken = variable_from(c, constant(c, B32, 0));
@@ -194,12 +208,13 @@ static void write_draft(Lowering *l, const MappedArray *array, Reg *draft, Reg *
     add_effect(c, "bar.warp.sync -1");
 }
 
-static void make_map(Lowering *l, const MappedArray *array, const MadeMap *map, Reg *const *fields)
+static Reg *publish_map(Lowering *l, const MappedArray *array, const MadeMap *map, Reg *const *fields)
 {
     Code *c = l->code;
     const MapStore *store = l->tma->map_store;
     claim_row(l, store);
     Reg *draft = compute(c, B32, "add.s32", l->shared_base, store->draft->offset, NULL);
+    draft = int_add(c, draft, mul_constant(c, maker_number(l), TENSOR_MAP_BYTES));
     write_draft(l, array, draft, fields);
     end_access(c, (Access){.region = store->draft, .kind = ACCESS_READ});
 
@@ -210,14 +225,11 @@ static void make_map(Lowering *l, const MappedArray *array, const MadeMap *map, 
     add_step(c, STEP_EFFECT, NULL,
              "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [$], [$], 128", 0,
              2, (Reg *[]){place, draft});
-    add_step(c, STEP_EFFECT, NULL, "fence.proxy.tensormap::generic.acquire.gpu [$], 128", 0, 1, &address);
-    /* Some assemblers do not wait for that fence. */
-    add_effect(c, "cp.async.bulk.commit_group");
-    finish_box_stores(l);
     add_effect(c, "bar.warp.sync -1");
     Reg *wraps = compare(c, "eq.b", next, literal(c, B32, (uint64_t)array->versions));
     set_variable(c, map->version, choose(c, wraps, constant(c, B32, 0), next));
     set_variable(c, map->address, address);
+    return address;
 }
 
 static MadeMap *made_map_of(Lowering *l, const MappedArray *array, int count, Reg *const *fields)
@@ -238,20 +250,59 @@ static MadeMap *made_map_of(Lowering *l, const MappedArray *array, int count, Re
     return &store->maps.items[store->maps.count - 1];
 }
 
+typedef struct {
+    MadeMap map;
+    Reg *fields[MAX_MAP_FIELDS], *address;
+    int count;
+} Wanted;
+
+static Reg *is_stale(Code *c, const MappedArray *array, const Wanted *w)
+{
+    Reg *differs = truth(c, false);
+    for (int i = 0; i < w->count; i++)
+        if (!array->has_fixed_shape || !i || i == array->plan->rank + 1)
+            differs = either(c, differs, compare(c, "ne.b", variable_from(c, w->map.fields[i]), w->fields[i]));
+    return differs;
+}
+
+/* If one is stale all are made, and wait for memory together. */
+void find_tensor_maps(Lowering *l, int count, const MappedArray *const *arrays, Reg **addresses)
+{
+    Code *c = l->code;
+    Wanted *wanted = NEW_ARRAY(l->ctx, Wanted, count);
+    Reg *any_is_stale = truth(c, false);
+    for (int i = 0; i < count; i++) {
+        if (arrays[i]->plan->base != MADE_BY_KERNEL)
+            continue;
+        wanted[i].count = list_fields(c, arrays[i], wanted[i].fields);
+        wanted[i].map = *made_map_of(l, arrays[i], wanted[i].count, wanted[i].fields);
+        any_is_stale = either(c, any_is_stale, is_stale(c, arrays[i], &wanted[i]));
+    }
+    if (!is_truth(any_is_stale, false)) {
+        open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
+        for (Wanted *w = wanted; w < wanted + count; w++) {
+            if (!w->count)
+                continue;
+            w->address = publish_map(l, arrays[w - wanted], &w->map, w->fields);
+            set_variables(c, w->count, w->map.fields, w->fields);
+        }
+        for (Wanted *w = wanted; w < wanted + count; w++)
+            if (w->count)
+                add_step(c, STEP_EFFECT, NULL, "fence.proxy.tensormap::generic.acquire.gpu [$], 128", 0, 1,
+                         &w->address);
+        /* Some assemblers do not wait for that fence. */
+        add_effect(c, "cp.async.bulk.commit_group");
+        finish_box_stores(l);
+        add_effect(c, "bar.warp.sync -1");
+        add_if(c, any_is_stale, close_scope(c), NULL);
+    }
+    for (int i = 0; i < count; i++)
+        addresses[i] = wanted[i].count ? variable_from(c, wanted[i].map.address) : launch_map(l, arrays[i]->plan);
+}
+
 Reg *tensor_map_address(Lowering *l, const MappedArray *array)
 {
-    if (array->plan->base != MADE_BY_KERNEL)
-        return launch_map(l, array->plan);
-    Code *c = l->code;
-    Reg *fields[MAX_MAP_FIELDS], *is_stale = truth(c, false);
-    int count = list_fields(c, array, fields);
-    const MadeMap *map = made_map_of(l, array, count, fields);
-    for (int i = 0; i < count; i++)
-        if (!array->has_fixed_shape || !i || i == array->plan->rank + 1)
-            is_stale = either(c, is_stale, compare(c, "ne.b", variable_from(c, map->fields[i]), fields[i]));
-    open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
-    make_map(l, array, map, fields);
-    set_variables(c, count, map->fields, fields);
-    add_if(c, is_stale, close_scope(c), NULL);
-    return variable_from(c, map->address);
+    Reg *address = NULL;
+    find_tensor_maps(l, 1, &array, &address);
+    return address;
 }

@@ -38,6 +38,8 @@ static Scope *lower_partition(Lowering *l, const Inst *choice, const Block *bloc
     lower_block(l, block);
     wait_for_earlier_launch(l);
     l->sync->must_wait = must_wait; /* in the next partition */
+    if (is_producer && l->sync->pairing)
+        part_from_pair(l);
     if (!is_producer)
         free_tensor_memory(l);
     if (l->tma->has_lingering_store)

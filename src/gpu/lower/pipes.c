@@ -42,6 +42,14 @@ Reg *filling_barrier(const Lowering *l)
     return full_barrier(l->code, l->sync->filling, l->sync->filling->filling.held);
 }
 
+Reg *has_turn_to_fill(const Lowering *l)
+{
+    Code *c = l->code;
+    if (!l->schedule->partitions.takes_turns)
+        return no_bit_of(c, l->warp, UINT32_MAX);
+    return compare(c, "eq.b", l->warp, and_constant(c, l->sync->filling->filling.held, WARPGROUP_WARPS - 1));
+}
+
 void track_copies(Lowering *l)
 {
     on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [$+$]", filling_barrier(l));
@@ -147,6 +155,8 @@ void lower_pipe_op(Lowering *l, const Inst *inst)
 {
     if (inst->op == OP_PIPE) {
         l->values[inst->results[0]->id].pipe = create_pipe(l, inst->attr.stages, inst->attr.threads_per_arrival);
+        if (l->schedule->multicast_tiles)
+            pair_up(l, inst->attr.stages);
         if (inst->next->op != OP_PIPE)
             add_step(l->code, STEP_BARRIER, NULL, NULL, 0, 0, NULL);
         return;

@@ -7,12 +7,14 @@
 
 typedef struct Scheduler Scheduler;
 typedef struct Cluster Cluster;
+typedef struct Pairing Pairing;
 
 typedef struct SyncState {
     Pipe *filling;            /* between a PIPE_ACQUIRE and its PIPE_COMMIT */
     const Inst *issuers_wait; /* which names its rings */
     Scheduler *scheduler;
     Cluster *cluster;
+    Pairing *pairing;
     bool in_producer, in_issuer;
     bool must_wait;         /* for the kernel ahead */
     const Scope *consumers; /* once they are lowered */
@@ -34,7 +36,19 @@ void lower_exchange(Lowering *l, const Inst *inst);
 /* All threads of the cluster. To order their accesses to memory takes several times as long. */
 void meet_cluster(Lowering *l, bool orders_memory);
 
+/* To the CTA of this rank. `words` are neighbours in its mailbox, from `address` on. */
+void send_words(Lowering *l, Reg *guard, Reg *rank, Reg *address, Reg *barrier, int count, Reg *const *words);
+
+/* multicast.c. All threads, once the pipe is made. */
+void pair_up(Lowering *l, int stages);
+void lower_offers(Lowering *l, const Inst *inst);
+/* In the warp whose turn it is: whether both CTAs want this trip's tile. NULL if it was not offered. */
+Reg *is_multicast(Lowering *l, const Value *ring, Reg **is_own_turn);
+/* The producer, at its end. */
+void part_from_pair(Lowering *l);
+
 void lower_pipe_op(Lowering *l, const Inst *inst);
+void lower_gate_op(Lowering *l, const Inst *inst);
 void create_scheduler(Lowering *l);
 void lower_next_program(Lowering *l, const Inst *inst);
 void lower_partitions(Lowering *l, const Inst *choice);
@@ -42,6 +56,8 @@ void lower_partitions(Lowering *l, const Inst *choice);
 void track_copies(Lowering *l);
 /* The mbarrier on which the slot being filled completes. */
 Reg *filling_barrier(const Lowering *l);
+/* Whether this warp of the producer is to issue its TMA. */
+Reg *has_turn_to_fill(const Lowering *l);
 /* The producer, at its end. */
 void wait_for_all_fills(Lowering *l, const Pipe *pipe);
 /* The consumers may not have the memory of its rings before this point. */

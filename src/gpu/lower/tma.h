@@ -36,6 +36,8 @@ typedef struct {
  * describe.
  */
 Reg *tensor_map_address(Lowering *l, const MappedArray *array);
+/* The same for several. */
+void find_tensor_maps(Lowering *l, int count, const MappedArray *const *arrays, Reg **addresses);
 /* Where a partition with a `map_store` ends, once its copies have. */
 void release_maps(Lowering *l);
 

@@ -53,14 +53,15 @@ static Reg *cut_from(Code *c, Reg *wanted, Reg *end, int length)
     return compute(c, B32, "min.s32", cut, literal(c, B32, (uint64_t)length), NULL);
 }
 
-static const char *load_text(Lowering *l)
+static const char *load_text(Lowering *l, bool is_for_pair)
 {
-    bool is_local = has(l->schedule->target, HAS_LOCAL_TMA);
+    bool is_local = has(l->schedule->target, HAS_LOCAL_TMA) && !is_for_pair;
     if (is_local)
         l->code->version = max_int(l->code->version, LOCAL_TMA_PTX);
-    return spell(l->code,
-                 "cp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes [$], [$, {$, $, 0, $}], [$]",
-                 is_local ? "cta" : "cluster");
+    return spell(
+        l->code,
+        "cp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes%s [$], [$, {$, $, 0, $}], [$]%s",
+        is_local ? "cta" : "cluster", is_for_pair ? ".multicast::cluster" : "", is_for_pair ? ", 3" : "");
 }
 
 static int box_width(const TensorMapPlan *plan)
@@ -73,6 +74,7 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
                         Reg *number)
 {
     Code *c = l->code;
+    Reg *is_own_turn = NULL, *is_shared = is_multicast(l, inst->args[ARG_BUFFER], &is_own_turn);
     const Type tile = slot_type(inst->args[ARG_BUFFER]), *type = &tile;
     int inner = slot->inner_axis, rows = type->shape[1 - inner], width = box_width(plan);
     Reg *cut_rows =
@@ -89,7 +91,11 @@ static void issue_boxes(Lowering *l, const Inst *inst, const SharedTile *slot, c
         Reg *place = add_constant(c, panels, map_bits(&slot->offsets, (uint32_t)row * axis_bit(type, 1 - inner, 0)));
         Reg *first_row = add_constant(c, cut_rows, row);
         Reg *operands[] = {place, map, cut, first_row, position, filling_barrier(l)};
-        add_step(c, STEP_EFFECT, NULL, load_text(l), 0, COUNT_OF(operands), operands);
+        add_step(c, STEP_EFFECT, is_shared ? negation(c, is_shared) : NULL, load_text(l, false), 0, COUNT_OF(operands),
+                 operands);
+        if (is_shared)
+            add_step(c, STEP_EFFECT, both(c, is_shared, is_own_turn), load_text(l, true), 0, COUNT_OF(operands),
+                     operands);
     }
 }
 
@@ -144,6 +150,17 @@ static void issue_fills(Lowering *l, const Fill *fills, int count, int warps)
     }
 }
 
+static void find_maps(Lowering *l, Fill *fills, int count)
+{
+    const MappedArray **arrays = NEW_ARRAY(l->ctx, const MappedArray *, count);
+    Reg **addresses = NEW_ARRAY(l->ctx, Reg *, count);
+    for (int i = 0; i < count; i++)
+        arrays[i] = &fills[i].array;
+    find_tensor_maps(l, count, arrays, addresses);
+    for (int i = 0; i < count; i++)
+        fills[i].map = addresses[i];
+}
+
 /* Fills that follow one another are lowered with the first, under one election. */
 void lower_tma_fill(Lowering *l, const Inst *inst)
 {
@@ -159,10 +176,13 @@ void lower_tma_fill(Lowering *l, const Inst *inst)
         PUSH(l->ctx, fills, f);
     }
     int warps = share_out(l, fills.items, fills.count);
-    Reg *issues = is_among_first(l, warps);
+    Reg *issues = l->schedule->partitions.has_producer ? has_turn_to_fill(l) : is_among_first(l, warps);
+    /* Warps that take turns make their maps on the same trip, and not one after another. */
+    if (l->schedule->partitions.takes_turns)
+        find_maps(l, fills.items, fills.count);
     open_scope(c, SCOPE_DIVERGENT);
-    for (int i = 0; i < fills.count; i++)
-        fills.items[i].map = tensor_map_address(l, &fills.items[i].array);
+    if (!l->schedule->partitions.takes_turns)
+        find_maps(l, fills.items, fills.count);
     Reg *elected = elect_lane(l);
     open_scope(c, SCOPE_DIVERGENT);
     issue_fills(l, fills.items, fills.count, warps);

@@ -15,10 +15,12 @@ Candidate first_candidate(const GpuOptions *options)
 
 /* ---- Fewer resources ---- */
 
+/* The estimate has each step of an activation hold a whole tile, where ptxas takes a few elements at a time. */
 static bool lacks_registers(const Schedule *s)
 {
     int budget = s->partitions.consumer_registers;
-    return budget && s->registers > budget + tuning_of(s)->register_margin;
+    bool may_interleave = s->partitions.ctas_per_sm == 1 && s->registers <= 2 * s->loop_registers;
+    return budget && (may_interleave ? s->loop_registers : s->registers) > budget + tuning_of(s)->register_margin;
 }
 
 void give_up_tcgen05(Schedule *s, const char *why)

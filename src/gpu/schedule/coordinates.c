@@ -168,6 +168,40 @@ static void drop_intermediates(const Survey *survey, Scalars *coordinates, int f
             coordinates->items[i] = coordinates->items[--coordinates->count];
 }
 
+/* The number of a tile along a direction that does not merge. */
+static void add_unmerged(const Survey *survey, const Widening *w, int axes, Slice *arithmetic, Scalars *coordinates)
+{
+    const Type *stored = &w->cuts->stores.items[0].store->args[ARG_VALUE]->type;
+    for (int axis = 0; axis < stored->rank && coordinates->count < DIRECTIONS; axis++) {
+        Scalars numbers = list_tile_numbers(survey->kernel, stored->shape[axis]);
+        for (int i = 0; i < numbers.count && coordinates->count < DIRECTIONS; i++) {
+            const Value *number = numbers.items[i];
+            if (arithmetic->has[number->id] || survey->sources[number->id] & ALL_AXES & ~axes ||
+                has_drift(drift_of(w, number, WHOLE)))
+                continue;
+            PUSH(survey->kernel->ctx, *coordinates, number);
+            add_to_slice(arithmetic, number);
+            close_slice(arithmetic);
+        }
+    }
+}
+
+/* Programs of uneven lengths are put in order across the other axes of the grid too. */
+static void add_other_axes(const Survey *survey, int *axes, Slice *arithmetic, Scalars *coordinates)
+{
+    for (int axis = 0; axis < 3 && coordinates->count < MAX_COORDINATES; axis++) {
+        Scalars numbers = {0};
+        for (int i = 0; i < survey->insts.count; i++)
+            if (survey->insts.items[i]->op == OP_PROGRAM_ID && survey->insts.items[i]->attr.axis == axis)
+                PUSH(survey->kernel->ctx, numbers, survey->insts.items[i]->results[0]);
+        if (*axes >> axis & 1 || numbers.count != 1)
+            continue;
+        *axes |= 1 << axis;
+        PUSH(survey->kernel->ctx, *coordinates, numbers.items[0]);
+        add_to_slice(arithmetic, numbers.items[0]);
+    }
+}
+
 /* ---- Formulas ---- */
 
 static bool add_formula(Coordinates *c, uint8_t *places, const Value *value)
@@ -230,7 +264,13 @@ bool find_coordinates(const Kernel *kernel, Widening *w, Coordinates *found)
         PUSH(kernel->ctx, list, w->along[d]);
         add_to_slice(&arithmetic, w->along[d]);
     }
+    if (w->unmerged) {
+        PUSH(kernel->ctx, list, w->unmerged);
+        found->axes |= survey.sources[w->unmerged->id] & ALL_AXES;
+        add_to_slice(&arithmetic, w->unmerged);
+    }
     close_slice(&arithmetic);
+    add_unmerged(&survey, w, found->axes, &arithmetic, &list);
     /* A program's number is computed again in a block that cannot see the first. */
     for (int i = 0; i < survey.insts.count; i++) {
         const Inst *inst = survey.insts.items[i];
@@ -240,6 +280,8 @@ bool find_coordinates(const Kernel *kernel, Widening *w, Coordinates *found)
     int directions = list.count;
     add_others(&survey, &arithmetic, &list);
     drop_intermediates(&survey, &list, directions);
+    if (w->has_uneven_trips)
+        add_other_axes(&survey, &found->axes, &arithmetic, &list);
     if (list.count > MAX_COORDINATES)
         return false;
     for (; found->count < list.count; found->count++) {

@@ -1,5 +1,4 @@
 /* How each value differs among the members of a merged program (widening.h). */
-#include "analysis/facts.h"
 #include "gpu/schedule/widening.h"
 
 /* An index that drifts by no more is taken not to wrap between one member and the next. */
@@ -253,6 +252,7 @@ static void survey_computation(Survey *survey, const Inst *inst, Cut cut)
             drift.by[d] = constant_drift(survey->ctx, -inst->results[0]->type.shape[0]);
         refuse_if(survey, inst->op == OP_DOT && w->along[d] && cut.axes[d] == NO_AXIS, "a dot would not grow");
     }
+    drift = inst->results[0] == w->unmerged ? (Drift){0} : drift;
     for (int d = 0; d < DIRECTIONS; d++) {
         if (inst->results[0] == w->along[d]) {
             drift = (Drift){0};
@@ -331,6 +331,31 @@ static void require_passable(Survey *survey, const Value *value, const Value *to
               "a branch or a loop gives something that differs among them");
 }
 
+static bool is_more_than_arithmetic(const Inst *inst)
+{
+    return inst->op != OP_YIELD && (!has_flag(inst, PURE) || inst->nblocks || inst->results[0]->type.rank);
+}
+
+bool is_selection(const Inst *choice)
+{
+    bool is_one =
+        !any_inst(choice->blocks[0], is_more_than_arithmetic) && !any_inst(choice->blocks[1], is_more_than_arithmetic);
+    for (int i = 0; i < choice->nresults; i++)
+        is_one &= !choice->results[i]->type.rank;
+    return is_one;
+}
+
+static void survey_selection(Survey *survey, const Inst *choice)
+{
+    for (int i = 0; i < 2; i++)
+        survey_block(survey, choice->blocks[i]);
+    for (int i = 0; !survey->obstacle && i < choice->nresults; i++) {
+        Value *args[] = {choice->args[0], choice->blocks[0]->last->args[i], choice->blocks[1]->last->args[i]};
+        Inst select = {.op = OP_SELECT, .nargs = 3, .args = args, .nresults = 1, .results = &choice->results[i]};
+        survey_computation(survey, &select, WHOLE);
+    }
+}
+
 static void survey_branches(Survey *survey, const Inst *choice)
 {
     refuse_if(survey, choice->nresults && has_drift(drift_of(survey->w, choice->args[0], WHOLE)),
@@ -392,6 +417,8 @@ static void survey_loop(Survey *survey, const Inst *loop)
     for (int i = 0; i < FOR_CARRIED; i++)
         require_one_direction(survey, loop->args[i], d);
     refuse_if(survey, d >= 0 && !are_in_step(survey, loop, d, &step), "their loops have no trips in common");
+    survey->w->stops_later |=
+        !survey->w->has_uneven_trips && has_drift(drift_of(survey->w, loop->args[FOR_STOP], WHOLE));
     survey->w->has_uneven_trips |= d >= 0;
     set_drift(survey, loop->blocks[0]->params[0], WHOLE, (Drift){0});
     for (int i = 0; !survey->obstacle && i < carried.count; i++) {
@@ -428,7 +455,7 @@ static void survey_while(Survey *survey, const Inst *loop)
 static void survey_inst(Survey *survey, const Inst *inst)
 {
     if (inst->op == OP_IF) {
-        survey_branches(survey, inst);
+        (is_selection(inst) ? survey_selection : survey_branches)(survey, inst);
     } else if (is_loop(inst)) {
         (inst->op == OP_FOR ? survey_loop : survey_while)(survey, inst);
     } else if (is_cut_as_store(inst)) {
@@ -452,9 +479,9 @@ static void survey_block(Survey *survey, const Block *block)
         survey_inst(survey, inst);
 }
 
-const char *find_drifts(const Kernel *kernel, Widening *w)
+const char *find_drifts(const Kernel *kernel, const ValueFacts *facts, Widening *w)
 {
-    Survey survey = {kernel->ctx, w, analyze_facts(kernel), NULL};
+    Survey survey = {kernel->ctx, w, facts, NULL};
     w->drifts = NEW_ARRAY(kernel->ctx, Drift *, kernel->nvalues);
     for (int i = 0; i < kernel->body->nparams; i++)
         set_drift(&survey, kernel->body->params[i], WHOLE, (Drift){0});

@@ -54,7 +54,7 @@ bool is_scan_of_floats(const Inst *inst)
 bool sums_alike_on_both(const Inst *dot)
 {
     Scalar sum = dot->results[0]->type.scalar;
-    return sum == TY_I32 || (sum == TY_F32 && scalar_bytes(dot->args[DOT_A]->type.scalar) == 2);
+    return sum == TY_I32 || (sum == TY_F32 && (scalar_bytes(dot->args[DOT_A]->type.scalar) == 2 || dot->attr.tf32));
 }
 
 /* The order that is cheapest as the kernel is launched: registers, then lanes, then warps. */

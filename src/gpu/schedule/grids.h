@@ -26,7 +26,7 @@ bool offer_alternative(Schedule *s, Optimization what, Alternative alternative);
 /* Whether the bits of a REDUCE or SCAN depend on the order in which it combines. */
 bool depends_on_order(const Inst *inst);
 bool is_scan_of_floats(const Inst *inst);
-/* Whether wgmma and mma.sync give the same bits, as for integers and for 16-bit floats summed in fp32. */
+/* Whether wgmma and mma.sync give the same bits, as for integers and for tf32 or 16-bit floats summed in fp32. */
 bool sums_alike_on_both(const Inst *dot);
 /* Settles what would otherwise follow from the layouts: the tree of each reduction, which products fuse into sums, and
  * how each quotient is taken. */

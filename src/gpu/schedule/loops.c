@@ -262,6 +262,12 @@ static const Inst *inst_before_release(const LoopPlan *plan)
     return NULL;
 }
 
+/* As with `where(i < n, i, 0)` along its rows, which hides their alignment from the threads' copies alone. */
+static bool seldom_misses_tma(const LoadPlan *load)
+{
+    return load->tma && load->starts_aligned && load->ends_at_wrap[load->inner_axis];
+}
+
 /* `num_stages` is advice: a ring that does not fit is shortened. */
 static void size_rings(const Planner *p, LoopPlan *plan, int operand_bytes)
 {
@@ -274,7 +280,8 @@ static void size_rings(const Planner *p, LoopPlan *plan, int operand_bytes)
         const Type *type = &load->load->results[0]->type;
         plan->stage_bytes += slot_bytes(type, load->inner_axis, load->staging.is_used);
         plan->other_bytes += load->staging.is_copied ? type_bytes(type) : 0;
-        plan->is_ragged |= is_ragged(p, load) && !load->staging.is_used;
+        plan->is_ragged |=
+            is_ragged(p, load) && !load->staging.is_used && !(s->fit.widening && seldom_misses_tma(load));
     }
     int available = s->target->smem_per_cta - tuning_of(s)->scratch_bytes - plan->other_bytes;
     int stages = stages_asked(s, plan->loop);

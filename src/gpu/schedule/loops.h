@@ -29,6 +29,8 @@ typedef struct {
     Value *array;                              /* and then where its offsets count from */
     bool starts_aligned;                       /* each tile is proved to, if the stride is aligned */
     const char *why_no_tma;                    /* NULL if the question does not arise */
+    bool is_offered;                           /* for multicast */
+    bool cuts_any_trip;                        /* TMA also brings a tile that a mask cuts on this trip alone */
     UnalignedStaging staging;
     Value *ring; /* a new value, once built */
 } LoadPlan;
@@ -102,6 +104,8 @@ bool may_have_issuer(const Planner *p);
 void choose_issuer(const Planner *p);
 /* Which of the carried values. */
 int summed_by_issuer(const LoopPlan *plan);
+/* multicast.c, once there is a producer */
+void choose_multicast(const Planner *p);
 /* partitions.c */
 void choose_partitions(const Planner *p);
 

@@ -28,6 +28,8 @@
     X(DEVICE_MAPS,         "device-maps") \
     X(UNALIGNED_STAGING,   "unaligned-staging") \
     X(WARP_SPECIALIZATION, "warp-specialization") \
+    X(GATED_STORES,        "gated-stores") \
+    X(MULTICAST,           "multicast") \
     X(TWO_CTAS,            "two-ctas") \
     X(PERSISTENCE,         "persistence") \
     X(DEEP_RINGS,          "deep-rings") \

@@ -2,11 +2,13 @@
  * rings. The consumers then never compute an address or meet at a barrier inside the loop, so they can drift apart and
  * overlap. A persistent CTA takes one program after another, and its producer fills the rings for the next while the
  * consumers store the last. */
-#include "analysis/slice.h"
+#include "analysis/roots.h"
 #include "gpu/schedule/dots.h"
-#include "gpu/schedule/loops.h"
+#include "gpu/schedule/gates.h"
 
 enum { MAX_BOUND_DEPTH = 8, REGISTER_STEP = 8, LEAST_REGISTERS = 24 };
+
+static const char *const MAY_WRITE = "the kernel may write what a producer would read ahead";
 
 typedef struct {
     int count;
@@ -81,23 +83,25 @@ static bool same_rings(const LoopPlan *a, const LoopPlan *b)
     return same;
 }
 
-static const char *why_not_ahead(const Planner *p, const Inst *inst)
+static bool can_run_ahead(const Inst *inst)
 {
-    if (!inst || inst->op == OP_IF || is_loop(inst))
-        return NULL;
-    if (inst->op == OP_LOAD)
-        return inst_effects(p->effects, inst).reads & p->effects->whole.writes
-                   ? "the kernel may write what a producer would read ahead"
-                   : NULL;
-    bool is_repeatable = has_flag(inst, PURE) && inst->op != OP_DOT && inst->op != OP_ASM;
-    return is_repeatable ? NULL : "the loads depend on what a producer cannot compute for itself";
+    return !inst || inst->op == OP_IF || is_loop(inst) || inst->op == OP_LOAD ||
+           (has_flag(inst, PURE) && inst->op != OP_DOT && inst->op != OP_ASM);
+}
+
+/* Where a store names an array that is read, the producer would mostly wait for it. */
+static const char *drawback_of_gates(const Planner *p, const Gates *gates)
+{
+    for (int i = 0; i < gates->stores.count; i++)
+        if (!gates->stores.items[i].access || pointer_root(gates->stores.items[i].access->base) != ANY_ROOT)
+            return MAY_WRITE;
+    return is_in_loop(p->s->loops.items[0]->loop) && has(p->s->target, HAS_WGMMA) ? NULL : MAY_WRITE;
 }
 
 /* It must compute what the consumers would have. */
-static const char *obstacle_in_slices(const Planner *p)
+static const char *obstacle_in_slices(const Planner *p, Gates **gates)
 {
     Slice slice = new_slice(p->known.kernel);
-    const char *obstacle = NULL;
     for (int i = 0; i < p->s->loops.count; i++) {
         const LoopPlan *plan = p->s->loops.items[i];
         for (const Inst *around = plan->loop; around; around = around->parent->owner)
@@ -106,17 +110,20 @@ static const char *obstacle_in_slices(const Planner *p)
         {
             add_to_slice(&slice, load->load->args[ARG_POINTER]);
             add_to_slice(&slice, load->load->args[ARG_MASK]);
-            obstacle = obstacle ? obstacle : why_not_ahead(p, load->load);
         }
     }
     close_slice(&slice);
-    for (int i = 0; !obstacle && i < slice.values.count; i++)
-        obstacle = why_not_ahead(p, slice.values.items[i]->def);
-    return obstacle;
+    *gates = plan_gates(p, &slice);
+    if (!*gates || ((*gates)->stores.count && objection(p->s, USE_GATED_STORES, NULL, drawback_of_gates(p, *gates))))
+        return MAY_WRITE;
+    for (int i = 0; i < slice.values.count; i++)
+        if (!can_run_ahead(slice.values.items[i]->def))
+            return "the loads depend on what a producer cannot compute for itself";
+    return NULL;
 }
 
 /* A signal is no obstacle: what the producer has read for the consumers has landed before they send it. */
-static const char *obstacle_to_producer(const Planner *p)
+static const char *obstacle_to_producer(const Planner *p, Gates **gates)
 {
     const Schedule *s = p->s;
     unsigned flags = p->effects->whole.flags;
@@ -138,7 +145,7 @@ static const char *obstacle_to_producer(const Planner *p)
         return "the kernel has a barrier, or may wait for another program";
     if (flags & (REPORTS | USES_BUFFERS))
         return "the kernel prints, asserts or has buffers of its own";
-    return obstacle_in_slices(p);
+    return obstacle_in_slices(p, gates);
 }
 
 /* ---- Whether it pays ---- */
@@ -324,9 +331,11 @@ void choose_partitions(const Planner *p)
     Schedule *s = p->s;
     if (!has(s->target, HAS_SETMAXNREG))
         return;
-    const char *obstacle = obstacle_to_producer(p);
+    Gates *gates = NULL;
+    const char *obstacle = obstacle_to_producer(p, &gates);
     if (!decide(s, USE_WARP_SPECIALIZATION, NULL, obstacle, obstacle ? NULL : drawback_of_producer(p)))
         return;
+    s->gates = gates->stores.count && decide(s, USE_GATED_STORES, NULL, NULL, NULL) ? gates : NULL;
     /* A cluster must lie within one GPC, so some would wait for a second wave if each CTA took an SM. */
     bool shares_sm =
         s->fit.is_cluster || (!is_alone(s) && (!drawback_of_two_ctas(s) || !s->loops.items[0]->first_wgmma));
@@ -336,6 +345,7 @@ void choose_partitions(const Planner *p)
                drawback_of_persistence(s, ctas)))
         s->programs = has_uneven_programs(s) ? PROGRAMS_ON_DEMAND : PROGRAMS_DEALT;
     consider_last_wave(s);
+    choose_multicast(p);
     choose_issuer(p);
     divide_registers(s);
     share_stages(s);

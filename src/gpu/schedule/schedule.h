@@ -35,6 +35,7 @@ typedef struct {
     bool has_producer;
     int producer_registers, consumer_registers; /* for each thread; zeros if they need not trade */
     int ctas_per_sm;                            /* that those counts allow */
+    bool takes_turns;                           /* the producer's warps, to issue TMA's fills */
     bool has_issuer;                            /* the first warp of one more warpgroup, which starts the products */
     int issuer_registers, sum_buffers;
 } Partitions;
@@ -65,6 +66,7 @@ typedef struct {
     const Widening *widening; /* how the tiles of neighbouring programs become one */
 } GridFit;
 
+typedef struct Gates Gates;
 typedef struct LoopPlan LoopPlan;
 typedef struct RunPlan RunPlan;
 typedef struct StorePlan StorePlan;
@@ -82,6 +84,9 @@ typedef struct {
     bool splits_last_wave;
     GridFit fit;
     Partitions partitions;
+    Gates *gates;        /* if the producer may read what is stored */
+    int multicast_tiles; /* of a trip, that a CTA offers to share with its neighbour */
+    bool pairs_if_odd;   /* only in a launch whose rows straddle sectors */
     ProgramMap programs;
     bool is_dependent;       /* it may be launched before the kernel ahead of it has ended, and waits for that one */
     int wanted_ctas;         /* for which the rings are sized, or 0 */
@@ -92,6 +97,7 @@ typedef struct {
     Decisions decisions;
 
     int registers, shared_bytes; /* once it is lowered: about what a consumer needs, and what a CTA does */
+    int loop_registers;          /* the same without the epilogue */
     const char *why_no_tcgen05;  /* if this candidate fails for its tensor memory */
 } Schedule;
 

@@ -54,7 +54,7 @@ typedef struct {
 static bool suits_dot(const Splitter *p, const Cuts *cuts, const Inst *dot, Cut cut)
 {
     Type whole = dot->results[0]->type, part = cut_type(cuts, whole, cut);
-    bool any_unit = sums_alike_on_both(dot);
+    bool any_unit = sums_alike_on_both(dot) && !dot->attr.tf32; /* which may have been transposed for wgmma */
     int rows = any_unit || best_unit(p->s, dot) != DOT_WGMMA ? LEAST_DOT_EXTENT : WGMMA_ROWS, last = whole.rank - 1;
     return type_elements(&part) * cuts->parts[0] * cuts->parts[1] == type_elements(&whole) &&
            part.shape[last - 1] >= min_int(whole.shape[last - 1], rows) &&

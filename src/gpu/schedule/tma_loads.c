@@ -105,6 +105,12 @@ static bool is_tma_by_pointers(const LoadPlan *load)
     return load->tma && !load->load->attr.descriptor;
 }
 
+/* The threads are slow to bring the last tile along K. TMA can, for more arithmetic on every trip. */
+static bool has_time_to_cut(const Schedule *s, const LoopPlan *plan)
+{
+    return s->partitions.takes_turns && plan->first_wgmma && is_only_dot(plan->first_wgmma);
+}
+
 void settle_tma(const Planner *p, LoopPlan *plan)
 {
     Schedule *s = p->s;
@@ -119,10 +125,13 @@ void settle_tma(const Planner *p, LoopPlan *plan)
             continue;
         }
         plan->has_tma = true;
+        load->cuts_any_trip = has_time_to_cut(s, plan);
         plan->needs_fence |= whole.flags & (WAITS | MEETS) || whole.writes & inst_effects(p->effects, load->load).reads;
         if (makes_its_map(p, load))
             decide(s, USE_DEVICE_MAPS, load->load->loc, NULL, NULL);
     }
     /* mma.sync needs the issue slots that tests take, and a descriptor's tiles seldom fail. */
     plan->tests_jointly = plan->has_tma && !plan->first_wgmma && !any_load(plan, is_tma_by_pointers);
+    /* Maps that are made together share their wait. */
+    plan->tests_jointly |= plan->has_tma && plan->needs_producer && s->multicast_tiles;
 }

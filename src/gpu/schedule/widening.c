@@ -8,8 +8,11 @@
 #include "analysis/effects.h"
 #include "gpu/schedule/dots.h"
 #include "gpu/schedule/grids.h"
+#include "gpu/schedule/prefetches.h"
 #include "ir/rewrite.h"
 #include "opt/opt.h"
+
+enum { MOST_TILE_NUMBERS = 4 }; /* that are tried for a direction */
 
 typedef struct {
     const Kernel *kernel;
@@ -64,35 +67,51 @@ static const char *obstacle_in(const Widener *p)
     return keeps_its_sums(p->s, p->kernel->body) ? NULL : "wgmma would not give the same sums";
 }
 
-/* NULL if it fails, and then `why` may be set. Either coordinate may be NULL. */
-static Widening *try_directions(const Widener *p, const Value *down, const Value *across, const char **why)
+typedef struct {
+    const Kernel *kernel;
+    const ValueFacts *facts;
+    const char *why; /* the first that was tried failed */
+} Search;
+
+/* NULL if it fails. */
+static Widening *try_widening(Search *search, Widening trial)
 {
-    Widening *w = NEW(p->kernel->ctx, Widening);
-    *w = (Widening){find_cuts(p->kernel, (int[]){down ? 2 : 1, across ? 2 : 1}), {down, across}, .members = {1, 1}};
-    const char *obstacle = w->cuts ? find_drifts(p->kernel, w) : "its tiles have no axis along which to grow";
-    *why = obstacle ? obstacle : *why;
-    return obstacle ? NULL : w;
+    trial.members[0] = trial.members[1] = 1;
+    const char *obstacle =
+        trial.cuts ? find_drifts(search->kernel, search->facts, &trial) : "its tiles have no axis along which to grow";
+    search->why = search->why ? search->why : obstacle;
+    return obstacle ? NULL : duplicate(search->kernel->ctx, &trial, sizeof trial);
 }
 
-static Widening *find_direction(const Widener *p, int d, const char **why)
+/* In `column = pid - row * across`, one coordinate seems to change with the other. */
+static Widening *find_direction(Search *search, int d)
 {
-    const Cuts *cuts = find_cuts(p->kernel, (int[]){2 - d, 1 + d});
-    if (!cuts)
+    Widening trial = {.cuts = find_cuts(search->kernel, (int[]){2 - d, 1 + d})}, *w = NULL;
+    if (!trial.cuts)
         return NULL;
-    const StoreCut *largest = &cuts->stores.items[0];
-    Scalars numbers = list_tile_numbers(p->kernel, largest->store->args[ARG_VALUE]->type.shape[largest->cut.axes[d]]);
-    Widening *w = NULL;
-    for (int i = 0; !w && i < numbers.count; i++)
-        w = try_directions(p, d ? NULL : numbers.items[i], d ? numbers.items[i] : NULL, why);
+    const StoreCut *largest = &trial.cuts->stores.items[0];
+    const Type *stored = &largest->store->args[ARG_VALUE]->type;
+    int axis = largest->cut.axes[d], other_axis = d ? axis - 1 : axis + 1;
+    Scalars numbers = list_tile_numbers(search->kernel, stored->shape[axis]);
+    Scalars others = other_axis < 0 ? (Scalars){0} : list_tile_numbers(search->kernel, stored->shape[other_axis]);
+    for (int j = -1; j < min_int(others.count, MOST_TILE_NUMBERS); j++) {
+        for (int i = 0; !w && i < min_int(numbers.count, MOST_TILE_NUMBERS); i++) {
+            trial.along[d] = numbers.items[i];
+            trial.unmerged = j < 0 ? NULL : others.items[j];
+            w = trial.unmerged == trial.along[d] ? NULL : try_widening(search, trial);
+        }
+    }
     return w;
 }
 
-static Widening *find_directions(const Widener *p, const char **why)
+static Widening *find_directions(const Kernel *kernel, const char **why)
 {
-    Widening *down = find_direction(p, 0, why), *across = find_direction(p, 1, why);
-    Widening *both = down && across && down->along[0] != across->along[1]
-                         ? try_directions(p, down->along[0], across->along[1], why)
-                         : NULL;
+    Search search = {kernel, analyze_facts(kernel), NULL};
+    Widening *down = find_direction(&search, 0), *across = find_direction(&search, 1), *both = NULL;
+    if (down && across && down->along[0] != across->along[1])
+        both = try_widening(
+            &search, (Widening){.cuts = find_cuts(kernel, (int[]){2, 2}), .along = {down->along[0], across->along[1]}});
+    *why = search.why ? search.why : *why;
     return both ? both : down ? down : across;
 }
 
@@ -131,7 +150,7 @@ static bool loop_fits(const Widener *p, const Widening *w, const Inst *loop)
     Carried carried = loop_carried(loop);
     int sums = 0, kept = 0, bytes = 0, threads = max_int(warps_for(p, w), p->s->options->num_warps) * WARP_SIZE;
     for (int i = 0; i < carried.count; i++) {
-        sums += defined_by(carried.next[i], OP_DOT) ? 0 : elements_of(w, carried.param[i]);
+        sums += defined_by(under_permutes(carried.next[i], &(int){0}), OP_DOT) ? 0 : elements_of(w, carried.param[i]);
         kept += disagreement(w, loop) < 0 ? 0 : elements_of(w, carried.param[i]);
     }
     FOR_INSTS(inst, loop->blocks[0]) {
@@ -157,12 +176,21 @@ static bool block_fits(const Widener *p, const Widening *w, const Block *block)
     return fits;
 }
 
+static int most_rows(const Widener *p)
+{
+    const Tuning *tuning = tuning_of(p->s);
+    if (is_only_dot(p->dot))
+        return tuning->widen.extent;
+    bool is_short = bytes_per_trip(p->s, p->loop) - 1 <= tuning->widen.short_bytes;
+    return is_short && any_inst(p->loop->blocks[0], is_reduction) ? WGMMA_ROWS : 2 * WGMMA_ROWS;
+}
+
 static bool double_members(const Widener *p, Widening *w, int d)
 {
     w->members[d] *= 2;
     Type sums = widened(w, p->dot->results[0]);
     int most = tuning_of(p->s)->widen.extent;
-    bool fits = w->along[d] && w->members[d] <= MOST_MEMBERS && sums.shape[0] <= most / (is_only_dot(p->dot) ? 1 : 2) &&
+    bool fits = w->along[d] && w->members[d] <= MOST_MEMBERS && sums.shape[0] <= most_rows(p) &&
                 sums.shape[1] <= most && block_fits(p, w, p->kernel->body);
     w->members[d] /= fits ? 1 : 2;
     return fits;
@@ -178,6 +206,8 @@ static void choose_members(const Widener *p, Widening *w)
         int d = sums.shape[0] < 2 * WGMMA_ROWS && sums.shape[0] <= 2 * sums.shape[1] ? of_rows : !of_rows;
         grows = double_members(p, w, d) || double_members(p, w, !d);
     }
+    Type sums = widened(w, p->dot->results[0]);
+    w->is_tall = sums.shape[of_rows] > sums.shape[!of_rows];
 }
 
 /* What a tile reaches of the best speed, by the products for each element that it loads. Attention has only rows to
@@ -186,7 +216,9 @@ static int speed_of(const Widener *p, Type sums)
 {
     const Tuning *tuning = tuning_of(p->s);
     int rows = sums.shape[0], columns = sums.shape[1];
-    int reuse = any_inst(p->loop->blocks[0], is_reduction) ? rows * 2 / 3 : rows * columns / (rows + columns), step = 0;
+    int reuse = any_inst(p->loop->blocks[0], is_reduction) ? (rows < WGMMA_ROWS ? rows * 2 / 3 : 2 * rows)
+                                                           : rows * columns / (rows + columns),
+        step = 0;
     while (step < COUNT_OF(tuning->widen.speeds) - 1 && reuse > tuning->widen.speeds[step].reuse)
         step++;
     return tuning->widen.speeds[step].percent;
@@ -215,7 +247,7 @@ static const Widening *plan_widening(const Widener *p, Coordinates *coordinates,
 {
     const char *obstacle = obstacle_in(p);
     *why = obstacle ? obstacle : "it does not number its tiles by the program's number";
-    Widening *w = obstacle ? NULL : find_directions(p, why);
+    Widening *w = obstacle ? NULL : find_directions(p->kernel, why);
     if (!w)
         return NULL;
     choose_members(p, w);

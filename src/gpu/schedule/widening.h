@@ -12,6 +12,7 @@
 #ifndef NAIAD_GPU_SCHEDULE_WIDENING_H
 #define NAIAD_GPU_SCHEDULE_WIDENING_H
 
+#include "analysis/facts.h"
 #include "analysis/polynomial.h"
 #include "gpu/schedule/cuts.h"
 #include "gpu/schedule/schedule.h"
@@ -36,10 +37,13 @@ typedef struct {
 struct Widening {
     const Cuts *cuts;
     const Value *along[DIRECTIONS]; /* the coordinate of each; may be NULL */
+    const Value *unmerged; /* or NULL: a coordinate that is computed from one of those, but is not to change with it */
     const Value *coordinates[MAX_COORDINATES];
     int members[DIRECTIONS];
     Drift **drifts;        /* by id, one for each cut that is wanted */
-    bool has_uneven_trips; /* the members of some loop disagree on its bounds */
+    bool has_uneven_trips; /* the members of some loop disagree on its bounds, */
+    bool stops_later;      /* and on where the first such stops */
+    bool is_tall;          /* the merged tile has more rows than columns */
 };
 
 Type wide_type(const Widening *w, Type type, Cut cut);
@@ -56,12 +60,15 @@ bool find_coordinates(const Kernel *kernel, Widening *w, Coordinates *found);
 /* ---- drifts.c ---- */
 
 /* Fills in the drifts. Gives the reason if the members cannot be merged, else NULL. */
-const char *find_drifts(const Kernel *kernel, Widening *w);
+const char *find_drifts(const Kernel *kernel, const ValueFacts *facts, Widening *w);
 const Drift *drift_of(const Widening *w, const Value *value, Cut cut);
 bool drifts_along(const Drift *drift, int direction);
 bool has_drift(const Drift *drift);
 /* The direction along which the members disagree on a loop's bounds, or -1. */
 int disagreement(const Widening *w, const Inst *loop);
+
+/* Whether an IF only chooses between scalars, so that each member can compute both and select. */
+bool is_selection(const Inst *choice);
 
 /* One of the tests that a member must pass to run a block of an IF. */
 typedef struct {

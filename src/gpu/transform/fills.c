@@ -175,11 +175,28 @@ static void build_joint_fill(Rewriter *r, const LoopPlan *plan, Value *slot)
     attach_block(choice, branches[1]);
 }
 
+static void build_offers(Rewriter *r, const LoopPlan *plan, Value *slot)
+{
+    Value *args[MAX_OFFERS][OFFER_OPERANDS];
+    int count = 0;
+    FOR_LOADS(load, plan)
+    {
+        if (!load->is_offered)
+            continue;
+        args[count][ARG_SLOT] = slot;
+        args[count][OFFER_HOLDS] = plan_tma_fill(r, load, args[count]);
+        count++;
+    }
+    for (int i = 0; i < count; i++)
+        build_inst(&r->b, OP_OFFER_TILE, OFFER_OPERANDS, args[i], 0, NULL, NULL);
+}
+
 void build_fills(Rewriter *r, const LoopPlan *plan, Value *slot)
 {
     copy_slice(r, plan);
     if (plan->pipe)
         slot = build_ring_op(&r->b, plan, OP_PIPE_ACQUIRE, NULL);
+    build_offers(r, plan, slot);
     /* TMA is set going first, since an ordinary fill may wait for its loads. */
     if (plan->tests_jointly)
         build_joint_fill(r, plan, slot);

@@ -212,7 +212,7 @@ static void describe_tma_fill(Rewriter *r, Conditions *c, const LoadPlan *load, 
     Value *shift = build_int(b, scalar_type(TY_I64), 0);
     for (int i = 0; i < 2; i++) {
         /* A bound that only cuts the last trip is not worth the arithmetic on every other. */
-        Value *wanted = wanted_along(r, c, load, i, CUT_ON_ALL_TRIPS);
+        Value *wanted = wanted_along(r, c, load, i, load->cuts_any_trip ? CUT_ANYWHERE : CUT_ON_ALL_TRIPS);
         Value *cut = build_binary(b, OP_SUB, build_int(b, wanted->type, access->type.shape[i]), wanted);
         if (i == load->inner_axis)
             require_multiple(c, cut, elements_in_unit(load));

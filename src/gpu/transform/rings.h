@@ -24,6 +24,14 @@ void build_consumer_inst(Rewriter *r, const LoopPlan *plan, Inst *inst, Value *s
 /* So many `times` as long along the axis, once the loop's parameters are mapped. */
 Value *build_continued(Rewriter *r, const Inst *loop, const Value *value, int axis, int times);
 
+/* ---- gates.c ---- */
+
+void build_gates(Builder *b, Gates *gates);
+/* In the producer, once the parameters that the slice needs are mapped. */
+void await_before_fills(Rewriter *r, const Gates *gates, const LoopPlan *plan);
+/* As a rule of the rewrite: false if the instruction is still to be copied. */
+bool copy_through_gate(Rewriter *r, const Gates *gates, Inst *inst, bool is_producer);
+
 /* ---- rectangles.c ---- */
 
 /* The values of the slice as they are mapped now, and the way back to them. */

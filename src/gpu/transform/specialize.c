@@ -50,6 +50,8 @@ static void build_loop(Rewriter *r, const LoopPlan *plan, const Specializer *z)
     for (int i = 0; i < body->nparams; i++)
         rewrite_as(r, plan->body->params[i], body->params[i]);
     if (is_producer) {
+        if (z->s->gates)
+            await_before_fills(r, z->s->gates, plan);
         build_fills(r, plan, NULL);
         rewrite_contents(r, plan->body);
     } else if (z->role == ISSUER) {
@@ -81,6 +83,8 @@ static bool copy_for_partition(Rewriter *r, Inst *inst)
         rewrite_as(r, inst->results[0], z->program[inst->attr.axis]);
         return true;
     }
+    if (z->s->gates && z->role != ISSUER && copy_through_gate(r, z->s->gates, inst, z->role == PRODUCER))
+        return true;
     if (z->role == CONSUMER || !has_flag(inst, EFFECT))
         return false;
     for (int i = 0; i < inst->nresults; i++)
@@ -216,6 +220,8 @@ static bool split_body(Rewriter *r, Inst *inst)
     Builder *b = &r->b;
     if (is_persistent(z->s))
         build_inst(b, OP_SCHEDULER, 0, NULL, 0, NULL, NULL);
+    if (z->s->gates)
+        build_gates(b, z->s->gates);
     share_rings(b, z->s);
     Value *is_producer = build(b, OP_IS_PRODUCER, scalar_type(TY_I1), 0, NULL, NULL);
     r->rule = copy_for_partition;

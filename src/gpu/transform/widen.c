@@ -333,6 +333,18 @@ static void build_branches(Rewriter *r, const Inst *choice, Value *condition, co
     define_all(r, choice->nresults, choice->results, made->results);
 }
 
+static void widen_selection(Rewriter *r, const Inst *choice)
+{
+    for (int i = 0; i < 2; i++)
+        rewrite_contents(r, choice->blocks[i]);
+    for (int i = 0; i < choice->nresults; i++) {
+        Value *args[] = {choice->args[0], choice->blocks[0]->last->args[i], choice->blocks[1]->last->args[i]};
+        build_in_cut(r,
+                     &(Inst){.op = OP_SELECT, .nargs = 3, .args = args, .nresults = 1, .results = &choice->results[i]},
+                     WHOLE);
+    }
+}
+
 /* Masks off the members that fail, and gives whether any is left. */
 static Value *apply_test(Rewriter *r, const Test *test)
 {
@@ -467,27 +479,31 @@ static Value *take_digit(Builder *b, Value **number, Value *by)
     return digit;
 }
 
-/* Tiles go down bands of a few rows, so that those which run at once share operands in L2. Uneven ones go from the
- * last, which as a rule is the longest. */
+/* Which of the first two coordinates changes from one merged program to the next. Neighbours share the larger operand,
+ * or if they are uneven, have the same length. */
+static int fastest_coordinate(const Widening *w)
+{
+    return w->has_uneven_trips || (w->along[0] ? w->is_tall : !w->is_tall);
+}
+
+/* Tiles go across narrow bands, so that those which run at once share operands in L2. The longest go first. */
 static void place_in_box(Builder *b, const Widener *p, Value *const *counts, Value **places)
 {
     const Coordinates *c = &p->s->coordinates;
     Value *number =
         build(b, OP_PROGRAM_ID, scalar_type(TY_I32), 0, NULL, &(Attr){.axis = trailing_zeros((uint64_t)c->axes)});
     number = build_cast(b, number, TY_U32);
-    int done = 0;
-    if (c->count > 1 && !p->w->has_uneven_trips) {
-        int rows = tuning_of(p->s)->widen.band;
+    if (c->count > 1) {
+        int width = tuning_of(p->s)->widen.band, fast = fastest_coordinate(p->w), slow = !fast;
         Value *band = c->count > 2 ? take_digit(b, &number, build_binary(b, OP_MUL, counts[0], counts[1])) : number;
-        places[1] = take_digit(b, &band, build_with_int(b, OP_MUL, counts[1], rows));
-        Value *top = build_with_int(b, OP_MUL, band, rows);
-        Value *height = build_with_int(b, OP_MIN, build_binary(b, OP_SUB, counts[0], top), rows);
-        places[0] = build_binary(b, OP_ADD, top, take_digit(b, &places[1], height));
-        done = 2;
+        places[slow] = take_digit(b, &band, build_with_int(b, OP_MUL, counts[slow], width));
+        Value *first = build_with_int(b, OP_MUL, band, width);
+        Value *across = build_with_int(b, OP_MIN, build_binary(b, OP_SUB, counts[fast], first), width);
+        places[fast] = build_binary(b, OP_ADD, first, take_digit(b, &places[slow], across));
     }
-    for (int i = done; i < c->count; i++)
+    for (int i = c->count > 1 ? 2 : 0; i < c->count; i++)
         places[i] = i == c->count - 1 ? number : take_digit(b, &number, counts[i]);
-    if (p->w->has_uneven_trips)
+    if (p->w->stops_later)
         places[0] = build_binary(b, OP_SUB, build_with_int(b, OP_SUB, counts[0], 1), places[0]);
 }
 
@@ -524,7 +540,7 @@ static bool widen_inst(Rewriter *r, Inst *inst)
     if (!p->has_box)
         locate_members(&r->b, p);
     if (inst->op == OP_IF || inst->op == OP_FOR) {
-        (inst->op == OP_IF ? widen_branches : widen_loop)(r, inst);
+        (inst->op == OP_FOR ? widen_loop : is_selection(inst) ? widen_selection : widen_branches)(r, inst);
     } else if (inst->op == OP_WHILE) {
         build_several_results(r, inst, WHOLE);
     } else if (is_cut_as_store(inst)) {

@@ -524,6 +524,8 @@ static void simulate(Context *ctx, void *data)
     sim_launch(ctx, run->function->program, &run->launch);
 }
 
+static _Thread_local unsigned cluster_x; /* of the launch being made */
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra)
@@ -543,6 +545,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 
     Context ctx = {0};
     Run run = {function, parameters, {.grid = {grid_x, grid_y, grid_z}}};
+    run.launch.cluster = cluster_x;
     run.launch.threads = (int)block_x;
     run.launch.shared_bytes = (int)shared_bytes;
     run.launch.shared_limit = shared_limit(function->context->card);
@@ -556,6 +559,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra)
 {
     uint64_t blocks = (uint64_t)config->gridDimX * config->gridDimY * config->gridDimZ;
+    unsigned cluster = 0;
     for (unsigned i = 0; i < config->numAttrs; i++) {
         const CUlaunchAttribute *attribute = &config->attrs[i];
         if (attribute->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
@@ -563,13 +567,19 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
                 return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
         } else if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
             mock.dependent_launches += attribute->value.programmaticStreamSerializationAllowed;
+        } else if (attribute->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && attribute->value.clusterDim.y == 1 &&
+                   attribute->value.clusterDim.z == 1) {
+            cluster = attribute->value.clusterDim.x;
         } else {
             return CUDA_ERROR_INVALID_VALUE;
         }
     }
-    return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
-                          config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream, parameters,
-                          extra);
+    cluster_x = cluster;
+    CUresult result = cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                                     config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream,
+                                     parameters, extra);
+    cluster_x = 0;
+    return result;
 }
 
 /* ---- Streams and events: each launch takes a millisecond, and nothing else takes time ---- */

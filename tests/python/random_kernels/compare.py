@@ -136,7 +136,7 @@ def require_same(got, want):
 def check_passes(case, want):
     texts = [stages[stage] for stages in map(case.stages, ("sm_90", "sm_80")) for stage in AUDITED_STAGES]
     for text in dict.fromkeys(texts):
-        if not re.search(r"\b(exchange|cluster_barrier)\b", text):  # the interpreter runs one CTA at a time
+        if not re.search(r"\b(exchange|cluster_barrier|gate)\b", text):  # the interpreter has no threads that wait
             require_same(case.interpret(text), want)
 
 

@@ -10,6 +10,9 @@ def number_tiles(w, down, across):
     """A program's row and column of tiles."""
     if w.grid == (down, across) and w.chance(0.8):
         return "tl.program_id(0)", "tl.program_id(1)"
+    if w.chance(0.15):
+        row = w.let("s", f"pid // {w.number(across).text}")
+        return row, w.let("s", f"pid - {row} * {across}")
     band = w.pick(1, 2, 4, down)
     top = w.let("s", f"pid // {w.number(band * across).text} * {band}")
     height, within = w.let("s", f"tl.minimum({w.number(down).text} - {top}, {band})"), f"(pid % {band * across})"
@@ -45,7 +48,9 @@ def tiled_product(w):
         sweep_all(w, depth, block, write_block)
     else:  # a triangle
         start = w.let("s", w.pick("0", "0", f"tl.maximum({edge} - {block}, 0) // {block} * {block}"))
-        sweep(w, start, w.let("s", f"tl.minimum({edge} + {w.pick(16, block, 64)}, {depth.text})"), block, write_block)
+        stop = f"tl.minimum({edge} + {w.pick(16, block, 64)}, {depth.text})"
+        stop += w.pick("", "", f" if {w.pick(row, column)} != 1 else {depth.text}")
+        sweep(w, start, w.let("s", stop), block, write_block)
     shape, both = (height, width), cuts[0] + cuts[1]
     value = total + w.pick("", "", f" + ({row} - 2 * {column}).to(tl.{kind.result})")
     if w.chance(0.2):
