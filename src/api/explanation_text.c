@@ -135,7 +135,7 @@ void explain_as_text(Text *out, const Explanation *e, bool is_full)
     if (e->use.registers)
         text_printf(out, ", %d registers, %d bytes spilled", e->use.registers, e->use.local_bytes);
     if (c->schedule->first_warps != c->gpu->num_warps)
-        text_printf(out, "\nnum_warps is raised from %d to %d, to keep the tiles in registers.", c->gpu->num_warps,
+        text_printf(out, "\nnum_warps is raised from %d to %d, to give each thread fewer elements.", c->gpu->num_warps,
                     c->schedule->candidate.warps);
     if (c->program.grid.residents)
         text_add(out, c->program.grid.residents == 1 ? "\nOne CTA stays on each SM, and runs program after program."

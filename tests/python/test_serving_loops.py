@@ -1,4 +1,4 @@
-"""Quantised matmuls and paged attention, whose trips are joined, split or started early, against NumPy."""
+"""Quantised matmuls, paged attention and sampling, whose loads are joined, split or started early, against NumPy."""
 
 import re
 
@@ -218,7 +218,7 @@ def test_few_gathered_rows_meet_decoded_weights_behind_a_producer(ptx_target):
     expected = a[rows].astype(float) @ nibbles[experts].transpose(0, 2, 1)
     np.testing.assert_array_equal(c, expected * (experts >= 0)[:, None, None])
     if "schedule" in compiled.asm and uses(compiled, "wgmma"):
-        assert uses(compiled, "two-ctas") and uses(compiled, "persistence")
+        assert uses(compiled, "two-ctas")
 
 
 @naiad.jit
@@ -239,3 +239,39 @@ def test_a_thread_reads_only_its_byte_of_a_word_of_nibbles(ptx_target, stages):
     compiled = words_of_nibbles[(1,)](a, packed, c, 1280, num_stages=stages, naiad_schedule="-grid-schedules")
     np.testing.assert_array_equal(c, a.astype(float) @ nibbles.reshape(-1, 64))
     assert "schedule" not in compiled.asm or stages == 1 or "ld.shared.u8" in compiled.asm["ptx"]
+
+
+@naiad.jit
+def scalars_after_a_branch(X, Counts, Table, Out, scales):
+    own, count = tl.arange(0, 512), tl.load(Counts)
+    x = tl.load(X + own + tl.load(Table)) + count
+    place = 1
+    if scales:
+        x, place = x * 3, tl.load(Table + 1)
+    free, held = tl.load(Table + tl.load(Table + 2)), tl.load(Table + place)
+    tl.store(Counts, count + 1)
+    tl.store(Out + own, x + free * 100 + held * 1000 + tl.load(Counts) * 10000)
+
+
+@pytest.mark.parametrize("scales", [0, 2])
+def test_scalar_loads_pass_a_branch_but_no_store(ptx_target, scales):
+    x, counts, table = np.arange(520, dtype=np.int32), np.int32([7]), np.int32([4, 3, 4, 5, 6])
+    out = np.empty(512, np.int32)
+    compiled = scalars_after_a_branch[(1,)](x, counts, table, out, scales)
+    np.testing.assert_array_equal(out, (x[4:516] + 7) * (3 if scales else 1) + (5600 if scales else 3600) + 80000)
+    assert "schedule" not in compiled.asm or uses(compiled, "early-loads")
+
+
+@naiad.jit
+def dequantize(Q, Scales, Out, n, BLOCK: tl.constexpr):
+    own = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(Out + own, tl.load(Q + own, own < n) * tl.load(Scales + tl.program_id(0)), own < n)
+
+
+@pytest.mark.parametrize(("block", "warps"), [(2048, 4), (4096, 16), (16384, 32)])
+def test_a_large_dequantization_gets_more_warps(ptx_target, block, warps):
+    q, scales = RNG.integers(-128, 128, block + 48).astype(np.int8), np.float32([0.5, 3])
+    out = np.empty(len(q), np.float32)
+    compiled = dequantize[(2,)](q, scales, out, len(q), block)
+    np.testing.assert_array_equal(out, q * scales.repeat(block)[: len(q)])
+    assert f".reqntid {32 * warps}\n" in compiled.asm["ptx"]

@@ -119,7 +119,7 @@ static bool have_fewer_elements(Value *const *scales)
 
 static bool decide_on_folding(Schedule *s, const Inst *product)
 {
-    bool is_small = type_elements(&product->results[0]->type) >> thread_bit_count(s) <= tuning_of(s)->unfolded_sums;
+    bool is_small = type_elements(&product->results[0]->type) >> thread_bit_count(s) <= tuning_of(s)->few_sums;
     return decide(s, USE_SCALE_FOLDING, product->loc, NULL, is_small ? "a thread has few sums to scale" : NULL);
 }
 

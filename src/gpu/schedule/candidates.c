@@ -59,7 +59,8 @@ bool thriftier_candidate(const Schedule *failed, Candidate *next)
 
 /* ---- More warps ----
  * `num_warps` is advice. A thread can name only 255 registers, so a kernel with too few warps for its tiles spills
- * although the SM has registers to spare, and takes ptxas seconds. */
+ * although the SM has registers to spare, and takes ptxas seconds. One that only widens its input, as a dequantization
+ * does, is a few percent quicker if each thread stores little. */
 
 /* Beyond a warpgroup, each dot must have rows for all: warps that split its columns would all hold its A. */
 static int most_warps(const Block *block)
@@ -89,17 +90,34 @@ static const char *why_no_more_warps(const Schedule *s, const Kernel *kernel)
     return s->candidate.warps >= most_warps(kernel->body) ? "more warps would have no rows of their own" : NULL;
 }
 
+/* What each thread stores, if the kernel works element by element and stores twice what it loads. Else 0. */
+static int widened_bytes(const Schedule *s, const Kernel *kernel)
+{
+    int loaded = 0, stored = 0;
+    FOR_INSTS(inst, kernel->body) {
+        if (inst->op == OP_STORE)
+            stored += type_bytes(&inst->args[ARG_VALUE]->type);
+        else if (inst->op == OP_LOAD)
+            loaded = max_int(loaded, type_bytes(&inst->results[0]->type));
+        else if (inst->op != OP_YIELD && (!has_flag(inst, PURE) || inst->nblocks || is_dot(inst)))
+            return 0;
+    }
+    return loaded > tuning_of(s)->small_elements && stored >= 2 * loaded ? stored >> thread_bit_count(s) : 0;
+}
+
 bool wider_candidate(Schedule *s, const Kernel *kernel, int registers, Candidate *next)
 {
     int hopeless = tuning_of(s)->hopeless_registers;
-    if (registers <= hopeless || s->fit.is_taken)
+    int bytes = registers <= hopeless && !s->nalternatives ? widened_bytes(s, kernel) : 0;
+    if ((registers <= hopeless && bytes < 4 * tuning_of(s)->widened_bytes) || s->fit.is_taken)
         return false;
     const char *cause = objection(s, USE_MORE_WARPS, why_no_more_warps(s, kernel), NULL);
     if (cause)
         return decide(s, USE_MORE_WARPS, NULL, cause, NULL);
     *next = first_candidate(s->options);
-    for (int most = most_warps(kernel->body); registers > hopeless && next->warps < most; registers /= 2)
-        next->warps *= 2;
+    for (int most = most_warps(kernel->body); next->warps < most; registers /= 2, bytes /= 2, next->warps *= 2)
+        if (registers <= hopeless && bytes <= tuning_of(s)->widened_bytes)
+            break;
     return true;
 }
 
@@ -158,7 +176,7 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
                 "%s needs %d bytes of shared memory, and a block can have %d; use smaller tiles", kernel->name,
                 shared_bytes, smem_budget(s));
     if (s->first_warps > s->options->num_warps && decide(s, USE_MORE_WARPS, NULL, NULL, NULL))
-        last_decision(s)->detail = "to keep the tiles in registers";
+        last_decision(s)->detail = "to give each thread fewer elements";
 
     /* Otherwise ptxas does better alone: told that one CTA is enough, it takes more registers than it needs. */
     bool is_plain = !s->partitions.has_producer;

@@ -2,6 +2,7 @@
  * and scales that are too narrow for cp.async. A trip would wait for each. So it loads those of the next trip. */
 #include "gpu/schedule/early_loads.h"
 
+#include "gpu/schedule/dots.h"
 #include "gpu/schedule/misaligned.h"
 
 enum { MAX_SLICE = 256 };
@@ -48,6 +49,15 @@ static bool can_have_no_ring(const Schedule *s, const ValueFacts *facts, const I
     return type_elements(type) <= tuning_of(s)->small_elements && (is_index || is_narrow || type_elements(type) == 1);
 }
 
+static const char *drawback_of(const Schedule *s, const Inst *load, bool is_index)
+{
+    int sums = 0;
+    FOR_INSTS(inst, load->parent)
+        sums += is_dot(inst) ? sum_registers(s, inst) : 0;
+    bool is_crowded = sums && sums <= tuning_of(s)->few_sums && !s->fit.is_alone;
+    return is_crowded && !is_index && !load->results[0]->type.rank ? "the SM's other CTAs hide one scale's wait" : NULL;
+}
+
 Values choose_early_loads(Schedule *s, const Kernel *kernel, const ValueFacts *facts, const Inst *loop)
 {
     const Block *body = loop->blocks[0];
@@ -59,7 +69,8 @@ Values choose_early_loads(Schedule *s, const Kernel *kernel, const ValueFacts *f
         bool foreseen = true;
         for (int i = 0; i < inst->nargs; i++)
             foreseen &= is_foreseen(loop, inst->args[i], false, &(int){MAX_SLICE});
-        if (decide(s, USE_EARLY_LOADS, inst->loc, foreseen ? NULL : "its address is not known a trip ahead", NULL))
+        if (decide(s, USE_EARLY_LOADS, inst->loc, foreseen ? NULL : "its address is not known a trip ahead",
+                   drawback_of(s, inst, is_index[inst->results[0]->id])))
             PUSH(s->ctx, loads, inst->results[0]);
     }
     return loads;

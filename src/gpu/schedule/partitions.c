@@ -49,7 +49,7 @@ static bool needs_many_addresses(const LoadPlan *load)
     return !load->tma && type_bytes(&load->load->results[0]->type) > 2 * WARPGROUP_SIZE * VECTOR_BYTES;
 }
 
-/* Consumers that decode are short of issue slots, and gain most from being spared the fills. */
+/* Such consumers are short of issue slots, and gain most from being spared the fills and the wait for the first. */
 static bool is_decoded_in_parts(Products products)
 {
     return products.last->attr.count > 1;
@@ -218,9 +218,10 @@ static const char *drawback_of_persistence(const Schedule *s, int ctas)
         return "it pays only for one loop of one product";
     if (is_in_loop(plan->loop))
         return "the kernel has a loop over tiles of its own";
-    if (ctas > 1 && !has_one_warpgroup(s) && !is_decoded_in_parts(products_of(s, plan)))
+    if (ctas > 1 && !has_one_warpgroup(s))
         return "two CTAs of 8 warps overlap unaided";
-    if (plan->stages * plan->stage_bytes + plan->other_bytes > spare_bytes(s, ctas, true))
+    int forgone = is_decoded_in_parts(products_of(s, plan)) ? tuning_of(s)->producer.epilogue_bytes / ctas / 2 : 0;
+    if (plan->stages * plan->stage_bytes + plan->other_bytes > spare_bytes(s, ctas, true) + forgone)
         return "the rings leave no shared memory for a store to overlap them";
     return NULL;
 }

@@ -108,4 +108,5 @@ void make_loads_early(Kernel *kernel, Schedule *s)
 {
     if (any_inst(kernel->body, may_load_early))
         rewrite_kernel(kernel, load_early, &(Pass){s, analyze_facts(kernel)});
+    start_scalar_loads(kernel, s);
 }

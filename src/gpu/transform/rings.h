@@ -48,4 +48,7 @@ Value *plan_rows_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, b
 /* After the slice: for each element, whether the next trip reads one at least 16 bytes further on. */
 Value *build_is_followed(Rewriter *r, const LoopPlan *plan, const LoadPlan *load);
 
+/* scalar_loads.c */
+void start_scalar_loads(Kernel *kernel, Schedule *s);
+
 #endif
