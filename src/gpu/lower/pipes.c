@@ -15,7 +15,8 @@ typedef struct {
 
 struct Pipe {
     int stages;
-    int pack; /* threads that arrive as one */
+    int pack;           /* threads that arrive as one */
+    bool counts_copies; /* each filling thread's copies arrive too, once for each slot */
     Reg *base;
     Cursor filling, reading;
 };
@@ -52,7 +53,8 @@ Reg *has_turn_to_fill(const Lowering *l)
 
 void track_copies(Lowering *l)
 {
-    on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [$+$]", filling_barrier(l));
+    if (!l->sync->filling->counts_copies)
+        on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [$+$]", filling_barrier(l));
 }
 
 void wait_for_phase_in(Lowering *l, const char *scope, Reg *barrier, Reg *parity)
@@ -86,9 +88,10 @@ void arrive(Lowering *l, int pack, Reg *barrier)
                barrier);
 }
 
-static Pipe *create_pipe(Lowering *l, int stages, int pack)
+static Pipe *create_pipe(Lowering *l, const Attr *attr)
 {
     Code *c = l->code;
+    int stages = attr->stages, pack = attr->threads_per_arrival;
     Pipe *pipe = NEW(l->ctx, Pipe);
     Region *region = shared_region(c, stages * SLOT_BYTES, SLOT_BYTES);
     region->is_permanent = region->async_reader = true;
@@ -103,6 +106,8 @@ static Pipe *create_pipe(Lowering *l, int stages, int pack)
     bool has_issuer = l->schedule->partitions.has_issuer;
     int readers = has_issuer ? 1 : l->schedule->candidate.warps * WARP_SIZE / pack,
         fillers = l->schedule->partitions.has_producer ? WARPGROUP_SIZE / pack : readers;
+    pipe->counts_copies = !attr->by_tma;
+    fillers += pipe->counts_copies ? fillers * pack : 0;
     Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
     open_scope(c, SCOPE_DIVERGENT);
     for (int i = 0; i < stages; i++) {
@@ -154,7 +159,7 @@ static void release_previous(Lowering *l, const Pipe *pipe)
 void lower_pipe_op(Lowering *l, const Inst *inst)
 {
     if (inst->op == OP_PIPE) {
-        l->values[inst->results[0]->id].pipe = create_pipe(l, inst->attr.stages, inst->attr.threads_per_arrival);
+        l->values[inst->results[0]->id].pipe = create_pipe(l, &inst->attr);
         if (l->schedule->multicast_tiles)
             pair_up(l, inst->attr.stages);
         if (inst->next->op != OP_PIPE)
@@ -167,6 +172,8 @@ void lower_pipe_op(Lowering *l, const Inst *inst)
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->filling, empty_barrier));
         l->sync->filling = pipe;
     } else if (inst->op == OP_PIPE_COMMIT) {
+        if (pipe->counts_copies)
+            on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$+$]", filling_barrier(l));
         arrive(l, pipe->pack, filling_barrier(l));
         l->sync->filling = NULL;
     } else if (inst->op == OP_PIPE_WAIT) {
