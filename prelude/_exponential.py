@@ -180,6 +180,11 @@ def _natural_log(x):
     return _log_special_cases(x, _log_of_parts(*_log_parts(x)))
 
 
+def _rough_log(x):
+    """Of a normal x. In fp32 it is the hardware's, whose error near 1 is absolute."""
+    return _op("log2", x, moderate=True) * _ln_2(x)[0] if x.dtype == tl.float32 else _log_of_normal(x)
+
+
 def _log_of_normal(x):
     return _log_of_parts(*_log_parts(x, is_normal=True))
 

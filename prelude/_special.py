@@ -15,7 +15,7 @@ from ._coefficients import (
     _sqrt_2,
     _stirling_coefficients,
 )
-from ._exponential import _exp_parts, _expm1_rest, _extended_log, _log_of_normal, _natural_log, _reduce_exponent
+from ._exponential import _exp_parts, _expm1_rest, _extended_log, _log_of_normal, _natural_log, _reduce_exponent, _rough_log
 from ._floats import (
     _abs,
     _at_most,
@@ -107,10 +107,10 @@ def _outer_erfinv_ratio(w, complement, reach):
     return tl.where(complement > 0, ratio, tl.where(complement == 0, float("inf"), float("nan")))
 
 
-def _inverse_erf(x, complement, reach):
+def _inverse_erf(x, complement, reach, log=_rough_log):
     """erfinv(x), given 1 - x^2. Its ratio to x is smooth in w = -log(1 - x^2), and sqrt(w) stays below `reach`."""
     pieces = _erfinv_pieces(x)
-    w = -_log_of_normal(complement)
+    w = -log(complement)
     is_outer = ~(complement > 2.718281828459045 ** -pieces[1][0])
     ratio = _piecewise(w, pieces[:1])
     return x * _patched(ratio, is_outer, lambda: _outer_erfinv_ratio(w, complement, reach), seldom=reach > 4.0)
@@ -121,7 +121,7 @@ def _erfinv(x):
 
 
 def _erfcinv(y):
-    return _inverse_erf(1.0 - y, y * (2.0 - y), 32.0)
+    return _inverse_erf(1.0 - y, y * (2.0 - y), 32.0, _log_of_normal)
 
 
 def _normcdfinv(p):

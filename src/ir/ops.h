@@ -34,7 +34,7 @@ enum {
     X(GATHER,       "gather",       2,        PURE) /* source, i32 indices along attr.axis; out of range: any value */ \
     \
     /* Float ADD, SUB, MUL, DIV, FMA and SQRT take attr.rounding; only fp32 and fp64 have a directed one. \
-     * With attr.moderate, an fp32 DIV or SQRT may take a subnormal divisor or radicand for zero, and a divisor above \
+     * With attr.moderate, an fp32 DIV, SQRT or LOG2 may take a subnormal last operand for zero, and a divisor above \
      * 2^126 for infinity. If it rounds to nearest, it may then also miss a near tie, and give NaN for an infinite \
      * operand or quotient. */ \
     X(ADD,          "add",          2,        PURE | LANEWISE | COMMUTES) \

@@ -164,7 +164,7 @@ static const char *float_opcode(Lowering *l, const Inst *inst, Scalar scalar)
     case OP_FMA: return spell(l->code, "fma.%s", rounding);
     case OP_RSQRT: return "rsqrt.approx";
     case OP_EXP2: return is_loose ? "ex2.approx.ftz" : "ex2.approx";
-    case OP_LOG2: return "lg2.approx";
+    case OP_LOG2: return inst->attr.moderate ? "lg2.approx.ftz" : "lg2.approx";
     case OP_ROUND: return spell(l->code, "cvt.%si.%s", rounding, type_suffix(scalar));
     case OP_MIN:
     case OP_MAX: return inst->attr.propagate_nan ? spell(l->code, "%s.NaN", name) : name;
