@@ -15,7 +15,15 @@ from ._coefficients import (
     _sqrt_2,
     _stirling_coefficients,
 )
-from ._exponential import _exp_parts, _expm1_rest, _extended_log, _log_of_normal, _natural_log, _reduce_exponent, _rough_log
+from ._exponential import (
+    _exp_parts,
+    _expm1_rest,
+    _extended_log,
+    _log_of_normal,
+    _natural_log,
+    _reduce_exponent,
+    _rough_log,
+)
 from ._floats import (
     _abs,
     _at_most,

@@ -26,6 +26,7 @@
  *                           the axis, then attr.next_bits, then the rest, each from the lowest up.
  *     BARRIER               With attr.fences_proxy, TMA too sees what was stored.
  *     IF                    With attr.count, it is taken only on the last of each so many trips of its loop.
+ *     FOR                   With attr.count, each trip is so many of the source's, whose loads start together.
  *     IF, FOR, WHILE        attr.divergent: inline PTX names a thread, and so threads may go different ways. */
 #ifndef NAIAD_IR_GPU_OPS_H
 #define NAIAD_IR_GPU_OPS_H

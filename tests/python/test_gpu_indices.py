@@ -245,6 +245,24 @@ def test_loops_prefetch_only_along_a_stride(ptx_target, row):
     assert ptx_target.name == "check" or compiled.asm["ptx"].count("prefetch") == 1
 
 
+def test_trips_that_go_together_do_not_also_prefetch(ptx_target):
+    kernel = kernel_from(
+        "x, out",
+        """
+        i = tl.arange(0, 128)
+        total = tl.zeros([128], tl.float32)
+        for trip in range(130):
+            total += tl.load(x + trip * 128 + i)
+        tl.store(out + i, total)
+        """,
+    )
+    x, out = np.arange(130 * 128, dtype=np.float32).reshape(130, 128), np.zeros(128, np.float32)
+    compiled = kernel[(1,)](x, out, naiad_schedule="-lone-pipelining,-clusters,-splitting")
+    np.testing.assert_array_equal(out, x.sum(0))
+    assert "trips at once" in compiled.asm["schedule"]
+    assert "prefetch.global" not in compiled.asm["ptx"]
+
+
 def test_recurrence_on_an_outer_product_loads_whole_vectors(ptx_target):
     kernel = kernel_from(
         "q, k, v, out, trips",

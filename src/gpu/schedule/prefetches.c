@@ -59,6 +59,9 @@ static const char *drawback_of(const Schedule *s, const Plan *layouts, const Ins
     int vectors = register_count(&layout) >> shape.chain.count, fuel = MAX_SLICE;
     if (most_trips(loop) < (uint64_t)tuning_of(s)->prefetch.trips)
         return "the loop is short";
+    /* Between those loads, prefetches would make ptxas wait for the first before it issues the last. */
+    if (loop->attr.count)
+        return "the loads of several trips already start together";
     if (shape.alignment < shape.bytes)
         return "a loop that shifts its vectors has no instructions to spare";
     if (vectors > (shape.bytes >= VECTOR_BYTES / 2 ? tuning_of(s)->prefetch.vectors : 1))

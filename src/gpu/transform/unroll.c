@@ -61,7 +61,9 @@ static Value **build_grouped_loop(Rewriter *r, const Inst *loop, Values args, co
     args.items[FOR_STEP] = build_with_int(&r->b, OP_MUL, args.items[FOR_STEP], together);
     Value **params = open_for(&r->b, &args)->params;
     Values next = {.items = build_trips(r, loop, params[0], params + 1, together, plan), .count = loop->nresults};
-    return close_for(&r->b, &args, &next, loop->attr.stages);
+    Value **results = close_for(&r->b, &args, &next, loop->attr.stages);
+    params[0]->block->owner->attr.count = together;
+    return results;
 }
 
 static bool has_fixed_trips(const Inst *inst)
