@@ -177,8 +177,10 @@ def test_packed_weights_are_loaded_once(target, dtype):
     x, nibbles = rng.integers(-3, 4, (16, 192)).astype(np.float16), rng.integers(0, 16, (24, 8, 64), np.uint32)
     packed = (nibbles << np.arange(0, 32, 4, dtype=np.uint32)[:, None]).sum(1, np.uint32).view(np.int32)
     out = np.zeros((16, 64), np.float32)
-    compiled = kernel[(1,)](x, packed, out, 192)
-    np.testing.assert_array_equal(out, x @ (nibbles.reshape(192, 64) - 8.0))
+    for schedule in "", "-deepening":  # deeper trips have larger rings
+        out[:] = 0
+        compiled = kernel[(1,)](x, packed, out, 192, naiad_schedule=schedule)
+        np.testing.assert_array_equal(out, x @ (nibbles.reshape(192, 64) - 8.0))
     assert compiled.metadata.shared < 16384
 
 

@@ -242,10 +242,10 @@ static const char *describe(const Schedule *s, bool is_taken)
     return format_string(s->ctx, "%s%d CTAs %s", is_taken ? "" : "with few programs, ", s->fit.parts, what);
 }
 
-bool consider_cluster(Kernel *kernel, Schedule *s, const EffectAnalysis *effects, const Inst *loop)
+bool consider_cluster(Kernel *kernel, Schedule *s, const EffectAnalysis *effects, const Inst *loop, bool has_parts)
 {
     const Tuning *tuning = tuning_of(s);
-    Alternative alternative = {.ctas_for_each = tuning->cluster.sms_for_each};
+    Alternative alternative = {0};
     bool is_long = !loop || require_trips(&alternative, loop, tuning->split.trips);
     bool may_be_long =
         is_long || (most_trips(loop) == UINT64_MAX && bytes_per_trip(s, loop) >= tuning->cluster.blind_bytes);
@@ -265,6 +265,12 @@ bool consider_cluster(Kernel *kernel, Schedule *s, const EffectAnalysis *effects
     if (is_long && p.tried.runs.count)
         require_trips(&alternative, loop, 2 * runs_of_loop(&p.tried, loop)->trips);
 
+    bool rounds = false;
+    for (int i = 0; i < p.tried.runs.count; i++)
+        rounds |= rounds_by_runs(p.tried.runs.items[i]);
+    alternative.ctas_for_each = has_parts && !rounds ? p.tried.fit.parts
+                                : p.tried.fit.cuts   ? tuning->cluster.sms_for_tiles
+                                                     : tuning->cluster.sms_for_runs + has_dots;
     bool is_offered = decide(s, USE_CLUSTERS, loop ? loop->loc : NULL, NULL, NULL);
     bool is_taken = is_offered && offer_alternative(s, USE_CLUSTERS, alternative);
     last_decision(s)->detail = describe(&p.tried, is_taken);

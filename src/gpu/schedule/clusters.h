@@ -11,8 +11,8 @@
 
 /* Whether a kernel with no loop loads enough to be worth a cluster. */
 bool has_large_tiles(const Kernel *kernel, const Schedule *s);
-/* For a kernel that does not synchronize. `loop` is its heaviest, or NULL. True if a cluster could run it, whether or
- * not the options allow that. */
-bool consider_cluster(Kernel *kernel, Schedule *s, const EffectAnalysis *effects, const Inst *loop);
+/* For a kernel that does not synchronize. `loop` is its heaviest, or NULL. If it `has_parts`, those are to serve the
+ * grids that are not tiny. True if a cluster could run it, whether or not the options allow that. */
+bool consider_cluster(Kernel *kernel, Schedule *s, const EffectAnalysis *effects, const Inst *loop, bool has_parts);
 
 #endif

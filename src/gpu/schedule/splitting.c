@@ -166,16 +166,17 @@ static Ladder find_ladder(const Splitter *p)
 }
 
 /* Two schedules must serve all small grids: the finest cut, and one of a quarter as many parts. Gives how many. */
-static int consider_parts(const Splitter *p, Schedule *s, Alternative alternative, Ladder ladder, const char *cause)
+static int consider_parts(const Splitter *p, Schedule *s, Alternative alternative, Ladder ladder, const char *cause,
+                          bool only_one)
 {
     if (cause || !ladder.count) {
         decide(s, USE_SPLITTING, p->loop->loc, cause ? cause : "its tiles have no parts that would load less", NULL);
         return 0;
     }
-    offer_parts(p, s, alternative, ladder.items[ladder.count - 1], false);
-    if (ladder.count > 1 && !s->fit.is_taken)
+    offer_parts(p, s, alternative, ladder.items[ladder.count - 1], only_one);
+    if (ladder.count > 1 && !only_one && !s->fit.is_taken)
         offer_parts(p, s, alternative, ladder.items[max_int(ladder.count - 3, 0)], true);
-    return min_int(ladder.count, 2);
+    return min_int(ladder.count, 2 - only_one);
 }
 
 static void consider_lone_pipelining(const Splitter *p, Schedule *s, Alternative alternative, const char *obstacle,
@@ -215,7 +216,7 @@ void consider_splitting(Kernel *kernel, Schedule *s)
     /* Attention has no tiles to cut that would spare it any loads. */
     if (!loop || (has_dots && any_inst(kernel->body, depends_on_order)) ||
         (!is_long && !is_forced(s, USE_SPLITTING) && !is_forced(s, USE_LONE_PIPELINING))) {
-        if (!obstacle && consider_cluster(kernel, s, effects, loop) && loop && !s->fit.is_taken)
+        if (!obstacle && consider_cluster(kernel, s, effects, loop, false) && loop && !s->fit.is_taken)
             consider_lone_pipelining(&(Splitter){kernel, s, NULL, loop}, s, alternative, NULL, NULL);
         return;
     }
@@ -228,13 +229,13 @@ void consider_splitting(Kernel *kernel, Schedule *s)
     const char *to_parts = obstacle ? obstacle : obstacle_to_parts(kernel, s, effects);
     Ladder ladder = to_parts ? (Ladder){0} : find_ladder(&p);
     /* Parts that need nothing from one another come first, if there are enough. */
-    bool has_enough = has_dots ? ladder.count
-                               : !drawback && 1 << ladder.count >= tuning_of(s)->cluster.ctas &&
-                                     bytes_per_trip(s, loop) > tuning_of(s)->cluster.thin_bytes;
-    int offered = !has_enough && !obstacle && consider_cluster(kernel, s, effects, loop);
-    if (offered && !to_parts && ladder.count)
+    bool has_parts =
+        ladder.count && !drawback && (has_dots || bytes_per_trip(s, loop) > tuning_of(s)->cluster.thin_bytes);
+    bool has_enough = has_dots ? ladder.count : has_parts && 1 << ladder.count >= tuning_of(s)->cluster.ctas;
+    int offered = !has_enough && !obstacle && consider_cluster(kernel, s, effects, loop, has_parts);
+    if (offered && ladder.count && (!has_parts || s->runs.count || s->fit.is_taken))
         to_parts = "a cluster has more CTAs";
-    offered += consider_parts(&p, s, alternative, ladder, objection(s, USE_SPLITTING, to_parts, drawback));
+    offered += consider_parts(&p, s, alternative, ladder, objection(s, USE_SPLITTING, to_parts, drawback), offered);
     if (offered < 2 && !s->fit.is_taken)
         consider_lone_pipelining(&p, s, alternative, obstacle, drawback);
 }

@@ -104,11 +104,13 @@ static const Tuning hopper_tuning = {
         },
     .cluster =
         {
-            .ctas = 8,            /* the most that every card and every part of one can place */
-            .warps = 64,          /* in all of them: more would spend their time at barriers */
-            .thread_bytes = 128,  /* of one load, up to which a CTA gives up warps for that */
-            .thin_bytes = 2048,   /* in a trip: parts of its tiles would spend all their time on the trips themselves */
-            .sms_for_each = 2,    /* program: several of the CTAs can share an SM */
+            .ctas = 8,           /* the most that every card and every part of one can place */
+            .warps = 64,         /* in all of them: more would spend their time at barriers */
+            .thread_bytes = 128, /* of one load, up to which a CTA gives up warps for that */
+            .thin_bytes = 2048,  /* in a trip: parts of its tiles would spend all their time on the trips themselves */
+            .sms_for_tiles = 2,  /* for each program: several of the CTAs can share an SM, */
+            .sms_for_runs =
+                3, /* but all must fit at once, since a short loop leaves some with no run; one more with a dot */
             .tile_bytes = 65536,  /* that a program with no loop must load, to repay the exchanges */
             .blind_bytes = 16384, /* in a trip, which repay them though the launch cannot tell the trips */
             .ring_bytes = 32768,  /* leaves room for several CTAs on an SM */

@@ -65,8 +65,8 @@ typedef struct {
             deepened_bytes, most_tiny_trips, tiny_bytes;
     } split;
     struct {
-        int ctas, warps, thread_bytes, thin_bytes, sms_for_each, tile_bytes, blind_bytes, ring_bytes, run_bytes,
-            least_run, usual_run, most_run, sums;
+        int ctas, warps, thread_bytes, thin_bytes, sms_for_tiles, sms_for_runs, tile_bytes, blind_bytes, ring_bytes,
+            run_bytes, least_run, usual_run, most_run, sums;
     } cluster;
     struct {
         int instruction, sector, cached_sector, shuffle, trips;
