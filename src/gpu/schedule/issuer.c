@@ -32,6 +32,8 @@ int summed_by_issuer(const LoopPlan *plan)
 
 static const char *obstacle_in_loop(const Planner *p, const LoopPlan *plan)
 {
+    if (!plan->first_wgmma)
+        return "the loop has no product for tcgen05";
     int index = summed_by_issuer(plan), dots = 0;
     if (index == plan->carried.count || !is_constant(plan->carried.init[index], 0))
         return "the loop does not sum its products from zero";
