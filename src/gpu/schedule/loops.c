@@ -285,7 +285,7 @@ static void size_rings(const Planner *p, LoopPlan *plan, int operand_bytes)
     }
     int available = s->target->smem_per_cta - tuning_of(s)->scratch_bytes - plan->other_bytes;
     int stages = stages_asked(s, plan->loop);
-    if (s->fit.is_alone && !plan->is_ragged)
+    if (s->fit.is_alone && !plan->is_ragged && !plan->makes_maps)
         stages = max_int(stages, min_int(tuning_of(s)->split.stages, s->fit.ring_bytes / plan->stage_bytes));
     plan->stages = min_int(min_int(stages, s->candidate.most_stages), available / plan->stage_bytes);
 }

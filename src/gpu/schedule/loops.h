@@ -50,6 +50,7 @@ struct LoopPlan {
     const Inst *release_after;    /* the slot of the trip before is given up after this; if NULL, at the top */
     bool has_tma;
     bool tests_jointly;  /* TMA brings all its tiles of a trip, or none */
+    bool makes_maps;     /* each stage then takes room in a table in global memory */
     bool needs_producer; /* to hide the making of its tensor maps */
     bool is_ragged;      /* some tile may have to come in pieces of less than 16 bytes, by way of L1 */
     bool is_preloaded;   /* it has a slot for every trip */

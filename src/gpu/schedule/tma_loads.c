@@ -80,6 +80,7 @@ void consider_tma(Planner *p, LoopPlan *plan, LoadPlan *load)
     load->starts_aligned =
         is_proved_aligned(p, access->base, 1) &&
         is_proved_aligned(p, access->axes[load->inner_axis].offset, scalar_bytes(access->type.scalar));
+    plan->makes_maps |= makes_its_map(p, load);
     plan->needs_producer |= makes_its_map(p, load) && !load->load->attr.descriptor;
     plan->has_tma = true;
     p->tma_loads++;
