@@ -203,3 +203,32 @@ def test_dot_scaled(formats, along_k):
 def test_mistakes(function, arguments, message):
     with pytest.raises(triton.CompilationError, match=message):
         check(function, np.ones(8, np.float32), arguments, np.ones(8))
+
+
+@triton.jit
+def extreme(x, IS_MAX: tl.constexpr, SPREADS: tl.constexpr):
+    if IS_MAX:
+        return tl.reduce(x, 0, greater_or_nan) if SPREADS else tl.max(x)
+    return tl.reduce(x, 0, less_or_nan) if SPREADS else tl.min(x)
+
+
+@triton.jit
+def greater_or_nan(a, b):
+    return tl.maximum(a, b, tl.PropagateNan.ALL)
+
+
+@triton.jit
+def less_or_nan(a, b):
+    return tl.minimum(a, b, tl.PropagateNan.ALL)
+
+
+@pytest.mark.parametrize("is_max", [False, True])
+@pytest.mark.parametrize("spreads", [False, True])
+def test_extremes_of_a_long_row_mind_nans_and_infinities(is_max, spreads):
+    reference = [[np.fmin, np.minimum], [np.fmax, np.maximum]][is_max][spreads].reduce
+    nans = np.array([0x7FC00000, 0x7FFFFFFF, 0xFFC00000, 0xFFFFFFFF], np.uint32).view(np.float32)
+    row = numbers(1024, np.float32)
+    for values in row, abs(row), -abs(row), row * np.float32(1e-42), np.full_like(row, np.inf), row - np.inf:
+        for nan, count in [(0, 0), *((nan, count) for nan in nans for count in (1, 1000, 1024))]:
+            x = np.concatenate([np.full(count, nan, np.float32), values[count:]])
+            check(extreme, x, (is_max, spreads), reference(x))

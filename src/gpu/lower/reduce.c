@@ -171,14 +171,39 @@ static uint32_t fold_lane_bit(const Combiner *k, Items *items, int lane, uint32_
     return 1U << lane;
 }
 
-/* One instruction combines a word of integers over a whole warp. False if this is not such a reduction. */
-static bool fold_all_lanes(const Combiner *k, Items *items, uint32_t axis)
+static Reg *reduce_warp(Code *c, Op op, const char *type, Reg *x)
+{
+    Reg *operands[] = {variable(c, B32), x};
+    add_step(c, STEP_VALUE, NULL, spell(c, "redux.sync.%s.%s $, $, -1", op_info[op].text, type), 1, 2, operands);
+    return operands[0];
+}
+
+/* Between a float and a signed integer of the same order, in either direction. */
+static Reg *flip_if_negative(Code *c, Reg *x)
+{
+    Reg *signs = compute(c, B32, "shr.s32", x, constant(c, B32, 31), NULL);
+    return compute(c, B32, "xor.b32", x, and_constant(c, signs, INT32_MAX), NULL);
+}
+
+/* NaNs lie at both ends of that order. An addition wraps those of one end round to the other, where all lose or win. */
+static Reg *extreme_in_warp(Code *c, const Inst *combiner, Reg *x)
+{
+    enum { NANS_OF_A_SIGN = (1 << 23) - 1 };
+    int turn = (combiner->op == OP_MAX) != combiner->attr.propagate_nan ? NANS_OF_A_SIGN : -NANS_OF_A_SIGN;
+    Reg *best = reduce_warp(c, combiner->op, "s32", add_constant(c, flip_if_negative(c, x), turn));
+    return flip_if_negative(c, add_constant(c, best, -turn));
+}
+
+/* One instruction combines a word of integers over a whole warp, in a fraction of the time of five shuffles. False if
+ * this is not such a reduction. Floats must have been combined once, so that a NaN has the bits that shuffles give. */
+static bool fold_all_lanes(const Combiner *k, Items *items, uint32_t axis, bool is_combined)
 {
     const Inst *combiner = simple_combiner(k->inst);
     Scalar scalar = k->inst->args[0]->type.scalar;
     Op op = combiner ? combiner->op : OP_COUNT;
-    bool is_bitwise = op == OP_AND || op == OP_OR || op == OP_XOR;
-    if ((scalar != TY_I32 && scalar != TY_U32) || !(is_bitwise || op == OP_ADD || op == OP_MIN || op == OP_MAX))
+    bool is_bitwise = op == OP_AND || op == OP_OR || op == OP_XOR, is_extreme = op == OP_MIN || op == OP_MAX;
+    bool is_float = scalar == TY_F32 && is_extreme && is_combined;
+    if (!is_float && ((scalar != TY_I32 && scalar != TY_U32) || !(is_bitwise || op == OP_ADD || is_extreme)))
         return false;
     for (int lane = 0; lane < LANE_BITS; lane++)
         if (!(items->layout.thread[lane] & axis) || result_bit(k, lane, axis))
@@ -186,10 +211,9 @@ static bool fold_all_lanes(const Combiner *k, Items *items, uint32_t axis)
     Code *c = k->l->code;
     const char *type = is_bitwise ? "b32" : scalar == TY_I32 ? "s32" : "u32";
     for (int i = 0; i < register_count(&items->layout); i++) {
-        Reg *operands[] = {variable(c, B32), items->items[i][0]};
-        add_step(c, STEP_VALUE, NULL, spell(c, "redux.sync.%s.%s $, $, -1", op_info[op].text, type), 1, 2, operands);
+        Reg *x = items->items[i][0];
         items->items[i] = new_item(k);
-        items->items[i][0] = operands[0];
+        items->items[i][0] = is_float ? extreme_in_warp(c, combiner, x) : reduce_warp(c, op, type, x);
     }
     for (int lane = 0; lane < LANE_BITS; lane++)
         items->layout.thread[lane] = 0;
@@ -253,7 +277,8 @@ void lower_reduce(Lowering *l, const Inst *inst)
         if (bit & items.layout.registers) {
             items = fold_register_bit(&k, &items, bit, 0);
         } else if (lane < LANE_BITS) {
-            copying |= fold_all_lanes(&k, &items, axis) ? 0 : fold_lane_bit(&k, &items, lane, axis);
+            bool is_combined = covered_bits(&items.layout) != covered_bits(&layout);
+            copying |= fold_all_lanes(&k, &items, axis, is_combined) ? 0 : fold_lane_bit(&k, &items, lane, axis);
         } else {
             gather_partial_results(&k, &items, axis);
             copying = 0;
