@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "analysis/access.h"
 #include "analysis/effects.h"
 #include "gpu/schedule/dots.h"
 #include "gpu/schedule/grids.h"
@@ -224,6 +225,25 @@ static int speed_of(const Widener *p, Type sums)
     return tuning->widen.speeds[step].percent;
 }
 
+/* Whether rows may start within sectors, so that L2 gives more than is wanted and a small tile suffers the more. An
+ * integer argument says at most that it is a multiple of 16, and one that says so is taken to be rounder still. */
+static bool straddles_sectors(const Kernel *kernel)
+{
+    Kernel *copy = clone_kernel(kernel->ctx, kernel);
+    Accesses accesses = describe_accesses_loosely(copy);
+    const ValueFacts *facts = analyze_facts(copy);
+    bool straddles = false;
+    FOR_INSTS(inst, first_loop_of_dots(copy->body)->blocks[0]) {
+        const Access *access = inst->op == OP_LOAD ? access_of(&accesses, inst) : NULL;
+        for (int axis = 0; access && access->base && access->type.rank == 2 && axis < 2; axis++) {
+            int multiple = 1 << min_int(facts[access->axes[axis].stride->id].proved.zeros, trailing_zeros(FACT_BY_16));
+            straddles |= is_contiguous(access, !axis) && multiple < FACT_BY_16 &&
+                         multiple * scalar_bytes(access->type.scalar) < SECTOR_BYTES;
+        }
+    }
+    return straddles;
+}
+
 /* ---- The alternative ---- */
 
 static const char *merged_tile(const Widener *p, const Widening *w)
@@ -296,6 +316,7 @@ void consider_tile_merging(Kernel *kernel, Schedule *s)
         return;
     s->coordinates = coordinates;
     int percent = 100 * speed_of(&p, p.dot->results[0]->type) / speed_of(&p, widened(w, p.dot->results[0]));
+    percent = straddles_sectors(p.kernel) ? percent * tuning_of(s)->widen.straddling / 100 : percent;
     Alternative alternative = {.least_programs = 2 * w->members[0] * w->members[1], .percent = min_int(percent, 99)};
     bool is_taken = offer_alternative(s, USE_TILE_MERGING, alternative);
     last_decision(s)->detail =

@@ -85,6 +85,7 @@ static const Tuning hopper_tuning = {
             .narrow = 32,         /* columns of a product whose A stays in registers, */
             .held = 32,           /* if it takes no more than these */
             .short_bytes = 16384, /* in a trip of attention, whose waits only several CTAs to an SM can hide */
+            .straddling = 75,     /* percent of its share that a small tile keeps if its rows straddle sectors */
             /* Of a tile of 128 by 256, that which one reaches with up to so many products for each element loaded. */
             .speeds = {{10, 10}, {16, 20}, {25, 40}, {32, 55}, {51, 82}, {64, 93}, {85, 100}},
         },
