@@ -251,8 +251,10 @@ static void place_lanewise(const Plan *plan, const Inst *inst)
     }
     /* Random numbers and the like cost more to make again than to convert. */
     cost += is_dear(inst) && result->type.rank && !place->data_bits;
-    /* A widening cast floats, so that a conversion, if there is one, moves the narrow elements. */
+    /* A widening cast floats, so that a conversion, if there is one, moves the narrow elements. So does the step
+     * from offsets to pointers. */
     bool widens = inst->nargs == 1 && scalar_bits(result->type.scalar) > scalar_bits(inst->args[0]->type.scalar);
+    widens |= inst->op == OP_ADDPTR && !place_of(plan, inst->args[0])->home.pull;
     if ((place->home.pull && !widens) || place->depth > MAX_FLOATING_DEPTH || cost > MAX_FLOATING_COST)
         anchor(plan, result, place->home);
     place->cost = place->home.pull ? 0 : cost;
