@@ -157,6 +157,14 @@ static bool nearly_fit(const Schedule *s, int ctas, int registers)
     return ctas > 1 && registers <= s->target->registers_per_sm / ctas / cta_threads(s) + tuning_of(s)->register_margin;
 }
 
+/* How many CTAs would fit if ptxas saved a few registers, down to a round number. Else 0. */
+static int ctas_narrowly_missed(const Schedule *s, int registers)
+{
+    int round = tuning_of(s)->round_registers;
+    bool is_just_over = registers > round && registers <= round + tuning_of(s)->register_margin / 2;
+    return is_just_over ? s->target->registers_per_sm / round / cta_threads(s) : 0;
+}
+
 static void require_ctas(Schedule *s, int ctas, const char *detail)
 {
     if (!decide(s, USE_OCCUPANCY, NULL, NULL, NULL))
@@ -181,6 +189,7 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
     /* Otherwise ptxas does better alone: told that one CTA is enough, it takes more registers than it needs. */
     bool is_plain = !s->partitions.has_producer;
     int by_memory = s->target->smem_per_sm / (shared_bytes + s->target->smem_reserved);
+    int missed = ctas_narrowly_missed(s, registers);
     if (nearly_fit(s, s->wanted_ctas, registers))
         require_ctas(s, s->wanted_ctas, "several CTAs to an SM, so that one multiplies while the others scale");
     else if (is_plain && s->runs.count && s->loops.count && !s->fit.is_taken && by_memory > 2 &&
@@ -196,6 +205,8 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
                      "few CTAs to an SM, with the registers to fetch operands well ahead of their products");
     else if (is_plain && has_heavy_loop(s, kernel->body))
         require_ctas(s, 1, "one CTA to an SM, with the registers to start all of a trip's loads at once");
+    else if (is_plain && s->loops.count && is_used(s, USE_WGMMA) && missed > 1 && missed <= by_memory)
+        require_ctas(s, missed, "one more CTA to an SM, for a few registers fewer");
     else if (!has(s->target, HAS_ASYNC_MMA) && !has_memory_for_two(s, shared_bytes))
         require_ctas(s, 1, "shared memory holds only one CTA, so ptxas need not recompute addresses to save registers");
 }

@@ -139,6 +139,7 @@ static const Tuning hopper_tuning = {
     .widened_bytes = 32,       /* for a thread to store, where it would have had four times as many */
     .table_steps = 10,         /* more than packed decoding takes, which does two elements in each */
     .hopeless_registers = 320, /* by an estimate that ptxas often beats by a fifth */
+    .round_registers = 64,     /* with which 1,024 threads fit in an SM */
     .register_margin = 16,     /* by which that estimate may exceed a budget */
     .heavy_loop_bytes = 65536, /* in each trip: enough for one CTA to keep memory busy */
 };

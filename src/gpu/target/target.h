@@ -72,7 +72,7 @@ typedef struct {
         int instruction, sector, cached_sector, shuffle, trips;
     } access_cost;
     int scratch_bytes, small_elements, partial_sums, few_sums, widened_bytes, table_steps, part_registers,
-        scaling_registers, hopeless_registers, register_margin, heavy_loop_bytes;
+        scaling_registers, hopeless_registers, round_registers, register_margin, heavy_loop_bytes;
 } Tuning;
 
 typedef struct {
