@@ -3,7 +3,6 @@
  *
  *     DOT                   attr.unit computes it. If attr.transposed, the source asked for its transpose.
  *                           With attr.decodes_b, each warp computes the elements of B that it needs.
- *                           With attr.holds_a, wgmma takes from registers an A that no trip changes.
  *                           A wgmma with attr.count is issued in so many parts of K, each decoded in its turn.
  *                           With attr.tcgen05, it is scheduled as a wgmma, but Blackwell's tensor cores compute it.
  *                           They also take a and b as a BLOCK_SCALED has them, with the two scales after c.

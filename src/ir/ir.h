@@ -48,7 +48,7 @@ typedef struct {
     bool propagate_nan, reverse, tf32, is_volatile, is_pure, hex, descriptor, likely, guessed, hinted, moderate, seldom;
 
     /* Set by the GPU back end: see gpu_ops.h. */
-    bool divergent, by_tma, transposed, decodes_b, holds_a, tcgen05, in_place, for_wgmma, fences_proxy, ring, unaligned,
+    bool divergent, by_tma, transposed, decodes_b, tcgen05, in_place, for_wgmma, fences_proxy, ring, unaligned,
         overtakes, has_order, is_early, overlaps;
     DotUnit unit;
     Division division;

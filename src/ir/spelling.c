@@ -51,7 +51,6 @@ const AttrField attr_fields[] = {
     {"moderate", FIELD_FLAG, offsetof(Attr, moderate), NULL},
     {"hinted", FIELD_FLAG, offsetof(Attr, hinted), NULL},
     {"by_tma", FIELD_FLAG, offsetof(Attr, by_tma), NULL},
-    {"holds_a", FIELD_FLAG, offsetof(Attr, holds_a), NULL},
     {"decodes_b", FIELD_FLAG, offsetof(Attr, decodes_b), NULL},
     {"tcgen05", FIELD_FLAG, offsetof(Attr, tcgen05), NULL},
     {"transposed", FIELD_FLAG, offsetof(Attr, transposed), NULL},

@@ -10,6 +10,7 @@ import os
 import shutil
 import tempfile
 
+import miscompiles
 import mlir
 import pytest
 from harness import CARD_TARGETS, HOST_TARGETS, Assembler, Target, launch_on_card
@@ -50,6 +51,7 @@ def _assemble_all_ptx(assembler, monkeypatch):
     def wrap_and_assemble(kernel, target, arguments, info):
         compiled = wrap(kernel, target, arguments, info)
         if compiled._info.ptx:
+            miscompiles.require_none(compiled._info.ptx)
             assembler.start(compiled._info.ptx)
         return compiled
 

@@ -305,3 +305,26 @@ for rows in range(1, 4097):
     print(hash(mock_driver.mock_state().last_ptx))
 """
     assert len(set(on_mock_card(program, MOCK_CUDA_IDLE="1"))) == 3
+
+
+@naiad.jit
+def product_of_whole_trips(A, B, C, K):
+    """No launch can tell how long its loop is."""
+    rows, own = tl.arange(0, 4)[:, None], tl.arange(0, 64)
+    acc = tl.zeros((4, 64), tl.float64)
+    for k in range(0, K - K % 64, 64):
+        a, b = tl.load(A + rows * K + k + own[None, :]), tl.load(B + (k + own[:, None]) * 64 + own[None, :])
+        acc = tl.dot(a, b, acc, out_dtype=tl.float64)
+    tl.store(C + rows * 64 + own[None, :], acc)
+
+
+@pytest.mark.parametrize("schedule", ["+lone-pipelining", "+splitting"])
+def test_forcing_another_schedule_keeps_the_runs(ptx_target, schedule):
+    a, b = normal("float64", 4, 512), normal("float64", 512, 64)
+
+    def launch(c, **options):
+        return product_of_whole_trips[(1,)](a, b, c, 512, num_warps=8, **options)
+
+    (plain,), (forced,) = (results(launch, [a @ b], naiad_schedule=way)[1] for way in (AS_LAUNCHED, schedule))
+    np.testing.assert_allclose(plain, a @ b, atol=1e-12)
+    np.testing.assert_array_equal(forced, plain)

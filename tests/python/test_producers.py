@@ -270,6 +270,25 @@ def test_weights_that_are_decoded_in_registers(target, block, warps):
 
 
 @naiad.jit
+def half_fixed_operand(a, b, c, K):
+    rows, own = tl.arange(0, 64)[:, None], tl.arange(0, 16)
+    acc = tl.zeros((64, 16), tl.float32)
+    for k in range(0, K, 16):
+        y = tl.load(b + (k + own[:, None]) * 16 + own[None, :])
+        scores = tl.dot(tl.load(a + rows * K + k + own[None, :]), y)
+        acc = tl.dot(tl.where(own[None, :] < 8, scores, 3).to(tl.float16), y, acc)
+    tl.store(c + rows * 16 + own[None, :], acc)
+
+
+def test_an_operand_in_registers_of_which_no_trip_changes_half(target):
+    a, b = small_integers((64, 64), np.float16, 0), small_integers((64, 16), np.float16, 1)
+    c = np.zeros((64, 16), np.float32)
+    half_fixed_operand[(1,)](a, b, c, 64)
+    trips = zip(np.hsplit(a.astype(np.float32), 4), np.vsplit(b, 4), strict=True)
+    np.testing.assert_array_equal(c, sum(np.where(np.arange(16) < 8, x @ y, 3) @ y for x, y in trips))
+
+
+@naiad.jit
 def products_that_lead_on(a, b, c, start, count, K):
     """Where each product's rows start is stored after the one before."""
     own, ks = tl.arange(0, 128), tl.arange(0, 64)

@@ -273,6 +273,30 @@ def test_causal_attention(target, rows, warps):
 
 
 @naiad.jit
+def narrow_attention(Q, K, V, Out, S: tl.constexpr, D: tl.constexpr):
+    rows, d = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None], tl.arange(0, D)[None, :]
+    q = tl.load(Q + rows * D + d)
+    acc, top, total = tl.zeros((16, D), tl.float32), tl.full((16,), -1e30, tl.float32), tl.zeros((16,), tl.float32)
+    for n in range(0, S, 16):
+        keys = n + tl.arange(0, 16)
+        k, v = tl.load(K + keys[:, None] * D + d), tl.load(V + keys[:, None] * D + d)
+        acc, top, total = attend(q, k, v, acc, top, total, rows >= keys[None, :])
+    tl.store(Out + rows * D + d, acc / total[:, None])
+
+
+@on_hopper
+@pytest.mark.parametrize("width", [16, 32])
+def test_narrow_queries_last_through_the_loop(target, width):
+    """They would fit in registers, where ptxas loses them."""
+    q, k, v = normal("float16", 3, 96, width)
+
+    def launch(out, **options):
+        return narrow_attention[(6,)](q, k, v, out, 96, width, **options)
+
+    check_merging(launch, [attended(q, k, v, 96)[0].astype(np.float32)], (4, 1), 3e-3, by_tma=0)
+
+
+@naiad.jit
 def windows(Q, K, V, Out, Starts, WINDOW: tl.constexpr, KEYS: tl.constexpr):
     sequence, first = tl.program_id(0), tl.program_id(1) * 32
     base = tl.load(Starts + sequence)

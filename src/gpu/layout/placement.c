@@ -145,7 +145,7 @@ bool takes_registers(const Plan *plan, const Inst *dot)
     const Placement *place = place_of(plan, a);
     if (shared_read_under(a))
         return is_turned_in_registers(dot) || is_unaligned_read(shared_read_under(a));
-    return dot->attr.holds_a || (a->block == dot->parent && place->home.pull != PULL_LOOSE);
+    return a->block == dot->parent && place->home.pull != PULL_LOOSE;
 }
 
 /* ---- Forwards ---- */

@@ -33,6 +33,25 @@ static void describe(Lowering *l, Operand *o, const Type *type, const Layout *re
     o->fields = descriptor_fields(shared, type, o->is_transposed);
 }
 
+static bool outlives_a_trip(const Code *c, const Reg *reg)
+{
+    const Scope *loop = c->scope;
+    while (loop && !(loop->flags & SCOPE_REPEATS))
+        loop = loop->parent;
+    return loop && !scope_encloses(loop, reg->scope);
+}
+
+/* ptxas 13.0 takes a wgmma to be the last reader of its A, and reuses those registers although the next trip needs
+ * them. So each trip makes its own copy of any that comes from outside the loop. ptxas would see through a `mov`. */
+static Reg *own_to_trip(Code *c, Reg *word)
+{
+    if (!outlives_a_trip(c, word))
+        return word;
+    Reg *operands[] = {variable(c, B32), word};
+    add_step(c, STEP_VALUE, NULL, "prmt.b32 $, $, 0, 0x3210", 1, 2, operands);
+    return operands[0];
+}
+
 static Operand prepare_operand(Lowering *l, const Inst *dot, int which, const Layout *result)
 {
     Operand o = {.from_result = operand_map(dot, which)};
@@ -104,8 +123,9 @@ static void issue(Lowering *l, const Inst *dot, const Operand *operands, Steps s
     const char *accumulating = instruction_text(l, dot, operands, width, true);
     const char *starting = starts_at_zero ? instruction_text(l, dot, operands, width, false) : accumulating;
     Reg **regs = NEW_ARRAY(l->ctx, Reg *, count + 5);
+    VEC(Reg *) made = {0};
     /* All operands are made first: nothing may write a register between the fence and the wgmma that reads it. */
-    for (int is_issuing = 0; is_issuing < 2; is_issuing++) {
+    for (int is_issuing = 0, next = 0; is_issuing < 2; is_issuing++) {
         if (is_issuing)
             add_effect(l->code, "wgmma.fence.sync.aligned");
         for (int step = steps.first; step < steps.end; step++) {
@@ -115,6 +135,12 @@ static void issue(Lowering *l, const Inst *dot, const Operand *operands, Steps s
                     n += operand_registers(l, dot, i, &operands[i], first, step, regs + n);
                 for (int i = count; i < n; i++)
                     settle(regs[i]);
+                for (int i = count; i < n - 1 && operands[DOT_A].registers.regs; i++) {
+                    if (is_issuing)
+                        regs[i] = made.items[next++];
+                    else
+                        PUSH(l->ctx, made, own_to_trip(l->code, regs[i]));
+                }
                 for (int e = 0; is_issuing && e < width / 2; e++)
                     regs[e >> is_packed] =
                         *element(sum, first | (uint32_t)(e & 1) | (e & 2 ? row : 0) | (uint32_t)(e >> 2) << 3);

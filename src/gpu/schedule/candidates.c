@@ -4,9 +4,10 @@
 
 #include "analysis/effects.h"
 #include "gpu/layout/dots.h"
+#include "gpu/schedule/dots.h"
 #include "gpu/schedule/prefetches.h"
 
-enum { MOST_WARPS = 32 };
+enum { MOST_WARPS = 32, BESIDE_WGMMA_SUMS = 32 };
 
 Candidate first_candidate(const GpuOptions *options)
 {
@@ -165,9 +166,23 @@ static int ctas_narrowly_missed(const Schedule *s, int registers)
     return is_just_over ? s->target->registers_per_sm / round / cta_threads(s) : 0;
 }
 
-static void require_ctas(Schedule *s, int ctas, const char *detail)
+/* ptxas cannot spill the sums of a wgmma, and gives up if they do not fit beside its other operands. */
+static int least_registers(const Schedule *s, const Block *block)
 {
-    if (!decide(s, USE_OCCUPANCY, NULL, NULL, NULL))
+    int least = 0;
+    FOR_INSTS(inst, block) {
+        for (int i = 0; i < inst->nblocks; i++)
+            least = max_int(least, least_registers(s, inst->blocks[i]));
+        if (inst->op == OP_DOT && inst->attr.unit == DOT_WGMMA && !inst->attr.tcgen05)
+            least = max_int(least, sum_registers(s, inst) + BESIDE_WGMMA_SUMS);
+    }
+    return least;
+}
+
+static void require_ctas(Schedule *s, const Kernel *kernel, int ctas, const char *detail)
+{
+    bool fits = ctas == 1 || ctas * cta_threads(s) * least_registers(s, kernel->body) <= s->target->registers_per_sm;
+    if (!decide(s, USE_OCCUPANCY, NULL, fits ? NULL : "the sums of its wgmma would not fit", NULL))
         return;
     s->least_ctas = ctas;
     last_decision(s)->detail = detail;
@@ -191,22 +206,24 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
     int by_memory = s->target->smem_per_sm / (shared_bytes + s->target->smem_reserved);
     int missed = ctas_narrowly_missed(s, registers);
     if (nearly_fit(s, s->wanted_ctas, registers))
-        require_ctas(s, s->wanted_ctas, "several CTAs to an SM, so that one multiplies while the others scale");
+        require_ctas(s, kernel, s->wanted_ctas, "several CTAs to an SM, so that one multiplies while the others scale");
     else if (is_plain && s->runs.count && s->loops.count && !s->fit.is_taken && by_memory > 2 &&
              nearly_fit(s, by_memory, registers * 4 / 5))
-        require_ctas(s, by_memory, "as many CTAs as shared memory holds, for which the folds of runs must make do");
+        require_ctas(s, kernel, by_memory,
+                     "as many CTAs as shared memory holds, for which the folds of runs must make do");
     else if (is_plain && s->candidate.warps == 8 && any_inst(kernel->body, is_transposed_dot) &&
              nearly_fits_twice(s, registers, shared_bytes))
-        require_ctas(s, 2, "two CTAs to an SM, so that one multiplies while the other fetches an operand");
+        require_ctas(s, kernel, 2, "two CTAs to an SM, so that one multiplies while the other fetches an operand");
     else if (registers > THREAD_REGISTERS)
-        require_ctas(s, 1, "one CTA to an SM, or ptxas may spill down to 32 registers");
+        require_ctas(s, kernel, 1, "one CTA to an SM, or ptxas may spill down to 32 registers");
     else if (s->fit.is_alone && any_inst(kernel->body, is_dot))
-        require_ctas(s, 1 + s->fit.is_cluster,
+        require_ctas(s, kernel, 1 + s->fit.is_cluster,
                      "few CTAs to an SM, with the registers to fetch operands well ahead of their products");
     else if (is_plain && has_heavy_loop(s, kernel->body))
-        require_ctas(s, 1, "one CTA to an SM, with the registers to start all of a trip's loads at once");
+        require_ctas(s, kernel, 1, "one CTA to an SM, with the registers to start all of a trip's loads at once");
     else if (is_plain && s->loops.count && is_used(s, USE_WGMMA) && missed > 1 && missed <= by_memory)
-        require_ctas(s, missed, "one more CTA to an SM, for a few registers fewer");
+        require_ctas(s, kernel, missed, "one more CTA to an SM, for a few registers fewer");
     else if (!has(s->target, HAS_ASYNC_MMA) && !has_memory_for_two(s, shared_bytes))
-        require_ctas(s, 1, "shared memory holds only one CTA, so ptxas need not recompute addresses to save registers");
+        require_ctas(s, kernel, 1,
+                     "shared memory holds only one CTA, so ptxas need not recompute addresses to save registers");
 }

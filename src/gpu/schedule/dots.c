@@ -164,15 +164,6 @@ static void choose_parts(Schedule *s, Inst *dot)
     set_parts(s, dot, tuning_of(s)->part_registers >> has_large_sums(s, dot));
 }
 
-/* For so few columns, reading A from shared memory takes longer than the product. */
-static bool rereads_a(const Schedule *s, const Inst *dot)
-{
-    const Value *a = dot->args[DOT_A];
-    int registers = type_bytes(&a->type) / (int)sizeof(uint32_t) >> thread_bit_count(s);
-    return s->fit.widening && a->block != dot->parent && dot->results[0]->type.shape[1] <= tuning_of(s)->widen.narrow &&
-           registers <= tuning_of(s)->widen.held;
-}
-
 static void choose_in_block(Schedule *s, const Block *block)
 {
     FOR_INSTS(inst, block) {
@@ -183,7 +174,6 @@ static void choose_in_block(Schedule *s, const Block *block)
         DotUnit unit = inst->attr.unit = best_unit(s, inst);
         inst->attr.tcgen05 = unit == DOT_WGMMA && has(s->target, HAS_TCGEN05);
         inst->attr.decodes_b = unit == DOT_MMA && is_decoded_operand(inst, DOT_B) && !is_decoded_operand(inst, DOT_A);
-        inst->attr.holds_a = unit == DOT_WGMMA && rereads_a(s, inst);
         if (unit == DOT_MMA && !has(s->target, HAS_ASYNC_MMA))
             continue;
         Obstacle obstacle = unit == DOT_FMA ? obstacle_to_tensor_cores(s, inst) : obstacle_to_wgmma(s, inst, false);

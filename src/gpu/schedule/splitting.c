@@ -231,7 +231,8 @@ void consider_splitting(Kernel *kernel, Schedule *s)
     /* Parts that need nothing from one another come first, if there are enough. */
     bool has_parts =
         ladder.count && !drawback && (has_dots || bytes_per_trip(s, loop) > tuning_of(s)->cluster.thin_bytes);
-    bool has_enough = has_dots ? ladder.count : has_parts && 1 << ladder.count >= tuning_of(s)->cluster.ctas;
+    /* A loop that comes here only by force must have the runs that it has otherwise. */
+    bool has_enough = has_parts && (has_dots || 1 << ladder.count >= tuning_of(s)->cluster.ctas);
     int offered = !has_enough && !obstacle && consider_cluster(kernel, s, effects, loop, has_parts);
     if (offered && ladder.count && (!has_parts || s->runs.count || s->fit.is_taken))
         to_parts = "a cluster has more CTAs";

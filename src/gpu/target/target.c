@@ -82,8 +82,6 @@ static const Tuning hopper_tuning = {
             .sums_and_kept = 208, /* and with the copies that a masked trip keeps */
             .stage_bytes = 65536, /* leaves three stages */
             .band = 8,            /* rows of tiles: a round of the card is then about square */
-            .narrow = 32,         /* columns of a product whose A stays in registers, */
-            .held = 32,           /* if it takes no more than these */
             .short_bytes = 16384, /* in a trip of attention, whose waits only several CTAs to an SM can hide */
             .straddling = 75,     /* percent of its share that a small tile keeps if its rows straddle sectors */
             /* Of a tile of 128 by 256, that which one reaches with up to so many products for each element loaded. */

@@ -55,7 +55,7 @@ typedef struct {
         int small_bytes, wanted_bytes, programs, warps, elements, work, least_programs, starts_per_instruction;
     } merge;
     struct {
-        int extent, sums, sums_and_kept, stage_bytes, band, narrow, held, short_bytes, straddling;
+        int extent, sums, sums_and_kept, stage_bytes, band, short_bytes, straddling;
         struct {
             int reuse, percent;
         } speeds[7];

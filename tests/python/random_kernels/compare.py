@@ -10,6 +10,7 @@ import subprocess
 import warnings
 from typing import NamedTuple
 
+import miscompiles
 import mlir
 import numpy as np
 from harness import BUILD, GRID_SCHEDULES, is_on_card
@@ -86,7 +87,10 @@ class Case:
                 )
         with setting("NAIAD_TARGET", target), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*false hint")
-            return arguments, self.kernel[self.grid](**arguments, **self.options)
+            compiled = self.kernel[self.grid](**arguments, **self.options)
+        if target.startswith("sim"):
+            miscompiles.require_none(compiled.asm["ptx"])
+        return arguments, compiled
 
     def interpret(self, text):
         """The arguments after a run of this IR, which has borne out every fact claimed of it."""
@@ -174,14 +178,15 @@ def check_target(case, target, want, on_launch=lambda: None):
     return True
 
 
-def run_once(case, target, on_launch):
+def run_once(case, target, report):
+    report(Step(target))
     if not is_on_card(target):
         return case.launch(target)[0]
     choose_arch(target.partition(":")[2] or None)
-    return next(launches_on_card(case, on_launch))
+    return next(launches_on_card(case, functools.partial(report, Step(target, is_running=True))))
 
 
-def check_same_bits(case, target, on_launch=lambda: None):
+def check_same_bits(case, target, report=lambda step: None):
     """Raises if a schedule for other grids changes a bit. False if the kernel has none, or does not fit."""
     own = re.sub(rf"[+-]({'|'.join(GRID_SCHEDULES)})\b", "", case.options.get("naiad_schedule", ""))
     case.options["naiad_schedule"] = own
@@ -189,10 +194,10 @@ def check_same_bits(case, target, on_launch=lambda: None):
         offered = set(re.findall(r"(\S+) +yes", case.stages(target.partition(":")[2] or "sm_90")["schedule"]))
         names = [name for name in GRID_SCHEDULES if name in offered]
         case.options["naiad_schedule"] = f"{own},-grid-schedules"
-        want = arrays_in(run_once(case, target, on_launch)) if names else None
+        want = arrays_in(run_once(case, target, report)) if names else None
         for name in names:
             case.options["naiad_schedule"] = f"{own},+{name}"
-            for key, array in arrays_in(run_once(case, target, on_launch)).items():
+            for key, array in arrays_in(run_once(case, target, report)).items():
                 if wrong := np.count_nonzero(array.base != want[key].base):
                     raise AssertionError(f"wrong answer:\nwith +{name}, {wrong} elements of {key} have other bits")
     except naiad.OutOfResources:
@@ -209,7 +214,7 @@ def compare(text, targets, same_bits, report):
         for target in targets:
             report(Step(target))
             on_launch = functools.partial(report, Step(target, is_running=True))
-            if check_same_bits(case, target, on_launch) if same_bits else check_target(case, target, want, on_launch):
+            if check_same_bits(case, target, report) if same_bits else check_target(case, target, want, on_launch):
                 agreed.append(target)
     except Exception as error:
         return Failure(target, str(error) or repr(error)), agreed
