@@ -408,6 +408,33 @@ for m in 32, 4096:
     assert done.stdout.split() == ["False", "True"], done.stderr
 
 
+@naiad.jit
+def scanned_product(A, B, C, K, SCANS: tl.constexpr):
+    rows, own = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None], tl.arange(0, 64)
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 64):
+        acc = tl.dot(tl.load(A + rows * K + k + own[None, :]), tl.load(B + (k + own[:, None]) * 64 + own[None, :]), acc)
+    x = acc.to(tl.int64)
+    for _ in tl.static_range(SCANS):
+        x = tl.cumsum(x, 1) * x + acc.to(tl.int64)
+    tl.store(C + rows * 64 + own[None, :], x)
+
+
+@needs_mock
+def test_tiles_that_would_spill_are_not_merged(tmp_path):
+    program = """
+import naiad, harness, mock_driver, numpy, test_tile_merging as cases
+naiad.JITFunction.run = harness.launch_on_card
+a, b, c = (numpy.zeros(16, each) for each in ("f2", "f2", "i8"))
+for scans in 0, 2:
+    cases.scanned_product[(8192,)](a, b, c, 4096, scans)
+    print(b"__launched" in mock_driver.mock_state().last_ptx)
+"""
+    environment = {"LD_LIBRARY_PATH": str(MOCK_FOLDER), "MOCK_CUDA_IDLE": "1", "NAIAD_PTXAS": ""}
+    done = run_python("-c", program, extra_path=Path(__file__).parent, NAIAD_CACHE_DIR=str(tmp_path), **environment)
+    assert done.stdout.split() == ["True", "False"], done.stderr
+
+
 @needs_mock
 def test_every_batch_size_of_a_matmul_together_needs_three_schedules(tmp_path):
     program = """

@@ -194,6 +194,9 @@ void choose_occupancy(Schedule *s, const Kernel *kernel, int registers, int shar
     s->shared_bytes = shared_bytes;
     if (lacks_registers(s))
         fail_as(s->ctx, FAULT_RESOURCES, NULL, "%s has no registers to spare for a producer", kernel->name);
+    /* The launch then runs as it was written, whose tiles spill less. */
+    if (s->fit.widening && s->options->alternative && registers > tuning_of(s)->hopeless_registers)
+        fail_as(s->ctx, FAULT_RESOURCES, NULL, "%s has no registers for merged tiles", kernel->name);
     if (shared_bytes > smem_budget(s))
         fail_as(s->ctx, FAULT_RESOURCES, NULL,
                 "%s needs %d bytes of shared memory, and a block can have %d; use smaller tiles", kernel->name,
