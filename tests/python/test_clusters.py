@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from harness import run_python
 from mock_driver import MOCK_FOLDER, needs_mock
-from test_grids import AS_LAUNCHED, normal, results
+from test_grids import AS_LAUNCHED, check_bits, normal, results
 
 import naiad
 import naiad.language as tl
@@ -17,13 +17,7 @@ BY_TILES, BY_TRIPS = "share the tiles", "take runs of trips"
 
 
 def check_cluster(target, way, launch, expected, tolerance):
-    _, plain = results(launch, expected, naiad_schedule=AS_LAUNCHED)
-    for got, want in zip(plain, expected, strict=True):
-        np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
-    for schedule in ("", "+clusters"):
-        compiled, shared = results(launch, expected, naiad_schedule=schedule)
-        for got, want in zip(shared, plain, strict=True):
-            np.testing.assert_array_equal(got.view(np.uint8), want.view(np.uint8))
+    compiled = check_bits("clusters", launch, expected, tolerance)
     if target.name != "check" and not re.search(r"\.target sm_8", compiled.asm["ptx"]):
         found = re.search(r" clusters +yes: \d CTAs (.*)", compiled.asm["schedule"])
         assert found[1].startswith(way) if way else not found

@@ -23,8 +23,8 @@ def results(launch, outputs, **options):
     return launch(*fresh, **options), fresh
 
 
-def check_schedule(target, name, launch, expected, tolerance):
-    """`launch` takes arrays like those expected, and options."""
+def check_bits(name, launch, expected, tolerance):
+    """`launch` takes arrays like those expected, and options. Gives the kernel that has the schedule forced."""
     _, plain = results(launch, expected, naiad_schedule=AS_LAUNCHED)
     for got, want in zip(plain, expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
@@ -32,6 +32,11 @@ def check_schedule(target, name, launch, expected, tolerance):
         compiled, fitted = results(launch, expected, naiad_schedule=schedule)
         for got, want in zip(fitted, plain, strict=True):
             np.testing.assert_array_equal(got.view(np.uint8), want.view(np.uint8))
+    return compiled
+
+
+def check_schedule(target, name, launch, expected, tolerance):
+    compiled = check_bits(name, launch, expected, tolerance)
     if target.name != "check":
         assert re.search(rf" {name} +yes", compiled.asm["schedule"])
 

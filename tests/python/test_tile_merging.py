@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from harness import needs_card, run_python
 from mock_driver import MOCK_FOLDER, needs_mock
-from test_grids import AS_LAUNCHED, normal, results
+from test_grids import check_bits, normal, results
 
 import naiad
 import naiad.language as tl
@@ -18,14 +18,7 @@ on_hopper = pytest.mark.parametrize("target", ["sim", pytest.param("gpu", marks=
 
 
 def check_merging(launch, expected, members, tolerance=2e-3, by_tma=2):
-    """`launch` takes arrays like those expected, and options."""
-    _, plain = results(launch, expected, naiad_schedule=AS_LAUNCHED)
-    for got, want in zip(plain, expected, strict=True):
-        np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance)
-    for schedule in ("", "+tile-merging"):
-        compiled, merged = results(launch, expected, naiad_schedule=schedule)
-        for got, want in zip(merged, plain, strict=True):
-            np.testing.assert_array_equal(got.view(np.uint8), want.view(np.uint8))
+    compiled = check_bits("tile-merging", launch, expected, tolerance)
     if "sm_90a" in compiled.asm["schedule"]:
         assert re.search(rf"tile-merging +yes: {members[0]} by {members[1]} programs", compiled.asm["schedule"])
         assert len(re.findall("tma-loads +yes", compiled.asm["schedule"])) >= by_tma
