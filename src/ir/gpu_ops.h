@@ -62,7 +62,7 @@
     X(COPY_WAIT,    "copy_wait",    VARIADIC, EFFECT) \
     /* The other is a pipe: the full and empty mbarriers of the attr.stages slots of some rings. The other ops take it and then the rings. \
      * Readers start by holding the last slot. attr.threads_per_arrival threads arrive as one. With \
-     * attr.by_tma, TMA fills some, and with attr.fences_proxy it or the tensor cores touch them. */ \
+     * attr.fences_proxy, TMA or the tensor cores touch them. */ \
     X(PIPE,         "pipe",         0,        EFFECT) \
     X(PIPE_ACQUIRE, "pipe_acquire", VARIADIC, EFFECT) /* gives the next slot, once it is released */ \
     X(PIPE_COMMIT,  "pipe_commit",  VARIADIC, EFFECT) /* all its fills are started */ \

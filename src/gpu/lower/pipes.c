@@ -2,6 +2,8 @@
  *
  * Each slot has two mbarriers. `full` completes when every filling warp has committed and all that they started has
  * landed; `empty` when every reading warp has released. Each end goes round the slots with a cursor of its own.
+ * Each filling thread's copies arrive too, once for each slot. A pack that has started none arrives in their stead:
+ * compute-sanitizer misreads the cp.async.mbarrier.arrive that raises the count itself.
  * An issuing warp holds no slot: the tensor cores release the one that it has just read. */
 #include "gpu/lower/sync.h"
 #include "gpu/lower/tensor_memory.h"
@@ -15,8 +17,8 @@ typedef struct {
 
 struct Pipe {
     int stages;
-    int pack;           /* threads that arrive as one */
-    bool counts_copies; /* each filling thread's copies arrive too, once for each slot */
+    int pack;        /* threads that arrive as one */
+    Reg *has_copied; /* a variable, of the slot being filled */
     Reg *base;
     Cursor filling, reading;
 };
@@ -53,8 +55,7 @@ Reg *has_turn_to_fill(const Lowering *l)
 
 void track_copies(Lowering *l)
 {
-    if (!l->sync->filling->counts_copies)
-        on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [$+$]", filling_barrier(l));
+    set_variable(l->code, l->sync->filling->has_copied, constant(l->code, PRED, 1));
 }
 
 void wait_for_phase_in(Lowering *l, const char *scope, Reg *barrier, Reg *parity)
@@ -80,12 +81,27 @@ Reg *elect_lane(Lowering *l)
     return elected;
 }
 
-void arrive(Lowering *l, int pack, Reg *barrier)
+/* Gathers a pack, and gives the thread that arrives for it. */
+static Reg *lead_pack(Lowering *l, int pack)
 {
     if (pack > 1)
         add_effect(l->code, "bar.warp.sync -1");
-    on_barrier(l->code, no_bit_of(l->code, l->thread, (uint64_t)pack - 1), "mbarrier.arrive.shared::cta.b64 _, [$+$]",
-               barrier);
+    return no_bit_of(l->code, l->thread, (uint64_t)pack - 1);
+}
+
+void arrive(Lowering *l, int pack, Reg *barrier)
+{
+    on_barrier(l->code, lead_pack(l, pack), "mbarrier.arrive.shared::cta.b64 _, [$+$]", barrier);
+}
+
+static void commit(Lowering *l, const Pipe *pipe)
+{
+    Code *c = l->code;
+    Reg *barrier = filling_barrier(l), *has_copied = variable_from(c, pipe->has_copied), *operands[3];
+    on_barrier(c, has_copied, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$+$]", barrier);
+    split_address(c, barrier, operands);
+    operands[2] = choose(c, has_copied, constant(c, B32, 1), constant(c, B32, (uint64_t)pipe->pack + 1));
+    add_step(c, STEP_EFFECT, lead_pack(l, pipe->pack), "mbarrier.arrive.shared::cta.b64 _, [$+$], $", 0, 3, operands);
 }
 
 static Pipe *create_pipe(Lowering *l, const Attr *attr)
@@ -106,8 +122,7 @@ static Pipe *create_pipe(Lowering *l, const Attr *attr)
     bool has_issuer = l->schedule->partitions.has_issuer;
     int readers = has_issuer ? 1 : l->schedule->candidate.warps * WARP_SIZE / pack,
         fillers = l->schedule->partitions.has_producer ? WARPGROUP_SIZE / pack : readers;
-    pipe->counts_copies = !attr->by_tma;
-    fillers += pipe->counts_copies ? fillers * pack : 0;
+    fillers += fillers * pack;
     Reg *is_first = no_bit_of(c, l->thread, UINT32_MAX);
     open_scope(c, SCOPE_DIVERGENT);
     for (int i = 0; i < stages; i++) {
@@ -170,11 +185,10 @@ void lower_pipe_op(Lowering *l, const Inst *inst)
     if (inst->op == OP_PIPE_ACQUIRE) {
         mark_rings(l, inst, begin_access, ACCESS_CLAIM);
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->filling, empty_barrier));
+        pipe->has_copied = variable_from(l->code, constant(l->code, PRED, 0));
         l->sync->filling = pipe;
     } else if (inst->op == OP_PIPE_COMMIT) {
-        if (pipe->counts_copies)
-            on_barrier(l->code, NULL, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$+$]", filling_barrier(l));
-        arrive(l, pipe->pack, filling_barrier(l));
+        commit(l, pipe);
         l->sync->filling = NULL;
     } else if (inst->op == OP_PIPE_WAIT) {
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->reading, full_barrier));

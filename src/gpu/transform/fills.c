@@ -8,10 +8,8 @@ void build_pipe(Builder *b, LoopPlan *plan)
 {
     /* One lane could always arrive for its warp, but compute-sanitizer would then see a race on what threads both copy
      * and read themselves. */
-    Attr attr = {.stages = plan->stages,
-                 .threads_per_arrival = WARP_SIZE,
-                 .by_tma = plan->has_tma,
-                 .fences_proxy = plan->has_tma || plan->first_wgmma};
+    Attr attr = {
+        .stages = plan->stages, .threads_per_arrival = WARP_SIZE, .fences_proxy = plan->has_tma || plan->first_wgmma};
     FOR_LOADS(load, plan)
     if (load->staging.is_used || (!load->tma && !load->is_multiplied))
         attr.threads_per_arrival = 1;

@@ -170,7 +170,6 @@ static void share_rings(Builder *b, const Schedule *s)
     for (int i = 1; i < s->loops.count; i++) {
         LoopPlan *plan = s->loops.items[i];
         plan->pipe = first->pipe;
-        plan->pipe->def->attr.by_tma |= plan->has_tma;
         plan->pipe->def->attr.fences_proxy |= plan->has_tma || plan->first_wgmma;
         for (int j = 0; j < first->loads.count; j++)
             plan->loads.items[j].ring = first->loads.items[j].ring;
