@@ -386,12 +386,38 @@ static void place_reduce(const Plan *plan, const Inst *inst)
 
 static void place_block(const Plan *plan, const Block *block);
 
+static bool has_firm_result(const Inst *inst)
+{
+    return inst->op == OP_DOT || inst->op == OP_RECEIVE_SUMS;
+}
+
+/* A dot's result that a loop with no dot goes on with is converted once, to the layout of whatever it meets there.
+ * To find that out, the body is first placed without it. */
+static void place_carried(const Plan *plan, const Inst *loop)
+{
+    Carried carried = loop_carried(loop);
+    bool has_dot = loop->op != OP_FOR || any_inst(loop->blocks[0], has_firm_result), is_unsettled = false;
+    for (int i = 0; i < carried.count; i++) {
+        Wish first = place_of(plan, carried.init[i])->home, next = place_of(plan, carried.next[i])->home;
+        bool gives_way = !has_dot && first.pull == PULL_FIRM;
+        anchor(plan, carried.param[i], gives_way ? next : stronger(next, first));
+        is_unsettled |= gives_way && !next.pull;
+    }
+    if (!is_unsettled)
+        return;
+    place_block(plan, loop->blocks[0]);
+    for (int i = 0; i < carried.count; i++) {
+        Wish next = place_of(plan, carried.next[i])->home;
+        if (!place_of(plan, carried.param[i])->home.pull)
+            anchor(plan, carried.param[i], next.pull ? next : place_of(plan, carried.init[i])->home);
+    }
+}
+
 static void place_control(const Plan *plan, const Inst *inst)
 {
     Carried carried = is_loop(inst) ? loop_carried(inst) : (Carried){0};
-    for (int i = 0; i < carried.count; i++)
-        anchor(plan, carried.param[i],
-               stronger(place_of(plan, carried.next[i])->home, place_of(plan, carried.init[i])->home));
+    if (is_loop(inst))
+        place_carried(plan, inst);
     for (int i = 0; i < inst->nblocks; i++)
         place_block(plan_within(plan, inst, i), inst->blocks[i]);
     for (int i = 0; i < inst->nresults; i++)
