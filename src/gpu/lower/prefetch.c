@@ -30,15 +30,28 @@ static Reg *has_at_most(Lowering *l, int most_programs)
 }
 
 /* Whether there was a trip before this one, and is another `trips` after it. */
-static Reg *is_midway(Lowering *l, const Inst *loop, int trips)
+static Reg *is_midway(Lowering *l, const Inst *loop, Reg *trips)
 {
     Code *c = l->code;
     Scalar scalar = loop->args[FOR_START]->type.scalar;
     Reg *index = scalar_of(l, loop->blocks[0]->params[0]), *stop = scalar_of(l, loop->args[FOR_STOP]);
-    Reg *ahead = int_add(c, index, mul_constant(c, scalar_of(l, loop->args[FOR_STEP]), trips));
+    Reg *step = scalar_of(l, loop->args[FOR_STEP]);
+    Reg *ahead = int_add(c, index, int_mul(c, step, resize(c, trips, step->width, false)));
     bool falls = l->plan->facts[loop->args[FOR_STEP]->id].range.high < 0;
     Reg *has_trip = lower_comparison(l, OP_LT, scalar, falls ? stop : ahead, falls ? ahead : stop);
     return both(c, has_trip, lower_comparison(l, OP_NE, scalar, index, scalar_of(l, loop->args[FOR_START])));
+}
+
+/* On the second trip, lanes that share a sector each ask for another of the trips in between, which would else all
+ * wait for memory. */
+static Reg *trips_ahead(Lowering *l, const Inst *loop, int most)
+{
+    Code *c = l->code;
+    Reg *second = int_add(c, scalar_of(l, loop->args[FOR_START]), scalar_of(l, loop->args[FOR_STEP]));
+    Reg *is_second = lower_comparison(l, OP_EQ, loop->args[FOR_START]->type.scalar,
+                                      scalar_of(l, loop->blocks[0]->params[0]), second);
+    Reg *own = add_constant(c, and_constant(c, l->thread, highest_bit((uint32_t)most) - 1), 1);
+    return most == 1 ? own : choose(c, is_second, own, constant(c, B32, (uint64_t)most));
 }
 
 /* The stride is not worked out but observed: it is how far the address has moved since the last trip. */
@@ -54,13 +67,13 @@ void prefetch_next_trips(Lowering *l, const Vectors *v)
     Reg *last = variable_from(c, constant(c, B32, 0));
     c->scope = body;
     rescope(c, 1, &last);
-    Reg *now = resize(c, v->address.regs[0], B32, false);
-    Reg *distance = compute(c, B64, "mul.wide.s32", int_sub(c, now, last), literal(c, B32, (uint64_t)trips), NULL);
+    Reg *now = resize(c, v->address.regs[0], B32, false), *ahead = trips_ahead(l, loop, trips);
+    Reg *distance = compute(c, B64, "mul.wide.s32", int_sub(c, now, last), ahead, NULL);
     settle(distance);
     set_variable(c, last, now);
 
     Reg *starved = programs ? has_at_most(l, programs) : truth(c, true),
-        *guard = both(c, starved, is_midway(l, loop, trips));
+        *guard = both(c, starved, is_midway(l, loop, ahead));
     FOR_SUBSETS(first, v->address.layout.registers) {
         Reg *address = int_add(c, *element(&v->address, first), distance);
         prefetch(c, "L2", both(c, guard, *element(&v->mask, first)), address);
