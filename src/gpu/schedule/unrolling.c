@@ -13,6 +13,14 @@ static bool combines(const Inst *inst)
     return inst->op == OP_REDUCE || inst->op == OP_SCAN;
 }
 
+/* ptxas expands a division of 64 bits by a variable. */
+static int steps_of(const Inst *inst)
+{
+    enum { LONG_DIVISION_STEPS = 32 };
+    bool divides = (inst->op == OP_DIV || inst->op == OP_REM) && !constant_bits(inst->args[1], &(uint64_t){0});
+    return divides && scalar_bits(inst->args[0]->type.scalar) == 64 ? LONG_DIVISION_STEPS : 1;
+}
+
 /* Operations in each thread, counted only as far as matters. */
 static int work_in(const Schedule *s, const Block *block)
 {
@@ -23,7 +31,7 @@ static int work_in(const Schedule *s, const Block *block)
         for (int i = 0; i < inst->nblocks; i++)
             work += work_in(s, inst->blocks[i]);
         if (inst->nargs && !has_flag(inst, VIEW))
-            work += max_int(1, type_elements(&inst->args[0]->type) >> thread_bit_count(s));
+            work += steps_of(inst) * max_int(1, type_elements(&inst->args[0]->type) >> thread_bit_count(s));
     }
     return work;
 }
@@ -102,6 +110,10 @@ UnrollPlan choose_grouping(Schedule *s, const Inst *loop)
     while ((together < tuning->split.grouped_trips && 2 * together * bytes <= tuning->split.grouped_bytes) ||
            (together < tuning->split.most_tiny_trips && bytes <= tuning->split.tiny_bytes))
         together *= 2;
+    /* A busy trip hides its own wait, and each copy of it takes time to assemble. */
+    for (int work = any_inst(body, is_dot) ? 0 : work_in(s, body);
+         together > 1 && together * work > tuning->unroll.work;)
+        together /= 2;
     if (together == 1 || !decide(s, USE_UNROLLING, loop->loc, NULL, NULL))
         return (UnrollPlan){0};
     last_decision(s)->detail = format_string(s->ctx, "%d trips at once", together);
