@@ -61,6 +61,7 @@ def norm_rows(X, W, Y, Scales, stride, n, BLOCK: tl.constexpr):
         ("float32", 120, 128, 1),
         ("float32", 7, 8, 2),
         ("float16", 256, 256, 8),
+        ("float16", 1024, 1024, 16),
     ],
 )
 def test_rows(ptx_target, dtype, n, block, warps):
@@ -72,6 +73,13 @@ def test_rows(ptx_target, dtype, n, block, warps):
         return norm_rows[(len(x),)](x, w, y, scales, n, n, block, num_warps=warps, **options)
 
     check_schedule(ptx_target, "merging", launch, expected, 2e-3)
+
+
+@pytest.mark.parametrize("warps", [4, 16])
+def test_a_program_is_small_by_what_each_thread_moves(ptx_target, warps):
+    x = normal("float16", 2, 1024)
+    compiled = norm_rows[(2,)](x, x[0], np.empty_like(x), np.empty(2, np.float32), 1024, 1024, 1024, num_warps=warps)
+    assert ptx_target.name == "check" or bool(re.search(" merging +yes", compiled.asm["schedule"])) == (warps == 16)
 
 
 @naiad.jit

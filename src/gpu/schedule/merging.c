@@ -118,11 +118,17 @@ static Size survey_block(Survey *survey, const Block *block, bool is_masked)
     return size;
 }
 
+/* A CTA of more warps takes longer to start, and fewer of them fit an SM. */
+static int for_threads(const Schedule *s, int bytes, int threads)
+{
+    return bytes * (threads / WARP_SIZE / tuning_of(s)->merge.warps);
+}
+
 static int merged_count(const Schedule *s, Size size, int threads)
 {
     const Tuning *tuning = tuning_of(s);
     int count = 1;
-    while (count < tuning->merge.programs && count * size.bytes < tuning->merge.wanted_bytes &&
+    while (count < tuning->merge.programs && count * size.bytes < for_threads(s, tuning->merge.wanted_bytes, threads) &&
            2 * count * size.largest <= tuning->merge.elements * threads &&
            2 * size.work * count <= (int64_t)tuning->merge.work * threads)
         count *= 2;
@@ -145,11 +151,13 @@ bool consider_merging(Kernel *kernel, Schedule *s)
     const Tuning *tuning = tuning_of(s);
     Survey survey = {analyze_effects(kernel), NEW_ARRAY(s->ctx, bool, kernel->nvalues), NULL};
     Size size = survey_block(&survey, kernel->body, false);
-    if (!size.bytes || (size.bytes > tuning->merge.small_bytes && !is_forced(s, USE_MERGING)))
+    int warps = max_int(s->options->num_warps, tuning->merge.warps);
+    if (!size.bytes ||
+        (size.bytes > for_threads(s, tuning->merge.small_bytes, warps * WARP_SIZE) && !is_forced(s, USE_MERGING)))
         return false;
     fix_rounding(kernel, s);
 
-    int warps = max_int(s->options->num_warps, tuning->merge.warps), count = merged_count(s, size, warps * WARP_SIZE);
+    int count = merged_count(s, size, warps * WARP_SIZE);
     const char *obstacle = survey.effects->whole.flags ? "it synchronizes, prints, asserts or has buffers of its own"
                            : s->options->max_registers ? "maxnreg fixes the registers of every warp"
                            : size.largest > MAX_TILE_ELEMENTS / 2 ? "its tiles are too large"
