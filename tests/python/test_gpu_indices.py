@@ -1,5 +1,7 @@
 """Division, reductions, short loops, packed weights and prefetching, as the GPU back end treats them."""
 
+import re
+
 import numpy as np
 import pytest
 from kernel_text import kernel_from
@@ -282,3 +284,61 @@ def test_recurrence_on_an_outer_product_loads_whole_vectors(ptx_target):
     compiled = kernel[(1,)](q, k, v, out, 5)
     np.testing.assert_array_equal(out, np.tril(q @ k.T) @ v)
     assert ptx_target.name == "check" or compiled.asm["ptx"].count("ld.global") <= 8
+
+
+def test_a_product_that_a_loop_adds_to_is_converted_before_the_loop(ptx_target):
+    kernel = kernel_from(
+        "a, b, gates, rows, out, trips",
+        """
+        m, n = tl.arange(0, 16)[:, None], tl.arange(0, 64)[None, :]
+        gate = tl.load(gates + m * 64 + n)
+        total = tl.dot(tl.load(a + m * 16 + m.T), tl.load(b + m * 64 + n))
+        for trip in range(trips):
+            total += gate * tl.load(rows + trip * 64 + n)
+        tl.store(out + m * 64 + n, total)
+        """,
+    )
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in ((16, 16), (16, 64)))
+    gates, rows = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((16, 64), (5, 64)))
+    out = np.zeros((16, 64), np.float32)
+    compiled = kernel[(1,)](a, b, gates, rows, out, 5, num_warps=8)
+    np.testing.assert_array_equal(out, a.astype(np.float32) @ b + gates * rows.sum(0))
+    loop = re.search(r"^(\S+):$(.*)bra\S* \1;", compiled.asm["ptx"], re.M | re.S)[2]
+    assert "ld.global" in loop
+    assert "shared" not in loop
+
+
+def test_trips_with_long_divisions_are_not_copied(ptx_target):
+    kernel = kernel_from(
+        "sizes, out",
+        """
+        i = tl.arange(0, 1024).to(tl.int64) << 33
+        total = tl.zeros([1024], tl.int64)
+        for axis in range(16):
+            total += i // tl.load(sizes + axis) % tl.load(sizes + 16 + axis)
+        tl.store(out + tl.arange(0, 1024), total)
+        """,
+    )
+    sizes, out = np.arange(3, 35), np.zeros(1024, np.int64)
+    compiled = kernel[(1,)](sizes, out, naiad_schedule="+lone-pipelining")
+    np.testing.assert_array_equal(out, ((np.arange(1024)[:, None] << 33) // sizes[:16] % sizes[16:]).sum(1))
+    assert 0 < compiled.asm["ptx"].count("div.") <= 32
+
+
+@pytest.mark.parametrize(("rows", "warps"), [(2, 1), (8, 8)])
+def test_one_warp_with_a_large_copy_gets_company(ptx_target, rows, warps):
+    kernel = kernel_from(
+        "x, out, diagonal, ROWS: tl.constexpr",
+        """
+        m, n = tl.arange(0, ROWS)[:, None], tl.arange(0, 512)[None, :]
+        if diagonal < 0:
+            tl.store(out + m * 512 + n, 0)
+        else:
+            tl.store(out + m * 512 + n, tl.load(x + m * 512 + n, n <= m + diagonal, 0))
+        """,
+    )
+    x, out = np.arange(rows * 512).reshape(rows, 512).astype(np.int16), np.ones((rows, 512), np.int16)
+    compiled = kernel[(1,)](x, out, 99, rows, num_warps=1)
+    np.testing.assert_array_equal(out, np.tril(x, 99))
+    assert f".reqntid {32 * warps}\n" in compiled.asm["ptx"]

@@ -91,19 +91,39 @@ static const char *why_no_more_warps(const Schedule *s, const Kernel *kernel)
     return s->candidate.warps >= most_warps(kernel->body) ? "more warps would have no rows of their own" : NULL;
 }
 
-/* What each thread stores, if the kernel works element by element and stores twice what it loads. Else 0. */
+typedef struct {
+    int loaded, stored; /* the largest load, and the stores of the longest path */
+    bool is_elementwise;
+} Traffic;
+
+static Traffic traffic_in(const Block *block)
+{
+    Traffic all = {.is_elementwise = true};
+    FOR_INSTS(inst, block) {
+        if (inst->op == OP_STORE) {
+            all.stored += type_bytes(&inst->args[ARG_VALUE]->type);
+        } else if (inst->op == OP_LOAD) {
+            all.loaded = max_int(all.loaded, type_bytes(&inst->results[0]->type));
+        } else if (inst->op == OP_IF || (inst->op == OP_FOR && most_trips(inst) <= 1)) {
+            Traffic a = traffic_in(inst->blocks[0]), b = inst->op == OP_IF ? traffic_in(inst->blocks[1]) : a;
+            all.loaded = max_int(all.loaded, max_int(a.loaded, b.loaded));
+            all.stored += max_int(a.stored, b.stored);
+            all.is_elementwise &= a.is_elementwise && b.is_elementwise;
+        } else if (inst->op != OP_YIELD && (!has_flag(inst, PURE) || inst->nblocks || is_dot(inst))) {
+            all.is_elementwise = false;
+        }
+    }
+    return all;
+}
+
+/* What each thread stores, if the kernel works element by element, and stores twice what it loads or leaves some of an
+ * SM's four schedulers without a warp. Else 0. */
 static int widened_bytes(const Schedule *s, const Kernel *kernel)
 {
-    int loaded = 0, stored = 0;
-    FOR_INSTS(inst, kernel->body) {
-        if (inst->op == OP_STORE)
-            stored += type_bytes(&inst->args[ARG_VALUE]->type);
-        else if (inst->op == OP_LOAD)
-            loaded = max_int(loaded, type_bytes(&inst->results[0]->type));
-        else if (inst->op != OP_YIELD && (!has_flag(inst, PURE) || inst->nblocks || is_dot(inst)))
-            return 0;
-    }
-    return loaded > tuning_of(s)->small_elements && stored >= 2 * loaded ? stored >> thread_bit_count(s) : 0;
+    Traffic all = traffic_in(kernel->body);
+    bool gains = all.stored >= 2 * all.loaded || s->candidate.warps < WARPGROUP_WARPS;
+    return all.is_elementwise && all.loaded > tuning_of(s)->small_elements && gains ? all.stored >> thread_bit_count(s)
+                                                                                    : 0;
 }
 
 bool wider_candidate(Schedule *s, const Kernel *kernel, int registers, Candidate *next)
