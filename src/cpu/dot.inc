@@ -242,6 +242,9 @@ static TARGET void multiply_widened(const Piece *piece)
 #ifdef HAS_NARROW_DOTS
 #include "cpu/dot_narrow.inc"
 #endif
+#ifdef HAS_TILES
+#include "cpu/dot_tiles.inc"
+#endif
 
 /* The size of the pieces, and what multiplies each. */
 typedef struct {
@@ -251,6 +254,12 @@ typedef struct {
 
 TARGET_INLINE Method method_for(const CpuDot *dot)
 {
+#ifdef HAS_TILES
+    if (dot->a.element == CPU_BF16 && dot->b.element == CPU_BF16 && can_use_tiles())
+        return (Method){TILE_PIECE_BYTES / 2, WIDEST_PIECE, multiply_bf16_tiles};
+    if (dot->a.element == CPU_INT8 && can_use_tiles())
+        return (Method){TILE_PIECE_BYTES, WIDEST_PIECE, multiply_int8_tiles};
+#endif
 #ifdef HAS_NARROW_DOTS
     if (dot->a.element == CPU_BF16 && dot->b.element == CPU_BF16 && __builtin_cpu_supports("avx512bf16"))
         return (Method){2 * PIECE_DEPTH, WIDEST_PIECE, multiply_bf16s};

@@ -60,15 +60,16 @@ TARGET_INLINE __m512i load_bytes(const char *in, ptrdiff_t count)
     return _mm512_maskz_loadu_epi8(count > 0 ? ((uint64_t)1 << count) - 1 : 0, in);
 }
 
-TARGET_INLINE __m512i raise_for(ptrdiff_t size)
-{
-    return _mm512_set1_epi8(size == 1 ? INT8_MIN : 0);
-}
+typedef struct {
+    __m512i raise; /* of each byte */
+    __m512i keys;  /* the least so far */
+} Packer;
 
-TARGET_INLINE __m512i put_words(char *place, __m512i words, __m512i keys, int size)
+TARGET_INLINE void put_words(Packer *packer, char *place, __m512i words, int size)
 {
-    _mm512_storeu_si512(place, words ^ raise_for(size));
-    return size == 2 ? least_keys(keys, words) : keys;
+    _mm512_storeu_si512(place, words ^ packer->raise);
+    if (size == 2)
+        packer->keys = least_keys(packer->keys, words);
 }
 
 /* The words of a vector's worth of columns, from as many of `rows` as go into one. Unpacking works within quarters of a
@@ -94,9 +95,8 @@ TARGET_INLINE void interleave(__m512i *words, const char *in, ptrdiff_t down, pt
     }
 }
 
-/* Both ways of packing go on from some least keys, and give the new ones. */
-TARGET_INLINE __m512i pack_by_rows(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns,
-                                   __m512i keys, int size)
+TARGET_INLINE void pack_by_rows(Packer *packer, char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth,
+                                ptrdiff_t columns, int size)
 {
     const char *row = b.data;
     for (ptrdiff_t k = 0; k < depth; k += 4 / size, row += 4 * b.down, panel += width) {
@@ -106,9 +106,8 @@ TARGET_INLINE __m512i pack_by_rows(char *panel, ptrdiff_t width, CpuMatrix b, pt
                        columns * size - part * VECTOR_BYTES, size);
         UNROLLED(v, BLOCK_VECTORS)
             if (v * VECTOR_BYTES < width)
-                keys = put_words(panel + v * VECTOR_BYTES, words[v], keys, size);
+                put_words(packer, panel + v * VECTOR_BYTES, words[v], size);
     }
-    return keys;
 }
 
 /* Interleaving the two halves of 16 rows, four times, transposes them. */
@@ -128,8 +127,8 @@ TARGET_INLINE void transpose_words(__m512i *rows)
 }
 
 /* Where the columns of b are contiguous, they are words already. */
-TARGET_INLINE __m512i pack_by_columns(char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth, ptrdiff_t columns,
-                                      __m512i keys, int size)
+TARGET_INLINE void pack_by_columns(Packer *packer, char *panel, ptrdiff_t width, CpuMatrix b, ptrdiff_t depth,
+                                   ptrdiff_t columns, int size)
 {
     ptrdiff_t bytes = depth * size, across = b.across * size;
     for (ptrdiff_t j = 0; j * 4 < width; j += LANES) {
@@ -144,10 +143,9 @@ TARGET_INLINE __m512i pack_by_columns(char *panel, ptrdiff_t width, CpuMatrix b,
             transpose_words(words);
             UNROLLED(r, LANES)
                 if (at + 4 * r < bytes)
-                    keys = put_words(panel + (at / 4 + r) * width + j * 4, words[r], keys, size);
+                    put_words(packer, panel + (at / 4 + r) * width + j * 4, words[r], size);
         }
     }
-    return keys;
 }
 
 /* A copy with contiguous rows, unless they are so already. */
@@ -163,21 +161,35 @@ static TARGET CpuMatrix with_contiguous_rows(char *room, CpuMatrix in, ptrdiff_t
     return (CpuMatrix){room, columns, 1, in.element, CPU_TILE};
 }
 
-/* Panels of bf16 are followed by their least exponent. */
-TARGET_INLINE void pack_words(char *packed, const CpuDot *dot, ptrdiff_t depth, int size)
+/* Zeros fill each panel to `depth` words. All are followed by the least exponent of bf16. */
+TARGET_INLINE void pack_words(char *packed, const CpuDot *dot, ptrdiff_t depth, bool raises, int size)
 {
     CpuMatrix b = dot->b;
     if (b.down != 1)
         b = with_contiguous_rows(((Workspace *)dot->workspace)->widened, b, dot->k, dot->columns);
-    __m512i keys = _mm512_set1_epi16(-1);
+    Packer packer = {_mm512_set1_epi8(raises ? INT8_MIN : 0), _mm512_set1_epi16(-1)};
+    ptrdiff_t filled = ((ptrdiff_t)dot->k * size + 3) / 4;
     for (ptrdiff_t first = 0, width; first < dot->n; first += width / 4, packed += width * depth) {
         width = panel_width((dot->n - first) * 4);
-        keys = b.across == 1
-                   ? pack_by_rows(packed, width, submatrix(b, 0, first), dot->k, dot->columns - first, keys, size)
-                   : pack_by_columns(packed, width, submatrix(b, 0, first), dot->k, dot->columns - first, keys, size);
+        if (b.across == 1)
+            pack_by_rows(&packer, packed, width, submatrix(b, 0, first), dot->k, dot->columns - first, size);
+        else
+            pack_by_columns(&packer, packed, width, submatrix(b, 0, first), dot->k, dot->columns - first, size);
+        memset(packed + filled * width, 0, (size_t)((depth - filled) * width));
     }
-    if (size == 2)
-        *(Word *)packed = least_exponent(keys);
+    *(Word *)packed = least_exponent(packer.keys);
+}
+
+/* They have no micro-kernel yet. */
+TARGET_INLINE Panels panels_of_words(const CpuDot *dot, ptrdiff_t depth, bool raises, int *exponent, int size)
+{
+    ptrdiff_t width = (ptrdiff_t)dot->n * 4, row_bytes = round_up(width, VECTOR_BYTES);
+    bool is_packed;
+    char *packed = place_piece(dot, 4 / size, (uint64_t)((depth + 1) * row_bytes), &is_packed);
+    if (!is_packed)
+        pack_words(packed, dot, depth, raises, size);
+    *exponent = *(const Word *)(packed + depth * row_bytes);
+    return (Panels){NULL, packed, NULL, depth, width};
 }
 
 /* ---- Multiplying ---- */
@@ -213,7 +225,7 @@ TARGET_INLINE void survey_block(Survey *survey, Rows a, ptrdiff_t rows, ptrdiff_
             if (size == 2)
                 totals[r] = least_keys(totals[r], terms);
             else
-                ADD_BYTE_PRODUCTS(totals[r], terms, raise_for(size));
+                ADD_BYTE_PRODUCTS(totals[r], terms, _mm512_set1_epi8(INT8_MIN));
         }
     }
     UNROLLED(r, BLOCK_ROWS) {
@@ -267,13 +279,10 @@ TARGET_INLINE void multiply_words(const Piece *piece, MicroKernel *multiply, int
 {
     const CpuDot *dot = &piece->dot;
     Workspace *w = dot->workspace;
-    ptrdiff_t bytes = (ptrdiff_t)dot->k * size, depth = (bytes + 3) / 4, width = (ptrdiff_t)dot->n * 4;
-    bool is_packed;
-    char *packed = place_piece(dot, 4 / size, (uint64_t)((depth + 1) * round_up(width, VECTOR_BYTES)), &is_packed);
-    const Word *exponent = (const Word *)(packed + depth * round_up(width, VECTOR_BYTES));
-    if (!is_packed)
-        pack_words(packed, dot, depth, size);
-    Panels b = {multiply, packed, NULL, depth, width};
+    ptrdiff_t bytes = (ptrdiff_t)dot->k * size;
+    int exponent;
+    Panels b = panels_of_words(dot, (bytes + 3) / 4, size == 1, &exponent, size);
+    b.multiply = multiply;
     for (ptrdiff_t top = 0, rows; top < dot->rows; top += rows) {
         rows = dot->a.across == 1 ? dot->rows : lesser(dot->rows - top, BAND_ROWS);
         CpuMatrix a = with_contiguous_rows(w->turned, submatrix(dot->a, top, 0), rows, dot->k);
@@ -281,7 +290,7 @@ TARGET_INLINE void multiply_words(const Piece *piece, MicroKernel *multiply, int
             height = block_height(rows - done);
             Survey spare;
             const Survey *survey = survey_of(w, &spare, a.place, rows_of(a, done), (int)height, (int)bytes, size);
-            if (size == 2 && !makes_no_subnormals(survey->exponent, *exponent)) {
+            if (size == 2 && !makes_no_subnormals(survey->exponent, exponent)) {
                 widen_instead(*piece, top + done);
                 return;
             }

@@ -10,6 +10,7 @@
 #define NARROW_FP16(x) _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)
 #define WIDEN_FP16(x) _mm512_cvtph_ps((__m256i)(x))
 
+#include "cpu/amx.h"
 #include "cpu/x86.h"
 
 #include "cpu/vector_routines.inc"

@@ -9,6 +9,7 @@
  *   NARROW_FP16(x)    back, to nearest
  *   WIDEST_ATOMIC     an integer type that it can compare and swap
  *   HAS_NARROW_DOTS   if it is AVX-512, which may have instructions for dots of bf16 and int8
+ *   HAS_TILES         if it has included amx.h too
  *   TRANSPOSE_8_BY_4  if it has something better for words than transpose_matrix */
 #include <math.h>
 #include <stdbool.h>

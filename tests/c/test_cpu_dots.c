@@ -1,7 +1,8 @@
 /* The routines' dots against plain loops: at each level that this processor has, and with the shapes of AVX-512 in
- * vectors that any processor can emulate. */
+ * vectors that any processor can emulate. With AVX-512, AMX is emulated too. */
 #include "cpu/cpu.h"
 #include "cpu/intrinsics.h"
+#include "emulated_amx.h"
 #include "harness.h"
 
 #pragma GCC diagnostic ignored "-Wpsabi"
@@ -139,6 +140,13 @@ static void run(Context *ctx, void *data)
         test_shapes(&bench);
         test_pieces_fall_off_the_shelf(&bench);
     }
+#ifdef __x86_64__
+    if (cpu_level() == CPU_AVX512) {
+        install_emulated_amx_routines(&bench.routines);
+        memset(bench.workspace, 0, CPU_CLEARED_BYTES);
+        test_shapes(&bench);
+    }
+#endif
     free(bench.workspace);
 }
 
