@@ -83,6 +83,51 @@ def test_a_program_is_small_by_what_each_thread_moves(ptx_target, warps):
 
 
 @naiad.jit
+def softmax_of_a_column(X, Y, rows, columns, BLOCK: tl.constexpr):
+    column, own = tl.program_id(0), tl.arange(0, BLOCK)
+    if column >= columns:
+        return
+    total = tl.zeros([BLOCK], tl.float32)
+    for first in range(0, rows, BLOCK):
+        total += tl.exp(tl.load(X + (first + own) * columns + column, first + own < rows, float("-inf")))
+    for first in range(0, rows, BLOCK):
+        at, inside = (first + own) * columns + column, first + own < rows
+        tl.store(Y + at, tl.exp(tl.load(X + at, inside)) / tl.sum(total), inside)
+
+
+def test_programs_that_each_take_a_column(ptx_target):
+    x = normal("float32", 300, 1100 if ptx_target.on_card else 19)
+
+    def launch(y, **options):
+        return softmax_of_a_column[(x.shape[1] + 2,)](x, y, *x.shape, 128, **options)
+
+    check_schedule(ptx_target, "merging", launch, [np.exp(x) / np.exp(x).sum(0)], 1e-5)
+    assert ptx_target.name == "check" or "or more, 8 share a CTA" in launch(x.copy()).asm["schedule"]
+
+
+@naiad.jit
+def row_times_vector(W, X, Y, n, GATED: tl.constexpr, BLOCK: tl.constexpr):
+    row, total = W + tl.program_id(0) * n + tl.arange(0, BLOCK), tl.zeros([BLOCK], tl.float32)
+    for first in range(0, n, BLOCK):
+        x = tl.load(X + first + tl.arange(0, BLOCK))
+        total += tl.load(row) * (x / (1 + tl.exp(-x)) if GATED else x)
+        row += BLOCK
+    tl.store(Y + tl.program_id(0), tl.sum(total))
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_programs_that_all_work_on_one_vector(ptx_target, gated):
+    w, x = normal("float32", 2100 if ptx_target.on_card else 11, 1536), normal("float32", 1536)
+
+    def launch(y, **options):
+        return row_times_vector[(len(w),)](w, x, y, 1536, gated, 512, **options)
+
+    check_schedule(ptx_target, "merging", launch, [w @ (x / (1 + np.exp(-x)) if gated else x)], 1e-4)
+    offer = launch(np.empty(len(w), np.float32)).asm.get("schedule", "")
+    assert ptx_target.name == "check" or ("or more, 8 share a CTA" in offer) == gated
+
+
+@naiad.jit
 def write_slots(Keys, Slots, Cache, Last, HEAD: tl.constexpr):
     token, head = tl.program_id(0), tl.program_id(1)
     if token == tl.num_programs(0) - 1:

@@ -115,10 +115,11 @@ void fix_rounding(Kernel *kernel, const Schedule *s)
 void choose_grid_schedule(Kernel *kernel, Schedule *s)
 {
     /* With more warps than were asked for, a dot may get another instruction than it would in an alternative. */
-    if (s->candidate.warps == s->options->num_warps && !consider_merging(kernel, s))
-        consider_splitting(kernel, s);
-    if (s->candidate.warps == s->options->num_warps && !s->fit.is_taken)
-        consider_tile_merging(kernel, s);
+    if (s->candidate.warps != s->options->num_warps)
+        return;
+    consider_splitting(kernel, s);
+    if (!s->fit.is_taken)
+        (any_inst(kernel->body, is_dot) ? consider_tile_merging : consider_merging)(kernel, s);
     if (s->fit.is_taken)
         s->nalternatives = 0;
 }

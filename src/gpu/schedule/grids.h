@@ -12,8 +12,8 @@ void choose_grid_schedule(Kernel *kernel, Schedule *s);
 
 /* ---- For the files that help to choose ---- */
 
-/* merging.c: false if the kernel is not of that kind. */
-bool consider_merging(Kernel *kernel, Schedule *s);
+/* merging.c */
+void consider_merging(Kernel *kernel, Schedule *s);
 /* widening.c */
 void consider_tile_merging(Kernel *kernel, Schedule *s);
 /* splitting.c */

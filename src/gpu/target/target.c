@@ -74,6 +74,12 @@ static const Tuning hopper_tuning = {
             .work = 1024,                /* and more operations would cost time to assemble */
             .least_programs = 2048,      /* fewer start in about a microsecond */
             .starts_per_instruction = 2, /* of CTAs, while a lone warp runs one */
+            .most_warps = 16,            /* which still leaves each thread 128 registers */
+            .column_rows = 64,           /* in a tile, before its wasted sectors matter, */
+            .ctas_for_columns = 64,      /* and then they cost more than half of the SMs would */
+            .row_elements = 8,           /* that a thread holds before it takes another row */
+            .rows = 8,                   /* that share a vector: more gain nothing, */
+            .ctas_for_rows = 256,        /* and need two CTAs for each SM to hide their loads */
         },
     .widen =
         {

@@ -52,7 +52,8 @@ typedef struct {
         int light, light_with_addresses, heavy, heavy_with_addresses;
     } producer_registers;
     struct {
-        int small_bytes, wanted_bytes, programs, warps, elements, work, least_programs, starts_per_instruction;
+        int small_bytes, wanted_bytes, programs, warps, elements, work, least_programs, starts_per_instruction,
+            most_warps, column_rows, ctas_for_columns, row_elements, rows, ctas_for_rows;
     } merge;
     struct {
         int extent, sums, sums_and_kept, stage_bytes, band, short_bytes, straddling;

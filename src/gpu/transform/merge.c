@@ -34,6 +34,13 @@ static Value *for_each_program(Rewriter *r, const Value *old)
     return build_broadcast(&r->b, value, all.rank, all.shape);
 }
 
+/* What a block or a loop is given, as its result will have it. */
+static Value *passed_on(Rewriter *r, const Value *old, const Value *result)
+{
+    const Merger *m = r->data;
+    return m->varies[result->id] ? for_each_program(r, old) : rewritten(r, old);
+}
+
 static Value *spread(Builder *b, Value *vector, const Type *type)
 {
     return build_along_axis(b, vector, 0, type->rank, type->shape);
@@ -79,7 +86,6 @@ static void run_both_branches(Rewriter *r, const Inst *choice)
 
 static void branch_together(Rewriter *r, const Inst *choice)
 {
-    const Merger *m = r->data;
     Builder *b = &r->b;
     Block *outer = b->block, *branches[2];
     for (int i = 0; i < 2; i++) {
@@ -88,8 +94,7 @@ static void branch_together(Rewriter *r, const Inst *choice)
         rewrite_contents(r, old);
         Value **yielded = rewritten_list(r, choice->nresults, old->last->args, 0);
         for (int j = 0; j < choice->nresults; j++)
-            if (m->varies[choice->results[j]->id])
-                yielded[j] = for_each_program(r, old->last->args[j]);
+            yielded[j] = passed_on(r, old->last->args[j], choice->results[j]);
         build_yield(b, choice->nresults, yielded);
     }
     b->block = outer;
@@ -98,6 +103,34 @@ static void branch_together(Rewriter *r, const Inst *choice)
     attach_block(made, branches[0]);
     attach_block(made, branches[1]);
     define_results(r, choice, made);
+}
+
+/* ---- Loops ---- */
+
+static void loop_together(Rewriter *r, const Inst *loop)
+{
+    Builder *b = &r->b;
+    Carried carried = loop_carried(loop);
+    const Block *old = loop->blocks[0];
+    Value **args = rewritten_list(r, loop->nargs, loop->args, 0);
+    Type *results = result_types(r, loop), *params = NEW_ARRAY(b->kernel->ctx, Type, old->nparams);
+    params[0] = old->params[0]->type;
+    for (int i = 0; i < carried.count; i++) {
+        args[FOR_CARRIED + i] = passed_on(r, carried.init[i], loop->results[i]);
+        params[1 + i] = results[i];
+    }
+    Block *outer = b->block, *body = b->block = new_block(b->kernel, outer, old->nparams, params);
+    for (int i = 0; i < old->nparams; i++)
+        rewrite_as(r, old->params[i], body->params[i]);
+    rewrite_contents(r, old);
+    Value **next = NEW_ARRAY(b->kernel->ctx, Value *, carried.count);
+    for (int i = 0; i < carried.count; i++)
+        next[i] = passed_on(r, carried.next[i], loop->results[i]);
+    build_yield(b, carried.count, next);
+    b->block = outer;
+    Inst *made = build_inst(b, OP_FOR, loop->nargs, args, loop->nresults, results, &loop->attr);
+    attach_block(made, body);
+    define_results(r, loop, made);
 }
 
 /* ---- Other instructions ---- */
@@ -160,6 +193,8 @@ static bool merge_inst(Rewriter *r, Inst *inst)
         varies |= m->varies[inst->args[i]->id];
     if (inst->op == OP_IF)
         (m->varies[inst->args[0]->id] ? run_both_branches : branch_together)(r, inst);
+    else if (inst->op == OP_FOR)
+        loop_together(r, inst);
     else if (inst->op == OP_ASSUME)
         return varies || m->is_masked;
     else if (!varies)

@@ -230,6 +230,15 @@ def small_programs(w):
         write_statement(w)
 
 
+def looping_neighbours(w):
+    if w.chance(0.7):
+        w.pick(rows.reduce_columns, lambda w: rows.reduce_rows(w, is_long=True, is_weighted=w.chance(0.7)))(w)
+        return
+    w.is_small, w.most_elements = True, 512
+    for _ in range(w.random.randint(2, 5)):
+        w.pick(write_statement, plain_loop)(w)
+
+
 def clustered_programs(w):
     w.pick(rows.reduce_rows, rows.reduce_rows, attention)(w, is_long=True)
 
@@ -264,6 +273,7 @@ FAMILIES = {
     "in-place": Family(overlaps.tiles_in_place, 3, crowds=(None, 132)),
     "signals": Family(signals.signal, 13, (3, 4, 6, 8), (64, 132, 270, 400), 0.1),
     "small": Family(small_programs, 9, (3, 5, 7, 8), (7, 8, 19, 70), forces=("+merging",)),
+    "looping": Family(looping_neighbours, 8, (3, 5, 7, 8), (7, 19, 70), forces=("+merging",)),
     "clustered": Family(clustered_programs, 6, crowds=(None, None, 20, 70), forces=("+clusters",)),
     "long": Family(long_programs, 9, large_chance=0.3, forces=("+splitting", "+splitting", "+lone-pipelining")),
     "tiles": Family(neighbouring_tiles, 8, (4, 6, 7, 8), (6, 35, 150), forces=("+tile-merging",)),

@@ -18,7 +18,7 @@ def gathered(w, own, count, is_cut):
     return f"tl.abs(tl.load({labels} + {own}{f', {own} < {count.text}, 0' * is_cut}))"
 
 
-def reduce_rows(w, is_long=False):
+def reduce_rows(w, is_long=False, is_weighted=False):
     dtype, height = w.weighted(DTYPES), w.pick(1, 1, 1, 1, 2, 4, *(() if is_long else (8, 16, 32, 64)))
     block = w.pick(*(64, 256, 1024) if is_long else (1024, 2048, 4096, 4096, 8192, 8192, 8192)) // height
     trips = w.random.randint(1, min(300, 40000 // block // height)) if is_long else w.pick(1, 2, 2, 3)
@@ -35,6 +35,8 @@ def reduce_rows(w, is_long=False):
     )
     copy = w.chance(0.3) and new_matrix(w, dtype, (count, length), bound, w.chance(0.7))
 
+    weights = is_weighted and new_matrix(w, dtype, (w.number(1), length), 1, True)
+
     wide, fold, is_late = (
         "float32" if is_float(dtype) else "int32",
         w.pick("sum", "sum", "sum", "max"),
@@ -49,7 +51,33 @@ def reduce_rows(w, is_long=False):
         if copy:
             store_at(w, copy, (own + spread, columns), row_cuts + cuts, tile)
         term = cast(Value(tile, dtype), wide).text
+        if weights:
+            x = w.let("t", cast(Value(load_at(w, weights, ("tl.zeros((), tl.int32)", columns), cuts), dtype), "float32").text)
+            term += " * " + cast(Value(f"tl.minimum(tl.abs({x} * {x} * 3 - {x}) - 1, 1)", "float32"), wide).text
         w.emit(f"{total} = {FOLDS[fold].format(total, term if is_late else f'tl.{fold}({term}, -1)')}")
 
     sweep_all(w, length, block, write_block)
     w.define(Value(f"tl.{fold}({total}, -1)" if is_late else total, wide, shape[:-1], bound * length.low))
+
+
+def reduce_columns(w):
+    """Each program takes so few that it uses only a part of each sector."""
+    dtype, width, block = w.weighted(DTYPES), w.pick(1, 1, 2, 4), w.pick(64, 128, 512)
+    length, is_ragged = choose_length(w, block, w.random.randint(1, 10)), w.chance(0.4)
+    count = w.number(w.programs * width - is_ragged * w.random.randrange(width), 0.2)
+    bound = ANY if not is_float(dtype) else 8 if dtype in FP8S else 100
+    source = new_matrix(w, dtype, (length, count), bound, w.chance(0.3))
+    copy = w.chance(0.3) and new_matrix(w, dtype, (length, count), bound, w.chance(0.3))
+    wide, fold = "float32" if is_float(dtype) else "int32", w.pick("sum", "sum", "max")
+    own = w.let("i", run_from(w, f"pid * {width}", width))
+    total = w.let("acc", f"tl.zeros({(block, width)}, tl.{wide})")
+
+    def write_block(first, is_cut):
+        at, cuts = (w.let("i", run_from(w, first, block)) + "[:, None]", own), (0,) * is_cut + (1,) * is_ragged
+        tile = w.let("t", load_at(w, source, at, cuts))
+        if copy:
+            store_at(w, copy, at, cuts, tile)
+        w.emit(f"{total} = {FOLDS[fold].format(total, cast(Value(tile, dtype), wide).text)}")
+
+    sweep_all(w, length, block, write_block)
+    w.define(Value(f"tl.{fold}({total}, 0)", wide, (width,), bound * length.low))

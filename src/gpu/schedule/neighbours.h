@@ -1,0 +1,27 @@
+/* How a program differs from its neighbours along x, and whether one CTA could run them together. */
+#ifndef NAIAD_GPU_SCHEDULE_NEIGHBOURS_H
+#define NAIAD_GPU_SCHEDULE_NEIGHBOURS_H
+
+#include "analysis/effects.h"
+
+/* Of one program. A loop's body counts as a few trips. */
+typedef struct {
+    int64_t bytes, work;
+    int largest; /* tile, in elements */
+} Size;
+
+typedef struct {
+    bool *varies;     /* by id */
+    Size own, shared; /* what varies, and what neighbours all repeat */
+    const char *obstacle;
+} Neighbours;
+
+enum { COUNTED_TRIPS = 8 };
+
+/* For a kernel with no dot. */
+Neighbours survey_neighbours(const Kernel *kernel, const EffectAnalysis *effects);
+/* The least number of bytes from one program's part of a row to the next one's, among accesses of many rows whose
+ * parts adjoin, as where each program takes a column. SECTOR_BYTES if there is none so narrow. */
+int narrowest_column(const Kernel *kernel, const EffectAnalysis *effects, const bool *varies, int least_rows);
+
+#endif
