@@ -6,6 +6,7 @@
  * - Programs that each multiply a row by one vector all repeat the work of making that vector. */
 #include "gpu/schedule/grids.h"
 #include "gpu/schedule/neighbours.h"
+#include "gpu/schedule/runs.h"
 
 typedef struct {
     int count, warps, least_programs;
@@ -24,7 +25,7 @@ static bool has_room_to_double(const Tuning *tuning, Size size, int count, int w
 {
     int threads = warps * WARP_SIZE;
     return count < tuning->merge.programs && 2 * count * size.largest <= tuning->merge.elements * threads &&
-           2 * size.work * count <= (int64_t)tuning->merge.work * threads;
+           2 * size.code * count <= (int64_t)tuning->merge.work * threads;
 }
 
 /* A CTA of more warps takes longer to start, and fewer of them fit an SM. So bytes are reckoned by the warp. */
@@ -43,11 +44,14 @@ static Merging for_size(const Schedule *s, Size size)
                      max_int(tuning->merge.least_programs, (int)work * tuning->merge.starts_per_instruction)};
 }
 
-/* Up to so many programs, in the fewest warps that have room for them. */
-static Merging up_to(const Tuning *tuning, Size size, int wanted, int least_ctas)
+/* Up to so many programs, in the fewest warps that have room for them. Runs keep each sum twice. */
+static Merging up_to(const Schedule *s, Size size, int wanted, int most_warps, int least_ctas)
 {
+    const Tuning *tuning = tuning_of(s);
     int count = 1, warps = tuning->merge.warps;
-    while (count < wanted && has_room_to_double(tuning, size, count, tuning->merge.most_warps))
+    for (int i = 0; i < s->runs.count; i++)
+        size.largest = max_int(size.largest, 2 * s->runs.items[i]->elements);
+    while (count < wanted && has_room_to_double(tuning, size, count, max_int(warps, most_warps)))
         count *= 2;
     while (count > 1 && !has_room_to_double(tuning, size, count / 2, warps))
         warps *= 2;
@@ -63,16 +67,24 @@ static bool repeats_much(const Schedule *s, const Neighbours *n)
            n->shared.work * repeated > n->own.work * n->shared.largest;
 }
 
-static Merging for_reuse(const Kernel *kernel, const Schedule *s, const EffectAnalysis *effects, const Neighbours *n)
+/* With more warps along its axis, such a reduction would have to take its whole tile through shared memory. */
+static bool combines_far_elements_first(const Inst *inst)
+{
+    return inst->op == OP_REDUCE && inst->attr.has_order && inst->attr.first_bits & (inst->attr.first_bits + 1);
+}
+
+static Merging for_reuse(Kernel *kernel, const Schedule *s, const EffectAnalysis *effects, const Neighbours *n)
 {
     const Tuning *tuning = tuning_of(s);
     int column = narrowest_column(kernel, effects, n->varies, tuning->merge.column_rows);
     if (column < SECTOR_BYTES)
-        return up_to(tuning, n->own, SECTOR_BYTES / column, tuning->merge.ctas_for_columns);
+        return up_to(s, n->own, SECTOR_BYTES / column, tuning->merge.most_warps, tuning->merge.ctas_for_columns);
     if (!repeats_much(s, n))
         return (Merging){0};
     int wanted = max_int(2, tuning->merge.rows * n->shared.largest / n->own.largest);
-    return up_to(tuning, n->own, wanted, tuning->merge.ctas_for_rows);
+    fix_rounding(kernel, s);
+    int warps = any_inst(kernel->body, combines_far_elements_first) ? s->options->num_warps : tuning->merge.most_warps;
+    return up_to(s, n->own, wanted, warps, tuning->merge.ctas_for_rows);
 }
 
 static const char *obstacle_to_merging(const Schedule *s, const EffectAnalysis *effects, const Neighbours *n)
@@ -80,11 +92,10 @@ static const char *obstacle_to_merging(const Schedule *s, const EffectAnalysis *
     return effects->whole.flags                     ? "it synchronizes, prints, asserts or has buffers of its own"
            : s->options->max_registers              ? "maxnreg fixes the registers of every warp"
            : n->own.largest > MAX_TILE_ELEMENTS / 2 ? "its tiles are too large"
-           : s->runs.count                          ? "a loop sums in runs"
                                                     : n->obstacle;
 }
 
-static void offer_merging(Schedule *s, const Neighbours *n, Merging merging, const char *obstacle)
+static void offer_merging(Schedule *s, Merging merging, const char *obstacle)
 {
     if (!decide(s, USE_MERGING, NULL, obstacle, merging.count > 1 ? NULL : "a program has work enough for a CTA"))
         return;
@@ -97,7 +108,6 @@ static void offer_merging(Schedule *s, const Neighbours *n, Merging merging, con
     }
     last_decision(s)->detail = format_string(s->ctx, "%d programs share a CTA", count);
     s->fit.merged = count;
-    s->fit.varies = n->varies;
     s->candidate.warps = merging.warps;
 }
 
@@ -115,5 +125,5 @@ void consider_merging(Kernel *kernel, Schedule *s)
     if (!merging.count)
         return;
     fix_rounding(kernel, s);
-    offer_merging(s, &n, merging, obstacle);
+    offer_merging(s, merging, obstacle);
 }

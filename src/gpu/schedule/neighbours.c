@@ -3,6 +3,8 @@
 #include "gpu/schedule/grids.h"
 #include "gpu/schedule/tma.h"
 
+enum { COUNTED_TRIPS = 8 };
+
 typedef struct {
     const EffectAnalysis *effects;
     bool *varies;
@@ -66,7 +68,8 @@ static bool is_work(const Inst *inst)
 
 static void add_size(Size *to, Size more)
 {
-    *to = (Size){to->bytes + more.bytes, to->work + more.work, max_int(to->largest, more.largest)};
+    *to =
+        (Size){to->bytes + more.bytes, to->work + more.work, to->code + more.code, max_int(to->largest, more.largest)};
 }
 
 static Size size_of(const Inst *inst)
@@ -76,7 +79,8 @@ static Size size_of(const Inst *inst)
     for (const Inst *step = inst->op == OP_PATCH && !inst->attr.seldom ? inst->blocks[0]->first : NULL; step;
          step = step->next)
         steps += step->op != OP_CONST && is_work(step);
-    return (Size){is_access(inst) ? type_bytes(&tile->type) : 0, (int64_t)steps * elements, elements};
+    int64_t work = (int64_t)steps * elements;
+    return (Size){is_access(inst) ? type_bytes(&tile->type) : 0, work, work, elements};
 }
 
 static Size survey_block(Survey *survey, const Block *block, bool is_masked);
@@ -92,7 +96,8 @@ static Size survey_branches(Survey *survey, const Inst *choice, bool is_masked)
                                                  survey->varies[choice->blocks[1]->last->args[i]->id];
     if (!disagree)
         other = (Size){other.bytes > size.bytes ? other.bytes - size.bytes : 0,
-                       other.work > size.work ? other.work - size.work : 0, other.largest};
+                       other.work > size.work ? other.work - size.work : 0,
+                       other.code > size.code ? other.code - size.code : 0, other.largest};
     add_size(&size, other);
     return size;
 }
@@ -100,7 +105,7 @@ static Size survey_branches(Survey *survey, const Inst *choice, bool is_masked)
 static Size over_trips(Size size, const Inst *loop)
 {
     int64_t trips = most_trips(loop) < COUNTED_TRIPS ? (int64_t)most_trips(loop) : COUNTED_TRIPS;
-    return (Size){size.bytes * trips, size.work * trips, size.largest};
+    return (Size){size.bytes * trips, size.work * trips, size.code, size.largest};
 }
 
 /* Whether a carried value was found to vary only now. */

@@ -4,10 +4,11 @@
 
 #include "analysis/effects.h"
 
-/* Of one program. A loop's body counts as a few trips. */
+/* Of one program. */
 typedef struct {
-    int64_t bytes, work;
-    int largest; /* tile, in elements */
+    int64_t bytes, work; /* in which a loop's body counts as a few trips, */
+    int64_t code;        /* and here as one */
+    int largest;         /* tile, in elements */
 } Size;
 
 typedef struct {
@@ -15,8 +16,6 @@ typedef struct {
     Size own, shared; /* what varies, and what neighbours all repeat */
     const char *obstacle;
 } Neighbours;
-
-enum { COUNTED_TRIPS = 8 };
 
 /* For a kernel with no dot. */
 Neighbours survey_neighbours(const Kernel *kernel, const EffectAnalysis *effects);

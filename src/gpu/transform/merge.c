@@ -3,6 +3,7 @@
  * so are those that would not have taken a branch. */
 #include <string.h>
 
+#include "gpu/schedule/neighbours.h"
 #include "gpu/transform/transform.h"
 #include "ir/rewrite.h"
 
@@ -210,6 +211,9 @@ static bool merge_inst(Rewriter *r, Inst *inst)
 
 void merge_programs(Kernel *kernel, Schedule *s)
 {
-    if (s->fit.merged)
-        rewrite_kernel(kernel, merge_inst, &(Merger){.count = s->fit.merged, .varies = s->fit.varies});
+    if (!s->fit.merged)
+        return;
+    Neighbours n = survey_neighbours(kernel, analyze_effects(kernel));
+    ENSURE(s->ctx, !n.obstacle);
+    rewrite_kernel(kernel, merge_inst, &(Merger){.count = s->fit.merged, .varies = n.varies});
 }
