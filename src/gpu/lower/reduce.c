@@ -264,6 +264,33 @@ static uint32_t next_bit(const Attr *attr, const Layout *layout, uint32_t axis)
     return lowest_bit(bits ? bits : left);
 }
 
+/* The same places hold the axis, but registers get the bits that a fixed order combines first, and warps the last. */
+static Layout dealt_in_order(const Attr *attr, Layout layout, uint32_t axis)
+{
+    Layout left = {.registers = covered_bits(&layout) & axis};
+    int own = count_ones(layout.registers & axis);
+    layout.registers &= ~axis;
+    for (int i = -own; i < THREAD_BITS; i++) {
+        if (i >= 0 && !(layout.thread[i] & axis))
+            continue;
+        uint32_t bit = next_bit(attr, &left, axis);
+        left.registers ^= bit;
+        if (i < 0)
+            layout.registers |= bit;
+        else
+            layout.thread[i] = bit;
+    }
+    return layout;
+}
+
+/* Where a fixed order crosses warps early, each warp would gather most of the tile. */
+static bool gathers_too_much(const Layout *layout, uint32_t axis)
+{
+    uint32_t within = (layout->registers | thread_bits(layout, 0, LANE_BITS)) & axis;
+    int across = count_ones(thread_bits(layout, LANE_BITS, THREAD_BITS) & axis);
+    return within && across > 1 && register_count(layout) << across > MAX_GATHERED_REGISTERS;
+}
+
 void lower_reduce(Lowering *l, const Inst *inst)
 {
     Combiner k = combiner_of(l, inst);
@@ -279,6 +306,9 @@ void lower_reduce(Lowering *l, const Inst *inst)
         } else if (lane < LANE_BITS) {
             bool is_combined = covered_bits(&items.layout) != covered_bits(&layout);
             copying |= fold_all_lanes(&k, &items, axis, is_combined) ? 0 : fold_lane_bit(&k, &items, lane, axis);
+        } else if (gathers_too_much(&items.layout, axis)) {
+            Layout dealt = dealt_in_order(&inst->attr, items.layout, axis);
+            items = items_in(&k, &items, &dealt);
         } else {
             gather_partial_results(&k, &items, axis);
             copying = 0;

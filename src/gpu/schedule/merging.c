@@ -45,13 +45,13 @@ static Merging for_size(const Schedule *s, Size size)
 }
 
 /* Up to so many programs, in the fewest warps that have room for them. Runs keep each sum twice. */
-static Merging up_to(const Schedule *s, Size size, int wanted, int most_warps, int least_ctas)
+static Merging up_to(const Schedule *s, Size size, int wanted, int least_ctas)
 {
     const Tuning *tuning = tuning_of(s);
     int count = 1, warps = tuning->merge.warps;
     for (int i = 0; i < s->runs.count; i++)
         size.largest = max_int(size.largest, 2 * s->runs.items[i]->elements);
-    while (count < wanted && has_room_to_double(tuning, size, count, max_int(warps, most_warps)))
+    while (count < wanted && has_room_to_double(tuning, size, count, tuning->merge.most_warps))
         count *= 2;
     while (count > 1 && !has_room_to_double(tuning, size, count / 2, warps))
         warps *= 2;
@@ -59,15 +59,15 @@ static Merging up_to(const Schedule *s, Size size, int wanted, int most_warps, i
 }
 
 /* A thread repeats what is shared for the elements that it holds of one row, which are a vector or more. */
-static bool repeats_much(const Schedule *s, const Neighbours *n)
+static bool repeats_much(const Schedule *s, const Neighbours *n, int times)
 {
     int threads = s->options->num_warps * WARP_SIZE;
     int repeated = max_int(n->shared.largest, min_int(n->own.largest, threads * tuning_of(s)->merge.row_elements));
     return n->shared.largest >= tuning_of(s)->small_elements && n->shared.largest <= n->own.largest &&
-           n->shared.work * repeated > n->own.work * n->shared.largest;
+           n->shared.work * repeated > times * n->own.work * n->shared.largest;
 }
 
-/* With more warps along its axis, such a reduction would have to take its whole tile through shared memory. */
+/* Once merged, such a reduction may have to take its tile through shared memory. */
 static bool combines_far_elements_first(const Inst *inst)
 {
     return inst->op == OP_REDUCE && inst->attr.has_order && inst->attr.first_bits & (inst->attr.first_bits + 1);
@@ -77,14 +77,18 @@ static Merging for_reuse(Kernel *kernel, const Schedule *s, const EffectAnalysis
 {
     const Tuning *tuning = tuning_of(s);
     int column = narrowest_column(kernel, effects, n->varies, tuning->merge.column_rows);
-    if (column < SECTOR_BYTES)
-        return up_to(s, n->own, SECTOR_BYTES / column, tuning->merge.most_warps, tuning->merge.ctas_for_columns);
-    if (!repeats_much(s, n))
+    if (column < SECTOR_BYTES) {
+        Merging merging = up_to(s, n->own, SECTOR_BYTES / column, tuning->merge.ctas_for_columns);
+        /* Fewer programs would fit an SM than did before. */
+        return merging.warps > merging.count * s->options->num_warps && merging.count == 2 ? (Merging){0} : merging;
+    }
+    if (!repeats_much(s, n, 1))
+        return (Merging){0};
+    fix_rounding(kernel, s);
+    if (any_inst(kernel->body, combines_far_elements_first) && !repeats_much(s, n, tuning->merge.repeats_to_reorder))
         return (Merging){0};
     int wanted = max_int(2, tuning->merge.rows * n->shared.largest / n->own.largest);
-    fix_rounding(kernel, s);
-    int warps = any_inst(kernel->body, combines_far_elements_first) ? s->options->num_warps : tuning->merge.most_warps;
-    return up_to(s, n->own, wanted, warps, tuning->merge.ctas_for_rows);
+    return up_to(s, n->own, wanted, tuning->merge.ctas_for_rows);
 }
 
 static const char *obstacle_to_merging(const Schedule *s, const EffectAnalysis *effects, const Neighbours *n)

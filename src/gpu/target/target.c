@@ -80,6 +80,7 @@ static const Tuning hopper_tuning = {
             .row_elements = 8,           /* that a thread holds before it takes another row */
             .rows = 8,                   /* that share a vector: more gain nothing, */
             .ctas_for_rows = 256,        /* and need two CTAs for each SM to hide their loads */
+            .repeats_to_reorder = 3,     /* shared work, as a multiple of a row's, that pays for a dearer sum */
         },
     .widen =
         {
