@@ -15,7 +15,7 @@ typedef struct {
     const char *source; /* defines CPU_ENTRY_NAME, a CpuEntry */
     size_t scratch_bytes;
     uint64_t work; /* roughly the elements that one program computes; a loop counts as many trips */
-    bool prints;
+    bool prints, has_dots;
     bool may_wait;    /* for another program, as any while loop may */
     uint64_t written; /* the arguments that it may write through, as written_roots gives them */
     uint64_t asked;   /* the bits of CpuCall.apart that it looks at */

@@ -256,9 +256,9 @@ TARGET_INLINE Method method_for(const CpuDot *dot)
 {
 #ifdef HAS_TILES
     if (dot->a.element == CPU_BF16 && dot->b.element == CPU_BF16 && can_use_tiles())
-        return (Method){TILE_PIECE_BYTES / 2, WIDEST_PIECE, multiply_bf16_tiles};
+        return (Method){2 * PIECE_DEPTH, WIDEST_PIECE, multiply_bf16_tiles};
     if (dot->a.element == CPU_INT8 && can_use_tiles())
-        return (Method){TILE_PIECE_BYTES, WIDEST_PIECE, multiply_int8_tiles};
+        return (Method){4 * PIECE_DEPTH, WIDEST_PIECE, multiply_int8_tiles};
 #endif
 #ifdef HAS_NARROW_DOTS
     if (dot->a.element == CPU_BF16 && dot->b.element == CPU_BF16 && __builtin_cpu_supports("avx512bf16"))

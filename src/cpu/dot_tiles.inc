@@ -1,32 +1,36 @@
-/* Dots of bf16 and of int8 in AMX's tiles, for dot.inc. The panels of dot_narrow.inc are what a tile of b holds. A block
- * of a is copied, since rows that are a power of two apart would crowd each other out of the first-level cache. It
- * stays there, while b streams past. Tiles 0 to 3 are two by two sums, 4 and 5 are a's, and 6 and 7 are b's. */
+/* Dots of bf16 and of int8 in AMX's tiles, for dot.inc. The panels of dot_narrow.inc are what a tile of b holds, and a is
+ * read where it lies: a copy would take as long as the products. Tiles 0 to 3 are two by two sums, 4 and 5 are a's, and 6
+ * and 7 are b's. */
 
-enum {
-    TILE_ROWS = 16,
-    TILE_BLOCK = 2 * TILE_ROWS, /* the rows and the columns of the sums */
-    TILE_PIECE_BYTES = 1024,    /* of a row of a */
-};
+enum { TILE_ROWS = 16, TILE_BLOCK = 2 * TILE_ROWS /* the rows and the columns of the sums */ };
 
+/* Each row of a has so many bytes in place, and then so many in a copy. */
 typedef struct {
-    Rows a, b;
-    Rows ahead; /* some of a's next block, to prefetch */
-    ptrdiff_t rows_ahead, bytes;
+    Rows a, copy, b;
+    ptrdiff_t bytes, copied;
 } TileFactors;
 
-/* Fills up with zeros, to whole tiles. Gives the least exponent of bf16. */
-TARGET_INLINE int copy_block_of_a(char *out, ptrdiff_t pitch, Rows a, ptrdiff_t live, ptrdiff_t rows, ptrdiff_t bytes, int size)
+/* What does not fill whole tiles is copied, with zeros round it. */
+TARGET_INLINE TileFactors tiles_of_a(char *room, Rows a, ptrdiff_t live, ptrdiff_t rows, ptrdiff_t bytes)
 {
-    __m512i keys = _mm512_set1_epi16(-1);
-    for (ptrdiff_t r = 0; r < live; r++) {
-        for (ptrdiff_t at = 0; at < bytes; at += VECTOR_BYTES) {
-            __m512i terms = load_bytes(a.data + r * a.down + at, bytes - at);
-            _mm512_store_si512(out + r * pitch + at, terms);
-            keys = size == 2 ? least_keys(keys, terms) : keys;
-        }
+    ptrdiff_t height = round_up(rows, TILE_ROWS), whole = live == height ? bytes - bytes % VECTOR_BYTES : 0;
+    ptrdiff_t copied = round_up(bytes - whole, VECTOR_BYTES), pitch = copied | CACHE_LINE; /* to spread over the sets */
+    for (ptrdiff_t r = 0; r < height && copied; r++)
+        for (ptrdiff_t at = whole; at < bytes; at += VECTOR_BYTES)
+            _mm512_store_si512(room + r * pitch + (at - whole),
+                               r < live ? load_bytes(a.data + r * a.down + at, bytes - at) : _mm512_setzero_si512());
+    return (TileFactors){a, {room, pitch}, {NULL, 0}, whole, copied};
+}
+
+TARGET_INLINE int least_exponent_of(Workspace *w, CpuMatrix a, ptrdiff_t rows, ptrdiff_t bytes)
+{
+    int least = UINT8_MAX;
+    Survey spare;
+    for (ptrdiff_t top = 0; top < rows; top += BLOCK_ROWS) {
+        int height = (int)lesser(rows - top, BLOCK_ROWS);
+        least = min_int(least, survey_of(w, &spare, a.place, rows_of(a, top), height, (int)bytes, 2)->exponent);
     }
-    memset(out + live * pitch, 0, (size_t)((round_up(rows, TILE_ROWS) - live) * pitch));
-    return least_exponent(keys);
+    return least;
 }
 
 #define ADD_TILES(sums, a, b) \
@@ -37,31 +41,35 @@ TARGET_INLINE int copy_block_of_a(char *out, ptrdiff_t pitch, Rows a, ptrdiff_t 
             ADD_INT8_TILES(sums, a, b); \
     } while (0)
 
-TARGET_INLINE void multiply_tiles(char *out, ptrdiff_t pitch, const TileFactors *factors, bool is_tall, bool is_wide, int size)
+TARGET_INLINE void add_tile_products(Rows a, Rows b, ptrdiff_t bytes, bool is_tall, bool is_wide, int size)
 {
-    const TileFactors f = *factors;
-    ZERO_TILE(0);
-    ZERO_TILE(1);
-    ZERO_TILE(2);
-    ZERO_TILE(3);
-    const char *b = f.b.data;
-    for (ptrdiff_t at = 0; at < f.bytes; at += VECTOR_BYTES, b += TILE_ROWS * f.b.down) {
-        LOAD_TILE(4, f.a.data + at, f.a.down);
-        STREAM_TILE(6, b, f.b.down);
+    for (ptrdiff_t at = 0; at < bytes; at += VECTOR_BYTES, b.data += TILE_ROWS * b.down) {
+        LOAD_TILE(4, a.data + at, a.down);
+        STREAM_TILE(6, b.data, b.down);
         ADD_TILES(0, 4, 6);
         if (is_wide) {
-            STREAM_TILE(7, b + VECTOR_BYTES, f.b.down);
+            STREAM_TILE(7, b.data + VECTOR_BYTES, b.down);
             ADD_TILES(1, 4, 7);
         }
         if (is_tall) {
-            LOAD_TILE(5, f.a.data + TILE_ROWS * f.a.down + at, f.a.down);
+            LOAD_TILE(5, a.data + TILE_ROWS * a.down + at, a.down);
             ADD_TILES(2, 5, 6);
         }
         if (is_tall && is_wide)
             ADD_TILES(3, 5, 7);
-        for (ptrdiff_t r = 0; r < f.rows_ahead; r++)
-            prefetch(f.ahead.data, r * f.ahead.down + at);
     }
+}
+
+#undef ADD_TILES
+
+TARGET_INLINE void multiply_tiles(char *out, ptrdiff_t pitch, const TileFactors *f, bool is_tall, bool is_wide, int size)
+{
+    ZERO_TILE(0);
+    ZERO_TILE(1);
+    ZERO_TILE(2);
+    ZERO_TILE(3);
+    add_tile_products(f->a, f->b, f->bytes, is_tall, is_wide, size);
+    add_tile_products(f->copy, (Rows){f->b.data + f->bytes / 4 * f->b.down, f->b.down}, f->copied, is_tall, is_wide, size);
     STORE_TILE(0, out, pitch);
     if (is_wide)
         STORE_TILE(1, out + VECTOR_BYTES, pitch);
@@ -70,8 +78,6 @@ TARGET_INLINE void multiply_tiles(char *out, ptrdiff_t pitch, const TileFactors 
     if (is_tall && is_wide)
         STORE_TILE(3, out + TILE_ROWS * pitch + VECTOR_BYTES, pitch);
 }
-
-#undef ADD_TILES
 
 /* The tiles take subnormals for zero, so c is added afterwards. */
 TARGET_INLINE void add_tile_sums(const Piece *piece, ptrdiff_t place, const char *sums, ptrdiff_t rows, ptrdiff_t width, int size)
@@ -103,7 +109,6 @@ TARGET_INLINE void multiply_tile_row(const Piece *piece, Panels b, TileFactors f
                            rows > TILE_ROWS, width > VECTOR_BYTES, size);
             if (!is_direct)
                 add_tile_sums(piece, place, sums, rows, width, size);
-            f.ahead.data = (const char *)((uintptr_t)f.ahead.data + (uintptr_t)(f.rows_ahead * f.ahead.down));
         }
     }
 }
@@ -112,23 +117,18 @@ TARGET_INLINE void multiply_in_tiles(const Piece *piece, int size)
 {
     const CpuDot *dot = &piece->dot;
     Workspace *w = dot->workspace;
-    ptrdiff_t bytes = (ptrdiff_t)dot->k * size, padded = round_up(bytes, VECTOR_BYTES), pitch = padded | CACHE_LINE;
-    int b_exponent;
-    Panels b = panels_of_words(dot, padded / 4, false, &b_exponent, size);
-    ptrdiff_t blocks = (dot->n + TILE_BLOCK - 1) / TILE_BLOCK;
-    bool streams = dot->a.place != CPU_TILE && dot->a.across == 1;
+    ptrdiff_t bytes = (ptrdiff_t)dot->k * size;
+    int exponent;
+    Panels b = panels_of_words(dot, round_up(bytes, VECTOR_BYTES) / 4, false, &exponent, size);
     configure_tiles();
     for (ptrdiff_t top = 0; top < dot->m; top += TILE_BLOCK) {
         ptrdiff_t rows = lesser(dot->m - top, TILE_BLOCK), live = dot->rows > top ? lesser(dot->rows - top, rows) : 0;
         CpuMatrix a = with_contiguous_rows(w->turned, submatrix(dot->a, top, 0), live, dot->k);
-        int a_exponent = copy_block_of_a(w->widened, pitch, rows_of(a, 0), live, rows, bytes, size);
-        if (size == 2 && !makes_no_subnormals(a_exponent, b_exponent)) {
+        if (size == 2 && !makes_no_subnormals(least_exponent_of(w, a, live, bytes), exponent)) {
             widen_instead(*piece, top);
             break;
         }
-        CpuMatrix next = top + TILE_BLOCK < dot->rows ? submatrix(dot->a, top + TILE_BLOCK, 0) : submatrix(dot->a, 0, dot->k);
-        TileFactors factors = {{w->widened, pitch}, {NULL, 0}, rows_of(next, 0), streams ? (TILE_BLOCK + blocks - 1) / blocks : 0, padded};
-        multiply_tile_row(piece, b, factors, top, rows, size);
+        multiply_tile_row(piece, b, tiles_of_a(w->widened, rows_of(a, 0), live, rows, bytes), top, rows, size);
     }
     release_tiles();
 }

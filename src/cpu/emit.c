@@ -246,7 +246,8 @@ CpuProgram cpu_emit(const Kernel *kernel)
     e->paddings = NEW_ARRAY(e->ctx, const char *, kernel->nvalues);
     e->uses = count_uses(kernel);
     e->program.written = written_roots(kernel->body);
-    if (has_dots(kernel))
+    e->program.has_dots = has_dots(kernel);
+    if (e->program.has_dots)
         PUSH(e->ctx, e->leases, (Lease){0, CPU_WORKSPACE_BYTES, INT_MAX});
     plan_pending_sums(e, kernel);
     text_printf(&out, "/* The kernel %s. It needs -fwrapv -ffp-contract=off. */\n%s\n", kernel->name, cpu_preamble);

@@ -93,18 +93,22 @@ static uint64_t claim(const Grid *grid, Range *range, uint64_t *first)
     return 0;
 }
 
+/* The programs of a matmul go to and fro along x, so that each row begins with what the caches still hold. */
 static void run_programs(Grid *grid, char *scratch, uint64_t first, uint64_t count)
 {
     const int *extents = grid->call.grid;
+    const CpuProgram *program = &grid->code->program;
+    bool turns = program->has_dots && !program->may_wait && !program->prints;
     uint64_t row = first / (uint64_t)extents[0];
     int at[] = {(int)(first % (uint64_t)extents[0]), (int)(row % (uint64_t)extents[1]),
                 (int)(row / (uint64_t)extents[1])};
     for (; count && !(count % PROGRAMS_PER_POLL ? grid->stopped : is_stopped(&grid->call)); count--) {
-        CpuOutcome outcome = grid->code->entry(&grid->call, scratch, at[0], at[1], at[2]);
+        int x = turns && at[1] % 2 ? extents[0] - 1 - at[0] : at[0];
+        CpuOutcome outcome = grid->code->entry(&grid->call, scratch, x, at[1], at[2]);
         if (outcome.assertion && !atomic_exchange(&grid->stopped, true)) {
             grid->outcome = outcome;
             for (int axis = 0; axis < 3; axis++)
-                grid->culprit[axis] = at[axis];
+                grid->culprit[axis] = axis ? at[axis] : x;
         }
         for (int axis = 0; axis < 3 && ++at[axis] == extents[axis]; axis++)
             at[axis] = 0;
