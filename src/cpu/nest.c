@@ -50,13 +50,15 @@ static void write_lanes(Nest *nest, const char *loop)
     c_line(e, "}");
 }
 
+/* The mask shows the compiler that no index wraps, without which it would not vectorise. */
 static void write_blocks(Nest *nest)
 {
     Emitter *e = nest->e;
-    c_line(e, "for (int block = 0; block < n / %d; block++) {", nest->block);
+    c_line(e, "int blocks = (u32)n / %d & 0xFFFF;", nest->block);
+    c_line(e, "for (int block = 0; block < blocks; block++) {");
     write_lanes(nest, TEXT(e, "int in_block = 0; in_block < %d; in_block++", nest->block));
     c_line(e, "}");
-    c_line(e, "int block = (u32)n / %d & 0xFFFF;", nest->block);
+    c_line(e, "int block = blocks;");
     write_lanes(nest, TEXT(e, "int in_block = 0; in_block < (n & %d); in_block++", nest->block - 1));
 }
 

@@ -19,10 +19,11 @@
 /* So that a loop which only copies keeps more loads in flight. Unrolling longer ones would only take time. */
 #define UNROLL_SHORT_LOOPS \
     "-funroll-loops --param=max-unroll-times=4 --param=max-unrolled-insns=24 --param=max-completely-peeled-insns=24"
-/* Without -fno-builtin, gcc turns loops that fill or copy a tile into string instructions, which are slower. */
+/* Without -fno-builtin, gcc turns loops that fill or copy a tile into string instructions, which are slower.
+ * Without -ftree-vectorize, gcc 11 spoils some simd loops before it comes to them. */
 #define COMMON_OPTIONS \
     "-std=gnu11 -O2 -w -pipe -shared -fPIC -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-math-errno " \
-    "-fno-trapping-math -fopenmp-simd -fno-stack-protector -fno-builtin " UNROLL_SHORT_LOOPS
+    "-fno-trapping-math -fopenmp-simd -ftree-vectorize -fno-stack-protector -fno-builtin " UNROLL_SHORT_LOOPS
 /* With these instructions the code needs no library but the process's memcpy, and linking is quicker without. */
 #define AVX2_OPTIONS COMMON_OPTIONS " -nostdlib -mavx2 -mfma -mbmi2"
 
