@@ -342,3 +342,26 @@ def test_one_warp_with_a_large_copy_gets_company(ptx_target, rows, warps):
     compiled = kernel[(1,)](x, out, 99, rows, num_warps=1)
     np.testing.assert_array_equal(out, np.tril(x, 99))
     assert f".reqntid {32 * warps}\n" in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize(("dtype", "block"), [("float16", 4096), ("float32", 1024), ("int8", 128)])
+def test_an_online_softmax_sums_across_threads_once(ptx_target, dtype, block):
+    kernel = kernel_from(
+        "x, out, n, BLOCK: tl.constexpr",
+        """
+        top, total = 0.0, 5.0
+        for first in range(0, n, BLOCK):
+            i = first + tl.arange(0, BLOCK)
+            v = tl.where(i < n, tl.load(x + i, i < n).to(tl.float32), float("-inf"))
+            higher = tl.maximum(top, tl.max(v))
+            total = total * tl.exp(top - higher) + tl.sum(tl.exp(v - higher))
+            top = higher
+        tl.store(out, top + tl.log(total))
+        """,
+    )
+    x, out = (3 * np.random.default_rng(0).standard_normal(21 * block + 48)).astype(dtype), np.zeros(1, np.float32)
+    compiled = kernel[(1,)](x, out, len(x), block, naiad_schedule="-grid-schedules")
+    np.testing.assert_allclose(out, np.log(5 + np.exp(x.astype(np.float64)).sum()), rtol=1e-6)
+    loop = re.search(r"^(\S+):$(.*)bra\S* \1;", compiled.asm["ptx"], re.M | re.S)[2]
+    assert "ex2" in loop
+    assert not re.search(r"shfl[^\n]*\n\s*add", loop)

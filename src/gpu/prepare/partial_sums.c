@@ -1,5 +1,8 @@
 /* Attention keeps `l = l * alpha + sum(p)` from trip to trip. With few query rows the warps share out the columns, and
- * that sum costs shuffles and a barrier. So the loop carries a sum for each element of `p`, and reduces them after. */
+ * that sum costs shuffles and a barrier. So the loop carries a sum for each element of `p`, and reduces them after. A
+ * loop over one long row, as of an online softmax, carries one for each thread. */
+#include <string.h>
+
 #include "gpu/layout/dots.h"
 #include "gpu/prepare/prepare.h"
 #include "ir/loops.h"
@@ -14,6 +17,7 @@ typedef struct {
 typedef struct {
     const Inst *sum, *reduce;
     const Value *factor; /* or NULL */
+    int shape[3];        /* of a long row: each thread's vectors, the threads, and a vector. Else zeros */
 } Recurrence;
 
 static const Inst *sole_use_of(const Pass *pass, const Value *value, Op op, const Block *body)
@@ -35,28 +39,35 @@ static bool match_recurrence(const Pass *pass, const Inst *loop, int index, Recu
         int side = product && product->args[1] == param;
         if (!combiner || combiner->op != OP_ADD || (product ? product->args[side] : sum->args[!i]) != param)
             continue;
-        *found = (Recurrence){sum, reduce, product ? product->args[!side] : NULL};
+        *found = (Recurrence){sum, reduce, product ? product->args[!side] : NULL, {0}};
         return true;
     }
     return false;
 }
 
-static Value *spread_over(Builder *b, Value *x, const Inst *reduce)
+static Value *spread_over(Builder *b, Value *x, const Type *whole, int axis)
 {
-    Type whole = reduce->args[0]->type, thin = whole;
-    thin.shape[reduce->attr.axis] = 1;
-    return build_broadcast(b, build_reshape(b, x, thin.rank, thin.shape), whole.rank, whole.shape);
+    Type thin = *whole;
+    thin.shape[axis] = 1;
+    return build_broadcast(b, build_reshape(b, x, thin.rank, thin.shape), whole->rank, whole->shape);
 }
 
 /* The first of each row starts with what was carried. */
-static Value *first_partial_sums(Builder *b, Value *init, const Inst *reduce)
+static Value *first_partial_sums(Builder *b, Value *init, const Type *type, int axis)
 {
-    const Type *type = &reduce->args[0]->type;
-    int axis = reduce->attr.axis;
     Value *is_first = build_with_int(b, OP_EQ, build_iota(b, type->shape[axis]), 0);
     is_first = build_along_axis(b, is_first, axis, type->rank, type->shape);
     Value *zeros = build_float(b, *type, 0);
-    return build_select(b, is_first, spread_over(b, init, reduce), zeros);
+    return build_select(b, is_first, spread_over(b, init, type, axis), zeros);
+}
+
+static Value *build_terms(Rewriter *r, const Recurrence *found)
+{
+    Value *terms = rewritten(r, found->reduce->args[0]);
+    if (!found->shape[0])
+        return terms;
+    terms = build_reshape(&r->b, terms, COUNT_OF(found->shape), found->shape);
+    return build_reduction(&r->b, OP_ADD, build_reduction(&r->b, OP_ADD, terms, 2), 0);
 }
 
 static void carry_partial_sums(Rewriter *r, const Inst *loop, int index, const Recurrence *found)
@@ -65,7 +76,10 @@ static void carry_partial_sums(Rewriter *r, const Inst *loop, int index, const R
     const Block *body = loop->blocks[0];
     Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
     Value *init = args.items[FOR_CARRIED + index];
-    args.items[FOR_CARRIED + index] = first_partial_sums(b, init, found->reduce);
+    Type type = found->reduce->args[0]->type;
+    int axis = found->reduce->attr.axis;
+    type.shape[axis] = found->shape[0] ? found->shape[1] : type.shape[axis];
+    args.items[FOR_CARRIED + index] = first_partial_sums(b, init, &type, axis);
     Value **params = open_for(b, &args)->params, *partial = params[1 + index];
     /* The old sum is copied too, and goes unused. */
     for (int i = 0; i < body->nparams; i++)
@@ -74,29 +88,43 @@ static void carry_partial_sums(Rewriter *r, const Inst *loop, int index, const R
     Values next = {.items = rewritten_list(r, loop->nresults, body->last->args, 0), .count = loop->nresults};
     b->loc = found->sum->loc;
     if (found->factor)
-        partial = build_binary(b, OP_MUL, partial, spread_over(b, rewritten(r, found->factor), found->reduce));
-    next.items[index] = build_binary(b, OP_ADD, partial, rewritten(r, found->reduce->args[0]));
+        partial = build_binary(b, OP_MUL, partial, spread_over(b, rewritten(r, found->factor), &type, axis));
+    next.items[index] = build_binary(b, OP_ADD, partial, build_terms(r, found));
     b->loc = loop->loc;
     Value **results = close_for(b, &args, &next, loop->attr.stages);
     b->loc = found->reduce->loc;
     for (int i = 0; i < loop->nresults; i++)
-        rewrite_as(r, loop->results[i],
-                   i == index ? build_reduction(b, OP_ADD, results[i], found->reduce->attr.axis) : results[i]);
+        rewrite_as(r, loop->results[i], i == index ? build_reduction(b, OP_ADD, results[i], axis) : results[i]);
 }
 
-static bool is_loop_with_dot(const Inst *inst)
+static bool is_loop_with_sum(const Inst *inst)
 {
-    return inst->op == OP_FOR && any_inst(inst->blocks[0], is_dot);
+    return inst->op == OP_FOR && any_inst(inst->blocks[0], is_reduction);
+}
+
+/* Guesses how the loads deal the row out. A wrong guess only leaves shuffles in the loop. */
+static bool cut_long_row(const Schedule *s, const Inst *loop, Recurrence *found)
+{
+    const Type *row = &found->reduce->args[0]->type;
+    int threads = 1 << thread_bit_count(s), each = type_elements(row) / threads, vector = 1;
+    FOR_INSTS(inst, loop->blocks[0])
+        if (inst->op == OP_LOAD && same_shape(&inst->results[0]->type, row))
+            vector = max_int(vector, min_int(each, VECTOR_BYTES / scalar_bytes(inst->results[0]->type.scalar)));
+    memcpy(found->shape, (int[]){each / vector, threads, vector}, sizeof found->shape);
+    return row->rank == 1 && each;
 }
 
 static bool defer_sum(Rewriter *r, Inst *loop)
 {
     const Pass *pass = r->data;
     Recurrence found;
-    for (int i = 0; i < loop->nresults && is_loop_with_dot(loop); i++) {
+    for (int i = 0; i < loop->nresults && loop->op == OP_FOR; i++) {
         if (!match_recurrence(pass, loop, i, &found) || type_elements(&loop->results[i]->type) > MMA_ROWS)
             continue;
-        int each = type_elements(&found.reduce->args[0]->type) >> thread_bit_count(pass->s);
+        bool has_dot = any_inst(loop->blocks[0], is_dot);
+        if (!has_dot && !cut_long_row(pass->s, loop, &found))
+            continue;
+        int each = has_dot ? type_elements(&found.reduce->args[0]->type) >> thread_bit_count(pass->s) : 1;
         if (!decide(pass->s, USE_PARTIAL_SUMS, found.reduce->loc, NULL,
                     each > tuning_of(pass->s)->partial_sums ? "each thread would have too many" : NULL))
             continue;
@@ -108,7 +136,7 @@ static bool defer_sum(Rewriter *r, Inst *loop)
 
 void defer_sums(Kernel *kernel, Schedule *s)
 {
-    if (!s->options->fuse_products || !any_inst(kernel->body, is_loop_with_dot))
+    if (!s->options->fuse_products || !any_inst(kernel->body, is_loop_with_sum))
         return;
     rewrite_kernel(kernel, defer_sum, &(Pass){s, count_uses(kernel)});
     remove_dead_code(kernel);

@@ -120,7 +120,8 @@ RunPlan *plan_runs(const Kernel *kernel, const Schedule *s, const ValueFacts *fa
         return NULL;
     int bytes = bytes_per_trip(s, loop), usual = tuning->cluster.usual_run;
     while (plan->trips < usual
-               ? plan->trips * bytes < tuning->cluster.run_bytes || plan->elements > tuning->small_elements
+               ? plan->trips * bytes < tuning->cluster.run_bytes ||
+                     plan->elements > max_int(tuning->small_elements, 2 << thread_bit_count(s))
                : plan->trips < tuning->cluster.most_run && 2 * plan->trips * bytes < tuning->cluster.run_bytes)
         plan->trips *= 2;
     return plan;
