@@ -52,7 +52,9 @@ def reduce_rows(w, is_long=False, is_weighted=False):
             store_at(w, copy, (own + spread, columns), row_cuts + cuts, tile)
         term = cast(Value(tile, dtype), wide).text
         if weights:
-            x = w.let("t", cast(Value(load_at(w, weights, ("tl.zeros((), tl.int32)", columns), cuts), dtype), "float32").text)
+            x = w.let(
+                "t", cast(Value(load_at(w, weights, ("tl.zeros((), tl.int32)", columns), cuts), dtype), "float32").text
+            )
             term += " * " + cast(Value(f"tl.minimum(tl.abs({x} * {x} * 3 - {x}) - 1, 1)", "float32"), wide).text
         w.emit(f"{total} = {FOLDS[fold].format(total, term if is_late else f'tl.{fold}({term}, -1)')}")
 
