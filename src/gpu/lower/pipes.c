@@ -17,8 +17,8 @@ typedef struct {
 
 struct Pipe {
     int stages;
-    int pack;        /* threads that arrive as one */
-    Reg *has_copied; /* a variable, of the slot being filled */
+    int pack;      /* threads that arrive as one */
+    Reg *arrivals; /* a variable: what a pack counts for in the slot being filled, which is 1 once it has copied */
     Reg *base;
     Cursor filling, reading;
 };
@@ -55,7 +55,7 @@ Reg *has_turn_to_fill(const Lowering *l)
 
 void track_copies(Lowering *l)
 {
-    set_variable(l->code, l->sync->filling->has_copied, constant(l->code, PRED, 1));
+    set_variable(l->code, l->sync->filling->arrivals, constant(l->code, B32, 1));
 }
 
 void wait_for_phase_in(Lowering *l, const char *scope, Reg *barrier, Reg *parity)
@@ -97,10 +97,10 @@ void arrive(Lowering *l, int pack, Reg *barrier)
 static void commit(Lowering *l, const Pipe *pipe)
 {
     Code *c = l->code;
-    Reg *barrier = filling_barrier(l), *has_copied = variable_from(c, pipe->has_copied), *operands[3];
+    Reg *barrier = filling_barrier(l), *operands[3] = {[2] = variable_from(c, pipe->arrivals)};
+    Reg *has_copied = compare(c, "eq.b", operands[2], constant(c, B32, 1));
     on_barrier(c, has_copied, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$+$]", barrier);
     split_address(c, barrier, operands);
-    operands[2] = choose(c, has_copied, constant(c, B32, 1), constant(c, B32, (uint64_t)pipe->pack + 1));
     add_step(c, STEP_EFFECT, lead_pack(l, pipe->pack), "mbarrier.arrive.shared::cta.b64 _, [$+$], $", 0, 3, operands);
 }
 
@@ -185,7 +185,7 @@ void lower_pipe_op(Lowering *l, const Inst *inst)
     if (inst->op == OP_PIPE_ACQUIRE) {
         mark_rings(l, inst, begin_access, ACCESS_CLAIM);
         define_scalar(l, inst->results[0], take_slot(l, pipe, &pipe->filling, empty_barrier));
-        pipe->has_copied = variable_from(l->code, constant(l->code, PRED, 0));
+        pipe->arrivals = variable_from(l->code, constant(l->code, B32, (uint64_t)pipe->pack + 1));
         l->sync->filling = pipe;
     } else if (inst->op == OP_PIPE_COMMIT) {
         commit(l, pipe);
