@@ -19,7 +19,7 @@ import naiad
 from naiad import _native
 from naiad.tools.tensor_descriptor import TensorDescriptor
 
-from .arrays import Array, arrays_in, instantiate
+from .arrays import Array, arrays_in, instantiate, is_float
 from .card import launches_on_card
 
 PASSES = "passes"
@@ -72,6 +72,7 @@ class Case:
         self.kernel, self.arguments = names["kernel"], names["ARGUMENTS"]
         self.grid, self.options = names["GRID"], names["OPTIONS"]
         self.launches, self.has_fractions = names.get("LAUNCHES", 1), has_fractions
+        self.colliding_sums = set(re.findall(r"^ *tl\.atomic_add\((\w+) \+", text, re.M))
 
     def fresh_arguments(self):
         storages = {}
@@ -198,6 +199,8 @@ def check_same_bits(case, target, report=lambda step: None):
         for name in names:
             case.options["naiad_schedule"] = f"{own},+{name}"
             for key, array in arrays_in(run_once(case, target, report)).items():
+                if key in case.colliding_sums and is_float(case.arguments[key].dtype):
+                    continue  # the order of the programs decides how they round
                 if wrong := np.count_nonzero(array.base != want[key].base):
                     raise AssertionError(f"wrong answer:\nwith +{name}, {wrong} elements of {key} have other bits")
     except naiad.OutOfResources:
