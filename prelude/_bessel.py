@@ -1,4 +1,5 @@
-"""Bessel functions. Below 8 the pieces are centred on the zeros; above, they are an amplitude times a sine."""
+"""Bessel functions. Near 0 they are even or odd, and up to 8 their pieces are centred on the zeros. Above, they are an
+amplitude times a sine."""
 
 import naiad.language as tl
 
@@ -10,7 +11,9 @@ from ._coefficients import (
     _i0_pieces,
     _i1_coefficients,
     _i1_pieces,
+    _j0_coefficients,
     _j0_pieces,
+    _j1_coefficients,
     _j1_pieces,
     _phase0_coefficients,
     _phase1_coefficients,
@@ -66,29 +69,37 @@ def _with_oscillation(near, a, order, quadrants_ahead):
     )
 
 
+def _small_j0(x):
+    return _polynomial(x * x, _j0_coefficients(x))
+
+
+def _small_j1(x):
+    return x * _polynomial(x * x, _j1_coefficients(x))
+
+
 def _j0(x):
     a = _abs(x)
-    return _with_oscillation(_piecewise(a, _j0_pieces(x)), a, 0, 1)
+    return _with_oscillation(tl.where(a < 1.25, _small_j0(a), _piecewise(a, _j0_pieces(x))), a, 0, 1)
 
 
 def _j1(x):
     a = _abs(x)
-    result = _with_oscillation(_piecewise(a, _j1_pieces(x)), a, 1, 1)
+    result = _with_oscillation(tl.where(a < 2.0, _small_j1(a), _piecewise(a, _j1_pieces(x))), a, 1, 1)
     return tl.where(_bits(x) < 0, _negate(result), result)
 
 
-def _logarithmic_term(x, first_kind_pieces):
+def _logarithmic_term(x, first_kind):
     """2/pi log(x) J(x), for small x."""
-    return _natural_log(x) * (_piecewise(x, first_kind_pieces[:1]) * _two_over_pi(x)[0])
+    return _natural_log(x) * (first_kind * _two_over_pi(x)[0])
 
 
 def _y0(x):
-    small = _logarithmic_term(x, _j0_pieces(x)) + _polynomial(x * x, _y0_coefficients(x))
+    small = _logarithmic_term(x, _small_j0(x)) + _polynomial(x * x, _y0_coefficients(x))
     return _with_oscillation(tl.where(x < 0.5, small, _piecewise(x, _y0_pieces(x))), x, 0, 0)
 
 
 def _y1(x):
-    regular = _fma(x, _polynomial(x * x, _y1_coefficients(x)), _logarithmic_term(x, _j1_pieces(x)))
+    regular = _fma(x, _polynomial(x * x, _y1_coefficients(x)), _logarithmic_term(x, _small_j1(x)))
     small = tl.where(x == 0, float("-inf"), regular - _divide(_two_over_pi(x)[0], x))
     return _with_oscillation(tl.where(x < 1.25, small, _piecewise(x, _y1_pieces(x))), x, 1, 0)
 

@@ -104,7 +104,7 @@ class Pieces:
     def piece(self, start: float, stop: float, bits: int) -> tuple[Any, ...]:
         for guess in self.zeros:
             if start <= guess < stop:
-                zero = mp.findroot(self.function, guess) if guess else 0
+                zero = mp.findroot(self.function, guess)
                 slope = Polynomial(lambda t, z=zero: self.function(z + t) / t, start - zero, stop - zero)  # type: ignore[misc]
                 return start, as_sum(zero, bits), (*slope.table(bits), 0.0)
         centre = next((c for c in self.centres if start <= c < stop), (start + stop) / 2)
@@ -180,10 +180,11 @@ def bessel_tables(n: int) -> Iterator[tuple[str, Any]]:
     def regular_part(x: Number) -> Number:
         return (mp.bessely(n, x) - 2 / mp.pi * (mp.log(x) * mp.besselj(n, x) - n / x)) / x**n
 
-    j_breaks = ([0, 1.25, 4, 8], [0, 2, 5.5, 8])[n]
+    j_breaks = ([1.25, 4, 8], [2, 5.5, 8])[n]
     y_breaks = ([0.5, 1.25, 2.5, 5.5, 8], [1.25, 3.5, 7, 8])[n]
-    j_zeros, y_zeros = ((2.4, 5.5), (0, 3.8, 7.0))[n], ((0.9, 4.0, 7.1), (2.2, 5.4))[n]
-    yield f"j{n}_pieces", Pieces(lambda x: mp.besselj(n, x), j_breaks, j_zeros, centres=(0.0,))
+    j_zeros, y_zeros = ((2.4, 5.5), (3.8, 7.0))[n], ((0.9, 4.0, 7.1), (2.2, 5.4))[n]
+    yield f"j{n}_coefficients", Polynomial(of_square(lambda x: mp.besselj(n, x) / x**n), 0, j_breaks[0] ** 2)
+    yield f"j{n}_pieces", Pieces(lambda x: mp.besselj(n, x), j_breaks, j_zeros)
     yield f"y{n}_pieces", Pieces(lambda x: mp.bessely(n, x), y_breaks, y_zeros)
     weight = of_square(lambda x: x**n / mp.bessely(n, x))
     yield f"y{n}_coefficients", Polynomial(of_square(regular_part), 0, y_breaks[0] ** 2, weight)
