@@ -79,7 +79,6 @@ static Merging for_reuse(Kernel *kernel, const Schedule *s, const EffectAnalysis
     int column = narrowest_column(kernel, effects, n->varies, tuning->merge.column_rows);
     if (column < SECTOR_BYTES) {
         Merging merging = up_to(s, n->own, SECTOR_BYTES / column, tuning->merge.ctas_for_columns);
-        merging.least_programs = max_int(merging.least_programs, tuning->merge.programs_for_columns);
         /* Fewer programs would fit an SM than did before. */
         return merging.warps > merging.count * s->options->num_warps && merging.count == 2 ? (Merging){0} : merging;
     }
