@@ -117,7 +117,7 @@ class CompiledKernel:
     packed_metadata = ()
 
     def __init__(self, kernel: "Kernel", target: int, arguments: bytes | None, info: VariantInfo) -> None:
-        self._kernel, self._arguments, self._info = kernel, arguments, info
+        self._kernel, self._target, self._arguments, self._info = kernel, target, arguments, info
         self.name = kernel.name
         self._adopt(info)
 
@@ -135,7 +135,10 @@ class CompiledKernel:
 
     @property
     def _ptx_target(self) -> int:
-        return _native.parse_target(self._info.target or "sm_90")
+        """One that gives this code with no card. Code that is to be launched may assume a limit on its grid."""
+        name = self._info.target
+        is_for_launch = name and self._target != _native.parse_target(name)
+        return _native.parse_target(f"sim:{name}" if is_for_launch else name or "sm_90")
 
     @property
     def asm(self) -> Mapping[str, Any]:
