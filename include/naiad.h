@@ -385,7 +385,12 @@ typedef struct naiad_variant naiad_variant;
  * the definition's divisors stand in for them. Safe during CUDA graph capture. */
 NAIAD_API naiad_variant *naiad_variant_get(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                                            naiad_error **error);
-/* The same, but NULL where that would have to compile. Takes tens of nanoseconds, and never blocks. */
+/* The same, told the three extents of the `grid` that will be launched, or NULL. If that calls for another schedule,
+ * the two are assembled at once, which shortens the first launch. */
+NAIAD_API naiad_variant *naiad_variant_get_for_grid(naiad_kernel *kernel, naiad_target target,
+                                                    const naiad_argument *arguments, const int64_t *grid,
+                                                    naiad_error **error);
+/* As naiad_variant_get, but NULL where that would have to compile. Takes tens of nanoseconds, and never blocks. */
 NAIAD_API naiad_variant *naiad_variant_find(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments);
 /* A grid of very many small programs, or of a few long ones, may get another schedule, which gives the same bits and is
  * compiled at the first such launch. This compiles now what the three extents of `grid` and the arguments would need,

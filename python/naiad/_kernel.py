@@ -77,18 +77,18 @@ class Kernel(_native.Kernel):
         """Called by the extension, once for each variant."""
         return CompiledKernel(self, target, arguments, VariantInfo(*info))
 
-    def build(self, target: int, arguments: bytes | None) -> CompiledKernel:
+    def build(self, target: int, arguments: bytes | None, grid: bytes | None = None) -> CompiledKernel:
         """`compile`, which the hooks hear of if there is work to do."""
         work = Kernel.compile if self.is_compiled(target, arguments) else _watching.compile_and_tell
-        compiled: CompiledKernel = work(self, target, arguments)
+        compiled: CompiledKernel = work(self, target, arguments, grid)
         return compiled
 
-    def prepare(self, target: int, arguments: bytes, is_warmup: bool) -> CompiledKernel | None:
+    def prepare(self, target: int, arguments: bytes, grid: bytes | None, is_warmup: bool) -> CompiledKernel | None:
         """Called by the extension for a warm-up, and for a launch that finds no code. None if a hook forbids it."""
         is_new = not self.is_compiled(target, arguments)
         if is_new and _watching.announce("jit_cache_hook", self, target, arguments, is_warmup):
             return None
-        compiled = self.build(target, arguments)
+        compiled = self.build(target, arguments, grid)
         if self.function._is_warmed:
             self.compile_general(target, arguments)
         if is_new:

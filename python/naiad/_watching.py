@@ -27,13 +27,13 @@ def after_launch(metadata: LazyDict) -> None:
         hook(metadata)
 
 
-def compile_and_tell(kernel: "Kernel", target: int, arguments: bytes | None) -> CompiledKernel:
+def compile_and_tell(kernel: "Kernel", target: int, arguments: bytes | None, grid: bytes | None) -> CompiledKernel:
     """For a card, compiling and loading are one step, so the hook before loading cannot be told the code's hash."""
     loads = target == _native.parse_target("gpu")
     if loads and (hook := knobs.runtime.kernel_load_start_hook):
         hook(None, None, kernel.name, {}, None)
     start = time.perf_counter()
-    compiled: CompiledKernel = kernel.compile(target, arguments)
+    compiled: CompiledKernel = kernel.compile(target, arguments, grid)
     if listener := knobs.compilation.listener:
         stages = [("compile", round(1e6 * (time.perf_counter() - start)))]
         listener(

@@ -94,21 +94,25 @@ bool kernel_is_current(const Kernel *kernel)
     return holds;
 }
 
-static naiad_variant *get_variant(naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
+static naiad_variant *get_variant(naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
+                                  const int64_t *grid)
 {
     naiad_variant *variant = naiad_variant_find(handle, target, arguments);
     if (variant)
         return variant;
     naiad_error *error = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    variant = naiad_variant_get(handle, target, arguments, &error);
+    variant = naiad_variant_get_for_grid(handle, target, arguments, grid, &error);
     PyEval_RestoreThread(thread);
     if (!variant)
         raise_error(error, false);
     return variant;
 }
 
-/* Python keeps a variant's arguments as bytes. They are followed by made-up spans that overlap as the real ones did. */
+enum { GRID_BYTES = 3 * sizeof(int64_t) };
+
+/* Python keeps a grid and a variant's arguments as bytes. The latter are followed by made-up spans that overlap as the
+ * real ones did. */
 static size_t packed_size(const naiad_kernel *handle)
 {
     return naiad_kernel_argument_count(handle) * (sizeof(naiad_argument) + sizeof(naiad_buffer));
@@ -189,9 +193,10 @@ PyObject *kernel_compiled(Kernel *kernel, const naiad_kernel *handle, naiad_targ
     return Py_XNewRef(compiled);
 }
 
-static PyObject *compile(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments)
+static PyObject *compile(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
+                         const int64_t *grid)
 {
-    return kernel_compiled(kernel, handle, target, arguments, get_variant(handle, target, arguments));
+    return kernel_compiled(kernel, handle, target, arguments, get_variant(handle, target, arguments, grid));
 }
 
 /* ---- General variants ----
@@ -229,7 +234,7 @@ bool prepare_variant(naiad_variant *variant, const naiad_argument *arguments, co
 static PyObject *compile_for_all_grids(Kernel *kernel, naiad_kernel *handle, naiad_target target,
                                        const naiad_argument *arguments)
 {
-    naiad_variant *variant = get_variant(handle, target, arguments);
+    naiad_variant *variant = get_variant(handle, target, arguments, NULL);
     return variant && prepare_variant(variant, NULL, NULL) ? kernel_compiled(kernel, handle, target, arguments, variant)
                                                            : NULL;
 }
@@ -238,7 +243,7 @@ static PyObject *compile_general(Kernel *kernel, naiad_kernel *handle, naiad_tar
                                  const naiad_argument *arguments)
 {
     if (!arguments)
-        return compile(kernel, handle, target, NULL);
+        return compile(kernel, handle, target, NULL, NULL);
     naiad_argument general[MAX_ARGUMENTS];
     naiad_buffer one_span[MAX_ARGUMENTS];
     generalize(kernel, arguments, general);
@@ -262,18 +267,19 @@ static PyObject *compile_general(Kernel *kernel, naiad_kernel *handle, naiad_tar
 /* ---- Selecting ---- */
 
 PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
-                        bool is_warmup, naiad_variant **variant)
+                        const int64_t *grid, bool is_warmup, naiad_variant **variant)
 {
     *variant = is_warmup ? NULL : naiad_variant_find(handle, target, arguments);
     if (!*variant && !is_warmup && kernel->overlapping)
         *variant = find_general(kernel, handle, target, arguments);
     if (!*variant) {
-        PyObject *prepared = PyObject_CallMethod((PyObject *)kernel, "prepare", "iNO", (int)target,
-                                                 pack_arguments(handle, arguments), is_warmup ? Py_True : Py_False);
+        PyObject *prepared =
+            PyObject_CallMethod((PyObject *)kernel, "prepare", "iNy#O", (int)target, pack_arguments(handle, arguments),
+                                grid, (Py_ssize_t)GRID_BYTES, is_warmup ? Py_True : Py_False);
         if (!prepared || prepared == Py_None)
             return prepared;
         Py_DECREF(prepared);
-        *variant = get_variant(handle, target, arguments);
+        *variant = get_variant(handle, target, arguments, NULL);
     }
     return kernel_compiled(kernel, handle, target, arguments, *variant);
 }
@@ -299,7 +305,15 @@ static PyObject *with_arguments(PyObject *self, PyObject *args,
 
 static PyObject *kernel_compile(PyObject *self, PyObject *args)
 {
-    return with_arguments(self, args, compile);
+    int target;
+    const char *arguments, *grid = NULL;
+    Py_ssize_t bytes, grid_bytes = 0;
+    if (!PyArg_ParseTuple(args, "iz#|z#", &target, &arguments, &bytes, &grid, &grid_bytes))
+        return NULL;
+    naiad_kernel *handle = unpack_handle((Kernel *)self, (naiad_target)target, arguments, bytes);
+    return handle ? compile((Kernel *)self, handle, (naiad_target)target, (const naiad_argument *)arguments,
+                            grid_bytes == GRID_BYTES ? (const int64_t *)grid : NULL)
+                  : NULL;
 }
 
 static PyObject *kernel_compile_general(PyObject *self, PyObject *args)
@@ -364,7 +378,8 @@ static PyObject *kernel_may_write(PyObject *object, PyObject *index)
 }
 
 static PyMethodDef kernel_methods[] = {
-    {"compile", kernel_compile, METH_VARARGS, "The CompiledKernel for a target and packed arguments, or None."},
+    {"compile", kernel_compile, METH_VARARGS,
+     "The CompiledKernel for a target, and packed arguments and a grid or None."},
     {"compile_general", kernel_compile_general, METH_VARARGS, "Compile for all arguments that are the same to Triton."},
     {"is_compiled", kernel_is_compiled, METH_VARARGS, "Whether `compile` would find its work done."},
     {"explain", kernel_explain, METH_VARARGS,

@@ -119,7 +119,7 @@ bool kernel_is_current(const Kernel *kernel);
 /* The CompiledKernel and variant for these arguments. `handle` is the kernel's, or a twin. A warm-up, and whatever
  * needs compiling, goes through the kernel's `prepare`, and gives None if that does. */
 PyObject *kernel_select(Kernel *kernel, naiad_kernel *handle, naiad_target target, const naiad_argument *arguments,
-                        bool is_warmup, naiad_variant **variant);
+                        const int64_t *grid, bool is_warmup, naiad_variant **variant);
 /* naiad_variant_prepare, without the GIL. */
 bool prepare_variant(naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid);
 

@@ -19,8 +19,9 @@ static PyObject *run_on_target(Kernel *kernel, naiad_target target, const Call *
     naiad_variant *variant;
     naiad_kernel *handle =
         naiad_kernel_select(kernel->handle, target, call->arguments, call->buffers, call->spans, error);
+    const int64_t *grid = options ? options->grid : call->warmup_grid;
     PyObject *compiled =
-        handle ? kernel_select(kernel, handle, target, call->arguments, call->is_warmup, &variant) : NULL;
+        handle ? kernel_select(kernel, handle, target, call->arguments, grid, call->is_warmup, &variant) : NULL;
     if (!compiled || compiled == Py_None)
         return compiled;
     if (options ? !launch_variant(variant, call, options, error)

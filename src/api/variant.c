@@ -47,6 +47,7 @@ typedef struct {
     naiad_target target;
     const naiad_argument *arguments;
     bool any_grid;
+    const int64_t *grid;     /* if it is about to be launched */
     naiad_variant *original; /* if what is wanted is an alternative to it, */
     int alternative;         /* and then which */
     Compilation compilation;
@@ -103,6 +104,66 @@ static void build_or_recall(Context *ctx, Request *request)
     request->cache_error = cache_write(ctx, &runtime->cache, &key, request->object);
 }
 
+static void take_alternative(Context *ctx, Compilation *c, int index)
+{
+    GpuOptions *options = duplicate(ctx, c->gpu, sizeof *options);
+    options->alternative = 1 + index;
+    c->gpu = options;
+}
+
+static bool has_lost_to_rival(const naiad_variant *variant, int index)
+{
+    return variant->recipe.grid.nalternatives == MAX_ALTERNATIVES && index < RIVALS && !variant->alternatives[index] &&
+           variant->alternatives[!index];
+}
+
+static int multiprocessors_for(const naiad_variant *variant)
+{
+    return variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
+}
+
+/* Or -1. */
+static int alternative_for(const naiad_variant *variant, const naiad_argument *arguments, const int64_t *grid)
+{
+    const GridRule *rule = &variant->recipe.grid;
+    _Static_assert(sizeof *arguments == sizeof(uint64_t), "an integer argument is read as a word");
+    const uint64_t *words = arguments ? &arguments->address : NULL;
+    for (int i = 0; i < rule->nalternatives; i++)
+        if (!has_lost_to_rival(variant, i) &&
+            wants_alternative(&variant->recipe, &rule->alternatives[i], words, grid, multiprocessors_for(variant)))
+            return i;
+    return -1;
+}
+
+static bool can_launch(const naiad_variant *variant, const int64_t *grid)
+{
+    bool is_legal = grid && !is_empty_grid(grid);
+    for (int axis = 0; is_legal && axis < 3; axis++)
+        is_legal = grid[axis] <= grid_limit(axis);
+    return is_legal && takes_grid(&variant->recipe, grid);
+}
+
+static void compile_alternative(Context *ctx, void *data)
+{
+    Request *request = data;
+    request->compilation =
+        prepare_compilation(ctx, request->kernel, request->target, request->arguments, request->any_grid, &(Device){0});
+    take_alternative(ctx, &request->compilation, request->alternative);
+    compile_or_recall(ctx, request);
+}
+
+/* The PTX that the coming launch will ask for next, or NULL. It and its cubin wait in the cache, so that the two
+ * schedules are assembled at once. A fault is left for that request to meet. */
+static const char *next_ptx(Context *ctx, const Request *request)
+{
+    const naiad_variant *variant = request->unfinished;
+    if (request->was_cached || request->cache_error || !can_launch(variant, request->grid))
+        return NULL;
+    Request next = *request;
+    next.alternative = alternative_for(variant, request->arguments, request->grid);
+    return next.alternative >= 0 && context_run(ctx, compile_alternative, &next) ? next.compilation.program.ptx : NULL;
+}
+
 /* With no cache of ours to keep a cubin in, the driver may as well assemble, for it has one of its own. */
 static void assemble_and_load(Context *ctx, void *data)
 {
@@ -114,7 +175,8 @@ static void assemble_and_load(Context *ctx, void *data)
     Assembler assembler =
         cache->directory[0] ? runtime_assembler(ctx, variant->runtime, device->driver->cuda_version) : (Assembler){0};
     if (assembler.path) {
-        Assembly assembly = assemble_ptx(ctx, &assembler, cache, images.ptx, device->capability);
+        const char *ptx[] = {images.ptx, next_ptx(ctx, request)};
+        Assembly assembly = *assemble_together(ctx, &assembler, cache, ptx[1] ? 2 : 1, ptx, device->capability);
         images.cubin = assembly.cubin.data;
         request->cache_error = request->cache_error ? request->cache_error : assembly.cache_error;
     }
@@ -191,13 +253,10 @@ static void make_variant(Context *ctx, void *data)
     if (request->result)
         return;
 
-    if (request->original) {
-        GpuOptions *options = duplicate(ctx, request->compilation.gpu, sizeof *options);
-        options->alternative = 1 + request->alternative;
-        request->compilation.gpu = options;
-    } else if (request->compilation.gpu && kernel->runtime->record_directory) {
+    if (request->original)
+        take_alternative(ctx, &request->compilation, request->alternative);
+    else if (request->compilation.gpu && kernel->runtime->record_directory)
         record_compilation(ctx, kernel, request->arguments);
-    }
     compile_or_recall(ctx, request);
     if (request->compilation.backend == FOR_CPU)
         build_or_recall(ctx, request);
@@ -236,18 +295,23 @@ static naiad_variant *fulfil(Context *ctx, Request request)
     return made ? request.result : NULL;
 }
 
-naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
-                              bool any_grid)
+static naiad_variant *obtain(Context *ctx, Request request)
 {
-    naiad_variant *variant = find_variant(kernel, target, arguments, any_grid);
+    naiad_variant *variant = find_variant(request.kernel, request.target, request.arguments, request.any_grid);
     if (variant)
         return variant;
-    if (target_info(ctx, target)->backend == FOR_LINALG)
+    if (target_info(ctx, request.target)->backend == FOR_LINALG)
         fail_as(ctx, FAULT_USAGE, NULL, "Linalg is only written as text, and cannot be launched");
-    variant = fulfil(ctx, (Request){.kernel = kernel, .target = target, .arguments = arguments, .any_grid = any_grid});
+    variant = fulfil(ctx, request);
     if (!variant)
         fail_again(ctx);
     return variant;
+}
+
+naiad_variant *obtain_variant(Context *ctx, naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
+                              bool any_grid)
+{
+    return obtain(ctx, (Request){.kernel = kernel, .target = target, .arguments = arguments, .any_grid = any_grid});
 }
 
 /* ---- Alternatives ---- */
@@ -273,28 +337,11 @@ static naiad_variant *obtain_alternative(Context *ctx, naiad_variant *original, 
     return original;
 }
 
-static bool has_lost_to_rival(const naiad_variant *variant, int index)
-{
-    return variant->recipe.grid.nalternatives == MAX_ALTERNATIVES && index < RIVALS && !variant->alternatives[index] &&
-           variant->alternatives[!index];
-}
-
-static int multiprocessors_for(const naiad_variant *variant)
-{
-    return variant->target == NAIAD_TARGET_GPU ? variant->code.device.multiprocessors : SIMULATED_MULTIPROCESSORS;
-}
-
 naiad_variant *variant_for_grid(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
                                 const int64_t *grid)
 {
-    const GridRule *rule = &variant->recipe.grid;
-    _Static_assert(sizeof *arguments == sizeof(uint64_t), "an integer argument is read as a word");
-    const uint64_t *words = arguments ? &arguments->address : NULL;
-    for (int i = 0; i < rule->nalternatives; i++)
-        if (!has_lost_to_rival(variant, i) &&
-            wants_alternative(&variant->recipe, &rule->alternatives[i], words, grid, multiprocessors_for(variant)))
-            return obtain_alternative(ctx, variant, i);
-    return variant;
+    int index = alternative_for(variant, arguments, grid);
+    return index < 0 ? variant : obtain_alternative(ctx, variant, index);
 }
 
 naiad_variant *variant_for_last_wave(Context *ctx, naiad_variant *variant, const naiad_argument *arguments,
@@ -320,10 +367,7 @@ typedef struct {
 static void prepare(Context *ctx, void *data)
 {
     const Preparation *p = data;
-    bool is_legal = p->grid && !is_empty_grid(p->grid);
-    for (int axis = 0; is_legal && axis < 3; axis++)
-        is_legal = p->grid[axis] <= grid_limit(axis);
-    if (is_legal)
+    if (can_launch(p->variant, p->grid))
         variant_for_last_wave(ctx, variant_for_grid(ctx, p->variant, p->arguments, p->grid), p->arguments, p->grid,
                               &(LastWave){0});
     for (int i = first_alternative(&p->variant->recipe.grid); !p->grid && i < p->variant->recipe.grid.nalternatives;
@@ -344,16 +388,22 @@ bool naiad_variant_prepare(naiad_variant *variant, const naiad_argument *argumen
 static void get_variant(Context *ctx, void *data)
 {
     Request *request = data;
-    request->result = obtain_variant(ctx, request->kernel, request->target, request->arguments, false);
+    request->result = obtain(ctx, *request);
+}
+
+naiad_variant *naiad_variant_get_for_grid(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
+                                          const int64_t *grid, naiad_error **error)
+{
+    naiad_variant *variant = naiad_variant_find(kernel, target, arguments);
+    if (variant || !require_handle(kernel, "kernel", error))
+        return variant;
+    Request request = {.kernel = kernel, .target = target, .arguments = arguments, .grid = grid};
+    attempt(get_variant, &request, error);
+    return request.result;
 }
 
 naiad_variant *naiad_variant_get(naiad_kernel *kernel, naiad_target target, const naiad_argument *arguments,
                                  naiad_error **error)
 {
-    naiad_variant *variant = naiad_variant_find(kernel, target, arguments);
-    if (variant || !require_handle(kernel, "kernel", error))
-        return variant;
-    Request request = {.kernel = kernel, .target = target, .arguments = arguments};
-    attempt(get_variant, &request, error);
-    return request.result;
+    return naiad_variant_get_for_grid(kernel, target, arguments, NULL, error);
 }

@@ -18,11 +18,22 @@ enum { OLDEST_ASSEMBLER = 12010, STREAMS = 3 };
 /* ---- Running it, on files in memory ---- */
 
 typedef struct {
-    const char *const *words;
+    const char *const *words; /* NULL if there is nothing to run */
     int files[STREAMS];
     Bytes streams[STREAMS]; /* standard input, output and error */
+    pid_t child;
     bool succeeded;
 } Run;
+
+typedef struct {
+    int count;
+    Run *items;
+} Runs;
+
+static Run new_run(const char *const *words, const char *input)
+{
+    return (Run){words, {-1, -1, -1}, {{input, strlen(input)}, {"", 0}, {"", 0}}, 0, false};
+}
 
 static Bytes read_whole(Context *ctx, int file)
 {
@@ -31,45 +42,61 @@ static Bytes read_whole(Context *ctx, int file)
     return (Bytes){data, size > 0 && pread(file, data, (size_t)size, 0) == size ? (size_t)size : 0};
 }
 
-static void spawn_and_collect(Context *ctx, void *data)
+static bool spawn(Run *run)
 {
-    Run *run = data;
     Bytes input = run->streams[STDIN_FILENO];
+    for (int i = 0; i < STREAMS; i++) {
+        run->files[i] = memfd_create("ptxas", MFD_CLOEXEC);
+        if (run->files[i] < 0)
+            return false;
+    }
     posix_spawn_file_actions_t actions;
     if (!may_write_file_of(input.size) ||
         pwrite(run->files[STDIN_FILENO], input.data, input.size, 0) != (ssize_t)input.size ||
         posix_spawn_file_actions_init(&actions))
-        return;
-    int error = 0, status = 0;
+        return false;
+    int error = 0;
     for (int i = 0; i < STREAMS && !error; i++)
         error = posix_spawn_file_actions_adddup2(&actions, run->files[i], i);
-    pid_t child = 0;
     if (!error)
-        error = posix_spawn(&child, run->words[0], &actions, NULL, (char *const *)run->words, environ);
+        error = posix_spawn(&run->child, run->words[0], &actions, NULL, (char *const *)run->words, environ);
     posix_spawn_file_actions_destroy(&actions);
-    /* A process that ignores SIGCHLD gets no status, and then the output alone tells. */
-    while (!error && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    for (int i = STDOUT_FILENO; i < STREAMS; i++)
-        run->streams[i] = read_whole(ctx, run->files[i]);
-    run->succeeded = !error && !status && run->streams[STDOUT_FILENO].size;
+    return !error;
 }
 
-static Run run_program(Context *ctx, const char *const *words, const char *input)
+/* A process that ignores SIGCHLD gets no status, and then the output alone tells. */
+static bool ends_well(const Run *run)
 {
-    Run run = {.words = words, .streams = {{input, strlen(input)}, {"", 0}, {"", 0}}};
-    bool is_open = true;
-    for (int i = 0; i < STREAMS; i++) {
-        run.files[i] = memfd_create("ptxas", MFD_CLOEXEC);
-        is_open &= run.files[i] >= 0;
+    int status = 0;
+    while (waitpid(run->child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return !status;
+}
+
+static void collect(Context *ctx, void *data)
+{
+    const Runs *runs = data;
+    for (Run *run = runs->items; run < runs->items + runs->count; run++) {
+        for (int i = STDOUT_FILENO; run->child && i < STREAMS; i++)
+            run->streams[i] = read_whole(ctx, run->files[i]);
+        run->succeeded = run->succeeded && run->streams[STDOUT_FILENO].size;
     }
-    bool returned = !is_open || context_run(ctx, spawn_and_collect, &run);
-    for (int i = 0; i < STREAMS; i++)
-        if (run.files[i] >= 0)
-            close(run.files[i]);
+}
+
+/* All at once. */
+static void run_programs(Context *ctx, int count, Run *runs)
+{
+    for (int i = 0; i < count; i++)
+        runs[i].succeeded = runs[i].words && spawn(&runs[i]);
+    for (int i = 0; i < count; i++)
+        runs[i].succeeded = runs[i].succeeded && ends_well(&runs[i]);
+    bool returned = context_run(ctx, collect, &(Runs){count, runs});
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < STREAMS; j++)
+            if (runs[i].files[j] >= 0)
+                close(runs[i].files[j]);
     if (!returned)
         fail_again(ctx);
-    return run;
 }
 
 /* ---- Choosing it ---- */
@@ -92,7 +119,8 @@ static const char *release_of(Context *ctx, const char *path, const Cache *cache
     Bytes known = cache_read(ctx, cache, &key);
     if (known.data)
         return known.data;
-    Run run = run_program(ctx, (const char *[]){path, "--version", NULL}, "");
+    Run run = new_run((const char *[]){path, "--version", NULL}, "");
+    run_programs(ctx, 1, &run);
     const char *start = strstr(run.streams[STDOUT_FILENO].data, "release ");
     if (!start)
         return "";
@@ -141,22 +169,35 @@ static const char *architecture(Context *ctx, const char *ptx, int capability)
     return format_string(ctx, "-arch=%.*s", (int)length, target);
 }
 
+Assembly *assemble_together(Context *ctx, const Assembler *assembler, const Cache *cache, int count,
+                            const char *const *ptx, int capability)
+{
+    Assembly *assemblies = NEW_ARRAY(ctx, Assembly, count);
+    Digest *keys = NEW_ARRAY(ctx, Digest, count);
+    Run *runs = NEW_ARRAY(ctx, Run, count);
+    for (int i = 0; i < count; i++) {
+        const char *arch = architecture(ctx, ptx[i], capability);
+        const char *words[] = {assembler->path, "-v", arch, "-o", "/dev/fd/1", "-", NULL};
+        Text identity = {.ctx = ctx};
+        text_printf(&identity, "cubin %s %s\n%s", assembler->release, arch, ptx[i]);
+        keys[i] = key_of(&identity);
+        assemblies[i].cubin = cache ? cache_read(ctx, cache, &keys[i]) : (Bytes){0};
+        runs[i] = new_run(assemblies[i].cubin.data ? NULL : duplicate(ctx, (const void *)words, sizeof words), ptx[i]);
+    }
+    run_programs(ctx, count, runs);
+    for (int i = 0; i < count; i++) {
+        assemblies[i].log = runs[i].words ? runs[i].streams[STDERR_FILENO].data : NULL;
+        if (!runs[i].succeeded)
+            continue;
+        assemblies[i].cubin = runs[i].streams[STDOUT_FILENO];
+        assemblies[i].cache_error = cache ? cache_write(ctx, cache, &keys[i], assemblies[i].cubin) : 0;
+    }
+    return assemblies;
+}
+
 Assembly assemble_ptx(Context *ctx, const Assembler *assembler, const Cache *cache, const char *ptx, int capability)
 {
-    const char *words[] = {assembler->path, "-v", architecture(ctx, ptx, capability), "-o", "/dev/fd/1", "-", NULL};
-    Text identity = {.ctx = ctx};
-    text_printf(&identity, "cubin %s %s\n%s", assembler->release, words[2], ptx);
-    Digest key = key_of(&identity);
-    Assembly assembly = {.cubin = cache ? cache_read(ctx, cache, &key) : (Bytes){0}};
-    if (assembly.cubin.data)
-        return assembly;
-    Run run = run_program(ctx, words, ptx);
-    assembly.log = run.streams[STDERR_FILENO].data;
-    if (!run.succeeded)
-        return assembly;
-    assembly.cubin = run.streams[STDOUT_FILENO];
-    assembly.cache_error = cache ? cache_write(ctx, cache, &key, assembly.cubin) : 0;
-    return assembly;
+    return *assemble_together(ctx, assembler, cache, 1, &ptx, capability);
 }
 
 /* The last that the log has, since the entry comes after the functions that it calls. */

@@ -25,6 +25,9 @@ typedef struct {
 
 /* For a card of this compute capability, or with 0 for the PTX's own target. `cache` may be NULL. */
 Assembly assemble_ptx(Context *ctx, const Assembler *assembler, const Cache *cache, const char *ptx, int capability);
+/* The same for several, in parallel. */
+Assembly *assemble_together(Context *ctx, const Assembler *assembler, const Cache *cache, int count,
+                            const char *const *ptx, int capability);
 
 /* Per thread. */
 typedef struct {

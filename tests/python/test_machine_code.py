@@ -28,6 +28,7 @@ with _cuda.on_current_device():
     assert not download(ctypes.byref(result), ctypes.c_uint64(out), ctypes.c_size_t(4))
 print(result.value)
 """
+STORE_IF_FIRST = "tl.store(out + tl.program_id(0), 7, tl.program_id(0) == 0)"
 # The mock driver takes its output for a cubin.
 STAND_IN = """#!/bin/sh
 [ "$1" = --version ] && echo "Cuda compilation tools, release {version}, V{version}.1" && exit
@@ -93,6 +94,17 @@ def test_the_assembler_suits_the_driver(driver, installed, chosen, machine):
 def test_the_driver_assembles_what_ptxas_does_not(work, machine):
     machine.install("13.0", work)
     assert len(machine.run()) == 1
+
+
+@needs_mock
+def test_the_two_schedules_of_a_first_launch_are_assembled_at_once(machine):
+    (machine.folder / "program.py").write_text(
+        PROGRAM.replace("put[(1,)]", "put[(4096,)]").replace("tl.store(out, 7)", STORE_IF_FIRST)
+    )
+    # Each waits for the other to start, and says if it gives up.
+    meet = "for i in $(seq 200); do [ $(wc -l < calls) = 2 ] && break; sleep 0.1; done"
+    machine.install("13.0", rf"{meet}; [ $i = 200 ] && echo alone >> calls; printf '\177ELF of '; cat")
+    assert machine.run() == ["13.0 -arch=sm_90a"] * 2
 
 
 @pytest.mark.skipif(not (_cuda.available() and _assembler.path()), reason="needs a card and ptxas")
