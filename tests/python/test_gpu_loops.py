@@ -215,3 +215,26 @@ def test_places_that_follow_their_keys_stay_in_the_layout_of_the_keys(ptx_target
     compiled = merge_with_places[(1,)](keys, places)
     np.testing.assert_array_equal(places, expected)
     assert compiled.asm["ptx"].count("bar.sync") <= 2
+
+
+@naiad.jit
+def sum_of_a_long_row(X, Y, n, HOW: tl.constexpr):
+    i = tl.arange(0, 1024)[None, :] if HOW.startswith("matrix") else tl.arange(0, 1024)
+    total = tl.full([1, 1] if HOW == "matrix, kept" else [1], 5, tl.float32)
+    for first in range(0, n, 1024):
+        x = tl.load(X + first + i)
+        if HOW == "matrix":
+            total += tl.sum(x, 1)
+        elif HOW == "scalar":
+            total = tl.sum(x) + total
+        else:
+            total += tl.sum(x, -1, keep_dims=True)
+    tl.store(Y + tl.arange(0, 1), total.reshape([1]))
+
+
+@pytest.mark.parametrize("how", ["scalar", "kept", "matrix", "matrix, kept"])
+def test_threads_share_the_sum_of_a_row_once_whatever_its_shape(ptx_target, how):
+    x, y = np.random.default_rng(0).integers(-9, 9, 9 * 1024).astype(np.float32), np.zeros(1, np.float32)
+    compiled = sum_of_a_long_row[(1,)](x, y, x.size, how)
+    assert y[0] == x.sum() + 5
+    assert ptx_target.name == "check" or re.search("partial-sums +yes", compiled.asm["schedule"])

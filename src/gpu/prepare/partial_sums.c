@@ -26,6 +26,14 @@ static const Inst *sole_use_of(const Pass *pass, const Value *value, Op op, cons
     return def && def->parent == body && pass->uses[value->id] == 1 && def->attr.rounding == ROUND_ANY ? def : NULL;
 }
 
+/* A sum may be given back its axes, or some, before it is added. */
+static const Inst *sole_reduction(const Pass *pass, const Value *value, const Block *body)
+{
+    while (type_elements(&value->type) == 1 && pass->uses[value->id] == 1 && value->def && has_flag(value->def, VIEW))
+        value = value->def->args[0];
+    return sole_use_of(pass, value, OP_REDUCE, body);
+}
+
 static bool match_recurrence(const Pass *pass, const Inst *loop, int index, Recurrence *found)
 {
     const Block *body = loop->blocks[0];
@@ -33,7 +41,7 @@ static bool match_recurrence(const Pass *pass, const Inst *loop, int index, Recu
     const Value *param = carried.param[index];
     const Inst *sum = sole_use_of(pass, carried.next[index], OP_ADD, body);
     for (int i = 0; sum && i < 2 && param->type.scalar == TY_F32 && pass->uses[param->id] == 1; i++) {
-        const Inst *reduce = sole_use_of(pass, sum->args[i], OP_REDUCE, body);
+        const Inst *reduce = sole_reduction(pass, sum->args[i], body);
         const Inst *combiner = reduce ? simple_combiner(reduce) : NULL;
         const Inst *product = sole_use_of(pass, sum->args[!i], OP_MUL, body);
         int side = product && product->args[1] == param;
@@ -77,8 +85,9 @@ static void carry_partial_sums(Rewriter *r, const Inst *loop, int index, const R
     Values args = {.items = rewritten_list(r, loop->nargs, loop->args, 0), .count = loop->nargs};
     Value *init = args.items[FOR_CARRIED + index];
     Type type = found->reduce->args[0]->type;
-    int axis = found->reduce->attr.axis;
-    type.shape[axis] = found->shape[0] ? found->shape[1] : type.shape[axis];
+    int axis = found->shape[0] ? 0 : found->reduce->attr.axis;
+    if (found->shape[0])
+        type = with_shape(type, 1, &found->shape[1]);
     args.items[FOR_CARRIED + index] = first_partial_sums(b, init, &type, axis);
     Value **params = open_for(b, &args)->params, *partial = params[1 + index];
     /* The old sum is copied too, and goes unused. */
@@ -93,8 +102,10 @@ static void carry_partial_sums(Rewriter *r, const Inst *loop, int index, const R
     b->loc = loop->loc;
     Value **results = close_for(b, &args, &next, loop->attr.stages);
     b->loc = found->reduce->loc;
+    Value *total = build_reduction(b, OP_ADD, results[index], axis);
+    total = build_reshape(b, total, init->type.rank, init->type.shape);
     for (int i = 0; i < loop->nresults; i++)
-        rewrite_as(r, loop->results[i], i == index ? build_reduction(b, OP_ADD, results[i], axis) : results[i]);
+        rewrite_as(r, loop->results[i], i == index ? total : results[i]);
 }
 
 static bool is_loop_with_sum(const Inst *inst)
@@ -108,10 +119,10 @@ static bool cut_long_row(const Schedule *s, const Inst *loop, Recurrence *found)
     const Type *row = &found->reduce->args[0]->type;
     int threads = 1 << thread_bit_count(s), each = type_elements(row) / threads, vector = 1;
     FOR_INSTS(inst, loop->blocks[0])
-        if (inst->op == OP_LOAD && same_shape(&inst->results[0]->type, row))
+        if (inst->op == OP_LOAD && type_elements(&inst->results[0]->type) == type_elements(row))
             vector = max_int(vector, min_int(each, VECTOR_BYTES / scalar_bytes(inst->results[0]->type.scalar)));
     memcpy(found->shape, (int[]){each / vector, threads, vector}, sizeof found->shape);
-    return row->rank == 1 && each;
+    return type_elements(&found->reduce->results[0]->type) == 1 && each;
 }
 
 static bool defer_sum(Rewriter *r, Inst *loop)
