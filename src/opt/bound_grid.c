@@ -9,6 +9,7 @@
 enum {
     MAX_BLOCK_BITS = 16, /* a larger factor is more likely a hash than a block size */
     INDEX_BITS = 30,     /* leaves room for what is added afterwards */
+    MAX_GROWTH_FUEL = 32,
 };
 
 typedef struct {
@@ -27,17 +28,44 @@ static bool is_program_number(const Value *value)
     return is_first_program_id(cast ? cast->args[0]->def : value->def);
 }
 
+/* How much an index mostly grows from one program to the next. */
+static double growth_of(const Value *value, int *fuel)
+{
+    const Inst *inst = value->def;
+    if (is_first_program_id(inst))
+        return 1;
+    if (!inst || --*fuel < 0)
+        return 0;
+    if (inst->op == OP_ADD) {
+        double first = growth_of(inst->args[0], fuel);
+        return first + growth_of(inst->args[1], fuel);
+    }
+    int64_t number;
+    if ((inst->op == OP_MUL || inst->op == OP_DIV) && constant_int(inst->args[1], &number) && number > 0)
+        return growth_of(inst->args[0], fuel) * (inst->op == OP_MUL ? (double)number : 1 / (double)number);
+    return has_flag(inst, VIEW) ? growth_of(inst->args[0], fuel) : 0;
+}
+
+static void note_factor(Survey *survey, double factor)
+{
+    if (factor > 1 && factor <= 1 << MAX_BLOCK_BITS)
+        survey->block_bits = max_int(survey->block_bits, bit_length((uint64_t)factor - 1));
+}
+
 static void survey_block(Survey *survey, const Block *block)
 {
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
             survey_block(survey, inst->blocks[i]);
         int64_t factor;
-        if (inst->op == OP_MUL && is_program_number(inst->args[0]) && constant_int(inst->args[1], &factor) &&
-            factor > 1 && factor <= 1 << MAX_BLOCK_BITS)
-            survey->block_bits = max_int(survey->block_bits, bit_length((uint64_t)factor - 1));
-        if ((inst->op == OP_DIV || inst->op == OP_REM) && inst->results[0]->type.rank > 0)
-            survey->divides |= scalar_is_signed(inst->results[0]->type.scalar);
+        if (inst->op == OP_MUL && is_program_number(inst->args[0]) && constant_int(inst->args[1], &factor))
+            note_factor(survey, (double)factor);
+        if ((inst->op != OP_DIV && inst->op != OP_REM) || !inst->results[0]->type.rank ||
+            !scalar_is_signed(inst->results[0]->type.scalar))
+            continue;
+        survey->divides = true;
+        /* The index may be made of a quotient of the program's number, as in `pid // 128 * 7168 + r`. */
+        note_factor(survey, growth_of(inst->args[0], &(int){MAX_GROWTH_FUEL}));
     }
 }
 
