@@ -129,11 +129,11 @@ static void execute(Machine *m, const Inst *inst)
 {
     switch (inst->op) {
     case OP_CONST: *result(m, inst, 0) = inst->attr.bits; break;
+    case OP_FIRST_PROGRAM:
     case OP_PROGRAM_ID: *result(m, inst, 0) = (uint64_t)m->program[inst->attr.axis]; break;
     case OP_NUM_PROGRAMS: *result(m, inst, 0) = (uint64_t)m->launch->grid[inst->attr.axis]; break;
     case OP_LAUNCHED: *result(m, inst, 0) = inst->attr.axis < 3 ? (uint64_t)m->launch->grid[inst->attr.axis] : 0; break;
     case OP_PART: *result(m, inst, 0) = (uint64_t)m->part; break;
-    case OP_FIRST_PROGRAM:
     case OP_CTA_ID: *result(m, inst, 0) = (uint64_t)m->program[0]; break;
     case OP_NUM_CTAS: *result(m, inst, 0) = BLOCKS; break;
     case OP_IOTA:
@@ -250,13 +250,13 @@ static bool runs_its_own_programs(const Inst *inst)
 }
 
 /* Of a kernel whose programs are merged or split; else 1. */
-static int count_of(const Block *block, Op op)
+static int count_of(const Block *block, Op op, int axis)
 {
     int count = 1;
     FOR_INSTS(inst, block) {
         for (int i = 0; i < inst->nblocks; i++)
-            count = max_int(count, count_of(inst->blocks[i], op));
-        count = inst->op == op ? inst->attr.count : count;
+            count = max_int(count, count_of(inst->blocks[i], op, axis));
+        count = inst->op == op && inst->attr.axis == axis ? inst->attr.count : count;
     }
     return count;
 }
@@ -267,10 +267,12 @@ void check_run(Context *ctx, const Kernel *kernel, const CheckLaunch *launch)
     assign_storage(&m, kernel);
     bind_arguments(&m, kernel->body);
     const int *grid = any_inst(kernel->body, runs_its_own_programs) ? (int[]){BLOCKS, 1, 1} : launch->grid;
-    int *at = m.program, merged = count_of(kernel->body, OP_FIRST_PROGRAM), parts = count_of(kernel->body, OP_PART);
-    for (at[2] = 0; at[2] < grid[2]; at[2]++) {
-        for (at[1] = 0; at[1] < grid[1]; at[1]++) {
-            for (at[0] = 0; at[0] < grid[0]; at[0] += min_int(merged, grid[0] - at[0])) {
+    int *at = m.program, merged[3], parts = count_of(kernel->body, OP_PART, 0);
+    for (int axis = 0; axis < 3; axis++)
+        merged[axis] = count_of(kernel->body, OP_FIRST_PROGRAM, axis);
+    for (at[2] = 0; at[2] < grid[2]; at[2] += merged[2]) {
+        for (at[1] = 0; at[1] < grid[1]; at[1] += merged[1]) {
+            for (at[0] = 0; at[0] < grid[0]; at[0] += min_int(merged[0], grid[0] - at[0])) {
                 for (m.part = 0; m.part < parts; m.part++) {
                     announce_all(&m, kernel->body->nparams, kernel->body->params);
                     run_block(&m, kernel->body);

@@ -104,6 +104,7 @@ static GridRule grid_rule(const Schedule *s)
     GridRule rule = {.residents = is_persistent(s) ? s->partitions.ctas_per_sm : 0,
                      .merged = s->fit.merged,
                      .parts = s->fit.parts,
+                     .merged_axis = s->fit.merged_axis,
                      .nalternatives = s->nalternatives,
                      .coordinates = s->coordinates,
                      .is_widened = s->fit.widening != NULL,

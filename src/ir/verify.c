@@ -478,6 +478,7 @@ static void verify_types(const Verifier *v, const Inst *inst)
     case OP_FIRST_PROGRAM:
     case OP_PART:
         require(v, inst->attr.count > 0 && inst->attr.count <= MAX_TILE_ELEMENTS, "an impossible count");
+        require(v, inst->attr.axis >= 0 && inst->attr.axis < 3, "the axis must be 0, 1 or 2");
         require_scalar_in(v, results[0], ONLY(I32));
         break;
     case OP_IS_ISSUER:

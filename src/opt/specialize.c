@@ -16,6 +16,7 @@ enum {
 typedef struct {
     uint8_t *wishes; /* by value id */
     bool changed, has_dots;
+    bool has_strided_tile; /* whose elements are a multiple of an index apart */
 } Wishes;
 
 static void wish(Wishes *w, const Value *value, int facts)
@@ -63,17 +64,39 @@ static void wish_for_box(Wishes *w, const Inst *inst, bool in_loop)
     }
 }
 
+static bool counts_programs(const Value *value, int depth)
+{
+    const Inst *inst = value->def;
+    if (!inst || !depth || inst->op == OP_PROGRAM_ID)
+        return inst && depth;
+    if (inst->op == OP_ADD && counts_programs(inst->args[1], depth - 1))
+        return true;
+    return (inst->op == OP_ADD || inst->op == OP_REM || inst->op == OP_CAST) &&
+           counts_programs(inst->args[0], depth - 1);
+}
+
+/* A stride of 1 makes a tile of indices contiguous, or else the columns that neighbouring programs take. */
+static bool may_be_stride(const Wishes *w, Value *factor, const Value *index)
+{
+    enum { DEPTH = 4 };
+    if (factor->type.rank)
+        return uniform_source(factor);
+    return w->has_strided_tile && !w->has_dots && counts_programs(index, DEPTH);
+}
+
 static void wish_for_product(Wishes *w, const Inst *inst, int wanted)
 {
     uint64_t factor;
+    if (wanted & IN_ADDRESS && inst->results[0]->type.rank && !w->has_strided_tile)
+        w->changed = w->has_strided_tile = true;
     if (constant_bits(inst->args[1], &factor)) {
         wish(w, inst->args[0], divided(wanted, inst->op == OP_MUL ? factor : (uint64_t)1 << (factor & 63)));
         return;
     }
-    /* A stride of 1 makes a tile of indices contiguous. */
-    bool may_be_stride = wanted & IN_ADDRESS && inst->op == OP_MUL && inst->results[0]->type.rank > 0;
-    for (int i = 0; i < 2; i++)
-        wish(w, inst->args[i], may_be_stride && uniform_source(inst->args[i]) ? wanted | FACT_ONE : wanted);
+    for (int i = 0; i < 2; i++) {
+        bool is_stride = wanted & IN_ADDRESS && inst->op == OP_MUL && may_be_stride(w, inst->args[i], inst->args[!i]);
+        wish(w, inst->args[i], is_stride ? wanted | FACT_ONE : wanted);
+    }
 }
 
 /* An index is taken apart with fewer instructions if the divisors are positive, and a small one changes the quotient

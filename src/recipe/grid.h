@@ -6,7 +6,8 @@
 
 /* The launches that do better with another schedule of the kernel, which gives the same bits. Zeros ask for nothing. */
 typedef struct {
-    int least_programs, least_along_x;
+    int least_programs;
+    int axis, least_along;     /* programs */
     int ctas_for_each;         /* program, which must leave none without an SM */
     int argument, least_value; /* an integer that makes a loop long */
     int percent;               /* of its speed that the programs have unmerged. They must fill a box */
@@ -20,8 +21,9 @@ enum { GRID_PARAMETERS = 4, BOX_PARAMETERS = 3 + (int)MAX_COORDINATES };
 /* How programs become CTAs. At most one of the first three is not 0; with none, each program is a CTA. */
 typedef struct {
     int residents; /* so many persistent CTAs for each SM loop over the programs */
-    int merged;    /* so many neighbours along x share a CTA */
+    int merged;    /* so many neighbours along `merged_axis` share a CTA */
     int parts;     /* so many CTAs, neighbours along x, share a program */
+    int merged_axis;
     int nalternatives;
     Alternative alternatives[MAX_ALTERNATIVES]; /* the first that suits a launch is the best */
     Coordinates coordinates;                    /* if tiles are merged, here or in an alternative */
@@ -35,7 +37,7 @@ typedef struct {
 static inline bool gains_from(const Alternative *alternative, const int64_t *grid, uint64_t value, int multiprocessors)
 {
     int64_t programs = grid[0] * grid[1] * grid[2];
-    return programs >= alternative->least_programs && grid[0] >= alternative->least_along_x &&
+    return programs >= alternative->least_programs && grid[alternative->axis] >= alternative->least_along &&
            (!alternative->ctas_for_each || programs <= multiprocessors / alternative->ctas_for_each) &&
            value >= (uint64_t)alternative->least_value;
 }

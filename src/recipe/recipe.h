@@ -41,6 +41,7 @@ typedef struct {
     const MapFactor *factors;
     int nfactors;
     int base, element_bytes; /* the first is a pointer argument */
+    bool rounds_down;        /* the base, to TMA_ALIGNMENT */
 } MapRecipe;
 
 typedef struct {
@@ -125,7 +126,8 @@ static inline void derive_mapping(const MapRecipe *map, const uint64_t *words, T
         int64_t value = (int64_t)(words[f->argument] << f->sign_shift) >> f->sign_shift;
         (f->is_stride ? m->strides : m->extents)[f->axis] *= (uint64_t)value;
     }
-    m->base = words[map->base] ? words[map->base] : (uint64_t)TMA_ALIGNMENT;
+    uint64_t base = words[map->base] - (map->rounds_down ? words[map->base] % TMA_ALIGNMENT : 0);
+    m->base = base ? base : (uint64_t)TMA_ALIGNMENT;
     for (uint32_t axis = 0; axis < m->rank; axis++)
         m->extents[axis] = m->extents[axis] - 1 < UINT64_C(1) << 32 ? m->extents[axis] : 1;
     for (uint32_t axis = 1; axis < m->rank; axis++) {
@@ -218,8 +220,9 @@ static inline bool pack_launch(const LaunchOrder *order, const LaunchSite *site,
         pack_box(order, packed);
     if (recipe->grid.residents)
         pack_persistent(order, site, packed);
+    uint32_t *along = &packed->ctas[recipe->grid.merged_axis];
     if (recipe->grid.merged)
-        packed->ctas[0] = (packed->ctas[0] - 1) / (uint32_t)recipe->grid.merged + 1;
+        *along = (*along - 1) / (uint32_t)recipe->grid.merged + 1;
     if (recipe->grid.parts)
         packed->ctas[0] *= (uint32_t)recipe->grid.parts;
     /* A few CTAs cannot keep L2 busy. */

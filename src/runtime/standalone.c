@@ -164,8 +164,9 @@ static void add_map(Text *out, Text *maps, const MapRecipe *map, const char *nam
     add_axes(maps, m->extents);
     add_axes(maps, m->strides);
     add_axes(maps, (uint64_t[]){m->box[0], m->box[1], m->box[2], m->box[3], m->box[4]});
-    text_printf(maps, "%d, %d, %d}, %s, %d, %d},", (int)m->rank, m->data_type, m->swizzle,
-                add_array(out, "MapFactor", name, &factors, map->nfactors), map->base, map->element_bytes);
+    text_printf(maps, "%d, %d, %d}, %s, %d, %d, %d},", (int)m->rank, m->data_type, m->swizzle,
+                add_array(out, "MapFactor", name, &factors, map->nfactors), map->base, map->element_bytes,
+                map->rounds_down);
 }
 
 static void add_ints(Text *out, const int *values, int count)
@@ -205,9 +206,10 @@ static const char *add_recipe(Text *out, const LaunchRecipe *recipe, int number)
     const char *all_guards = add_array(out, "Guard", format_string(ctx, "guards_%d", number), &guards, recipe->nguards);
     const char *all_maps = add_array(out, "MapRecipe", format_string(ctx, "maps_%d", number), &maps, recipe->nmaps);
     const GridRule *grid = &recipe->grid;
-    const char *rule = format_string(
-        ctx, "{%d, %d, %d, 0, {{0, 0, 0, 0, 0, 0, 0}}, %s, %d, %d, %d, %d}", grid->residents, grid->merged, grid->parts,
-        coordinates_text(ctx, &grid->coordinates), grid->is_widened, grid->is_offset, grid->pairs_up, grid->odd_maps);
+    const char *rule =
+        format_string(ctx, "{%d, %d, %d, %d, 0, {{0, 0, 0, 0, 0, 0, 0, 0}}, %s, %d, %d, %d, %d}", grid->residents,
+                      grid->merged, grid->parts, grid->merged_axis, coordinates_text(ctx, &grid->coordinates),
+                      grid->is_widened, grid->is_offset, grid->pairs_up, grid->odd_maps);
     const char *memos = grid->is_widened ? format_string(ctx, "naiad_boxes_%d", number) : "NULL";
     if (grid->is_widened)
         text_printf(out, "static BoxMemo %s[BOX_MEMOS];\n", memos);
@@ -253,10 +255,10 @@ static void add_function(Text *out, const Standalone *standalone)
     for (int i = 0; i < standalone->nvariants; i++) {
         const StandaloneVariant *variant = &standalone->variants[i];
         const Alternative *when = &variant->when;
-        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d, %d, %d}},",
+        text_printf(&variants, "\n    {%s, &naiad_codes[%d], %d, %d, {%d, %d, %d, %d, %d, %d, %d, %d}},",
                     add_recipe(out, &variant->recipe, i), places[i], variant->needs_apart, variant->is_large,
-                    when->least_programs, when->least_along_x, when->ctas_for_each, when->argument, when->least_value,
-                    when->percent, when->takes_last_wave);
+                    when->least_programs, when->axis, when->least_along, when->ctas_for_each, when->argument,
+                    when->least_value, when->percent, when->takes_last_wave);
         npointers = variant->needs_apart ? standalone->npointers : npointers;
     }
     for (int i = 0; i < npointers; i++)

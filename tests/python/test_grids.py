@@ -106,6 +106,36 @@ def test_programs_that_each_take_a_column(ptx_target):
 
 
 @naiad.jit
+def sum_of_a_column(X, Y, rows, columns, row_stride, column_stride, AXIS: tl.constexpr, HOW: tl.constexpr):
+    own, sums, total = tl.arange(0, 128), tl.zeros([128], tl.float32), 0.0
+    column, batch = tl.program_id(AXIS), tl.program_id((AXIS + 1) % 3)
+    X += batch * rows * row_stride
+    pointers = X + column * column_stride + own * row_stride
+    for first in range(0, rows, 128):
+        at, inside = first + own, first + own < rows
+        if HOW == "advanced":
+            sums += tl.load(pointers, inside, 0.0)
+            pointers += 128 * row_stride
+        elif HOW == "each trip":
+            total += tl.sum(tl.load(X + at * row_stride + column * column_stride, inside, 0.0))
+        else:
+            sums += tl.load(X + at.to(tl.int64) * row_stride + column.to(tl.int64) * column_stride, inside, 0.0)
+    tl.store(Y + batch * tl.num_programs(AXIS) + column, total if HOW == "each trip" else tl.sum(sums))
+
+
+@pytest.mark.parametrize(("axis", "how"), [(0, "advanced"), (0, "each trip"), (1, "int64"), (2, "advanced")])
+def test_programs_that_take_a_column_by_any_axis_and_stride(ptx_target, axis, how):
+    x = normal("float32", 3, 300, 1101 if ptx_target.on_card else 19)
+    grid = tuple(np.roll([x.shape[2], 3, 1], axis).tolist())
+
+    def launch(y, **options):
+        return sum_of_a_column[grid](x, y, *x.shape[1:], x.shape[2], 1, axis, how, **options)
+
+    check_schedule(ptx_target, "merging", launch, [x.sum(1)], 1e-4)
+    assert ptx_target.name == "check" or "or more, 8 share a CTA" in launch(x.sum(1)).asm["schedule"]
+
+
+@naiad.jit
 def row_times_vector(W, X, Y, n, GATED: tl.constexpr, BLOCK: tl.constexpr):
     row, total = W + tl.program_id(0) * n + tl.arange(0, BLOCK), tl.zeros([BLOCK], tl.float32)
     for first in range(0, n, BLOCK):

@@ -272,9 +272,12 @@ static void lower_grid_query(Lowering *l, const Inst *inst)
 {
     Reg *number = grid_number(l, inst);
     if (inst->op == OP_FIRST_PROGRAM || inst->op == OP_PART) {
-        Reg *x = inst->op == OP_PART ? grid_number(l, &(Inst){.op = OP_PROGRAM_ID}) : number,
-            *y = grid_register(l, false, 1);
-        name_program(l, x, y, grid_register(l, false, 2));
+        Reg *place[3];
+        for (int axis = 0; axis < 3; axis++)
+            place[axis] = inst->op == OP_FIRST_PROGRAM && axis == inst->attr.axis
+                              ? number
+                              : grid_number(l, &(Inst){.op = OP_PROGRAM_ID, .attr.axis = axis});
+        name_program(l, place[0], place[1], place[2]);
     } else {
         number->ones &= (uint64_t)l->plan->facts[inst->results[0]->id].range.high;
     }

@@ -1,5 +1,5 @@
-/* In a large grid one CTA may run several programs that are neighbours along x, as a further axis of each tile
- * (transform/merge.c). There are three reasons to:
+/* In a large grid one CTA may run several programs that are neighbours along one of its axes, as a further axis of
+ * each tile (transform/merge.c). There are three reasons to:
  * - A card starts only about one CTA in each clock cycle, so small programs are bound by that, far below the speed of
  *   memory.
  * - Programs that each take a narrow column use a small part of every sector that they load.
@@ -73,15 +73,18 @@ static bool combines_far_elements_first(const Inst *inst)
     return inst->op == OP_REDUCE && inst->attr.has_order && inst->attr.first_bits & (inst->attr.first_bits + 1);
 }
 
-static Merging for_reuse(Kernel *kernel, const Schedule *s, const EffectAnalysis *effects, const Neighbours *n)
+static Merging for_columns(const Schedule *s, const Neighbours *n, int column)
 {
     const Tuning *tuning = tuning_of(s);
-    int column = narrowest_column(kernel, effects, n->varies, tuning->merge.column_rows);
-    if (column < SECTOR_BYTES) {
-        Merging merging = up_to(s, n->own, SECTOR_BYTES / column, tuning->merge.ctas_for_columns);
-        /* Fewer programs would fit an SM than did before. */
-        return merging.warps > merging.count * s->options->num_warps && merging.count == 2 ? (Merging){0} : merging;
-    }
+    Merging merging = up_to(s, n->own, SECTOR_BYTES / column, tuning->merge.ctas_for_columns);
+    merging.least_programs = max_int(merging.least_programs, tuning->merge.programs_for_columns);
+    /* Fewer programs would fit an SM than did before. */
+    return merging.warps > merging.count * s->options->num_warps && merging.count == 2 ? (Merging){0} : merging;
+}
+
+static Merging for_vector(Kernel *kernel, const Schedule *s, const Neighbours *n)
+{
+    const Tuning *tuning = tuning_of(s);
     if (!repeats_much(s, n, 1))
         return (Merging){0};
     fix_rounding(kernel, s);
@@ -99,12 +102,12 @@ static const char *obstacle_to_merging(const Schedule *s, const EffectAnalysis *
                                                     : n->obstacle;
 }
 
-static void offer_merging(Schedule *s, Merging merging, const char *obstacle)
+static void offer_merging(Schedule *s, Merging merging, int axis, const char *obstacle)
 {
     if (!decide(s, USE_MERGING, NULL, obstacle, merging.count > 1 ? NULL : "a program has work enough for a CTA"))
         return;
     int count = max_int(merging.count, 2);
-    Alternative alternative = {.least_programs = merging.least_programs, .least_along_x = (count + 3) / 4};
+    Alternative alternative = {.least_programs = merging.least_programs, .axis = axis, .least_along = (count + 3) / 4};
     if (!offer_alternative(s, USE_MERGING, alternative)) {
         last_decision(s)->detail =
             format_string(s->ctx, "in a grid of %d programs or more, %d share a CTA", merging.least_programs, count);
@@ -112,22 +115,49 @@ static void offer_merging(Schedule *s, Merging merging, const char *obstacle)
     }
     last_decision(s)->detail = format_string(s->ctx, "%d programs share a CTA", count);
     s->fit.merged = count;
+    s->fit.merged_axis = axis;
     s->candidate.warps = merging.warps;
+}
+
+static bool names_later_axis(const Inst *inst)
+{
+    return inst->op == OP_PROGRAM_ID && inst->attr.axis;
+}
+
+/* Along the axis whose programs take the narrowest columns, or else the first along which they differ. */
+static Neighbours choose_neighbours(const Kernel *kernel, const Schedule *s, const EffectAnalysis *effects, int *column)
+{
+    Neighbours best = {0};
+    *column = SECTOR_BYTES;
+    for (int axis = 0, axes = any_inst(kernel->body, names_later_axis) ? 3 : 1; axis < axes; axis++) {
+        Neighbours n = survey_neighbours(kernel, effects, axis);
+        int own = obstacle_to_merging(s, effects, &n)
+                      ? SECTOR_BYTES
+                      : narrowest_column(kernel, effects, n.varies, tuning_of(s)->merge.column_rows);
+        if (!best.own.bytes || own < *column) {
+            best = n;
+            *column = own;
+        }
+    }
+    return best;
 }
 
 void consider_merging(Kernel *kernel, Schedule *s)
 {
     const EffectAnalysis *effects = analyze_effects(kernel);
-    Neighbours n = survey_neighbours(kernel, effects);
+    int column;
+    Neighbours n = choose_neighbours(kernel, s, effects, &column);
     if (!n.own.bytes)
         return;
     const char *obstacle = obstacle_to_merging(s, effects, &n);
     bool may_be_small = !any_inst(kernel->body, is_program_loop) || is_forced(s, USE_MERGING);
     Merging small = may_be_small ? for_size(s, n.own) : (Merging){0};
-    Merging reusing = obstacle ? (Merging){0} : for_reuse(kernel, s, effects, &n);
+    Merging reusing = obstacle                ? (Merging){0}
+                      : column < SECTOR_BYTES ? for_columns(s, &n, column)
+                                              : for_vector(kernel, s, &n);
     Merging merging = reusing.count > max_int(small.count, 1) ? reusing : small;
     if (!merging.count)
         return;
     fix_rounding(kernel, s);
-    offer_merging(s, merging, obstacle);
+    offer_merging(s, merging, n.axis, obstacle);
 }

@@ -7,6 +7,7 @@ enum { COUNTED_TRIPS = 8 };
 
 typedef struct {
     const EffectAnalysis *effects;
+    int axis;
     bool *varies;
     Size shared;
     const char *obstacle;
@@ -19,7 +20,7 @@ static bool is_access(const Inst *inst)
 
 static bool any_varies(const Survey *survey, const Inst *inst)
 {
-    bool varies = inst->op == OP_PROGRAM_ID && inst->attr.axis == 0;
+    bool varies = inst->op == OP_PROGRAM_ID && inst->attr.axis == survey->axis;
     for (int i = 0; i < inst->nargs; i++)
         varies |= survey->varies[inst->args[i]->id];
     return varies;
@@ -161,11 +162,11 @@ static Size survey_block(Survey *survey, const Block *block, bool is_masked)
     return size;
 }
 
-Neighbours survey_neighbours(const Kernel *kernel, const EffectAnalysis *effects)
+Neighbours survey_neighbours(const Kernel *kernel, const EffectAnalysis *effects, int axis)
 {
-    Survey survey = {.effects = effects, .varies = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues)};
+    Survey survey = {.effects = effects, .axis = axis, .varies = NEW_ARRAY(kernel->ctx, bool, kernel->nvalues)};
     Size own = survey_block(&survey, kernel->body, false);
-    return (Neighbours){survey.varies, own, survey.shared, survey.obstacle};
+    return (Neighbours){axis, survey.varies, own, survey.shared, survey.obstacle};
 }
 
 /* ---- Columns ---- */

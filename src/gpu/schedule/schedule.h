@@ -54,7 +54,7 @@ typedef struct Widening Widening;
 /* What an alternative schedule does for its grids. All zeros, for the kernel as it is launched. */
 typedef struct {
     bool is_taken;
-    int merged;               /* programs in a CTA */
+    int merged, merged_axis;  /* programs in a CTA, which are neighbours along that */
     int parts;                /* CTAs for a program, */
     const Cuts *cuts;         /* and how they divide its tiles */
     bool is_offset;           /* they may be only the end of the grid */

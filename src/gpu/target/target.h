@@ -53,7 +53,8 @@ typedef struct {
     } producer_registers;
     struct {
         int small_bytes, wanted_bytes, programs, warps, elements, work, least_programs, starts_per_instruction,
-            most_warps, column_rows, ctas_for_columns, row_elements, rows, ctas_for_rows, repeats_to_reorder;
+            most_warps, column_rows, ctas_for_columns, programs_for_columns, row_elements, rows, ctas_for_rows,
+            repeats_to_reorder;
     } merge;
     struct {
         int extent, sums, sums_and_kept, stage_bytes, band, short_bytes, straddling;

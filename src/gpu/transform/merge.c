@@ -1,5 +1,5 @@
-/* One CTA runs several programs that are neighbours along x (schedule/merging.c). Whatever differs among them gets a
- * first axis that tells them apart, so a scalar becomes a vector. Those past the end of the grid are masked off, and
+/* One CTA runs several programs that are neighbours in the grid (schedule/merging.c). Whatever differs among them gets
+ * a first axis that tells them apart, so a scalar becomes a vector. Those past the end of the grid are masked off, and
  * so are those that would not have taken a branch. */
 #include <string.h>
 
@@ -8,7 +8,7 @@
 #include "ir/rewrite.h"
 
 typedef struct {
-    int count;
+    int count, axis;
     const bool *varies; /* by id */
     Value *ids;
     Value *active;  /* an i1 for each program */
@@ -177,9 +177,9 @@ static void add_axis(Rewriter *r, const Inst *inst)
 static void number_programs(Builder *b, Merger *m)
 {
     Type i32 = scalar_type(TY_I32);
-    Value *first = build(b, OP_FIRST_PROGRAM, i32, 0, NULL, &(Attr){.count = m->count});
+    Value *first = build(b, OP_FIRST_PROGRAM, i32, 0, NULL, &(Attr){.axis = m->axis, .count = m->count});
     first = build_with_int(b, OP_AND, first, INT32_MAX / m->count * m->count);
-    Value *end = build(b, OP_NUM_PROGRAMS, i32, 0, NULL, NULL), *offsets = build_iota(b, m->count);
+    Value *end = build(b, OP_NUM_PROGRAMS, i32, 0, NULL, &(Attr){.axis = m->axis}), *offsets = build_iota(b, m->count);
     m->ids = build_binary(b, OP_ADD, build_broadcast(b, first, 1, &m->count), offsets);
     m->active = build_binary(b, OP_LT, m->ids, build_broadcast(b, end, 1, &m->count));
 }
@@ -213,7 +213,7 @@ void merge_programs(Kernel *kernel, Schedule *s)
 {
     if (!s->fit.merged)
         return;
-    Neighbours n = survey_neighbours(kernel, analyze_effects(kernel));
+    Neighbours n = survey_neighbours(kernel, analyze_effects(kernel), s->fit.merged_axis);
     ENSURE(s->ctx, !n.obstacle);
-    rewrite_kernel(kernel, merge_inst, &(Merger){.count = s->fit.merged, .varies = n.varies});
+    rewrite_kernel(kernel, merge_inst, &(Merger){.count = s->fit.merged, .axis = n.axis, .varies = n.varies});
 }

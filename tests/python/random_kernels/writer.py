@@ -94,6 +94,8 @@ class Writer:
         if programs := self.pick(*program_counts):
             programs = min(programs, MOST_WITH_LARGE_TILES) if self.is_large else programs
             self.grid = (programs,) if programs % 2 or self.chance(0.8) else (programs // 2, 2)
+        first_axis = self.pick(1, 2) if len(self.grid) == 1 and seed % 7 == 3 else 0
+        self.grid = (1,) * first_axis + self.grid
         self.programs = math.prod(self.grid)
         self.is_crowded = self.programs > MOST_TO_SIMULATE
         self.most_elements = 32768 if self.is_large else 4096
@@ -103,7 +105,7 @@ class Writer:
         self.has_dots = self.is_small = False
         self.arguments = {}
         self.scopes = [Scope([], [Index("pid", 0, self.programs - 1)])]
-        self.emit(f"pid = {program_number(len(self.grid))}")
+        self.emit(f"pid = {program_number(len(self.grid), first_axis)}")
         self.names = 0
         self.used, self.last_found = set(), None
         odd = (3, 5, 6, 12, 24, 48, 96, 100) if self.chance(0.12) else ()
