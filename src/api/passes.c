@@ -51,6 +51,7 @@ static const Stage gpu_stages[] = {
     {"version-strides",      .pass = version_strides},
     {"unroll",               .gpu_pass = unroll_loops},
     {"decide-comparisons",   .pass = decide_comparisons},
+    {"mask-discarded-loads", .gpu_pass = mask_discarded_loads},
     {"squeeze-loads",        .pass = squeeze_loads},
     {"thin-loads",           .gpu_pass = thin_packed_loads},
     {"deepen-loops",         .gpu_pass = deepen_loops},

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from kernel_text import kernel_from
 
+import naiad
+import naiad.language as tl
+
 DIGITS = """
     i = tl.program_id(0).to(TYPE) * 512 + tl.arange(0, 512)
     row = i // columns
@@ -104,3 +107,39 @@ def test_triangular_mask(target):
     out = np.ones_like(x)
     kernel[(1,)](x, out, 13, num_warps=1)
     np.testing.assert_array_equal(out, np.tril(x, 13))
+
+
+@naiad.jit
+def sum_of_planes(X, Y):
+    program, i = tl.program_id(0), tl.arange(0, 1024)
+    at = program // 3 * 896 + i
+    x = tl.load(X + at // 224 * 672 + program % 3 * 224 + at // 28 % 8 * 28 + i % 28, i < 896, 0.0)
+    tl.store(Y + program, tl.sum(x))
+
+
+def test_an_index_made_of_a_quotient_of_the_program_is_proved_regular(ptx_target):
+    x, y = np.random.default_rng(0).integers(-9, 9, (2, 4, 3, 224)).astype(np.float32), np.zeros((2, 3), np.float32)
+    compiled = sum_of_planes[(6,)](x, y)
+    np.testing.assert_array_equal(y, x.sum((1, 3)))
+    if ptx_target.name != "check":
+        assert "16 bytes wide (proved)" in compiled.explain("full")
+        assert "ld.global.b32" not in compiled.asm["ptx"]
+
+
+@naiad.jit
+def side_by_side(A, B, C, Y, n, WIDTH: tl.constexpr):
+    i = tl.program_id(0) * 512 + tl.arange(0, 512)
+    piece, at = i // WIDTH % 3, i // (3 * WIDTH) * WIDTH + i % WIDTH
+    a, b, c = tl.load(A + at, i < n), tl.load(B + at, i < n), tl.load(C + at, i < n)
+    tl.store(Y + i, tl.where(piece == 0, 2 * a.to(tl.float32), tl.where(piece == 1, b, c)), i < n)
+    tl.store(Y + n + i, c, i < n)
+
+
+@pytest.mark.parametrize("width", [24, 25])
+def test_loads_skip_the_vectors_that_a_selection_discards(ptx_target, width):
+    a, b, c = np.random.default_rng(0).integers(-99, 99, (3, 32, width)).astype(np.float16)
+    y = np.zeros((2, 32, 3 * width), np.float32)
+    compiled = side_by_side[(5,)](a, b, c, y, y[0].size, width)
+    np.testing.assert_array_equal(y, [np.hstack([2 * a, b, c]), np.hstack([c, c, c])])
+    if ptx_target.name != "check":
+        assert compiled.asm["schedule"].count("discarded-loads") == (2 if width == 24 else 0)

@@ -73,6 +73,12 @@ def small_program(X, Y):
 
 
 @naiad.jit
+def selected_halves(X, Y):
+    own = tl.arange(0, 2048)
+    tl.store(Y + own, tl.where(own < 1024, tl.load(X + own), tl.load(X + 4096 + own)))
+
+
+@naiad.jit
 def long_row(X, Y, n):
     acc = tl.zeros((2048,), tl.float32)
     for first in range(0, n, 2048):
@@ -98,6 +104,7 @@ ROWS = (
         "heavy_loop": small(heavy_loop, 0),
         "scaled_products": small(scaled_products, np.zeros(64, np.int32), 0),
         "small_program": small(small_program),
+        "selected_halves": small(selected_halves),
         "long_row": small(long_row, 0),
         "through_buffer": small(through_buffer),
         "own_descriptor": small(own_descriptor, np.zeros(1, np.int32)),

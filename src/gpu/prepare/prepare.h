@@ -6,6 +6,7 @@
 
 void mark_overlap(Kernel *kernel, Schedule *s);
 void scale_dots(Kernel *kernel, Schedule *s);
+void mask_discarded_loads(Kernel *kernel, Schedule *s);
 void squeeze_loads(Kernel *kernel);
 void thin_packed_loads(Kernel *kernel, Schedule *s);
 void decode_small_integers(Kernel *kernel, Schedule *s);

@@ -8,6 +8,7 @@
 /* clang-format off */
 #define OPTIMIZATIONS(X) \
     X(UNROLLING,           "unrolling") \
+    X(DISCARDED_LOADS,     "discarded-loads") \
     X(THIN_LOADS,          "thin-loads") \
     X(DEEPENING,           "deepening") \
     X(PACKED_DECODING,     "packed-decoding") \
