@@ -16,13 +16,14 @@
  *                           accessed by whole slots, whose axis attr.axis is contiguous. If attr.unaligned, they hold
  *                           rows as they lie in memory. Those start on multiples of attr.row_alignment bytes, and a
  *                           thread reads attr.rows_per_read neighbours together, or a warp rows that are
- *                           2^attr.row_spacing apart.
- *     BUFFER_LOAD           attr.in_place leaves the tile where it is, for its users to read; attr.for_wgmma says that
- *                           wgmma does. From an unaligned ring, it takes the copy's pointer last.
- *     DIV                   attr.division says whether a loose one of fp32 multiplies by a reciprocal.
- *     MUL                   With attr.likely, it is a bound in a mask that seldom cuts off more than the others do.
- *     REDUCE                With attr.has_order, it combines along the bits attr.first_bits of an element's place on
- *                           the axis, then attr.next_bits, then the rest, each from the lowest up.
+ *                           2^attr.row_spacing apart. With attr.shifts_repeat, each row is placed as if all were a
+ *                           stride apart, so that a thread which reads many has few shifts. With attr.by_tma, the
+ *                           slots are laid out for RING_TMA, which must bring whole tiles, and reads 16 bytes past
+ * them. BUFFER_LOAD           attr.in_place leaves the tile where it is, for its users to read; attr.for_wgmma says
+ * that wgmma does. From an unaligned ring, it takes the copy's pointer last. DIV                   attr.division says
+ * whether a loose one of fp32 multiplies by a reciprocal. MUL                   With attr.likely, it is a bound in a
+ * mask that seldom cuts off more than the others do. REDUCE                With attr.has_order, it combines along the
+ * bits attr.first_bits of an element's place on the axis, then attr.next_bits, then the rest, each from the lowest up.
  *     BARRIER               With attr.fences_proxy, TMA too sees what was stored.
  *     IF                    With attr.count, it is taken only on the last of each so many trips of its loop.
  *     FOR                   With attr.count, each trip is so many of the source's, whose loads start together.
@@ -86,7 +87,8 @@
     X(SEND_SUMS,    "send_sums",    1,        EFFECT) \
     X(RECEIVE_SUMS, "receive_sums", 3,        EFFECT) \
     \
-    /* The CTA runs attr.count programs that are neighbours along x, and this is the first. Some may lie past the grid. */ \
+    /* The CTA runs attr.count programs that are neighbours along attr.axis, and this is the first. Some may lie past \
+     * the grid. */ \
     X(FIRST_PROGRAM, "first_program", 0,      PURE) \
     /* Where tiles are merged, the grid is one of merged programs. For attr.axis below 3, the extents of the one that was \
      * launched; then those of the box that it fills (recipe/coordinates.h), or 0 if it is still as it was launched. */ \

@@ -49,7 +49,7 @@ typedef struct {
 
     /* Set by the GPU back end: see gpu_ops.h. */
     bool divergent, by_tma, transposed, decodes_b, tcgen05, in_place, for_wgmma, fences_proxy, ring, unaligned,
-        overtakes, has_order, is_early, overlaps;
+        shifts_repeat, overtakes, has_order, is_early, overlaps;
     DotUnit unit;
     Division division;
     int count, first_bits, next_bits, prefetch_trips, prefetch_programs, rows_per_read, row_spacing, row_alignment,

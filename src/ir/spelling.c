@@ -61,6 +61,7 @@ const AttrField attr_fields[] = {
     {"overlaps", FIELD_FLAG, offsetof(Attr, overlaps), NULL},
     {"overtakes", FIELD_FLAG, offsetof(Attr, overtakes), NULL},
     {"unaligned", FIELD_FLAG, offsetof(Attr, unaligned), NULL},
+    {"shifts_repeat", FIELD_FLAG, offsetof(Attr, shifts_repeat), NULL},
     {"unit", FIELD_CHOICE, offsetof(Attr, unit), units},
     {"division", FIELD_CHOICE, offsetof(Attr, division), divisions},
     {"early", FIELD_FLAG, offsetof(Attr, is_early), NULL},

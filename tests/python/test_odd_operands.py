@@ -63,6 +63,11 @@ CASES = [
     (np.float16, "mk", (2, 16), (128, 256, 32), 8, "wrapped"),
     (np.float16, "kk", (16, 1), (128, 256, 32), 8, "wrapped"),
     (np.float16, "kk", (1, 1), (128, 256, 64), 8, "masked"),
+    (np.float16, "kk", (1, 1), (256, 128, 64), 8, "wrapped"),
+    (np.float16, "kk", (1, 2), (128, 128, 128), 8, "inset"),
+    (np.float16, "kk", (2, 1), (128, 128, 32), 8, "masked"),
+    (np.float32, "kk", (1, 1), (128, 256, 32), 8, "masked"),
+    (np.float16, "kn", (1, 16), (128, 128, 64), 4, "masked"),
     (np.float16, "mn", (2, 1), (128, 128, 64), 8, "wrapped"),
     (np.int8, "kk", (1, 1), (128, 128, 64), 4, "wrapped"),
     (np.float32, "kn", (16, 1), (128, 256, 16), 8, "masked"),
@@ -89,3 +94,25 @@ def test_every_edge_of_an_operand_with_odd_rows(target, dtype, orders, multiples
         np.testing.assert_array_equal(c, wanted, f"{m} x {n} x {k}, strides {strides}")
     if target.name in ("sim", "gpu") and edge != "wrapped and stored":
         assert "shifted when they are read" in variant.explain()
+
+
+@naiad.jit
+def product_with_shifted_columns(a, b, c, first, N, K, stride):
+    rows, places, ks = tl.arange(0, 128), first + tl.arange(0, 128), tl.arange(0, 64)
+    acc = tl.zeros((128, 128), tl.float32)
+    for k in range(0, K, 64):
+        x = tl.load(a + rows[:, None] * stride + (k + ks)[None, :])
+        acc = tl.dot(x, tl.load(b + (places % N)[None, :] * stride + (k + ks)[:, None]), acc)
+    tl.store(c + rows[:, None] * 128 + (places - first)[None, :], acc, (places < N)[None, :])
+
+
+@pytest.mark.parametrize("first", [3, -5, -70])
+def test_rows_that_wrap_out_of_step_with_their_shifts(target, first):
+    """The remainders of negative places wrap too, and then the rows are not a stride apart."""
+    n, k, rng = 37, 192, np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, (count, k + 1)).astype(np.float16) for count in (128, 2 * n))
+    c, places = np.zeros((128, 128), np.float32), np.arange(first, first + 128)
+    variant = product_with_shifted_columns[(1,)](a, b[n:], c, first, n, k, k + 1, num_warps=8)
+    np.testing.assert_array_equal(c, a[:, :k].astype(float) @ b[n + np.fmod(places, n), :k].T * (places < n))
+    if target.name in ("sim", "gpu"):
+        assert variant.explain("full").count("TMA copies the rows") == 2

@@ -149,6 +149,9 @@ static void report_tma_copy(Reporter *r, const Inst *inst)
                      .detail = makes_its_map(r->l, inst)
                                    ? "whole tiles, by TMA, with a tensor map that the kernel makes"
                                    : "whole tiles, by TMA"};
+    if (inst->op == OP_RING_TMA && inst->args[ARG_BUFFER]->def->attr.unaligned)
+        remark.detail =
+            "TMA copies the rows of whole tiles as they lie in memory, and they are shifted when they are read";
     add_remark(r, inst, remark, (Blame){0});
 }
 

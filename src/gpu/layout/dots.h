@@ -69,11 +69,25 @@ static inline bool is_unaligned_read(const Inst *inst)
  * apart come first, so that their rows fall in different banks. */
 int unaligned_row_bit(const Inst *ring, int n);
 
+/* The room that each row of a ring has to be shifted in. The threads' copies are quicker if it keeps its place within a
+ * sector. */
+static inline int row_gap(bool is_unaligned, bool by_tma)
+{
+    return !is_unaligned ? 0 : by_tma ? VECTOR_BYTES : SECTOR_BYTES;
+}
+
 /* Of a ring of such tiles, whose rows run along `axis`. */
-static inline int slot_bytes(const Type *type, int axis, bool is_unaligned)
+static inline int slot_bytes(const Type *type, int axis, int gap)
 {
     int elements = type_elements(type);
-    return elements * scalar_bytes(type->scalar) + (is_unaligned ? elements / type->shape[axis] * SECTOR_BYTES : 0);
+    return elements * scalar_bytes(type->scalar) + elements / type->shape[axis] * gap;
+}
+
+static inline int slot_bytes_of(const Value *ring)
+{
+    Type type = slot_type(ring);
+    const Attr *attr = &ring->def->attr;
+    return slot_bytes(&type, attr->axis, row_gap(attr->unaligned, attr->by_tma));
 }
 
 enum {

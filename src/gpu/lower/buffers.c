@@ -36,9 +36,7 @@ static void lower_allocation(Lowering *l, const Inst *inst)
 
 SharedTile slot_of(Lowering *l, const Value *ring, const Value *slot)
 {
-    Type type = slot_type(ring);
-    int bytes = slot_bytes(&type, ring->def->attr.axis, ring->def->attr.unaligned);
-    return moved_by(l, l->values[ring->id].shared, mul_constant(l->code, scalar_of(l, slot), bytes));
+    return moved_by(l, l->values[ring->id].shared, mul_constant(l->code, scalar_of(l, slot), slot_bytes_of(ring)));
 }
 
 static SharedTile view_of(Lowering *l, const BufferAccess *access)

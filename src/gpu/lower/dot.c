@@ -38,13 +38,17 @@ static Layout staging_layout(const Lowering *l, const Type *type, int inner_axis
     return coalesced_layout(type, &order, vector_bits + (is_turned ? word_bits : 0), 0, l->plan->nthread_bits);
 }
 
-/* Like a fragment, so that a thread has few rows, each with a shift to keep. */
-static Layout shifting_layout(const Lowering *l, const Type *type, int inner_axis, const Inst *ring)
+/* A warp takes a row at a time, word by word, which meets in no bank whatever the shift. */
+static Layout shifting_layout(const Lowering *l, const Type *type, int inner_axis)
 {
-    int word_bits = trailing_zeros((uint64_t)(4 / scalar_bytes(type->scalar)));
-    Layout layout = {.thread = {axis_bit(type, inner_axis, word_bits), axis_bit(type, inner_axis, word_bits + 1)}};
-    for (int i = 2; i < l->plan->nthread_bits; i++)
-        layout.thread[i] = axis_bit(type, 1 - inner_axis, unaligned_row_bit(ring, i - 2));
+    uint32_t along = axis_mask(type, inner_axis);
+    along ^= lowest_bits(along, trailing_zeros((uint64_t)(4 / scalar_bytes(type->scalar))));
+    uint32_t lanes = lowest_bits(along, LANE_BITS);
+    const uint32_t groups[] = {lanes, axis_mask(type, 1 - inner_axis), along ^ lanes};
+    Layout layout = {0};
+    for (int i = 0, n = 0; i < COUNT_OF(groups); i++)
+        FOR_BITS(bit, lowest_bits(groups[i], l->plan->nthread_bits - n))
+            layout.thread[n++] = bit;
     layout.registers = tile_mask(type) & ~thread_bits(&layout, 0, THREAD_BITS);
     return layout;
 }
@@ -89,7 +93,7 @@ SharedTile shared_operand(Lowering *l, const Inst *dot, int operand)
     if (!any_order && !wgmma_reads(dot, operand, axis))
         axis = inner_axis_of(dot, operand);
     if (read && !in_ring && !any_order)
-        layout = shifting_layout(l, &value->type, axis, read->args[0]->def);
+        layout = shifting_layout(l, &value->type, axis);
     else if (!place->home.pull && !place->is_anchored)
         layout = staging_layout(l, &value->type, axis, in_ring);
 

@@ -3,6 +3,9 @@
  * The tensor map describes one tile, with a further axis that moves it through the array 16 bytes at a time. So the map
  * depends on no extent, and on no guess about how the kernel splits its offsets. For a tile that is cut short, the box
  * starts that far into the map's tile, which is moved back as far: the rest falls outside the map, and reads as zeros.
+ *
+ * In an unaligned ring, the rows that lie a period apart make a box, which starts at the aligned unit that holds its
+ * first element and is a unit wider than they are.
  */
 #include "gpu/lower/copies.h"
 #include "gpu/lower/sync.h"
@@ -11,16 +14,22 @@
 /* In shared memory a tile is panels, each as wide as the swizzle. */
 enum { ALONG_ROW, DOWN_ROWS, ACROSS_PANELS, THROUGH_ARRAY, MAP_AXES };
 
+static int period_of(const Value *ring)
+{
+    return ring->def->attr.unaligned ? VECTOR_BYTES / ring->def->attr.row_alignment : 1;
+}
+
 static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *slot)
 {
     const Value *base = fill->args[RECTANGLE_ARRAY], *stride = fill->args[RECTANGLE_STRIDE],
                 *ring = fill->args[ARG_BUFFER];
     Type type = slot_type(ring);
-    int inner = slot->inner_axis, rows = type.shape[1 - inner], width = slot->swizzle_bytes / slot->element_bytes;
+    int inner = slot->inner_axis, rows = type.shape[1 - inner] / period_of(ring);
+    int unit = VECTOR_BYTES / slot->element_bytes;
+    int width = ring->def->attr.unaligned ? type.shape[inner] + unit : slot->swizzle_bytes / slot->element_bytes;
     bool is_one_box = rows <= MAX_BOX_EXTENT && is_constant(fill->args[RECTANGLE_WANTED + inner], type.shape[inner]);
-    int panels = is_one_box ? type.shape[inner] / width : 1;
-    const int extents[] = {width, rows, panels, MAX_MAP_EXTENT},
-              strides[] = {1, 0, width, VECTOR_BYTES / slot->element_bytes};
+    int panels = is_one_box ? max_int(type.shape[inner] / width, 1) : 1;
+    const int extents[] = {width, rows, panels, MAX_MAP_EXTENT}, strides[] = {1, 0, width, unit};
 
     TensorMapPlan *plan = NEW(l->ctx, TensorMapPlan);
     MappedArray array = {.plan = plan,
@@ -38,6 +47,8 @@ static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *
         array.axes[i].stride = i == DOWN_ROWS ? scalar_of(l, stride) : constant(l->code, B64, (uint64_t)strides[i]);
     }
     plan->base = launch_knows_rows(l->kernel, base, stride, &plan->strides[DOWN_ROWS]) ? base->index : MADE_BY_KERNEL;
+    plan->strides[DOWN_ROWS].constant *= period_of(ring);
+    plan->rounds_down = ring->def->attr.unaligned;
     plan->rank = MAP_AXES;
     plan->swizzle_bytes = slot->swizzle_bytes;
     return array;
@@ -108,12 +119,27 @@ typedef struct {
     Reg *map;
 } Fill;
 
-/* Warps that also multiply share the boxes out, so that none falls far behind the others. Only the first can make a
- * map.
- */
+/* Of an unaligned ring: row `number`, and those that are shifted as it is. */
+static void issue_rows(Lowering *l, const Fill *f, Reg *number)
+{
+    Code *c = l->code;
+    Reg *down = int_mul(c, resize(c, number, B64, false), scalar_of(l, f->inst->args[RECTANGLE_STRIDE]));
+    Reg *first = int_add(c, scalar_of(l, f->inst->args[RECTANGLE_OFFSET]), down), *zero = constant(c, B32, 0);
+    Reg *past_map = and_constant(c, f->array.base, VECTOR_BYTES - 1);
+    Reg *position =
+        shift_by(c, int_add(c, mul_constant(c, first, f->slot.element_bytes), past_map), -trailing_zeros(VECTOR_BYTES));
+    Reg *place = int_add(c, f->slot.base, mul_constant(c, number, f->bytes / f->boxes));
+    Reg *operands[] = {place, f->map, zero, zero, resize(c, position, B32, false), filling_barrier(l)};
+    add_step(c, STEP_EFFECT, NULL, load_text(l, false), 0, COUNT_OF(operands), operands);
+}
+
+/* Warps that also multiply share the boxes out, so that none falls far behind the others. So do a producer's, where
+ * each shift has a box. Only the first can make a map. */
 static int share_out(const Lowering *l, Fill *fills, int count)
 {
-    int available = l->schedule->partitions.has_producer ? 1 : l->schedule->candidate.warps, used = 1;
+    const Partitions *partitions = &l->schedule->partitions;
+    bool has_many = fills->inst->args[ARG_BUFFER]->def->attr.unaligned && !partitions->takes_turns;
+    int available = !partitions->has_producer ? l->schedule->candidate.warps : has_many ? WARPGROUP_WARPS : 1, used = 1;
     for (int i = 0; i < count; i++)
         available = fills[i].array.plan->base == MADE_BY_KERNEL ? 1 : available;
     for (int i = 0; i < count; i++) {
@@ -143,9 +169,13 @@ static void issue_fills(Lowering *l, const Fill *fills, int count, int warps)
         Reg *issues = f->warps == warps ? truth(c, true) : is_among_first(l, f->warps);
         c->loc = f->inst->loc;
         open_scope(c, SCOPE_DIVERGENT);
-        for (int box = 0; box < f->boxes; box += f->warps)
-            issue_boxes(l, f->inst, &f->slot, f->array.plan, f->map,
-                        add_constant(c, f->warps > 1 ? l->warp : constant(c, B32, 0), box));
+        for (int box = 0; box < f->boxes; box += f->warps) {
+            Reg *number = add_constant(c, f->warps > 1 ? l->warp : constant(c, B32, 0), box);
+            if (f->inst->args[ARG_BUFFER]->def->attr.unaligned)
+                issue_rows(l, f, number);
+            else
+                issue_boxes(l, f->inst, &f->slot, f->array.plan, f->map, number);
+        }
         add_if(c, issues, close_scope(c), NULL);
     }
 }
@@ -169,14 +199,15 @@ void lower_tma_fill(Lowering *l, const Inst *inst)
     Code *c = l->code;
     VEC(Fill) fills = {0};
     for (; inst->op == OP_RING_TMA; inst = inst->next) {
-        Type tile = slot_type(inst->args[ARG_BUFFER]);
-        Fill f = {inst, slot_of(l, inst->args[ARG_BUFFER], inst->args[ARG_SLOT]), .bytes = type_bytes(&tile)};
+        const Value *ring = inst->args[ARG_BUFFER];
+        Fill f = {inst, slot_of(l, ring, inst->args[ARG_SLOT]), .bytes = slot_bytes_of(ring)};
         f.array = moving_tile(l, inst, &f.slot);
-        f.boxes = tile.shape[f.slot.inner_axis] / box_width(f.array.plan);
+        f.boxes = ring->def->attr.unaligned ? period_of(ring)
+                                            : slot_type(ring).shape[f.slot.inner_axis] / box_width(f.array.plan);
         PUSH(l->ctx, fills, f);
     }
     int warps = share_out(l, fills.items, fills.count);
-    Reg *issues = l->schedule->partitions.has_producer ? has_turn_to_fill(l) : is_among_first(l, warps);
+    Reg *issues = l->schedule->partitions.has_producer && warps == 1 ? has_turn_to_fill(l) : is_among_first(l, warps);
     /* Warps that take turns make their maps on the same trip, and not one after another. */
     if (l->schedule->partitions.takes_turns)
         find_maps(l, fills.items, fills.count);

@@ -54,19 +54,26 @@ static void copy_start_of_unit(Lowering *l, const Rows *r, const Inst *fill, Uni
 
 typedef struct {
     Layout layout;
-    Tile address, mask, regular; /* of the rows that it touches */
+    Tile address, shift, mask, regular; /* of the rows that it touches */
     Reg *owns, *any_irregular;
 } Share;
 
 static Share share_of(Lowering *l, const Rows *r, const Inst *fill, Layout layout)
 {
-    Layout starts = row_starts(r, layout);
-    Share s = {.layout = layout};
+    Code *c = l->code;
+    Layout starts = row_starts(r, layout), sources = shift_sources(r, layout);
+    Share s = {.layout = layout, .shift = blank_tile(l, &starts), .regular = blank_tile(l, &starts)};
     s.address = request(l, fill->args[ARG_POINTER], &starts);
     s.mask = request(l, fill->args[ARG_MASK], &starts);
-    s.regular = regular_rows(l, fill, &starts, r->along);
+    Tile regular = regular_rows(l, fill, &starts, r->along), source = request(l, fill->args[ARG_POINTER], &sources);
+    FOR_SUBSETS(index, starts.registers) {
+        Reg *own = row_shift(c, r, *element(&s.address, index)), *shift = row_shift(c, r, *element(&source, index));
+        *element(&s.shift, index) = shift;
+        *element(&s.regular, index) =
+            both(c, *element(&regular, index), own == shift ? truth(c, true) : compare(c, "eq.b", own, shift));
+    }
     s.owns = is_owner(l, &layout);
-    s.any_irregular = both(l->code, s.owns, negation(l->code, all_of(l->code, &s.regular)));
+    s.any_irregular = both(c, s.owns, negation(c, all_of(c, &s.regular)));
     return s;
 }
 
@@ -74,7 +81,7 @@ static Share share_of(Lowering *l, const Rows *r, const Inst *fill, Layout layou
 static Unit unit_at(Lowering *l, const Rows *r, const Share *s, uint32_t index, int distance)
 {
     Code *c = l->code;
-    Reg *start = *element(&s->address, index), *half = and_constant(c, row_shift(c, r, start), VECTOR_BYTES);
+    Reg *start = *element(&s->address, index), *half = and_constant(c, *element(&s->shift, index), VECTOR_BYTES);
     Reg *along = add_constant(c, thread_image(l, &s->layout, &r->bytes), map_bits(&r->bytes, index) + distance);
     Reg *address = and_constant(c, step_address(c, start, along, 1), 0 - (uint64_t)VECTOR_BYTES);
     return (Unit){address, int_add(c, add_constant(c, aligned_place(l, r, &s->layout, index), distance), half)};
@@ -98,7 +105,7 @@ static void copy_last_units(Lowering *l, const Rows *r, const Inst *fill, const 
     lasts.offset = r->along;
     Tile followed = request(l, buffer_access(fill).extra, &lasts);
     FOR_SUBSETS(index, s->layout.registers) {
-        Reg *overhang = and_constant(c, row_shift(c, r, *element(&s->address, index)), VECTOR_BYTES - 1);
+        Reg *overhang = and_constant(c, *element(&s->shift, index), VECTOR_BYTES - 1);
         Reg *overhangs = any_bit_of(c, overhang, UINT32_MAX);
         Reg *is_whole = either(c, *element(&followed, index), negation(c, *element(&s->mask, index)));
         copy_unit(l, r, s, index, r->row_bytes, both(c, overhangs, is_whole));
@@ -122,7 +129,7 @@ static void copy_elements(Lowering *l, const Rows *r, const Inst *fill, const Sh
     Tile tile = load_elements(l, fill, &layout);
     FOR_SUBSETS(index, layout.registers) {
         Reg *aligned = aligned_place(l, r, &layout, index);
-        Reg *place = int_add(c, aligned, row_shift(c, r, *element(&some.address, index)));
+        Reg *place = int_add(c, aligned, *element(&some.shift, index));
         move_in_slot(l, r, true, negation(c, *element(&some.regular, index)), place, r->element_bytes,
                      *element(&tile, index));
     }
@@ -136,7 +143,7 @@ static void complete_words(Lowering *l, const Rows *r, const Share *s)
     Code *c = l->code;
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);
     FOR_SUBSETS(index, s->layout.registers) {
-        Reg *shift = row_shift(c, r, *element(&s->address, index)), *into_word = and_constant(c, shift, WORD_BYTES - 1);
+        Reg *shift = *element(&s->shift, index), *into_word = and_constant(c, shift, WORD_BYTES - 1);
         Reg *aligned = aligned_place(l, r, &s->layout, index);
         Reg *word = int_add(c, aligned, and_constant(c, shift, SECTOR_BYTES - WORD_BYTES));
         Reg *is_irregular = negation(c, *element(&s->regular, index));
@@ -202,7 +209,7 @@ static Unit unit_of(const Rectangle *t, const Layout *layout, uint32_t index, Re
     Lowering *l = t->l;
     Code *c = l->code;
     const Rows *r = &t->r;
-    uint32_t shifting = lowest_bits(r->all & ~r->along, trailing_zeros((uint64_t)(SECTOR_BYTES / r->alignment)));
+    uint32_t shifting = period_of_shifts(r);
     Reg *row = row_address(t, layout, index & shifting), *half = and_constant(c, row_shift(c, r, row), VECTOR_BYTES);
     Reg *along = int_add(c, thread_image(l, layout, &r->bytes), distance);
     Reg *first = and_constant(c, int_add(c, row, resize(c, along, B64, false)), 0 - (uint64_t)VECTOR_BYTES);
@@ -275,11 +282,12 @@ static void copy_cut_end(const Rectangle *t, const Layout *layout, uint32_t inde
     /* The reader shifts a row that has wrapped by another amount, so all of its place must hold something. */
     Unit spare = unit_of(t, layout, index, full);
     start_unit(t, both(c, owns, compare(c, "lt.u", next, full)), spare, number(c, 0));
-    Reg *half = and_constant(c, row_shift(c, &t->r, row_address(t, layout, index)), VECTOR_BYTES);
-    Reg *is_shifted = any_bit_of(c, half, VECTOR_BYTES);
-    Reg *unfilled = choose(c, is_shifted, number(c, 0), add_constant(c, full, VECTOR_BYTES));
-    spare.place = int_add(c, aligned_place(l, &t->r, layout, index), unfilled);
-    start_unit(t, both(c, owns, negation(c, wanted)), spare, number(c, 0));
+    if (t->r.gap > VECTOR_BYTES) {
+        Reg *is_shifted = any_bit_of(c, row_shift(c, &t->r, row_address(t, layout, index)), VECTOR_BYTES);
+        Reg *unfilled = choose(c, is_shifted, number(c, 0), add_constant(c, full, VECTOR_BYTES));
+        spare.place = int_add(c, aligned_place(l, &t->r, layout, index), unfilled);
+        start_unit(t, both(c, owns, negation(c, wanted)), spare, number(c, 0));
+    }
 
     Reg *is_slow = both(c, owns, goes_by_elements);
     open_scope(c, SCOPE_DIVERGENT | SCOPE_COLD);

@@ -278,7 +278,7 @@ static void size_rings(const Planner *p, LoopPlan *plan, int operand_bytes)
     FOR_LOADS(load, plan)
     {
         const Type *type = &load->load->results[0]->type;
-        plan->stage_bytes += slot_bytes(type, load->inner_axis, load->staging.is_used);
+        plan->stage_bytes += slot_bytes(type, load->inner_axis, row_gap(load->staging.is_used, load->staging.by_tma));
         plan->other_bytes += load->staging.is_copied ? type_bytes(type) : 0;
         plan->is_ragged |=
             is_ragged(p, load) && !load->staging.is_used && !(s->fit.widening && seldom_misses_tma(load));

@@ -14,6 +14,7 @@
 typedef struct {
     bool is_used;
     bool is_copied;                                /* from there to where wgmma can read it */
+    bool by_tma;                                   /* which brings the usual tile, a box for each shift */
     const Access *rectangle;                       /* if most tiles are rectangles */
     int rows_per_read, row_spacing, row_alignment; /* as the RING has them */
 } UnalignedStaging;
@@ -91,11 +92,13 @@ bool is_ragged(const Planner *p, const LoadPlan *load);
 
 /* tma_loads.c */
 void consider_tma(Planner *p, LoopPlan *plan, LoadPlan *load);
+/* For a load with unaligned staging. */
+void consider_staging_by_tma(Planner *p, LoopPlan *plan, LoadPlan *load);
 /* Once it is known whether there is a producer. */
 void settle_tma(const Planner *p, LoopPlan *plan);
 
 /* staging.c */
-void consider_staging(const Planner *p, LoopPlan *plan);
+void consider_staging(Planner *p, LoopPlan *plan);
 /* Give up those that a wgmma reads: at any rate, or else if they pay only where a producer fills them. */
 void drop_staging(LoopPlan *plan);
 void settle_staging(const Planner *p, LoopPlan *plan);

@@ -78,6 +78,8 @@ static bool same_rings(const LoopPlan *a, const LoopPlan *b)
     for (int i = 0; same && i < a->loads.count; i++) {
         const LoadPlan *x = &a->loads.items[i], *y = &b->loads.items[i];
         same = x->inner_axis == y->inner_axis && is_staged(x) == is_staged(y) &&
+               x->staging.by_tma == y->staging.by_tma && x->staging.row_alignment == y->staging.row_alignment &&
+               x->staging.is_copied == y->staging.is_copied &&
                type_equal(&x->load->results[0]->type, &y->load->results[0]->type);
     }
     return same;

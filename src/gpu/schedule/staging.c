@@ -52,14 +52,14 @@ static void lay_out_rows(LoadPlan *load, const ValueFacts *facts, bool lanes_sha
     uint32_t along = axis_mask(&pointer->type, load->inner_axis);
     UnalignedStaging *staging = &load->staging;
     staging->rows_per_read = lanes_share_rows ? MIN_COPY_BYTES / scalar_bytes(pointer->type.pointee) : 1;
-    staging->row_alignment = 1 << known_zeros(facts, pointer, along);
+    staging->row_alignment = max_int(1 << known_zeros(facts, pointer, along), scalar_bytes(pointer->type.pointee));
     /* Any eight rows may play a fragment's. Those a period apart are shifted alike, and so can share out the banks. */
     int period = VECTOR_BYTES / staging->row_alignment, rows = type_elements(&pointer->type) >> count_ones(along);
-    if (!lanes_share_rows && load->is_multiplied && rows >= 8 * period)
+    if (!lanes_share_rows && load->is_multiplied && !staging->is_copied && rows >= 8 * period)
         staging->row_spacing = trailing_zeros((uint64_t)period);
 }
 
-static void consider_operand(const Planner *p, LoopPlan *plan, const Inst *dot, int operand)
+static void consider_operand(Planner *p, LoopPlan *plan, const Inst *dot, int operand)
 {
     int k = inner_axis_of(dot, operand);
     const Value *tile = under_permutes(dot->args[operand], &k);
@@ -81,9 +81,10 @@ static void consider_operand(const Planner *p, LoopPlan *plan, const Inst *dot, 
         return;
     load->staging = (UnalignedStaging){.is_used = true, .is_copied = is_copied, .rectangle = rectangle};
     lay_out_rows(load, p->known.facts, axis != k && !is_copied);
+    consider_staging_by_tma(p, plan, load);
 }
 
-void consider_staging(const Planner *p, LoopPlan *plan)
+void consider_staging(Planner *p, LoopPlan *plan)
 {
     if (!allows(p->s, USE_UNALIGNED_STAGING) || slice_reads_memory(plan) ||
         p->known.facts[plan->loop->args[FOR_STEP]->id].range.low <= 0)

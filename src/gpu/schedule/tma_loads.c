@@ -22,14 +22,16 @@ static bool is_proved_aligned(const Planner *p, const Value *count, int bytes)
     return p->known.facts[count->id].proved.zeros + trailing_zeros((uint64_t)bytes) >= trailing_zeros(VECTOR_BYTES);
 }
 
-static const char *obstacle_to_launch_map(const Planner *p, const Inst *load, const Value *array, const Value *stride)
+/* Of every `period`-th row. With more than 1, the map starts at the aligned unit in which the array does. */
+static const char *obstacle_to_launch_map(const Planner *p, const Inst *load, const Value *array, const Value *stride,
+                                          int period)
 {
     int bytes = scalar_bytes(load->results[0]->type.scalar);
-    if (!is_proved_aligned(p, stride, bytes))
+    if (!is_proved_aligned(p, stride, bytes * period))
         return "its stride is not known to be a multiple of 16 bytes";
     if (scalar_bytes(array->type.pointee) != bytes)
         return "its array has elements of another size";
-    return load->attr.descriptor || p->known.kernel->facts[array->index] & FACT_BY_16
+    return period > 1 || load->attr.descriptor || p->known.kernel->facts[array->index] & FACT_BY_16
                ? NULL
                : "its array is not known to be aligned to 16 bytes";
 }
@@ -44,18 +46,25 @@ static const char *obstacle_to_device_map(const Planner *p, const LoopPlan *plan
     return why_no_device_map(p->s, may_pay ? NULL : "the kernel would have to make a tensor map for few tiles");
 }
 
-static const char *why_no_tma(const Planner *p, const LoopPlan *plan, const LoadPlan *load, const Access *access)
+static const char *why_no_tma_at_all(const Planner *p, const LoopPlan *plan, const LoadPlan *load, const Access *access)
 {
     const char *drawback = load->load->attr.descriptor                                     ? NULL
                            : !plan->first_wgmma                                            ? "it pays only for wgmma"
                            : most_trips(plan->loop) < (uint64_t)tuning_of(p->s)->tma.trips ? "the loop is short"
                                                                                            : NULL;
     const char *cause = objection(p->s, USE_TMA_LOADS, obstacle_in_shape(p, load, access), drawback);
-    if (cause || p->s->fit.is_cluster)
-        return cause ? cause : "a CTA of a cluster makes too few trips to repay fetching a tensor map";
+    return cause || !p->s->fit.is_cluster ? cause
+                                          : "a CTA of a cluster makes too few trips to repay fetching a tensor map";
+}
+
+static const char *why_no_tma(const Planner *p, const LoopPlan *plan, const LoadPlan *load, const Access *access)
+{
+    const char *cause = why_no_tma_at_all(p, plan, load, access);
+    if (cause)
+        return cause;
     const Value *array = pointer_origin(access->base), *stride = access->axes[1 - load->inner_axis].stride;
     return launch_knows_rows(p->known.kernel, array, stride, &(HostProduct){0})
-               ? obstacle_to_launch_map(p, load->load, array, stride)
+               ? obstacle_to_launch_map(p, load->load, array, stride, 1)
                : obstacle_to_device_map(p, plan, load, array, stride);
 }
 
@@ -83,6 +92,29 @@ void consider_tma(Planner *p, LoopPlan *plan, LoadPlan *load)
     plan->makes_maps |= makes_its_map(p, load);
     plan->needs_producer |= makes_its_map(p, load) && !load->load->attr.descriptor;
     plan->has_tma = true;
+    p->tma_loads++;
+}
+
+/* Rows that are a period apart have the same shift, and a stride that TMA can take. Each such box must be eight rows or
+ * more, to start on 128 bytes. So boxes start in one bank, which rules out a reader whose lanes take neighbouring rows.
+ */
+void consider_staging_by_tma(Planner *p, LoopPlan *plan, LoadPlan *load)
+{
+    UnalignedStaging *staging = &load->staging;
+    const Access *access = staging->rectangle;
+    if (!has(p->s->target, HAS_TMA) || !access || !(staging->row_spacing || staging->is_copied) ||
+        why_no_tma_at_all(p, plan, load, access))
+        return;
+    int period = VECTOR_BYTES / staging->row_alignment;
+    int rows = access->type.shape[1 - load->inner_axis] / period;
+    Value *array = pointer_origin(access->base);
+    const Value *stride = access->axes[1 - load->inner_axis].stride;
+    if (rows < SWIZZLE_ROWS || rows > MAX_BOX_EXTENT || access->type.shape[load->inner_axis] >= MAX_BOX_EXTENT ||
+        !launch_knows_rows(p->known.kernel, array, stride, &(HostProduct){0}) ||
+        obstacle_to_launch_map(p, load->load, array, stride, period))
+        return;
+    staging->by_tma = plan->has_tma = true;
+    load->array = array;
     p->tma_loads++;
 }
 
@@ -120,15 +152,17 @@ void settle_tma(const Planner *p, LoopPlan *plan)
     plan->has_tma = false;
     FOR_LOADS(load, plan)
     {
-        if ((!load->tma && (!load->why_no_tma || load->is_small)) ||
-            !decide(s, USE_TMA_LOADS, load->load->loc, load->why_no_tma, drawback)) {
+        if (load->staging.by_tma) {
+            decide(s, USE_TMA_LOADS, load->load->loc, NULL, NULL);
+        } else if ((!load->tma && (!load->why_no_tma || load->is_small)) ||
+                   !decide(s, USE_TMA_LOADS, load->load->loc, load->why_no_tma, drawback)) {
             load->tma = NULL;
             continue;
         }
         plan->has_tma = true;
         load->cuts_any_trip = has_time_to_cut(s, plan);
         plan->needs_fence |= whole.flags & (WAITS | MEETS) || whole.writes & inst_effects(p->effects, load->load).reads;
-        if (makes_its_map(p, load))
+        if (load->tma && makes_its_map(p, load))
             decide(s, USE_DEVICE_MAPS, load->load->loc, NULL, NULL);
     }
     /* mma.sync needs the issue slots that tests take, and a descriptor's tiles seldom fail. */

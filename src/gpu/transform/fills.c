@@ -28,6 +28,8 @@ void build_rings(Builder *b, LoopPlan *plan)
                      .ring = true,
                      .axis = load->inner_axis,
                      .unaligned = load->staging.is_used,
+                     .shifts_repeat = load->staging.is_copied,
+                     .by_tma = load->staging.by_tma,
                      .rows_per_read = load->staging.rows_per_read,
                      .row_spacing = load->staging.row_spacing,
                      .row_alignment = load->staging.row_alignment};
@@ -136,7 +138,7 @@ static void build_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, 
             build_seldom_fill(r, plan, load, slot);
         else if (i)
             build_fill(r, plan, load, slot, way == BY_USUAL_ROWS ? BY_ANY_ROWS : BY_POINTERS);
-        else if (way == BY_TMA)
+        else if (way == BY_TMA || (way == BY_USUAL_ROWS && load->staging.by_tma))
             build_inst(b, OP_RING_TMA, RECTANGLE_OPERANDS, args, 0, NULL, NULL);
         else
             build_inst(b, OP_RING_ROWS, ROWS_OPERANDS, args, 0, NULL, &load->load->attr);

@@ -150,6 +150,14 @@ static Value *regrouped(Builder *b, Value *x, Value *steady)
     return build_binary(b, OP_ADD, sums[0], sums[1]);
 }
 
+/* An empty array may have a null address, which no tensor map can hold. */
+static Value *mapped_address(Conditions *c, Value *array)
+{
+    Value *address = build_bitcast(c->b, array, scalar_type(TY_U64));
+    require(c, build_with_int(c->b, OP_NE, address, 0));
+    return address;
+}
+
 /* Sets where a RING_TMA starts, and requires that to be aligned. */
 static void place_tile(Rewriter *r, Conditions *c, const LoadPlan *load, Value **args)
 {
@@ -160,10 +168,7 @@ static void place_tile(Rewriter *r, Conditions *c, const LoadPlan *load, Value *
     args[RECTANGLE_ARRAY] = array;
     args[RECTANGLE_STRIDE] = stride;
     args[RECTANGLE_OFFSET] = build_binary(b, OP_ADD, offset, distance_from(b, c, array, rewritten(r, access->base)));
-    /* An empty array may have a null address, which no tensor map can hold. */
-    Value *address = build_bitcast(b, array, scalar_type(TY_U64));
-    require(c, build_with_int(b, OP_NE, address, 0));
-    require_multiple(c, address, VECTOR_BYTES);
+    require_multiple(c, mapped_address(c, array), VECTOR_BYTES);
     require_multiple(c, stride, elements_in_unit(load));
     if (!load->starts_aligned)
         require_multiple(c, args[RECTANGLE_OFFSET], elements_in_unit(load));
@@ -315,6 +320,20 @@ static Value *place_rows(Rewriter *r, Conditions *c, const LoadPlan *load, Maski
     return build_binary(b, OP_ADDPTR, args[RECTANGLE_ARRAY], end);
 }
 
+/* Counts from the mapped array. The boxes start up to a period of rows further on, which must be within reach too. */
+static void give_rows_to_tma(Rewriter *r, Conditions *c, const LoadPlan *load, Value **args)
+{
+    Builder *b = &r->b;
+    Type number = scalar_type(TY_U64);
+    Value *array = rewritten(r, load->array), *distance = distance_from(b, c, array, args[RECTANGLE_ARRAY]);
+    args[RECTANGLE_ARRAY] = array;
+    args[RECTANGLE_OFFSET] = build_binary(b, OP_ADD, args[RECTANGLE_OFFSET], distance);
+    mapped_address(c, array);
+    require_at_most(c, args[RECTANGLE_STRIDE], build_int(b, distance->type, MAX_TMA_UNITS / 2));
+    Value *reach = build_int(b, number, MAX_TMA_UNITS / 2 * elements_in_unit(load));
+    require_at_most(c, build_cast(b, args[RECTANGLE_OFFSET], TY_U64), reach);
+}
+
 Value *plan_rows_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, bool is_usual, Value **args)
 {
     Builder *b = &r->b;
@@ -326,6 +345,8 @@ Value *plan_rows_fill(Rewriter *r, const LoopPlan *plan, const LoadPlan *load, b
     for (int i = RECTANGLE_WANTED; i < RECTANGLE_OPERANDS; i++)
         require_at_most(ahead, build_int(b, next[i]->type, 1), next[i]);
     return_to_trip(r, plan, own);
+    if (is_usual && load->staging.by_tma)
+        give_rows_to_tma(r, &now, load, args);
     args[ARG_BUFFER] = load->ring;
     args[ROWS_FOLLOWED] = all_hold(&later);
     return all_hold(&now);

@@ -26,7 +26,7 @@ def new_matrix(w, dtype, extents, bound=ANY, is_odd=False):
     stride = columns + -columns % 16
     if is_odd:
         stride = columns + w.pick(0, 0, 2, 4, 6) | w.chance(0.8)
-    pointer = new_shared_array(w, dtype, (rows - 1) * stride + columns, bound, aligned=not is_odd)
+    pointer = new_shared_array(w, dtype, (rows - 1) * stride + columns, bound, aligned=not is_odd or w.chance(0.4))
     return Matrix(pointer, w.arguments[pointer], extents, w.number(stride, 0.2))
 
 
