@@ -4,15 +4,7 @@
 
 #include "gpu/lower/lowering.h"
 
-/* What a load will ask of L2 for a later trip. */
-typedef struct {
-    const Scope *scope;
-    Tile address, mask;
-    int trips;
-} Prefetch;
-
 typedef struct GlobalState {
-    VEC(Prefetch) prefetches; /* that wait for those of the trip's later loads */
     Map regions, owners;
     bool notes_vectors;
     Map noted_vectors; /* by instruction, for `explain` */

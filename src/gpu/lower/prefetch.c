@@ -55,47 +55,27 @@ static Reg *trips_ahead(Lowering *l, const Inst *loop, int most)
 }
 
 /* The stride is not worked out but observed: it is how far the address has moved since the last trip. */
-static void prefetch_ahead(Lowering *l, const Inst *loop, const Prefetch *p)
+void prefetch_next_trips(Lowering *l, const Vectors *v)
 {
     Code *c = l->code;
-    Scope *scope = c->scope;
-    c->scope = p->scope->parent;
+    const Inst *loop = v->inst->parent->owner;
+    int trips = v->inst->attr.prefetch_trips, programs = v->inst->attr.prefetch_programs;
+    if (!trips)
+        return;
+    Scope *body = c->scope;
+    c->scope = body->parent;
     Reg *last = variable_from(c, constant(c, B32, 0));
-    c->scope = scope;
+    c->scope = body;
     rescope(c, 1, &last);
-    Reg *now = resize(c, p->address.regs[0], B32, false), *ahead = trips_ahead(l, loop, p->trips);
+    Reg *now = resize(c, v->address.regs[0], B32, false), *ahead = trips_ahead(l, loop, trips);
     Reg *distance = compute(c, B64, "mul.wide.s32", int_sub(c, now, last), ahead, NULL);
     settle(distance);
     set_variable(c, last, now);
 
-    Reg *guard = is_midway(l, loop, ahead);
-    FOR_SUBSETS(first, p->address.layout.registers) {
-        Reg *address = int_add(c, *element(&p->address, first), distance);
-        prefetch(c, "L2", both(c, guard, *element(&p->mask, first)), address);
+    Reg *starved = programs ? has_at_most(l, programs) : truth(c, true),
+        *guard = both(c, starved, is_midway(l, loop, ahead));
+    FOR_SUBSETS(first, v->address.layout.registers) {
+        Reg *address = int_add(c, *element(&v->address, first), distance);
+        prefetch(c, "L2", both(c, guard, *element(&v->mask, first)), address);
     }
-}
-
-/* A grid that needs no prefetches skips those of several loads by one branch, and all their arithmetic with them. */
-void prefetch_next_trips(Lowering *l, const Vectors *v)
-{
-    Code *c = l->code;
-    const Inst *load = v->inst, *next = load->next;
-    int programs = load->attr.prefetch_programs;
-    if (!load->attr.prefetch_trips)
-        return;
-    const Scope *body = c->scope;
-    PUSH(l->ctx, l->global->prefetches, (Prefetch){body, v->address, v->mask, load->attr.prefetch_trips});
-    while (next && !next->attr.prefetch_trips && !next->nblocks)
-        next = next->next;
-    if (programs && next && next->attr.prefetch_programs == programs)
-        return;
-    Reg *starved = programs ? has_at_most(l, programs) : NULL;
-    if (starved)
-        open_scope(c, 0);
-    for (int i = 0; i < l->global->prefetches.count; i++)
-        if (l->global->prefetches.items[i].scope == body)
-            prefetch_ahead(l, load->parent->owner, &l->global->prefetches.items[i]);
-    l->global->prefetches.count = 0;
-    if (starved)
-        add_if(c, starved, close_scope(c), NULL);
 }
