@@ -66,6 +66,7 @@ CASES = [
     (np.float16, "kk", (1, 1), (256, 128, 64), 8, "wrapped"),
     (np.float16, "kk", (1, 2), (128, 128, 128), 8, "inset"),
     (np.float16, "kk", (2, 1), (128, 128, 32), 8, "masked"),
+    (np.float16, "kn", (4, 16), (128, 256, 64), 8, "masked"),
     (np.float32, "kk", (1, 1), (128, 256, 32), 8, "masked"),
     (np.float16, "kn", (1, 16), (128, 128, 64), 4, "masked"),
     (np.float16, "mn", (2, 1), (128, 128, 64), 8, "wrapped"),

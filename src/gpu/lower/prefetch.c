@@ -54,7 +54,8 @@ static Reg *trips_ahead(Lowering *l, const Inst *loop, int most)
     return most == 1 ? own : choose(c, is_second, own, constant(c, B32, (uint64_t)most));
 }
 
-/* The stride is not worked out but observed: it is how far the address has moved since the last trip. */
+/* The stride is not worked out but observed: it is how far the address has moved since the last trip. A branch round
+ * this would spare a large grid the arithmetic, but ptxas would wait for the loads in front of it. */
 void prefetch_next_trips(Lowering *l, const Vectors *v)
 {
     Code *c = l->code;

@@ -235,7 +235,7 @@ static bool shifts_b(const Schedule *s, const KernelFacts *known, const Inst *do
     int axis = contiguous_axis(known->facts, b);
     return can_share_out_b(s, dot) && !may_be_misaligned(known, a, contiguous_axis(known->facts, a), VECTOR_BYTES) &&
            may_be_misaligned(known, b, axis, copies_words ? MIN_COPY_BYTES : WIDE_COPY_BYTES) &&
-           is_seen_misaligned(known, b, axis);
+           is_seen_misaligned(known, b, axis, WIDE_COPY_BYTES);
 }
 
 static const char *why_b_needs_registers(const Schedule *s, const KernelFacts *known, const Inst *dot)

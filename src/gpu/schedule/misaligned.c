@@ -26,7 +26,7 @@ bool may_be_misaligned(const KernelFacts *known, const Inst *load, int axis, int
            !(known->kernel->facts[root] & HIDES_ALIGNMENT) && may_have_regular_rows(known->facts, load, along);
 }
 
-bool is_seen_misaligned(const KernelFacts *known, const Inst *load, int axis)
+bool is_seen_misaligned(const KernelFacts *known, const Inst *load, int axis, int bytes)
 {
     const Kernel *kernel = known->kernel;
     const Access *access = access_of(&known->accesses, load);
@@ -41,7 +41,7 @@ bool is_seen_misaligned(const KernelFacts *known, const Inst *load, int axis)
     for (int i = 0; is_seen && i < product.count; i++)
         is_seen = !(kernel->facts[product.parameters[i]] & HIDES_ALIGNMENT);
     int zeros = known->facts[stride->id].proved.zeros + trailing_zeros((uint64_t)scalar_bytes(access->type.scalar));
-    return is_seen && zeros < trailing_zeros(WIDE_COPY_BYTES);
+    return is_seen && zeros < trailing_zeros((uint64_t)bytes);
 }
 
 bool is_hoped_aligned(const KernelFacts *known, const Inst *load, int axis)
@@ -49,6 +49,6 @@ bool is_hoped_aligned(const KernelFacts *known, const Inst *load, int axis)
     if (!load->attr.hinted)
         return false;
     if (is_strided_matrix(access_of(&known->accesses, load), axis))
-        return !is_seen_misaligned(known, load, axis);
+        return !is_seen_misaligned(known, load, axis, WIDE_COPY_BYTES);
     return pointer_root(load->args[ARG_POINTER]) == ANY_ROOT;
 }

@@ -59,29 +59,49 @@ static void lay_out_rows(LoadPlan *load, const ValueFacts *facts, bool lanes_sha
         staging->row_spacing = trailing_zeros((uint64_t)period);
 }
 
-static void consider_operand(Planner *p, LoopPlan *plan, const Inst *dot, int operand)
+static void unstage(LoadPlan *load)
+{
+    load->is_seen_misaligned = false;
+    load->staging = (UnalignedStaging){0};
+}
+
+/* If its rows may start on fewer than `alignment` bytes. Gives the load, if it is then staged. */
+static LoadPlan *stage_operand(Planner *p, LoopPlan *plan, const Inst *dot, int operand, int alignment)
 {
     int k = inner_axis_of(dot, operand);
     const Value *tile = under_permutes(dot->args[operand], &k);
     LoadPlan *load = plan_of_load(plan, tile);
     if (!load || load->tma || p->effects->uses[tile->id] > 1 || load->is_hoped_aligned)
-        return;
+        return NULL;
     int axis = load->inner_axis, bytes = scalar_bytes(tile->type.scalar);
     bool is_copied = operand == DOT_B && load->is_multiplied;
     if (tile->type.shape[axis] * bytes < SECTOR_BYTES || (is_copied && axis != k && bytes != 2) ||
-        !may_be_misaligned(&p->known, load->load, axis, sufficient_alignment(p, plan, dot, operand)))
-        return;
+        !may_be_misaligned(&p->known, load->load, axis, alignment))
+        return NULL;
     const Access *rectangle = as_rectangle(p, plan, load);
-    load->is_seen_misaligned = rectangle && is_seen_misaligned(&p->known, load->load, axis);
+    load->is_seen_misaligned =
+        rectangle && is_seen_misaligned(&p->known, load->load, axis, max_int(alignment, WIDE_COPY_BYTES));
     /* Unless it is a rectangle, a tile that is cut goes element by element. */
     const Value *mask = load->load->args[ARG_MASK];
     if (!load->is_seen_misaligned &&
         (axis != k || is_copied ||
          cuts_every_trip(plan, p->known.facts, mask, axis_mask(&tile->type, axis), MAX_MASK_DEPTH)))
-        return;
+        return NULL;
     load->staging = (UnalignedStaging){.is_used = true, .is_copied = is_copied, .rectangle = rectangle};
     lay_out_rows(load, p->known.facts, axis != k && !is_copied);
     consider_staging_by_tma(p, plan, load);
+    return load;
+}
+
+/* TMA beats even the widest cp.async that falls short of a vector. */
+static void consider_operand(Planner *p, LoopPlan *plan, const Inst *dot, int operand)
+{
+    if (stage_operand(p, plan, dot, operand, sufficient_alignment(p, plan, dot, operand)) || operand != DOT_A ||
+        dot->attr.unit != DOT_WGMMA || !is_only_dot(dot))
+        return;
+    LoadPlan *load = stage_operand(p, plan, dot, operand, VECTOR_BYTES);
+    if (load && !load->staging.by_tma)
+        unstage(load);
 }
 
 void consider_staging(Planner *p, LoopPlan *plan)
@@ -98,10 +118,8 @@ void drop_staging(LoopPlan *plan)
 {
     FOR_LOADS(load, plan)
     {
-        if (load->is_multiplied) {
-            load->is_seen_misaligned = false;
-            load->staging = (UnalignedStaging){0};
-        }
+        if (load->is_multiplied)
+            unstage(load);
     }
 }
 
