@@ -19,12 +19,12 @@ typedef struct {
 bool as_product(const Kernel *kernel, const Value *value, HostProduct *product);
 
 /* Axis 0 is the innermost, as the copy instructions have it, and its stride is 1. The launch fails if the base is no
- * multiple of 16 bytes, unless it is to be rounded down. The kernel must test the rest, and the base for null.
+ * multiple of 16 bytes. The kernel must test the rest, and the base for null.
  * Holds no pointers: the cache stores it as it is. */
 typedef struct {
     int base; /* a pointer parameter, whose pointee is the element */
-    int rounds_down;
     int rank;
+    uint64_t cleared_bits;                                    /* of the base, to round it down */
     HostProduct extents[MAX_MAP_RANK], strides[MAX_MAP_RANK]; /* in elements */
     int box[MAX_MAP_RANK];
     int swizzle_bytes; /* 0, 32, 64 or 128 */

@@ -41,7 +41,7 @@ typedef struct {
     const MapFactor *factors;
     int nfactors;
     int base, element_bytes; /* the first is a pointer argument */
-    bool rounds_down;        /* the base, to TMA_ALIGNMENT */
+    uint64_t cleared_bits;   /* of its address */
 } MapRecipe;
 
 typedef struct {
@@ -126,7 +126,7 @@ static inline void derive_mapping(const MapRecipe *map, const uint64_t *words, T
         int64_t value = (int64_t)(words[f->argument] << f->sign_shift) >> f->sign_shift;
         (f->is_stride ? m->strides : m->extents)[f->axis] *= (uint64_t)value;
     }
-    uint64_t base = words[map->base] - (map->rounds_down ? words[map->base] % TMA_ALIGNMENT : 0);
+    uint64_t base = words[map->base] & ~map->cleared_bits;
     m->base = base ? base : (uint64_t)TMA_ALIGNMENT;
     for (uint32_t axis = 0; axis < m->rank; axis++)
         m->extents[axis] = m->extents[axis] - 1 < UINT64_C(1) << 32 ? m->extents[axis] : 1;

@@ -105,7 +105,7 @@ static MapRecipe map_recipe(Context *ctx, const Parameter *parameters, const Ten
             }
         }
     }
-    return (MapRecipe){start, factors.items, factors.count, map->base, scalar_bytes(element), map->rounds_down};
+    return (MapRecipe){start, factors.items, factors.count, map->base, scalar_bytes(element), map->cleared_bits};
 }
 
 const MapRecipe *map_recipes(Context *ctx, const Parameter *parameters, const TensorMapPlan *maps, int count)

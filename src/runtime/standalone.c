@@ -166,7 +166,7 @@ static void add_map(Text *out, Text *maps, const MapRecipe *map, const char *nam
     add_axes(maps, (uint64_t[]){m->box[0], m->box[1], m->box[2], m->box[3], m->box[4]});
     text_printf(maps, "%d, %d, %d}, %s, %d, %d, %d},", (int)m->rank, m->data_type, m->swizzle,
                 add_array(out, "MapFactor", name, &factors, map->nfactors), map->base, map->element_bytes,
-                map->rounds_down);
+                (int)map->cleared_bits);
 }
 
 static void add_ints(Text *out, const int *values, int count)

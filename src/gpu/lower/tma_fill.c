@@ -48,7 +48,7 @@ static MappedArray moving_tile(Lowering *l, const Inst *fill, const SharedTile *
     }
     plan->base = launch_knows_rows(l->kernel, base, stride, &plan->strides[DOWN_ROWS]) ? base->index : MADE_BY_KERNEL;
     plan->strides[DOWN_ROWS].constant *= period_of(ring);
-    plan->rounds_down = ring->def->attr.unaligned;
+    plan->cleared_bits = ring->def->attr.unaligned ? VECTOR_BYTES - 1 : 0;
     plan->rank = MAP_AXES;
     plan->swizzle_bytes = slot->swizzle_bytes;
     return array;
@@ -125,7 +125,7 @@ static void issue_rows(Lowering *l, const Fill *f, Reg *number)
     Code *c = l->code;
     Reg *down = int_mul(c, resize(c, number, B64, false), scalar_of(l, f->inst->args[RECTANGLE_STRIDE]));
     Reg *first = int_add(c, scalar_of(l, f->inst->args[RECTANGLE_OFFSET]), down), *zero = constant(c, B32, 0);
-    Reg *past_map = and_constant(c, f->array.base, VECTOR_BYTES - 1);
+    Reg *past_map = and_constant(c, f->array.base, f->array.plan->cleared_bits);
     Reg *position =
         shift_by(c, int_add(c, mul_constant(c, first, f->slot.element_bytes), past_map), -trailing_zeros(VECTOR_BYTES));
     Reg *place = int_add(c, f->slot.base, mul_constant(c, number, f->bytes / f->boxes));
